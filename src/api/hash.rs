@@ -1,0 +1,52 @@
+//! The hash that tells whether a spec still asks for the same result.
+
+use serde_json::Value;
+
+use crate::model::sha256;
+
+const RESULT_FIELDS: [&str; 11] =
+    ["image", "input", "output", "files", "map", "combine", "reduce", "shuffle", "properties", "storage", "runToken"];
+const TASK_TUNING: [&str; 6] = ["resources", "maxMemory", "parallelism", "maxAttempts", "speculative", "slowStart"];
+
+/// Hashes `spec` as the user wrote it, so that new defaults in a later version rerun nothing.
+pub fn result_hash(spec: &Value) -> String {
+    let mut result = spec.as_object().cloned().unwrap_or_default();
+    result.retain(|field, _| RESULT_FIELDS.contains(&field.as_str()));
+    for (section, tuning) in [("map", &TASK_TUNING[..]), ("reduce", &TASK_TUNING), ("input", &["nearNodes"])] {
+        if let Some(Value::Object(fields)) = result.get_mut(section) {
+            fields.retain(|field, _| !tuning.contains(&field.as_str()));
+        }
+    }
+    let mut result = super::to_json(&result);
+    result.sort_all_objects();
+    sha256(result.to_string().as_bytes())[..16].to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn spec() -> Value {
+        json!({"input": {"paths": ["s3://a/in"]}, "output": {"path": "s3://a/out"}, "map": {"builtin": "words"}})
+    }
+
+    /// Stored in every job's status: a different value would rerun all jobs at an upgrade.
+    #[test]
+    fn the_hash_is_that_of_the_sorted_compact_json() {
+        let text = r#"{"input":{"paths":["s3://a/in"]},"map":{"builtin":"words"},"output":{"path":"s3://a/out"}}"#;
+        assert_eq!(result_hash(&spec()), sha256(text.as_bytes())[..16]);
+    }
+
+    #[test]
+    fn tuning_keeps_the_hash_and_a_run_token_changes_it() {
+        let mut edited = spec();
+        edited["suspend"] = json!(true);
+        edited["map"]["parallelism"] = json!(3);
+        edited["input"]["nearNodes"] = json!({"zone": "a"});
+        assert_eq!(result_hash(&edited), result_hash(&spec()));
+        edited["runToken"] = json!("again");
+        assert_ne!(result_hash(&edited), result_hash(&spec()));
+    }
+}

@@ -1,0 +1,40 @@
+//! The `MapReduceJob` resource: its types, defaults, validation and conditions.
+
+pub mod conditions;
+mod data;
+mod hash;
+pub mod manifest;
+pub mod names;
+mod spec;
+mod status;
+mod steps;
+mod units;
+mod validate;
+
+pub use data::*;
+pub use hash::result_hash;
+pub use spec::*;
+pub use status::*;
+pub use steps::*;
+pub use units::*;
+pub use validate::validate;
+
+use serde::Serialize;
+use serde_json::Value;
+
+/// The JSON that Kubernetes would store for `value`: unset fields are left out.
+pub fn to_json(value: &impl Serialize) -> Value {
+    fn drop_nulls(value: &mut Value) {
+        match value {
+            Value::Object(fields) => {
+                fields.retain(|_, field| !field.is_null());
+                fields.values_mut().for_each(drop_nulls);
+            }
+            Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+            _ => {}
+        }
+    }
+    let mut json = serde_json::to_value(value).expect("resource types have string keys");
+    drop_nulls(&mut json);
+    json
+}

@@ -1,0 +1,32 @@
+//! The labels, annotations and fixed names that kmr puts on Kubernetes objects.
+
+pub const FINALIZER: &str = "kmr.dev/cleanup";
+/// Ends the run that its value names.
+pub const KILL_ANNOTATION: &str = "kmr.dev/kill";
+/// Starts a new run after the one that its value names.
+pub const RERUN_ANNOTATION: &str = "kmr.dev/rerun";
+/// On an AppMaster's pod: its latest report, as JSON.
+pub const REPORT_ANNOTATION: &str = "kmr.dev/report";
+
+/// The job's name, cut to fit a label.
+pub const JOB_LABEL: &str = "kmr.dev/job";
+pub const RUN_LABEL: &str = "kmr.dev/run";
+/// `appmaster`, `map`, `reduce` or `uber`.
+pub const ROLE_LABEL: &str = "kmr.dev/role";
+/// On a worker's pod: the epoch of the AppMaster that made it.
+pub const EPOCH_LABEL: &str = "kmr.dev/epoch";
+pub const APP_MASTER_ROLE: &str = "appmaster";
+
+/// The chart creates this account in each namespace that may run jobs.
+pub const APP_MASTER_ACCOUNT: &str = "kmr-appmaster";
+
+/// The start of `name`, at most `length` long and still a valid name.
+pub fn shortened(name: &str, length: usize) -> &str {
+    name[..name.floor_char_boundary(length)].trim_end_matches(['-', '.'])
+}
+
+/// What the names of a run's pods and Secret start with. It leaves room in a 63-character host name.
+pub fn run_prefix(job: &str, run: &str) -> String {
+    let unique = crate::model::sha256(run.as_bytes());
+    format!("{}-{}", shortened(job, 32).replace('.', "-"), &unique[..8])
+}

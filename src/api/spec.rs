@@ -1,0 +1,190 @@
+//! The top level of a job's spec.
+//!
+//! Defaults live in accessors and never in the schema, so the API server stores what the user wrote.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    CombineSpec, FileSpec, InputSpec, JobStatus, MapSpec, OutputSpec, ReduceSpec, Resources, ShuffleSpec, Size, Span,
+};
+
+/// What to run, over which data, and where the result goes.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "kmr.dev",
+    version = "v1",
+    kind = "MapReduceJob",
+    doc = "A MapReduce job: map and reduce pods over data in object storage, with output committed exactly once.",
+    namespaced,
+    shortname = "mrj",
+    status = "JobStatus",
+    printcolumn = r#"{"name": "Phase", "type": "string", "jsonPath": ".status.phase"}"#,
+    printcolumn = r#"{"name": "Maps", "type": "string", "jsonPath": ".status.maps"}"#,
+    printcolumn = r#"{"name": "Reduces", "type": "string", "jsonPath": ".status.reduces"}"#,
+    printcolumn = r#"{"name": "Progress", "type": "string", "jsonPath": ".status.progress"}"#,
+    printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name": "Message", "type": "string", "jsonPath": ".status.message", "priority": 1}"#
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {
+        "rule": "has(self.image) || !(has(self.map.command) || has(self.combine) && has(self.combine.command) || has(self.reduce) && has(self.reduce.command))",
+        "message": "image is required when a step has a command",
+    },
+    {
+        "rule": "!has(self.combine) || has(self.reduce)",
+        "message": "combine needs a reduce step; add reduce or remove combine",
+    },
+]))]
+pub struct JobSpec {
+    /// The image that commands run in. It needs nothing of kmr's. Not needed when every step is built in.
+    #[schemars(length(min = 1))]
+    pub image: Option<String>,
+    /// The data to read.
+    pub input: InputSpec,
+    /// Where the result goes.
+    pub output: OutputSpec,
+    /// Files that appear in each task's working directory. They are copied once, when a run starts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub files: Vec<FileSpec>,
+    /// Turns each input record into keys and values.
+    pub map: MapSpec,
+    /// Shrinks map output before the shuffle. It may run any number of times, or never.
+    pub combine: Option<CombineSpec>,
+    /// Receives keys in order, each with all its values. Leave it out for a map-only job.
+    pub reduce: Option<ReduceSpec>,
+    /// How map output is cut into keys, spread over reducers and ordered.
+    pub shuffle: Option<ShuffleSpec>,
+    /// Passed to commands as environment variables, with `_` for each character of a name that is not a letter or digit.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub properties: BTreeMap<String, String>,
+    /// How to reach the object store.
+    pub storage: Option<StorageSpec>,
+    /// The pod that coordinates the job. It runs none of the job's code.
+    pub app_master: Option<AppMasterSpec>,
+    /// Fails an attempt that reads, writes and reports nothing for this long. Default 10m; 0 never does.
+    pub task_timeout: Option<Span>,
+    /// Fails the job when its pods cannot start for this long (default 10m), or when its Secret, ConfigMaps or store stay out of reach (default 90s). Waiting for quota does not count.
+    pub startup_timeout: Option<Span>,
+    /// Fails a run that is still going after this many seconds. Resuming a suspended run restarts the clock.
+    #[schemars(range(min = 1))]
+    pub active_deadline_seconds: Option<i32>,
+    /// Refuses a job that would need more map and reduce tasks than this. Default 200000.
+    #[schemars(range(min = 1, max = 1_000_000))]
+    pub max_tasks: Option<i32>,
+    /// Whether a pod runs one attempt after another. Default true; false gives each attempt its own pod.
+    pub pod_reuse: Option<bool>,
+    /// Whether the whole job runs in one worker pod. By default small jobs do.
+    pub uber: Option<bool>,
+    /// The Kueue LocalQueue that admits the job's worker pods.
+    #[schemars(length(max = 63), regex(pattern = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
+    pub queue: Option<String>,
+    /// While true the job has no pods. Finished tasks are kept, and no attempts are used up.
+    pub suspend: Option<bool>,
+    /// Any change to this text starts a new run.
+    pub run_token: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StorageSpec {
+    /// A Secret in the job's namespace with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and optionally AWS_ENDPOINT_URL, AWS_REGION and AWS_SESSION_TOKEN. Default kmr-storage.
+    #[schemars(length(max = 253), regex(pattern = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
+    pub secret_name: Option<String>,
+    /// The folder for working data. Default `_kmr/` in the output's bucket. Jobs that share an output must share it.
+    #[schemars(regex(pattern = r"^s3[an]?://[^/]+"))]
+    pub staging: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AppMasterSpec {
+    /// Default: requests of 50m CPU and 128Mi, and a limit of 512Mi.
+    pub resources: Option<Resources>,
+    /// The job fails when this many AppMasters have crashed. Evicted and deleted ones do not count. Default 4.
+    #[schemars(range(min = 1))]
+    pub max_attempts: Option<i32>,
+    /// An AppMaster that runs out of memory is replaced by one with twice as much, up to this. By default it gets no more.
+    pub max_memory: Option<Size>,
+}
+
+impl JobSpec {
+    pub fn shuffle(&self) -> ShuffleSpec {
+        self.shuffle.clone().unwrap_or_default()
+    }
+
+    pub fn secret_name(&self) -> &str {
+        self.storage.as_ref().and_then(|storage| storage.secret_name.as_deref()).unwrap_or("kmr-storage")
+    }
+
+    pub fn staging(&self) -> Option<&str> {
+        self.storage.as_ref()?.staging.as_deref()
+    }
+
+    pub fn app_master_resources(&self) -> Resources {
+        let given = self.app_master.as_ref().and_then(|app_master| app_master.resources.clone());
+        given.unwrap_or_else(|| Resources::of("50m", "128Mi", "512Mi"))
+    }
+
+    pub fn app_master_max_attempts(&self) -> i32 {
+        self.app_master.as_ref().and_then(|app_master| app_master.max_attempts).unwrap_or(4)
+    }
+
+    /// `None` when attempts may be silent for ever.
+    pub fn task_timeout(&self) -> Option<Duration> {
+        let timeout = self.task_timeout.map_or(Duration::from_secs(600), |span| span.0);
+        (!timeout.is_zero()).then_some(timeout)
+    }
+
+    pub fn pod_startup_timeout(&self) -> Duration {
+        self.startup_timeout.map_or(Duration::from_secs(600), |span| span.0)
+    }
+
+    pub fn staging_timeout(&self) -> Duration {
+        self.startup_timeout.map_or(Duration::from_secs(90), |span| span.0)
+    }
+
+    pub fn active_deadline(&self) -> Option<Duration> {
+        self.active_deadline_seconds.map(|seconds| Duration::from_secs(seconds.unsigned_abs().into()))
+    }
+
+    pub fn max_tasks(&self) -> usize {
+        self.max_tasks.unwrap_or(200_000) as usize
+    }
+
+    pub fn pod_reuse(&self) -> bool {
+        self.pod_reuse.unwrap_or(true)
+    }
+
+    /// Whether a map task starts a program of the user's.
+    pub fn maps_run_commands(&self) -> bool {
+        self.map.task.command.is_some() || self.combine.as_ref().is_some_and(|combine| combine.command.is_some())
+    }
+
+    pub fn reduces_run_commands(&self) -> bool {
+        self.reduce.as_ref().is_some_and(|reduce| reduce.task.command.is_some())
+    }
+
+    /// Writes out the defaults that shape the result, so that a run keeps them whichever version continues it.
+    pub fn with_defaults(mut self) -> Self {
+        self.input.format = Some(self.input.format());
+        self.input.send_key = Some(self.input.send_key());
+        self.input.max_record_size = Some(self.input.max_record_size());
+        self.output.mode = Some(self.output.mode());
+        self.output.compression = Some(self.output.compression());
+        let shuffle = self.shuffle();
+        self.shuffle = Some(ShuffleSpec {
+            partitioner: Some(shuffle.partitioner()),
+            key_fields: Some(shuffle.key_fields() as i32),
+            separator: Some(shuffle.separator().to_owned()),
+            field_separator: Some(shuffle.field_separator().to_owned()),
+            ..shuffle
+        });
+        self
+    }
+}

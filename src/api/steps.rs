@@ -1,0 +1,264 @@
+//! The parts of a spec that describe work: map, combine, shuffle and reduce.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Amount, Size};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.command) != has(self.builtin)", "message": "set exactly one of command and builtin"},
+    {
+        "rule": "has(self.grep) == (has(self.builtin) && self.builtin == 'grep')",
+        "message": "builtin: grep and grep.pattern go together",
+    },
+]))]
+pub struct MapSpec {
+    /// identity: cuts each line at its first tab. words: each whitespace-separated word, with 1. grep: like identity, for the lines that match.
+    pub builtin: Option<MapBuiltin>,
+    /// Settings for `builtin: grep`.
+    pub grep: Option<GrepSpec>,
+    #[serde(flatten)]
+    pub task: TaskSpec,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum MapBuiltin {
+    Identity,
+    Words,
+    Grep,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct GrepSpec {
+    /// A regular expression, in RE2 syntax, sought anywhere in the line.
+    #[schemars(length(max = 65_536))]
+    pub pattern: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.command) != has(self.builtin)", "message": "set exactly one of command and builtin"},
+]))]
+pub struct CombineSpec {
+    /// A program that reads what a reducer reads and writes what a mapper writes. It runs in the map pod.
+    #[schemars(length(min = 1))]
+    pub command: Option<Vec<String>>,
+    /// identity, sum or aggregate, as for reduce.
+    pub builtin: Option<ReduceBuiltin>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.command) != has(self.builtin)", "message": "set exactly one of command and builtin"},
+]))]
+pub struct ReduceSpec {
+    /// identity: every record. sum: each key with the sum of its 64-bit integers. aggregate: Hadoop's aggregate package.
+    pub builtin: Option<ReduceBuiltin>,
+    /// The number of reduce tasks, and so of parts. Default: one for each 256Mi of input.
+    #[schemars(range(min = 1, max = 100_000))]
+    pub tasks: Option<i32>,
+    /// The share of maps that must finish before reducers start fetching. Default 0.05.
+    #[schemars(range(min = 0, max = 1))]
+    pub slow_start: Option<f64>,
+    /// What separates the fields of a line that the command prints. Default: tab.
+    #[schemars(length(min = 1))]
+    pub output_separator: Option<String>,
+    /// How many fields of a line that the command prints are its key. Default 1.
+    #[schemars(range(min = 1))]
+    pub output_key_fields: Option<i32>,
+    #[serde(flatten)]
+    pub task: TaskSpec,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum ReduceBuiltin {
+    Identity,
+    Sum,
+    Aggregate,
+}
+
+// What map and reduce have in common.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TaskSpec {
+    /// A program and its arguments, run without a shell. It speaks the Hadoop Streaming protocol.
+    #[schemars(length(min = 1))]
+    pub command: Option<Vec<String>>,
+    /// Environment variables for the command.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub env: Vec<EnvVar>,
+    /// What stands between key and value on the command's standard input. Default: tab.
+    #[schemars(length(min = 1))]
+    pub input_separator: Option<String>,
+    /// The exit codes that mean success. Default: only 0.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub success_exit_codes: Vec<u8>,
+    /// The job still succeeds when up to this percentage of these tasks fail. `_SUCCESS` lists them. Default 0.
+    #[schemars(range(min = 0, max = 100))]
+    pub max_failed_percent: Option<i32>,
+    /// The resources of each pod. Default: requests of 250m CPU and 1Gi, and a limit of 1Gi.
+    pub resources: Option<Resources>,
+    /// After an attempt runs out of memory, pods get twice as much, up to this. By default they get no more.
+    pub max_memory: Option<Size>,
+    /// The most pods at once. Default 16.
+    #[schemars(range(min = 1))]
+    pub parallelism: Option<i32>,
+    /// A task fails when this many of its attempts have. Evicted and deleted pods do not count. Default 4.
+    #[schemars(range(min = 1))]
+    pub max_attempts: Option<i32>,
+    /// Whether a task that lags far behind the others gets a second attempt beside the first. Default true.
+    pub speculative: Option<bool>,
+}
+
+impl TaskSpec {
+    pub fn resources(&self) -> Resources {
+        self.resources.clone().unwrap_or_else(|| Resources::of("250m", "1Gi", "1Gi"))
+    }
+
+    pub fn input_separator(&self) -> &str {
+        self.input_separator.as_deref().unwrap_or("\t")
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct EnvVar {
+    /// The variable's name.
+    #[schemars(regex(pattern = r"^[^=]+$"))]
+    pub name: String,
+    /// Its value, taken as it is. Default: empty.
+    pub value: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Resources {
+    /// What the pod is guaranteed, as for any container.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub requests: BTreeMap<String, Amount>,
+    /// What the pod may not exceed, as for any container.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub limits: BTreeMap<String, Amount>,
+}
+
+impl Resources {
+    pub fn of(cpu: &str, memory: &str, memory_limit: &str) -> Self {
+        let entry = |name: &str, amount: &str| (name.to_owned(), Amount(amount.to_owned()));
+        Self {
+            requests: [entry("cpu", cpu), entry("memory", memory)].into(),
+            limits: [entry("memory", memory_limit)].into(),
+        }
+    }
+
+    /// The memory a container may count on: its limit, else its request, else 1Gi.
+    pub fn memory(&self) -> u64 {
+        let stated = self.limits.get("memory").or_else(|| self.requests.get("memory"));
+        stated.map_or(1 << 30, |amount| amount.value() as u64)
+    }
+
+    /// These resources with [`Self::memory`] raised to `bytes`, and the request in proportion.
+    pub fn with_memory(mut self, bytes: u64) -> Self {
+        let before = self.memory();
+        if bytes <= before {
+            return self;
+        }
+        let amount = |bytes: u64| Amount(Size(bytes).to_string());
+        let request = self.requests.get("memory").map_or(before, |request| request.value() as u64);
+        let raised = u128::from(request) * u128::from(bytes) / u128::from(before.max(1));
+        self.requests.insert("memory".into(), amount(raised as u64));
+        self.limits.entry("memory".into()).and_modify(|limit| *limit = amount(bytes));
+        self
+    }
+
+    /// Enough for the work of both `self` and `other`.
+    pub fn covering(mut self, other: &Self) -> Self {
+        fn raise(amounts: &mut BTreeMap<String, Amount>, name: &str, floor: &Amount) {
+            let amount = amounts.entry(name.to_owned()).or_insert_with(|| floor.clone());
+            if amount.value() < floor.value() {
+                amount.clone_from(floor);
+            }
+        }
+        other.requests.iter().for_each(|(name, amount)| raise(&mut self.requests, name, amount));
+        other.limits.iter().for_each(|(name, amount)| raise(&mut self.limits, name, amount));
+        for (name, request) in &self.requests {
+            if self.limits.contains_key(name) {
+                raise(&mut self.limits, name, request);
+            }
+        }
+        self
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.partitionBy) || !has(self.partitioner) || self.partitioner == 'KeyFields'",
+    "message": "partitionBy works only with the KeyFields partitioner",
+}]))]
+pub struct ShuffleSpec {
+    /// Hash (default): Hadoop's hash of the key. KeyFields (default with `partitionBy`): a hash of some fields. TotalOrder: sampled ranges, so that the parts in name order are sorted. Modulo: an integer key's remainder.
+    pub partitioner: Option<Partitioner>,
+    /// What separates the fields of a line of map output. Default: tab.
+    #[schemars(length(min = 1))]
+    pub separator: Option<String>,
+    /// How many fields of a line of map output are its key. Default 1.
+    #[schemars(range(min = 1))]
+    pub key_fields: Option<i32>,
+    /// What separates the fields inside a key, for `partitionBy` and `sortBy`. Default: `separator`.
+    #[schemars(length(min = 1))]
+    pub field_separator: Option<String>,
+    /// The fields of the key that choose its reducer, such as `-k1,1`.
+    #[schemars(regex(pattern = r"^( *(-k *[1-9][0-9.,nr]*|-n|-r|-nr))+ *$"))]
+    pub partition_by: Option<String>,
+    /// The order of keys, such as `-k1,1 -k2,2nr`. Default: their bytes.
+    #[schemars(regex(pattern = r"^( *(-k *[1-9][0-9.,nr]*|-n|-r|-nr))+ *$"))]
+    pub sort_by: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Partitioner {
+    Hash,
+    KeyFields,
+    TotalOrder,
+    Modulo,
+}
+
+impl ShuffleSpec {
+    pub fn partitioner(&self) -> Partitioner {
+        let implied = if self.partition_by.is_some() { Partitioner::KeyFields } else { Partitioner::Hash };
+        self.partitioner.unwrap_or(implied)
+    }
+
+    pub fn separator(&self) -> &str {
+        self.separator.as_deref().unwrap_or("\t")
+    }
+
+    pub fn key_fields(&self) -> usize {
+        self.key_fields.unwrap_or(1) as usize
+    }
+
+    pub fn field_separator(&self) -> &str {
+        self.field_separator.as_deref().unwrap_or(self.separator())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn raising_memory_keeps_the_request_in_proportion() {
+        assert_eq!(Resources::of("1", "128Mi", "256Mi").with_memory(512 << 20), Resources::of("1", "256Mi", "512Mi"));
+    }
+
+    #[test]
+    fn covering_takes_the_larger_of_each_amount() {
+        let both = Resources::of("500m", "1Gi", "1Gi").covering(&Resources::of("2", "512Mi", "2Gi"));
+        assert_eq!(both, Resources::of("2", "1Gi", "2Gi"));
+    }
+}

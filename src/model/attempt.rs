@@ -1,0 +1,77 @@
+//! What an attempt leaves behind.
+
+use serde::{Deserialize, Serialize};
+
+use super::{AttemptId, Counters, Failure, Millis};
+
+/// One ended attempt, as the journal and the history keep it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AttemptRecord {
+    pub id: AttemptId,
+    pub worker: String,
+    pub node: Option<String>,
+    /// The worker's memory, in bytes.
+    pub memory: u64,
+    pub speculative: bool,
+    pub started: Millis,
+    pub ended: Millis,
+    pub end: AttemptEnd,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum AttemptEnd {
+    Succeeded(TaskOutput),
+    /// Counts against the task's `maxAttempts`.
+    Failed(Failure),
+    /// Ended for a reason that is not the task's fault.
+    Killed(Failure),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TaskOutput {
+    pub counters: Counters,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shuffle: Option<ShuffleOutput>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<PendingFile>,
+}
+
+/// A map's object in staging: its partitions one after another, then an index of them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ShuffleOutput {
+    pub index_offset: u64,
+    /// The largest block, before compression. A reducer needs this much memory to read the object.
+    pub widest_block: u64,
+    /// Where each partition ends. Empty in a large job, whose reducers read the object's own index.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub partition_ends: Vec<u64>,
+}
+
+/// An output file that is uploaded but not yet visible.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PendingFile {
+    /// Its path below the output folder.
+    pub name: String,
+    pub size: u64,
+    pub attempt: AttemptId,
+    pub upload: String,
+    pub parts: Vec<String>,
+}
+
+/// What a running attempt says about itself.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Heartbeat {
+    /// From 0 to 1.
+    pub progress: f32,
+    /// Grows whenever the attempt reads, writes or reports something.
+    pub activity: u64,
+    /// Kept so that an attempt that dies without a word can still be explained.
+    pub stderr: Option<String>,
+    pub input: Option<String>,
+}

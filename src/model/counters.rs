@@ -1,0 +1,54 @@
+//! Counters, under Hadoop's names.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub const TASK_GROUP: &str = "Task";
+pub const JOB_GROUP: &str = "Job";
+
+/// The most counters that a job's own programs may define.
+pub const MAX_USER_COUNTERS: usize = 1000;
+
+/// Values by group and name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counters(BTreeMap<String, BTreeMap<String, i64>>);
+
+impl Counters {
+    pub fn add(&mut self, group: &str, name: &str, amount: i64) {
+        match self.0.get_mut(group).and_then(|names| names.get_mut(name)) {
+            Some(value) => *value = value.wrapping_add(amount),
+            None => drop(self.0.entry(group.to_owned()).or_default().insert(name.to_owned(), amount)),
+        }
+    }
+
+    /// Adds to a built-in counter of the `Task` group.
+    pub fn count(&mut self, name: &str, amount: u64) {
+        self.add(TASK_GROUP, name, amount as i64);
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        other.iter().for_each(|(group, name, value)| self.add(group, name, value));
+    }
+
+    pub fn get(&self, group: &str, name: &str) -> Option<i64> {
+        self.0.get(group)?.get(name).copied()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str, i64)> {
+        self.0.iter().flat_map(|(group, names)| names.iter().map(move |(name, value)| (&**group, &**name, *value)))
+    }
+
+    pub fn user_defined(&self) -> usize {
+        let groups = self.0.iter().filter(|(group, _)| ![TASK_GROUP, JOB_GROUP].contains(&group.as_str()));
+        groups.map(|(_, names)| names.len()).sum()
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.values().map(BTreeMap::len).sum()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}

@@ -1,0 +1,101 @@
+//! Why an attempt or a run did not succeed.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, thiserror::Error)]
+#[serde(rename_all = "camelCase")]
+#[error("{message}")]
+pub struct Failure {
+    /// The kind of failure, in one word.
+    #[schemars(with = "String")]
+    pub reason: Reason,
+    /// The cause and, where one is known, the fix.
+    pub message: String,
+    /// The attempt that failed last. Its log is `logs/<attempt>` in staging.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<String>,
+    /// The task that failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
+    /// The input that the task was reading.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<String>,
+    /// The command's exit code; 128 plus the signal if one ended it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+    /// The end of the command's standard error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stderr: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reason {
+    InvalidSpec,
+    NamespaceNotEnabled,
+    SecretMissing,
+    ConfigMapMissing,
+    StoreDenied,
+    StoreUnavailable,
+    InputMissing,
+    InputChanged,
+    BadInput,
+    RecordTooLarge,
+    OutputExists,
+    TooManyTasks,
+    TooManyCounters,
+    ProgramFailed,
+    OutOfMemory,
+    DiskFull,
+    Timeout,
+    CorruptShuffle,
+    WorkerCrashed,
+    Disrupted,
+    Superseded,
+    ImagePull,
+    Unschedulable,
+    PodRefused,
+    StartupTimeout,
+    AppMasterFailed,
+    DeadlineExceeded,
+    CommitFailed,
+    Killed,
+    Internal,
+}
+
+impl Reason {
+    /// Whether another attempt at the same task is certain to end the same way.
+    pub fn is_permanent(self) -> bool {
+        matches!(self, Self::InputChanged | Self::RecordTooLarge | Self::TooManyCounters)
+    }
+}
+
+impl Failure {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
+        const MAX_MESSAGE: usize = 2000;
+        let mut message = message.into();
+        message.truncate(message.floor_char_boundary(MAX_MESSAGE));
+        Self { reason, message, attempt: None, task: None, input: None, exit_code: None, stderr: None }
+    }
+}
+
+/// A failure keeps its reason when it passes through a reader or writer.
+impl From<Failure> for std::io::Error {
+    fn from(failure: Failure) -> Self {
+        Self::other(failure)
+    }
+}
+
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        use std::io::ErrorKind::{QuotaExceeded, StorageFull};
+        match error.downcast::<Self>() {
+            Ok(failure) => failure,
+            Err(error) if matches!(error.kind(), StorageFull | QuotaExceeded) => Self::new(
+                Reason::DiskFull,
+                "the working disk is full; free some space, or use smaller splits and more reduce tasks",
+            ),
+            Err(error) => Self::new(Reason::Internal, error.to_string()),
+        }
+    }
+}

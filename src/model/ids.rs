@@ -1,0 +1,117 @@
+//! Names of tasks, attempts and workers.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum TaskKind {
+    Map,
+    Reduce,
+}
+
+/// Written `m-000003` or `r-000000`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TaskId {
+    pub kind: TaskKind,
+    pub index: u32,
+}
+
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{:06}", if self.kind == TaskKind::Map { 'm' } else { 'r' }, self.index)
+    }
+}
+
+/// Written `m-000003-e0-1`: the task, the AppMaster's epoch, and a count of the task's attempts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct AttemptId {
+    pub task: TaskId,
+    pub epoch: u64,
+    pub number: u32,
+}
+
+impl fmt::Display for AttemptId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-e{}-{}", self.task, self.epoch, self.number)
+    }
+}
+
+impl FromStr for AttemptId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parse = || {
+            let [kind, index, epoch, number] = text.split('-').collect::<Vec<_>>()[..] else { return None };
+            let kind = match kind {
+                "m" => TaskKind::Map,
+                "r" => TaskKind::Reduce,
+                _ => return None,
+            };
+            let task = TaskId { kind, index: index.parse().ok()? };
+            Some(Self { task, epoch: epoch.strip_prefix('e')?.parse().ok()?, number: number.parse().ok()? })
+        };
+        parse().ok_or_else(|| format!("{text:?} is not an attempt id"))
+    }
+}
+
+impl From<AttemptId> for String {
+    fn from(id: AttemptId) -> Self {
+        id.to_string()
+    }
+}
+
+impl TryFrom<String> for AttemptId {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+/// The kind of tasks a worker takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Role {
+    Map,
+    Reduce,
+    /// Both: in a small job's only pod, and in a local run.
+    Uber,
+}
+
+impl Role {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Map => "map",
+            Self::Reduce => "reduce",
+            Self::Uber => "uber",
+        }
+    }
+}
+
+/// Written `map-0-12`: the role, the AppMaster's epoch, and a count of its workers. Never reused within a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct WorkerId {
+    pub role: Role,
+    pub epoch: u64,
+    pub number: u32,
+}
+
+impl fmt::Display for WorkerId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}-{}", self.role.name(), self.epoch, self.number)
+    }
+}
+
+impl FromStr for WorkerId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parse = || {
+            let [role, epoch, number] = text.split('-').collect::<Vec<_>>()[..] else { return None };
+            let role = [Role::Map, Role::Reduce, Role::Uber].into_iter().find(|known| known.name() == role)?;
+            Some(Self { role, epoch: epoch.parse().ok()?, number: number.parse().ok()? })
+        };
+        parse().ok_or_else(|| format!("{text:?} is not a worker id"))
+    }
+}

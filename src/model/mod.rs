@@ -1,0 +1,21 @@
+//! Plain data that every role shares. Most of it is stored in the journal or sent between pods.
+
+mod attempt;
+mod counters;
+mod failure;
+mod ids;
+
+pub use attempt::*;
+pub use counters::*;
+pub use failure::*;
+pub use ids::*;
+
+/// The version of the layout and documents in staging. Readers refuse a later one.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// A time, in milliseconds since the Unix epoch, or a span in milliseconds.
+pub type Millis = u64;
+
+pub fn sha256(bytes: &[u8]) -> String {
+    hex::encode(ring::digest::digest(&ring::digest::SHA256, bytes))
+}
