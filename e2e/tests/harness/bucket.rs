@@ -1,0 +1,115 @@
+//! A test's bucket, seen directly and not through the proxy.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    io::BufReader,
+    path::Path,
+    process::{ChildStdout, Command, Stdio},
+};
+
+use serde_json::Value;
+
+use super::{Run, command::Background, text};
+
+pub struct Bucket {
+    pub name: String,
+}
+
+fn mc() -> Command {
+    let mut command = Command::new("mc");
+    command.arg("--quiet");
+    command
+}
+
+impl Bucket {
+    pub fn create() -> Self {
+        let bucket = Self { name: format!("e2e-{:016x}", fastrand::u64(..)) };
+        mc().args(["mb", &bucket.path("")]).run();
+        bucket
+    }
+
+    pub fn remove(&self) {
+        mc().args(["rb", "--force", &self.path("")]).run();
+    }
+
+    pub fn url(&self, key: &str) -> String {
+        format!("s3://{}/{key}", self.name)
+    }
+
+    /// `e2e/run` defines the alias `test`.
+    fn path(&self, key: &str) -> String {
+        format!("test/{}/{key}", self.name)
+    }
+
+    pub fn put(&self, key: &str, content: &str) {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, content).unwrap();
+        mc().arg("cp").arg(file.path()).arg(self.path(key)).run();
+    }
+
+    /// Copies the files in `local` into `folder`.
+    pub fn upload(&self, local: &Path, folder: &str) {
+        mc().args(["cp", "--recursive", &format!("{}/", local.display()), &self.path(&format!("{folder}/"))]).run();
+    }
+
+    pub fn get(&self, key: &str) -> String {
+        mc().args(["cat", &self.path(key)]).run()
+    }
+
+    pub fn json(&self, key: &str) -> Value {
+        serde_json::from_str(&self.get(key)).unwrap()
+    }
+
+    /// Reads objects one after another, for those too large to hold.
+    pub fn stream(&self, keys: &[String], read: impl FnOnce(BufReader<ChildStdout>)) {
+        let paths = keys.iter().map(|key| self.path(key));
+        let mut cat = Background(mc().arg("cat").args(paths).stdout(Stdio::piped()).spawn().unwrap());
+        read(BufReader::with_capacity(1 << 20, cat.0.stdout.take().unwrap()));
+        assert!(cat.0.wait().unwrap().success(), "could not read {keys:?}");
+    }
+
+    fn keys(&self, prefix: &str, flags: &[&str]) -> Vec<String> {
+        let listing = mc().args(["ls", "--json", "--recursive"]).args(flags).arg(self.path(prefix)).run();
+        listing.lines().map(|line| text(&serde_json::from_str::<Value>(line).unwrap()["key"]).to_owned()).collect()
+    }
+
+    /// The names of all objects below `folder`, relative to it and in order.
+    pub fn list(&self, folder: &str) -> Vec<String> {
+        let prefix = format!("{folder}/");
+        let mut names: Vec<_> =
+            self.keys("", &[]).iter().filter_map(|key| Some(key.strip_prefix(&prefix)?.into())).collect();
+        names.sort();
+        names
+    }
+
+    /// MinIO lists none for a folder, and those of every bucket for an empty prefix. Only an exact key is reliable.
+    pub fn pending_uploads(&self) -> Vec<String> {
+        let candidates: BTreeSet<_> = self.keys("", &["--incomplete"]).into_iter().collect();
+        candidates.into_iter().filter(|key| !self.keys(key, &["--incomplete"]).is_empty()).collect()
+    }
+
+    /// The files of a committed output by name, after checking that `_SUCCESS` lists exactly those.
+    #[track_caller]
+    pub fn output(&self, folder: &str) -> BTreeMap<String, String> {
+        let success = self.json(&format!("{folder}/_SUCCESS"));
+        let names = self.list(folder).into_iter().filter(|name| name != "_SUCCESS");
+        let parts: BTreeMap<_, _> = names.map(|name| (name.clone(), self.get(&format!("{folder}/{name}")))).collect();
+        let found: BTreeMap<_, _> = parts.iter().map(|(name, part)| (&**name, Some(part.len() as u64))).collect();
+        let listed = success["files"].as_array().expect("_SUCCESS lists files");
+        let listed: BTreeMap<_, _> = listed.iter().map(|file| (text(&file["name"]), file["size"].as_u64())).collect();
+        assert_eq!(found, listed, "the files in {folder} and those in its _SUCCESS");
+        parts
+    }
+
+    /// A committed output's parts, joined in name order.
+    #[track_caller]
+    pub fn output_text(&self, folder: &str) -> String {
+        self.output(folder).into_values().collect()
+    }
+
+    #[track_caller]
+    pub fn assert_empty(&self, folder: &str) {
+        assert_eq!(self.list(folder), [""; 0], "objects in {folder}");
+    }
+}

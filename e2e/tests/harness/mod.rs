@@ -1,0 +1,251 @@
+//! What every test starts from: a namespace, a bucket, a proxy to the store and a record of what happened.
+
+mod bucket;
+mod command;
+mod diagnose;
+pub mod gated;
+mod job;
+mod proxy;
+mod watch;
+
+use std::{
+    any::Any,
+    fs,
+    path::Path,
+    process::Command,
+    sync::{PoisonError, RwLock},
+    thread,
+    time::{Duration, Instant},
+};
+
+use serde_json::{Value, json};
+
+use bucket::Bucket;
+pub use command::Run;
+pub use job::Job;
+use proxy::Proxy;
+pub use proxy::{Fault, Request, Rule};
+pub use watch::Pod;
+use watch::Watch;
+
+pub const OPERATOR_NAMESPACE: &str = "kmr-e2e";
+const PATIENCE: Duration = Duration::from_secs(180);
+
+static CLUSTER: RwLock<()> = RwLock::new(());
+
+pub fn setting(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; start these tests with e2e/run"))
+}
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+pub fn kubectl(namespace: &str) -> Command {
+    // Without an explicit file, kubectl would fall back to the user's own cluster.
+    let mut command = Command::new("kubectl");
+    command.args(["--kubeconfig", &setting("E2E_KUBECONFIG"), "--namespace", namespace]);
+    command
+}
+
+/// Polls until `probe` gives a value. Slow probes, which start a process, are repeated less often.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        let began = Instant::now();
+        if let Some(value) = probe() {
+            return value;
+        }
+        assert!(began < deadline, "gave up after {PATIENCE:?} waiting for {what}");
+        thread::sleep((began.elapsed() * 4).clamp(Duration::from_millis(50), Duration::from_secs(2)));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}
+
+/// `base` after the JSON merge patch `changes`.
+pub fn merged(mut base: Value, changes: Value) -> Value {
+    let (Some(fields), Value::Object(changes)) = (base.as_object_mut(), &changes) else { return changes };
+    for (name, change) in changes {
+        let old = fields.remove(name).unwrap_or_default();
+        if !change.is_null() {
+            fields.insert(name.clone(), merged(old, change.clone()));
+        }
+    }
+    base
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// Little CPU, because the nodes of the test cluster share two cores.
+pub fn resources(memory: &str) -> Value {
+    json!({"requests": {"cpu": "50m", "memory": memory}, "limits": {"memory": memory}})
+}
+
+pub fn manifest(name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "kmr.dev/v1", "kind": "MapReduceJob", "metadata": {"name": name}, "spec": spec})
+}
+
+pub struct Test {
+    pub namespace: String,
+    pub bucket: Bucket,
+    pub proxy: Proxy,
+    jobs: Watch,
+    pods: Watch,
+    _turn: Box<dyn Any>,
+}
+
+impl Test {
+    pub fn start() -> Self {
+        Self::with_turn(Box::new(CLUSTER.read().unwrap_or_else(PoisonError::into_inner)))
+    }
+
+    /// For a test that would disturb the others.
+    pub fn start_alone() -> Self {
+        Self::with_turn(Box::new(CLUSTER.write().unwrap_or_else(PoisonError::into_inner)))
+    }
+
+    fn with_turn(turn: Box<dyn Any>) -> Self {
+        // e2e/run derives the same name, from the list of tests.
+        let thread = thread::current();
+        let name = thread.name().and_then(|path| path.rsplit("::").next()).expect("a test's thread has its name");
+        let name = format!("{:.63}", format!("e2e-{}", name.replace('_', "-")));
+        let namespace = name.trim_end_matches('-').to_owned();
+        empty_namespace(&namespace).expect("an interrupted run's leftovers can be removed");
+        let test = Self {
+            bucket: Bucket::create(),
+            proxy: Proxy::start(),
+            jobs: Watch::jobs(&namespace),
+            pods: Watch::pods(&namespace),
+            namespace,
+            _turn: turn,
+        };
+        test.set_storage(json!({}));
+        test
+    }
+
+    pub fn kubectl(&self, arguments: &[&str]) -> String {
+        kubectl(&self.namespace).args(arguments).run()
+    }
+
+    pub fn try_apply(&self, object: &Value) -> Result<Value, String> {
+        let stored = kubectl(&self.namespace).args(["apply", "-f", "-", "-o", "json"]).feed(&object.to_string())?;
+        Ok(serde_json::from_slice(&stored).unwrap())
+    }
+
+    #[track_caller]
+    pub fn apply(&self, object: &Value) -> Value {
+        self.try_apply(object).unwrap()
+    }
+
+    /// The settings that reach the store through this test's proxy.
+    pub fn storage(&self) -> Value {
+        json!({
+            "AWS_ENDPOINT_URL": self.proxy.url(),
+            "AWS_ACCESS_KEY_ID": setting("E2E_S3_ACCESS_KEY"),
+            "AWS_SECRET_ACCESS_KEY": setting("E2E_S3_SECRET_KEY"),
+            "AWS_REGION": "us-east-1",
+        })
+    }
+
+    /// Writes the Secret that jobs use by default.
+    pub fn set_storage(&self, changes: Value) {
+        let data = merged(self.storage(), changes);
+        self.apply(
+            &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "kmr-storage"}, "stringData": data}),
+        );
+    }
+
+    #[track_caller]
+    pub fn submit(&self, name: &str, spec: Value) -> Job<'_> {
+        Job::new(self, &self.apply(&manifest(name, spec)))
+    }
+
+    /// A map-only job that copies a small input to `out`, with `changes`.
+    pub fn small_spec(&self, changes: Value) -> Value {
+        self.bucket.put("in/small.txt", "one\ntwo\nthree\n");
+        let spec = json!({
+            "input": {"paths": [self.bucket.url("in")]},
+            "output": {"path": self.bucket.url("out")},
+            "map": {"builtin": "identity", "resources": resources("128Mi")},
+        });
+        merged(spec, changes)
+    }
+
+    /// Applies a shipped example's ConfigMaps and returns its spec, adapted only in image, paths and resources.
+    pub fn example(&self, name: &str) -> Value {
+        let file = fs::read_to_string(repository().join(format!("manifests/examples/{name}.yaml"))).unwrap();
+        let documents = file.split("\n---\n").map(|document| serde_yaml::from_str::<Value>(document).unwrap());
+        let (jobs, others): (Vec<_>, Vec<_>) = documents.partition(|object| object["kind"] == "MapReduceJob");
+        for object in &others {
+            self.apply(object);
+        }
+        let mut spec = jobs[0]["spec"].clone();
+        if let Some(image) = spec.get_mut("image") {
+            *image = setting("E2E_PYTHON_IMAGE").into();
+        }
+        spec["input"]["paths"][0] =
+            text(&spec["input"]["paths"][0]).replace("s3://books", &self.bucket.url("in")).into();
+        spec["output"]["path"] = self.bucket.url("out").into();
+        for step in ["map", "reduce"] {
+            if let Some(step) = spec.get_mut(step) {
+                step["resources"] = resources("256Mi");
+            }
+        }
+        spec
+    }
+
+    /// Returns once the pod's processes have ended.
+    pub fn delete_pod(&self, name: &str) {
+        self.kubectl(&["delete", "pod", name, "--grace-period=2", "--ignore-not-found"]);
+    }
+
+    /// The operator learns of changes in order, so once it has answered a new job it has seen all earlier ones.
+    pub fn wait_for_operator(&self) {
+        let name = format!("marker-{:08x}", fastrand::u32(..));
+        let spec = json!({
+            "suspend": true,
+            "input": {"paths": []},
+            "output": {"path": self.bucket.url(&name)},
+            "map": {"builtin": "identity"},
+            "storage": {"staging": self.bucket.url("markers")},
+        });
+        self.submit(&name, spec).wait_for_phase("Suspended");
+    }
+}
+
+impl Drop for Test {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            diagnose::print(self);
+        }
+        let emptied = empty_namespace(&self.namespace);
+        if !thread::panicking() {
+            emptied.unwrap();
+            self.bucket.remove();
+        }
+    }
+}
+
+/// Skips the jobs' finalizers, which could wait minutes for a proxy that has gone.
+fn empty_namespace(namespace: &str) -> Result<(), String> {
+    let kinds = "mapreducejobs,pods,secrets,configmaps,resourcequotas";
+    let deleted = kubectl(namespace)
+        .args(["delete", kinds, "--field-selector=metadata.name!=kube-root-ca.crt", "--grace-period=1"])
+        .args(["--wait=false", "--ignore-not-found", "-o", "name"])
+        .try_run()?;
+    for job in deleted.lines().filter(|name| name.starts_with("mapreducejob")) {
+        let patch = ["patch", job, "--type=merge", "-p", r#"{"metadata": {"finalizers": null}}"#];
+        match kubectl(namespace).args(patch).try_run() {
+            Err(error) if !error.contains("NotFound") => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,14 @@
+//! Tests on a real cluster. Start them with `e2e/run`, which sets up what they need.
+
+mod commit;
+mod control;
+mod crashes;
+mod examples;
+mod failures;
+mod harness;
+mod lifecycle;
+mod pod_faults;
+mod store_faults;
+mod task_faults;
+// Tests start in name order, so these come last, when nothing else is left to hold up.
+mod whole_cluster;
