@@ -5,6 +5,7 @@ mod data;
 mod hash;
 pub mod manifest;
 pub mod names;
+pub mod schema;
 mod spec;
 mod status;
 mod steps;
@@ -17,7 +18,7 @@ pub use spec::*;
 pub use status::*;
 pub use steps::*;
 pub use units::*;
-pub use validate::validate;
+pub use validate::{check_file_names, validate};
 
 use serde::Serialize;
 use serde_json::Value;

@@ -100,6 +100,8 @@ pub struct TaskSpec {
     /// The exit codes that mean success. Default: only 0.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub success_exit_codes: Vec<u8>,
+    /// Whether any exit code means success.
+    pub ignore_exit_code: Option<bool>,
     /// The job still succeeds when up to this percentage of these tasks fail. `_SUCCESS` lists them. Default 0.
     #[schemars(range(min = 0, max = 100))]
     pub max_failed_percent: Option<i32>,

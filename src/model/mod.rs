@@ -19,3 +19,13 @@ pub type Millis = u64;
 pub fn sha256(bytes: &[u8]) -> String {
     hex::encode(ring::digest::digest(&ring::digest::SHA256, bytes))
 }
+
+pub fn now() -> Millis {
+    jiff::Timestamp::now().as_millisecond() as Millis
+}
+
+/// Text that nobody can guess, for tokens and for telling writers apart.
+pub fn random_hex<const BYTES: usize>() -> String {
+    let random = ring::rand::generate::<[u8; 32]>(&ring::rand::SystemRandom::new());
+    hex::encode(&random.expect("the system gives random bytes").expose()[..BYTES])
+}

@@ -1,0 +1,139 @@
+//! The CustomResourceDefinition, and a check of a spec against its schema for where there is no API server.
+
+use kube::CustomResourceExt;
+use serde_json::{Value, json};
+
+use super::MapReduceJob;
+
+pub fn definition() -> Value {
+    let mut crd = super::to_json(&MapReduceJob::crd());
+    // Deleting the definition would delete every job.
+    crd["metadata"]["annotations"] = json!({"helm.sh/resource-policy": "keep"});
+    let root = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+    // Without this, Helm and Flux take a job that the operator has not seen yet for a healthy one.
+    root["properties"]["status"]["default"] = json!({"observedGeneration": -1});
+    crd
+}
+
+pub fn definition_yaml() -> String {
+    let yaml = serde_yaml::to_string(&definition()).expect("JSON is valid YAML");
+    format!("# Generated from the types in src/api by e2e/generate. Do not edit.\n{yaml}")
+}
+
+/// Finds the first unknown field, wrong type or value out of range. Locations may be local, so their patterns and
+/// the CEL rules are left to [`super::validate`] and the store.
+pub fn check_spec(spec: &Value) -> Result<(), String> {
+    check(spec, &definition()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"], "spec")
+}
+
+fn check(value: &Value, schema: &Value, path: &str) -> Result<(), String> {
+    let (fits, wanted) = match schema["type"].as_str() {
+        Some("object") => (value.is_object(), "a mapping"),
+        Some("array") => (value.is_array(), "a list, such as [a, b]"),
+        Some("string") => (value.is_string(), "text; put it in quotes"),
+        Some("integer") => (value.is_i64(), "a whole number"),
+        Some("number") => (value.is_number(), "a number"),
+        Some("boolean") => (value.is_boolean(), "true or false"),
+        _ => (true, ""),
+    };
+    match value {
+        Value::Null => Ok(()),
+        _ if !fits => Err(format!("{path} must be {wanted}")),
+        Value::Object(fields) => check_fields(fields, schema, path),
+        Value::Array(items) => {
+            check_bounds(items.len() as f64, schema, ["minItems", "maxItems"], &format!("the length of {path}"))?;
+            items
+                .iter()
+                .zip(0..)
+                .try_for_each(|(item, index)| check(item, &schema["items"], &format!("{path}[{index}]")))
+        }
+        Value::String(text) => check_text(text, schema, path),
+        Value::Number(number) => {
+            check_bounds(number.as_f64().unwrap_or_default(), schema, ["minimum", "maximum"], path)
+        }
+        Value::Bool(_) => Ok(()),
+    }
+}
+
+fn check_fields(fields: &serde_json::Map<String, Value>, schema: &Value, path: &str) -> Result<(), String> {
+    for (name, field) in fields {
+        let field_schema = match schema["properties"].as_object() {
+            None => &schema["additionalProperties"],
+            Some(known) => known.get(name).ok_or_else(|| {
+                let likeness =
+                    |other: &&String| (strsim::jaro(&name.to_lowercase(), &other.to_lowercase()) * 1e3) as u32;
+                let nearest = known.keys().max_by_key(likeness).map_or("", String::as_str);
+                format!("{path}.{name} is not a field; did you mean {nearest}?")
+            })?,
+        };
+        check(field, field_schema, &format!("{path}.{name}"))?;
+    }
+    let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    match required.find(|&name| fields.get(name).is_none_or(Value::is_null)) {
+        Some(name) => Err(format!("{path}.{name} is required")),
+        None => Ok(()),
+    }
+}
+
+fn check_text(text: &str, schema: &Value, path: &str) -> Result<(), String> {
+    check_bounds(text.chars().count() as f64, schema, ["minLength", "maxLength"], &format!("the length of {path}"))?;
+    let choices: Vec<_> = schema["enum"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+    if !choices.is_empty() && !choices.contains(&text) {
+        return Err(format!("{path} must be one of {}", choices.join(", ")));
+    }
+    let pattern = schema["pattern"].as_str().filter(|pattern| !pattern.starts_with("^s3"));
+    if pattern.and_then(|pattern| regex::Regex::new(pattern).ok()).is_some_and(|pattern| !pattern.is_match(text)) {
+        return Err(format!("{path} cannot be {text:?}. {}", schema["description"].as_str().unwrap_or_default()));
+    }
+    Ok(())
+}
+
+fn check_bounds(number: f64, schema: &Value, keywords: [&str; 2], what: &str) -> Result<(), String> {
+    match keywords.map(|keyword| schema[keyword].as_f64()) {
+        [Some(least), _] if number < least => Err(format!("{what} must be at least {least}")),
+        [_, Some(most)] if number > most => Err(format!("{what} must be at most {most}")),
+        _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_shipped_definitions_match_the_types() {
+        let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+        for file in ["crds/mapreducejobs.yaml", "charts/kmr/files/mapreducejobs.yaml", "manifests/install.yaml"] {
+            let text = std::fs::read_to_string(root.join(file)).unwrap();
+            let mut documents = super::super::manifest::documents(text.as_bytes()).unwrap().into_iter();
+            let shipped = documents.find(|document| document["kind"] == "CustomResourceDefinition").unwrap();
+            assert!(shipped["spec"] == definition()["spec"], "{file} is out of date; run e2e/generate");
+        }
+    }
+
+    #[test]
+    fn the_definition_is_small_and_describes_every_field() {
+        fn undescribed(schema: &Value, path: &str, found: &mut Vec<String>) {
+            for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+                let path = format!("{path}.{name}");
+                found.extend(field.get("description").is_none().then(|| path.clone()));
+                undescribed(field.get("items").unwrap_or(field), &path, found);
+            }
+        }
+        let mut found = Vec::new();
+        undescribed(&definition()["spec"]["versions"][0]["schema"]["openAPIV3Schema"], "", &mut found);
+        assert_eq!(found, [""; 0]);
+        assert!(definition_yaml().len() < 100_000);
+    }
+
+    #[test]
+    fn mistakes_are_named_by_their_path() {
+        let problem = |map: Value| {
+            check_spec(&json!({"input": {"paths": ["in"]}, "output": {"path": "out"}, "map": map})).unwrap_err()
+        };
+        assert_eq!(problem(json!({"comand": []})), "spec.map.comand is not a field; did you mean command?");
+        assert_eq!(problem(json!({"command": "cat"})), "spec.map.command must be a list, such as [a, b]");
+        assert_eq!(problem(json!({"parallelism": 0})), "spec.map.parallelism must be at least 1");
+        assert_eq!(problem(json!({"builtin": "word"})), "spec.map.builtin must be one of identity, words, grep");
+    }
+}

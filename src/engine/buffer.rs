@@ -1,0 +1,153 @@
+//! Sorts records in memory.
+//!
+//! Records sit in one arena, already in the form that runs store. Only small entries move, and each carries eight
+//! bytes of its key, so most comparisons never touch the arena.
+
+use std::io;
+
+use super::{
+    order::Sorted,
+    run::{RunWriter, read_record, write_record},
+};
+
+/// From the top: 24 bits of partition, 64 of key, 8 that say how many key bytes remain, and 32 of arena offset.
+/// The offset makes an unstable sort stable.
+type Entry = u128;
+
+const WINDOW: usize = 8;
+/// The count of remaining bytes when the key goes on past the window.
+const LONGER: u8 = WINDOW as u8 + 1;
+const PARTITION_SHIFT: u32 = 104;
+/// Keeps offsets within 32 bits even after one record of the largest size.
+const MAX_BUFFER: usize = 1 << 30;
+
+/// The first eight bytes of `key` as a number that sorts as they do.
+#[inline]
+pub fn prefix(key: &[u8]) -> u64 {
+    match key.first_chunk() {
+        Some(bytes) => u64::from_be_bytes(*bytes),
+        None => {
+            key.iter().zip((0..WINDOW).rev()).fold(0, |prefix, (&byte, place)| prefix | u64::from(byte) << (8 * place))
+        }
+    }
+}
+
+#[inline]
+fn entry(partition: u32, key: &[u8], offset: u32) -> Entry {
+    let remaining = key.len().min(LONGER.into());
+    Entry::from(partition) << PARTITION_SHIFT
+        | Entry::from(prefix(key)) << 40
+        | (remaining as Entry) << 32
+        | Entry::from(offset)
+}
+
+#[inline]
+fn partition_of(entry: Entry) -> u32 {
+    (entry >> PARTITION_SHIFT) as u32
+}
+
+#[inline]
+fn offset_of(entry: Entry) -> usize {
+    entry as u32 as usize
+}
+
+pub struct SortBuffer {
+    arena: Vec<u8>,
+    entries: Vec<Entry>,
+    limit: usize,
+}
+
+impl SortBuffer {
+    pub fn new(limit: usize) -> Self {
+        Self { arena: Vec::new(), entries: Vec::new(), limit: limit.min(MAX_BUFFER) }
+    }
+
+    /// Hands over the records, and leaves this buffer empty.
+    pub fn take(&mut self) -> Self {
+        std::mem::replace(self, Self::new(self.limit))
+    }
+
+    pub fn records(&self) -> u64 {
+        self.entries.len() as u64
+    }
+
+    /// An empty buffer has room for a record of any size.
+    #[inline]
+    pub fn has_room(&self, key: &[u8], value: &[u8]) -> bool {
+        let used = self.arena.len() + (self.entries.len() + 2) * size_of::<Entry>();
+        used + key.len() + value.len() <= self.limit || self.entries.is_empty()
+    }
+
+    #[inline]
+    pub fn push(&mut self, partition: u32, key: &[u8], value: &[u8]) {
+        if self.entries.is_empty() {
+            // Pages that are never written cost nothing, and neither vector will have to move.
+            self.arena.reserve_exact(self.limit);
+            self.entries.reserve_exact(self.limit / size_of::<Entry>());
+        }
+        self.entries.push(entry(partition, key, self.arena.len() as u32));
+        write_record(&mut self.arena, key, value);
+    }
+
+    /// Orders by partition, then key, then arrival.
+    pub fn sort(&mut self) {
+        let Self { arena, entries, .. } = self;
+        entries.sort_unstable();
+        // Sorted stretches in which ties remain to be broken, each with the count of key bytes that are settled.
+        let mut unsettled = vec![(0..entries.len(), WINDOW)];
+        while let Some((stretch, depth)) = unsettled.pop() {
+            let mut start = stretch.start;
+            for ties in entries[stretch.clone()].chunk_by_mut(|a, b| a >> 32 == b >> 32) {
+                let (first, end) = (ties[0], start + ties.len());
+                start = end;
+                if ties.len() == 1 || (first >> 32) as u8 != LONGER {
+                    continue;
+                }
+                for tied in ties.iter_mut() {
+                    let (key, _) = read_record(arena, offset_of(*tied));
+                    *tied = entry(partition_of(first), &arena[key][depth..], *tied as u32);
+                }
+                ties.sort_unstable();
+                if end < stretch.end {
+                    unsettled.push((end..stretch.end, depth));
+                }
+                unsettled.push((end - ties.len()..end, depth + WINDOW));
+                break;
+            }
+        }
+    }
+
+    /// Writes a sorted buffer as one segment for each partition.
+    pub fn write(&self, partitions: u32, run: &mut RunWriter<impl io::Write>) -> io::Result<()> {
+        const BATCH: usize = 32;
+        let mut rest = self.entries.as_slice();
+        for partition in 0..partitions {
+            let (own, later) = rest.split_at(rest.partition_point(|&entry| partition_of(entry) == partition));
+            rest = later;
+            for batch in own.chunks(BATCH) {
+                // Reading the lengths of a whole batch first lets its cache misses overlap.
+                let mut ends = [0; BATCH];
+                for (end, &entry) in ends.iter_mut().zip(batch) {
+                    *end = read_record(&self.arena, offset_of(entry)).1.end;
+                }
+                for (&end, &entry) in ends.iter().zip(batch) {
+                    run.push_encoded(&self.arena[offset_of(entry)..end])?;
+                }
+            }
+            run.end_segment()?;
+        }
+        Ok(())
+    }
+
+    pub fn sorted(&self) -> impl Sorted {
+        struct Reader<'a>(&'a [u8], std::slice::Iter<'a, Entry>);
+        impl Sorted for Reader<'_> {
+            #[inline]
+            fn next(&mut self) -> io::Result<Option<(&[u8], &[u8])>> {
+                let ranges = self.1.next().map(|&entry| read_record(self.0, offset_of(entry)));
+                Ok(ranges.map(|(key, value)| (&self.0[key], &self.0[value])))
+            }
+        }
+        Reader(&self.arena, self.entries.iter())
+    }
+}

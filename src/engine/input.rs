@@ -1,0 +1,122 @@
+//! Reads the records that belong to one piece of a file.
+//!
+//! A piece owns the records whose preceding terminator lies inside it, as in Hadoop. So it skips the record that it
+//! starts in, and reads past its end to finish its last one.
+
+use std::io::{self, Read};
+
+use memchr::memchr;
+
+use super::{
+    Record, Source,
+    codec::Codec,
+    lines::{LineReader, LineRules},
+    splits::Piece,
+};
+
+const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+/// How far back to look for a place where delimiters are unambiguous, before reading from the file's start.
+const LOOK_BACK: u64 = 64 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InputKey {
+    None,
+    /// The record's byte offset, in decimal.
+    Offset,
+    /// What comes before the first occurrence of this byte.
+    Before(u8),
+}
+
+#[derive(Clone, Debug)]
+pub struct InputRules {
+    pub lines: LineRules,
+    pub key: InputKey,
+}
+
+pub type Bytestream<'a> = Box<dyn Read + Send + 'a>;
+
+pub struct PieceReader<'a> {
+    lines: LineReader<Bytestream<'a>>,
+    key: InputKey,
+    /// The offsets at which this piece's records may begin.
+    owned: std::ops::Range<u64>,
+    digits: itoa::Buffer,
+}
+
+impl<'a> PieceReader<'a> {
+    /// `open(range)` reads the file from `range.start` to its end, and may fetch `range` ahead.
+    pub fn open(
+        piece: &Piece,
+        codec: Option<Codec>,
+        rules: &InputRules,
+        open: impl Fn(std::ops::Range<u64>) -> io::Result<Bytestream<'a>>,
+    ) -> io::Result<Self> {
+        let (stream, position, owned) = match codec {
+            Some(codec) if piece.head && piece.length > 0 => (codec.decoder(open(0..u64::MAX)?)?, 0, 0..u64::MAX),
+            Some(_) => (Box::new(io::empty()) as Bytestream, 0, 0..0),
+            None => {
+                let delimiter = rules.lines.delimiter.as_deref().unwrap_or(b"\n");
+                let (end, width) = (piece.start + piece.length, delimiter.len() as u64);
+                let from = safe_start(piece.start, delimiter, &open)?;
+                (open(from..end)?, from, if piece.head { 0 } else { piece.start + width }..end + width)
+            }
+        };
+        let lines = LineReader::new(stream, position, &rules.lines);
+        Ok(Self { lines, key: rules.key, owned, digits: itoa::Buffer::new() })
+    }
+}
+
+impl Source for PieceReader<'_> {
+    #[inline]
+    fn next(&mut self) -> io::Result<Option<Record<'_>>> {
+        let line = loop {
+            if self.lines.position() >= self.owned.end {
+                return Ok(None);
+            }
+            match self.lines.advance()? {
+                None => return Ok(None),
+                Some(line) if line.offset < self.owned.start || line.skipped => {}
+                Some(line) => break line,
+            }
+        };
+        let mut bytes = self.lines.line();
+        if line.offset == 0
+            && let Some(rest) = bytes.strip_prefix(BYTE_ORDER_MARK)
+        {
+            if rest.is_empty() && !line.terminated {
+                return Ok(None);
+            }
+            bytes = rest;
+        }
+        let (key, value) = match self.key {
+            InputKey::None => (&[][..], bytes),
+            InputKey::Offset => (self.digits.format(line.offset).as_bytes(), bytes),
+            InputKey::Before(separator) => match memchr(separator, bytes) {
+                Some(at) => (&bytes[..at], &bytes[at + 1..]),
+                None => (bytes, &[][..]),
+            },
+        };
+        Ok(Some(Record { key, value, starts_group: true }))
+    }
+}
+
+/// An offset, at or before `start`, from which a search finds the same delimiters as one from the file's start.
+///
+/// A delimiter that can overlap itself, such as two newlines, is ambiguous in the middle of a run of them.
+fn safe_start<'a>(
+    start: u64,
+    delimiter: &[u8],
+    open: impl Fn(std::ops::Range<u64>) -> io::Result<Bytestream<'a>>,
+) -> io::Result<u64> {
+    let width = delimiter.len();
+    if start == 0 || !(1..width).any(|length| delimiter.ends_with(&delimiter[..length])) {
+        return Ok(start);
+    }
+    let range = start.saturating_sub(LOOK_BACK)..start + width as u64;
+    let mut window = Vec::new();
+    open(range.clone())?.take(range.end - range.start).read_to_end(&mut window)?;
+    let inside_a_delimiter =
+        |at: usize| (at + 1 - width..at).any(|from| window.get(from..from + width) == Some(delimiter));
+    let safe = (width..=(start - range.start) as usize).rev().find(|&at| !inside_a_delimiter(at));
+    Ok(safe.map_or(0, |at| range.start + at as u64))
+}

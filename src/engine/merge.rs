@@ -1,0 +1,138 @@
+//! Merges sorted runs. Equal keys come out in the order of their runs.
+
+use std::{cmp::Ordering, io, sync::Arc};
+
+use tempfile::NamedTempFile;
+
+use super::{
+    Workspace,
+    buffer::prefix,
+    order::Sorted,
+    run::{Run, RunData, RunReader, RunWriter},
+};
+
+/// Each run may hold a file open.
+const MAX_FAN_IN: usize = 200;
+
+/// A run's current record, as the tournament sees it. From the top: whether the run is used up, eight bytes of key,
+/// the key's length up to 9, and the run's number. Comparing two of them settles all but ties of long keys.
+type Ticket = u128;
+
+const USED_UP: Ticket = 1 << 127;
+const LONG_KEY: usize = 9;
+
+/// A loser tree: replacing the winner takes one comparison for each level.
+pub struct Merge {
+    runs: Vec<RunReader>,
+    /// Node 0 holds the winner, and each other node the loser of the match played there.
+    tree: Vec<Ticket>,
+    started: bool,
+}
+
+impl Merge {
+    /// Merges neighbours on disk first, for as long as reading all runs at once would take too much memory.
+    pub fn open(mut runs: Vec<Run>, workspace: &Workspace) -> io::Result<Self> {
+        runs.retain(|run| run.size() > 0);
+        while fan_in(&runs, workspace.memory) < runs.len() {
+            let mut merged = Vec::new();
+            let mut rest = runs.into_iter();
+            while rest.len() > 0 {
+                let count = fan_in(rest.as_slice(), workspace.memory);
+                let group: Vec<_> = rest.by_ref().take(count).collect();
+                merged.push(merge_to_disk(group, workspace)?);
+                // Rewriting more than it takes to fit the last pass would be wasted.
+                if merged.len() + rest.len() <= count {
+                    merged.extend(rest.by_ref());
+                }
+            }
+            runs = merged;
+        }
+        Self::in_one_pass(runs, workspace)
+    }
+
+    fn in_one_pass(runs: Vec<Run>, workspace: &Workspace) -> io::Result<Self> {
+        let readers = runs.into_iter().map(|run| RunReader::open(run, workspace.pulse.clone()));
+        let runs = readers.collect::<io::Result<Vec<_>>>()?;
+        let count = runs.len();
+        let mut merge = Self { runs, tree: vec![USED_UP; count.max(1)], started: false };
+        let mut winners = vec![USED_UP; 2 * count.max(1)];
+        for run in 0..count {
+            winners[count + run] = merge.advance(run)?;
+        }
+        for node in (1..count).rev() {
+            (winners[node], merge.tree[node]) = merge.play(winners[2 * node], winners[2 * node + 1]);
+        }
+        merge.tree[0] = winners[1];
+        Ok(merge)
+    }
+
+    #[inline]
+    fn advance(&mut self, run: usize) -> io::Result<Ticket> {
+        let reader = &mut self.runs[run];
+        if !reader.advance()? {
+            return Ok(USED_UP | run as Ticket);
+        }
+        let key = reader.key();
+        Ok(Ticket::from(prefix(key)) << 40 | (key.len().min(LONG_KEY) as Ticket) << 32 | run as Ticket)
+    }
+
+    /// The winner and the loser.
+    #[inline]
+    fn play(&self, a: Ticket, b: Ticket) -> (Ticket, Ticket) {
+        if a >> 32 == b >> 32 && (a >> 32) as u8 as usize == LONG_KEY {
+            match self.runs[a as u32 as usize].key().cmp(self.runs[b as u32 as usize].key()) {
+                Ordering::Less => return (a, b),
+                Ordering::Greater => return (b, a),
+                Ordering::Equal => {}
+            }
+        }
+        std::hint::select_unpredictable(a < b, (a, b), (b, a))
+    }
+
+    pub fn write(mut self, run: &mut RunWriter<impl io::Write>) -> io::Result<()> {
+        while let Some((key, value)) = self.next()? {
+            run.push(key, value)?;
+        }
+        run.end_segment()
+    }
+}
+
+impl Sorted for Merge {
+    #[inline]
+    fn next(&mut self) -> io::Result<Option<(&[u8], &[u8])>> {
+        if std::mem::replace(&mut self.started, true) && self.tree[0] < USED_UP {
+            let run = self.tree[0] as u32 as usize;
+            let mut winner = self.advance(run)?;
+            let mut node = (self.runs.len() + run) / 2;
+            while node > 0 {
+                (winner, self.tree[node]) = self.play(winner, self.tree[node]);
+                node /= 2;
+            }
+            self.tree[0] = winner;
+        }
+        let reader = (self.tree[0] < USED_UP).then(|| &self.runs[self.tree[0] as u32 as usize]);
+        Ok(reader.map(|reader| (reader.key(), reader.value())))
+    }
+}
+
+/// How many of the first `runs` can be read at once. Two always can, or merging would never end.
+fn fan_in(runs: &[Run], memory: usize) -> usize {
+    let mut used = 0;
+    let fitting = runs.iter().take(MAX_FAN_IN).take_while(|run| {
+        used += 2 * run.widest_block as usize;
+        used <= memory
+    });
+    fitting.count().max(2).min(runs.len())
+}
+
+fn merge_to_disk(runs: Vec<Run>, workspace: &Workspace) -> io::Result<Run> {
+    if let [only] = &runs[..] {
+        return Ok(only.clone());
+    }
+    let (file, path) = NamedTempFile::new_in(&workspace.scratch)?.into_parts();
+    let mut writer = RunWriter::new(file, workspace.pulse.clone());
+    Merge::in_one_pass(runs, workspace)?.write(&mut writer)?;
+    let (_, segments) = writer.finish();
+    let data = RunData::File(Arc::new(path), 0..segments.size());
+    Ok(Run { data, widest_block: segments.widest_block, origin: "a spill file".into() })
+}

@@ -1,0 +1,100 @@
+//! Records, splits, sorting, merging and the built-in steps. Nothing here touches the network.
+//!
+//! Errors are `io::Error`s, which are cheap to return for each record. Those that a user can act on carry a
+//! [`Failure`].
+
+pub mod aggregate;
+pub mod buffer;
+pub mod builtin;
+pub mod codec;
+pub mod collector;
+pub mod combine;
+pub mod cut;
+pub mod input;
+pub mod key_fields;
+pub mod lines;
+pub mod merge;
+pub mod order;
+pub mod partition;
+pub mod run;
+pub mod splits;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    io,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use crate::model::{Failure, Reason};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Record<'a> {
+    pub key: &'a [u8],
+    pub value: &'a [u8],
+    /// Whether the key sorts differently from the one before. Always true for map input.
+    pub starts_group: bool,
+}
+
+pub trait Source: Send {
+    fn next(&mut self) -> io::Result<Option<Record<'_>>>;
+}
+
+pub trait Sink {
+    fn push(&mut self, key: &[u8], value: &[u8]) -> io::Result<()>;
+}
+
+/// A mapper, combiner or reducer.
+pub trait Step: Sync {
+    fn run(&self, input: &mut dyn Source, output: &mut dyn Sink) -> io::Result<()>;
+}
+
+/// Shows that an attempt is getting somewhere, and tells it when to stop.
+#[derive(Debug, Default)]
+pub struct Pulse {
+    beats: AtomicU64,
+    stopped: AtomicBool,
+}
+
+impl Pulse {
+    /// Called for each block of work, not each record.
+    pub fn beat(&self) -> io::Result<()> {
+        self.beats.fetch_add(1, Relaxed);
+        match self.stopped.load(Relaxed) {
+            true => Err(Failure::new(Reason::Killed, "the attempt was stopped").into()),
+            false => Ok(()),
+        }
+    }
+
+    pub fn beats(&self) -> u64 {
+        self.beats.load(Relaxed)
+    }
+
+    pub fn stop(&self) {
+        self.stopped.store(true, Relaxed);
+    }
+}
+
+/// What a sort or merge may use.
+#[derive(Clone, Debug)]
+pub struct Workspace {
+    pub memory: usize,
+    /// A folder for spills.
+    pub scratch: PathBuf,
+    pub pulse: Arc<Pulse>,
+}
+
+impl Workspace {
+    pub fn with_memory(&self, memory: usize) -> Self {
+        Self { memory, ..self.clone() }
+    }
+}
+
+/// The start of `bytes`, quoted and safe to print.
+fn excerpt(bytes: &[u8]) -> String {
+    format!("{:?}", String::from_utf8_lossy(&bytes[..bytes.len().min(80)]))
+}

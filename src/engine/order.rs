@@ -1,0 +1,191 @@
+//! The order of keys.
+//!
+//! Sorting and merging only ever compare bytes. For any other order, a record is stored under a *sort key* whose
+//! bytes compare the right way, with its real key tucked into the value.
+
+use std::io;
+
+use super::{
+    Record, Source,
+    key_fields::KeyFields,
+    run::{read_length, write_length},
+};
+
+#[derive(Clone, Debug)]
+pub enum Order {
+    Bytes,
+    Fields(KeyFields),
+}
+
+/// Room for the stored form of one record.
+#[derive(Default)]
+pub struct Encoding {
+    sort_key: Vec<u8>,
+    payload: Vec<u8>,
+}
+
+impl Order {
+    /// The sort key and payload to store for a record.
+    #[inline]
+    pub fn encode<'a>(&self, key: &'a [u8], value: &'a [u8], room: &'a mut Encoding) -> (&'a [u8], &'a [u8]) {
+        let Self::Fields(fields) = self else { return (key, value) };
+        room.sort_key.clear();
+        write_sort_key(fields, key, &mut room.sort_key);
+        room.payload.clear();
+        write_length(&mut room.payload, key.len());
+        room.payload.extend_from_slice(key);
+        room.payload.extend_from_slice(value);
+        (&room.sort_key, &room.payload)
+    }
+
+    #[inline]
+    fn decode<'a>(&self, sort_key: &'a [u8], payload: &'a [u8]) -> (&'a [u8], &'a [u8]) {
+        let Self::Fields(_) = self else { return (sort_key, payload) };
+        let mut at = 0;
+        let key_length = read_length(payload, &mut at);
+        payload[at..].split_at(key_length)
+    }
+}
+
+fn write_sort_key(fields: &KeyFields, key: &[u8], out: &mut Vec<u8>) {
+    for spec in &fields.specs {
+        let from = out.len();
+        match fields.range(key, spec) {
+            None => out.push(0),
+            Some(range) if spec.numeric => write_number(&key[range.clone()], key[range.start], out),
+            Some(range) => write_text(&key[range], out),
+        }
+        if spec.reverse {
+            invert(&mut out[from..]);
+        }
+    }
+}
+
+fn invert(bytes: &mut [u8]) {
+    bytes.iter_mut().for_each(|byte| *byte = !*byte);
+}
+
+/// Ends the text with a pair that sorts below any content, so that a prefix comes first.
+fn write_text(text: &[u8], out: &mut Vec<u8>) {
+    out.push(1);
+    for &byte in text {
+        out.push(byte);
+        if byte == 0 {
+            out.push(0xFF);
+        }
+    }
+    out.extend([0, 0]);
+}
+
+/// Writes the sign, the count of whole digits, the digits, and what Hadoop would break a tie with.
+///
+/// Between equal whole numbers Hadoop compares the byte after the digits or, at the end of the field, its `first`
+/// byte. That is why `007` sorts before `7`, and `12` before `12x`.
+fn write_number(text: &[u8], first: u8, out: &mut Vec<u8>) {
+    fn leading(text: &[u8], wanted: impl Fn(&u8) -> bool) -> (&[u8], &[u8]) {
+        text.split_at(text.iter().take_while(|byte| wanted(byte)).count())
+    }
+    let minus = text.starts_with(b"-");
+    let (_, significant) = leading(&text[usize::from(minus)..], |&byte| byte == b'0');
+    let (whole, rest) = leading(significant, u8::is_ascii_digit);
+    let mut fraction = rest.strip_prefix(b".").map_or(&[][..], |rest| leading(rest, u8::is_ascii_digit).0);
+    while let Some(shorter) = fraction.strip_suffix(b"0") {
+        fraction = shorter;
+    }
+    let negative = minus && !(whole.is_empty() && fraction.is_empty());
+    let tie_break = match rest.first() {
+        _ if minus && !negative => b'0',
+        Some(b'.') if negative => b'-',
+        Some(b'.') => whole.first().copied().unwrap_or(b'0'),
+        Some(&next) => next,
+        None => first,
+    };
+
+    out.push(if negative { 1 } else { 2 });
+    let magnitude = out.len();
+    match u8::try_from(whole.len()) {
+        Ok(count) if count < u8::MAX => out.push(count),
+        _ => out.extend([u8::MAX].into_iter().chain((whole.len() as u32).to_be_bytes())),
+    }
+    out.extend_from_slice(whole);
+    out.extend_from_slice(fraction);
+    // Java's bytes are signed.
+    out.extend([0, tie_break ^ 0x80]);
+    if negative {
+        invert(&mut out[magnitude..]);
+    }
+}
+
+/// Stored records, in the order of their sort keys.
+pub trait Sorted: Send {
+    fn next(&mut self) -> io::Result<Option<(&[u8], &[u8])>>;
+}
+
+/// Gives sorted records their real keys back, and marks where each group starts.
+pub struct Groups<'a, S> {
+    sorted: S,
+    order: &'a Order,
+    current: Vec<u8>,
+    pub groups: u64,
+    pub records: u64,
+}
+
+impl<'a, S: Sorted> Groups<'a, S> {
+    pub fn new(sorted: S, order: &'a Order) -> Self {
+        Self { sorted, order, current: Vec::new(), groups: 0, records: 0 }
+    }
+}
+
+impl<S: Sorted> Source for Groups<'_, S> {
+    #[inline]
+    fn next(&mut self) -> io::Result<Option<Record<'_>>> {
+        let Some((sort_key, payload)) = self.sorted.next()? else { return Ok(None) };
+        let starts_group = self.records == 0 || sort_key != self.current;
+        if starts_group {
+            self.groups += 1;
+            sort_key.clone_into(&mut self.current);
+        }
+        self.records += 1;
+        let (key, value) = self.order.decode(sort_key, payload);
+        Ok(Some(Record { key, value, starts_group }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sort_key(options: &str, key: &str) -> Vec<u8> {
+        let order = Order::Fields(KeyFields::parse(options, "\t").unwrap());
+        order.encode(key.as_bytes(), b"", &mut Encoding::default()).0.to_vec()
+    }
+
+    fn assert_ascending(options: &str, keys: &[&str]) {
+        for pair in keys.windows(2) {
+            assert!(sort_key(options, pair[0]) < sort_key(options, pair[1]), "{options}: {pair:?}");
+        }
+    }
+
+    #[test]
+    fn numbers_sort_by_value_at_any_length() {
+        let huge = "9".repeat(300);
+        assert_ascending("-n", &["-100", "-9.5", "-9", "-.5", "0", "0.05", ".5", "1", "1.5", "9", "10", &huge]);
+        assert_ascending("-nr", &["10", "9", "0", "-9", "-10"]);
+    }
+
+    #[test]
+    fn hadoops_numeric_oddities_are_kept() {
+        for pair in [["007", "7"], ["12", "12x"], ["1a", "1b"], ["0", "abc"], ["1e3", "2"], ["+5", "3"], [" 5", "3"]] {
+            assert_ascending("-n", &pair);
+        }
+        for [a, b] in [["1.50", "1.5"], ["-0.0", "0"], ["abc", "abd"], ["7.0", "7"], ["-7.0", "-7"]] {
+            assert_eq!(sort_key("-n", a), sort_key("-n", b), "{a} and {b}");
+        }
+    }
+
+    #[test]
+    fn a_missing_field_sorts_first_and_a_prefix_before_what_it_starts() {
+        assert_ascending("-k2,2 -k1,1", &["z", "z\ta", "a\ta\0", "a\tab"]);
+        assert_ascending("-k2,2r", &["a\tab", "a\ta", "a"]);
+    }
+}

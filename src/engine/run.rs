@@ -1,0 +1,297 @@
+//! The stored form of sorted records, for spills and for the shuffle.
+//!
+//! A record is its key's length, its value's length (both LEB128), the key and the value. A block is three
+//! little-endian `u32`s and then whole records: a CRC-32C of the rest of the block, the stored size, and the size
+//! before LZ4. The two sizes are equal when the block is not compressed. A segment is any number of blocks.
+
+use std::{
+    fs::File,
+    io::{self, Read, Seek, SeekFrom, Write},
+    ops::Range,
+    path::Path,
+    sync::Arc,
+};
+
+use bytes::{Buf, Bytes};
+
+use super::Pulse;
+use crate::model::{Failure, Reason};
+
+const HEADER: usize = 12;
+const BLOCK_TARGET: usize = 64 << 10;
+/// After a block that would not shrink, this many are stored without trying.
+const PLAIN_STREAK: u32 = 31;
+/// An index entry is a segment's start and end as little-endian `u64`s, and their CRC-32C.
+pub const INDEX_ENTRY: u64 = 20;
+
+#[inline]
+pub fn write_length(out: &mut Vec<u8>, mut length: usize) {
+    while length >= 0x80 {
+        out.push(length as u8 | 0x80);
+        length >>= 7;
+    }
+    out.push(length as u8);
+}
+
+#[inline]
+pub fn read_length(bytes: &[u8], at: &mut usize) -> usize {
+    let (mut length, mut shift) = (0, 0);
+    loop {
+        let byte = bytes[*at];
+        *at += 1;
+        length |= usize::from(byte & 0x7F) << shift;
+        if byte < 0x80 {
+            return length;
+        }
+        shift += 7;
+    }
+}
+
+#[inline]
+pub fn write_record(out: &mut Vec<u8>, key: &[u8], value: &[u8]) {
+    write_length(out, key.len());
+    write_length(out, value.len());
+    out.extend_from_slice(key);
+    out.extend_from_slice(value);
+}
+
+/// Where the key and value of the record at `at` are.
+#[inline]
+pub fn read_record(bytes: &[u8], mut at: usize) -> (Range<usize>, Range<usize>) {
+    let key_length = read_length(bytes, &mut at);
+    let value_length = read_length(bytes, &mut at);
+    let key_end = at + key_length;
+    (at..key_end, key_end..key_end + value_length)
+}
+
+/// What a [`RunWriter`] wrote.
+#[derive(Clone, Debug, Default)]
+pub struct Segments {
+    pub ends: Vec<u64>,
+    pub widest_block: u64,
+}
+
+impl Segments {
+    pub fn range(ends: &[u64], segment: usize) -> Range<u64> {
+        segment.checked_sub(1).map_or(0, |before| ends[before])..ends[segment]
+    }
+
+    pub fn size(&self) -> u64 {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
+    pub fn index(&self) -> Vec<u8> {
+        let mut index = Vec::new();
+        for range in (0..self.ends.len()).map(|segment| Self::range(&self.ends, segment)) {
+            let bounds = [range.start.to_le_bytes(), range.end.to_le_bytes()];
+            index.extend(bounds.as_flattened());
+            index.extend(crc_fast::crc32_iscsi(bounds.as_flattened()).to_le_bytes());
+        }
+        index
+    }
+
+    pub fn parse_index_entry(mut entry: &[u8], origin: &str) -> io::Result<Range<u64>> {
+        let intact = entry.split_last_chunk().is_some_and(|(bounds, checksum)| {
+            bounds.len() == 16 && crc_fast::crc32_iscsi(bounds) == u32::from_le_bytes(*checksum)
+        });
+        if intact { Ok(entry.get_u64_le()..entry.get_u64_le()) } else { Err(corrupt(origin)) }
+    }
+}
+
+pub struct RunWriter<W> {
+    sink: W,
+    pulse: Arc<Pulse>,
+    /// Room for the header, then records.
+    block: Vec<u8>,
+    compressed: Vec<u8>,
+    /// Blocks to store plain before compression is tried again.
+    plain_blocks: u32,
+    written: u64,
+    segments: Segments,
+}
+
+impl<W: Write> RunWriter<W> {
+    pub fn new(sink: W, pulse: Arc<Pulse>) -> Self {
+        let (block, compressed) = (vec![0; HEADER], Vec::new());
+        Self { sink, pulse, block, compressed, plain_blocks: 0, written: 0, segments: Segments::default() }
+    }
+
+    #[inline]
+    pub fn push(&mut self, key: &[u8], value: &[u8]) -> io::Result<()> {
+        write_record(&mut self.block, key, value);
+        if self.block.len() >= BLOCK_TARGET { self.end_block() } else { Ok(()) }
+    }
+
+    #[inline]
+    pub fn push_encoded(&mut self, record: &[u8]) -> io::Result<()> {
+        self.block.extend_from_slice(record);
+        if self.block.len() >= BLOCK_TARGET { self.end_block() } else { Ok(()) }
+    }
+
+    pub fn end_segment(&mut self) -> io::Result<()> {
+        if self.block.len() > HEADER {
+            self.end_block()?;
+        }
+        self.segments.ends.push(self.written);
+        Ok(())
+    }
+
+    pub fn finish(self) -> (W, Segments) {
+        (self.sink, self.segments)
+    }
+
+    fn end_block(&mut self) -> io::Result<()> {
+        self.pulse.beat()?;
+        let size = self.block.len() - HEADER;
+        let stored = match self.compress() {
+            Some(length) => &mut self.compressed[..HEADER + length],
+            None => &mut self.block[..],
+        };
+        let sizes = [((stored.len() - HEADER) as u32).to_le_bytes(), (size as u32).to_le_bytes()];
+        stored[4..HEADER].copy_from_slice(sizes.as_flattened());
+        let checksum = crc_fast::crc32_iscsi(&stored[4..]);
+        stored[..4].copy_from_slice(&checksum.to_le_bytes());
+        self.sink.write_all(stored)?;
+        self.written += stored.len() as u64;
+        self.segments.widest_block = self.segments.widest_block.max(size as u64);
+        self.block.truncate(HEADER);
+        Ok(())
+    }
+
+    /// The compressed length, if compressing pays. A block with a huge record is not worth a second copy.
+    fn compress(&mut self) -> Option<usize> {
+        let records = &self.block[HEADER..];
+        if self.plain_blocks > 0 || records.len() > 16 * BLOCK_TARGET {
+            self.plain_blocks = self.plain_blocks.saturating_sub(1);
+            return None;
+        }
+        let room = HEADER + lz4_flex::block::get_maximum_output_size(records.len());
+        self.compressed.resize(room.max(self.compressed.len()), 0);
+        let length = lz4_flex::block::compress_into(records, &mut self.compressed[HEADER..]).ok()?;
+        let pays = length < records.len() * 2 / 3;
+        self.plain_blocks = if pays { 0 } else { PLAIN_STREAK };
+        pays.then_some(length)
+    }
+}
+
+/// One segment, ready to be read.
+#[derive(Clone)]
+pub struct Run {
+    pub data: RunData,
+    pub widest_block: u64,
+    /// What to call it if it is corrupt.
+    pub origin: Arc<str>,
+}
+
+/// A path that may delete its file when the last run in it is dropped.
+pub type SharedPath = Arc<dyn AsRef<Path> + Send + Sync>;
+
+#[derive(Clone)]
+pub enum RunData {
+    Memory(Bytes),
+    File(SharedPath, Range<u64>),
+}
+
+impl Run {
+    pub fn size(&self) -> u64 {
+        match &self.data {
+            RunData::Memory(bytes) => bytes.len() as u64,
+            RunData::File(_, range) => range.end - range.start,
+        }
+    }
+}
+
+pub struct RunReader {
+    source: Box<dyn Read + Send>,
+    run: Run,
+    unread: u64,
+    pulse: Arc<Pulse>,
+    stored: Vec<u8>,
+    block: Vec<u8>,
+    /// The end of the records in `block`.
+    block_end: usize,
+    key: Range<usize>,
+    value: Range<usize>,
+}
+
+impl RunReader {
+    pub fn open(run: Run, pulse: Arc<Pulse>) -> io::Result<Self> {
+        let source: Box<dyn Read + Send> = match &run.data {
+            RunData::Memory(bytes) => Box::new(bytes.clone().reader()),
+            RunData::File(path, range) => {
+                let mut file = File::open((**path).as_ref())?;
+                file.seek(SeekFrom::Start(range.start))?;
+                Box::new(file)
+            }
+        };
+        let (unread, stored, block) = (run.size(), Vec::new(), Vec::new());
+        Ok(Self { source, run, unread, pulse, stored, block, block_end: 0, key: 0..0, value: 0..0 })
+    }
+
+    #[inline]
+    pub fn key(&self) -> &[u8] {
+        &self.block[self.key.clone()]
+    }
+
+    #[inline]
+    pub fn value(&self) -> &[u8] {
+        &self.block[self.value.clone()]
+    }
+
+    /// Moves to the next record, if there is one.
+    #[inline]
+    pub fn advance(&mut self) -> io::Result<bool> {
+        let mut at = self.value.end;
+        if at >= self.block_end {
+            if self.unread == 0 {
+                return Ok(false);
+            }
+            at = self.read_block().map_err(|error| match error.kind() {
+                io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidData => corrupt(&self.run.origin),
+                _ => error,
+            })?;
+        }
+        (self.key, self.value) = read_record(&self.block, at);
+        Ok(true)
+    }
+
+    /// Returns where the block's first record is.
+    #[cold]
+    fn read_block(&mut self) -> io::Result<usize> {
+        fn at_least(buffer: &mut Vec<u8>, length: usize) -> &mut [u8] {
+            buffer.reserve_exact(length.saturating_sub(buffer.len()));
+            buffer.resize(length.max(buffer.len()), 0);
+            &mut buffer[..length]
+        }
+        self.pulse.beat()?;
+        let mut header = [0; HEADER];
+        self.source.read_exact(&mut header)?;
+        let mut fields = &header[..];
+        let (checksum, stored_size, size) = (fields.get_u32_le(), fields.get_u32_le(), fields.get_u32_le());
+        let length = HEADER + stored_size as usize;
+        if stored_size > size || u64::from(size) > self.run.widest_block || length as u64 > self.unread {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        self.unread -= length as u64;
+        self.block_end = HEADER + size as usize;
+
+        let plain = stored_size == size;
+        let stored = at_least(if plain { &mut self.block } else { &mut self.stored }, length);
+        stored[..HEADER].copy_from_slice(&header);
+        self.source.read_exact(&mut stored[HEADER..])?;
+        if crc_fast::crc32_iscsi(&stored[4..]) != checksum {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        if !plain {
+            let records = &mut at_least(&mut self.block, self.block_end)[HEADER..];
+            lz4_flex::block::decompress_into(&self.stored[HEADER..length], records)
+                .map_err(|_| io::ErrorKind::InvalidData)?;
+        }
+        Ok(HEADER)
+    }
+}
+
+fn corrupt(origin: &str) -> io::Error {
+    let message = format!("{origin} fails its checksum; check the store and the node's disk, then rerun the job");
+    Failure::new(Reason::CorruptShuffle, message).into()
+}

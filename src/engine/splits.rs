@@ -1,0 +1,156 @@
+//! Divides input files among map tasks.
+
+use std::cmp::Reverse;
+
+use serde::{Deserialize, Serialize};
+
+use super::codec::Codec;
+
+/// Opening a file costs about as much as reading this much of it.
+const COST_OF_OPENING: u64 = 64 << 10;
+/// A file's last piece may be this much larger than the others, rather than leave a sliver.
+const SLOP: f64 = 1.1;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct InputFile {
+    pub url: String,
+    pub size: u64,
+    /// The ETag, or what stands in for it. Reading any other version fails.
+    pub version: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Piece {
+    /// An index into the list of input files.
+    pub file: u32,
+    pub start: u64,
+    pub length: u64,
+    /// Whether it owns the file's first record. Of a compressed file, it owns all of them.
+    pub head: bool,
+}
+
+/// One map task's input.
+pub type Split = Vec<Piece>;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Strategy {
+    /// Cuts large files to this size, and packs small ones up to it.
+    Packed(u64),
+    /// Hadoop's `FileInputFormat`: cuts files to this size, and packs nothing.
+    Hadoop(u64),
+    /// Hadoop's `CombineFileInputFormat`, with its maximum size.
+    HadoopCombine(u64),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct TooManySplits;
+
+pub fn default_split_size(total: u64) -> u64 {
+    total.div_ceil(16).clamp(8 << 20, 128 << 20)
+}
+
+pub fn hadoop_split_size(total: u64, maps: u64, min_size: u64, block_size: u64) -> u64 {
+    (total / maps).min(block_size).max(min_size).max(1)
+}
+
+pub fn plan(files: &[InputFile], strategy: Strategy, limit: usize) -> Result<Vec<Split>, TooManySplits> {
+    let pieces = files.iter().zip(0..).flat_map(|(file, index)| cut(file, index, strategy));
+    let mut splits: Vec<Split> = Vec::new();
+    let mut filled = 0;
+    for piece in pieces {
+        let cost = piece.length.max(COST_OF_OPENING);
+        let (fits, cost) = match strategy {
+            Strategy::Packed(size) => (filled + cost <= size, cost),
+            Strategy::Hadoop(_) => (false, cost),
+            Strategy::HadoopCombine(size) => (filled < size, piece.length),
+        };
+        match splits.last_mut() {
+            Some(split) if fits => split.push(piece),
+            _ => {
+                splits.push(vec![piece]);
+                filled = 0;
+            }
+        }
+        filled += cost;
+        if splits.len() > limit {
+            return Err(TooManySplits);
+        }
+    }
+    Ok(largest_first(splits))
+}
+
+fn cut(file: &InputFile, index: u32, strategy: Strategy) -> impl Iterator<Item = Piece> {
+    let whole = match Codec::of_name(&file.url) {
+        None => false,
+        // Hadoop cuts bzip2 files, and the number of parts must match. The first piece still reads everything.
+        Some(Codec::Bzip2) => matches!(strategy, Strategy::Packed(_)),
+        Some(_) => true,
+    };
+    let mut next_start = Some(0);
+    std::iter::from_fn(move || {
+        let start = next_start?;
+        let left = file.size - start;
+        let length = match strategy {
+            _ if whole => left,
+            Strategy::Packed(size) | Strategy::Hadoop(size) if left as f64 / size as f64 > SLOP => size,
+            Strategy::HadoopCombine(size) if left > size => size.min(left / 2),
+            _ => left,
+        };
+        next_start = (length < left).then_some(start + length);
+        Some(Piece { file: index, start, length, head: start == 0 })
+    })
+}
+
+/// The piece for a group of whole lines. It starts on the terminator before them, as in `NLineInputFormat`.
+pub fn piece_of_lines(file: u32, lines: std::ops::Range<u64>) -> Piece {
+    let start = lines.start.saturating_sub(1);
+    Piece { file, start, length: lines.end - 1 - start, head: lines.start == 0 }
+}
+
+pub fn split_length(split: &[Piece]) -> u64 {
+    split.iter().map(|piece| piece.length).sum()
+}
+
+/// Starting long tasks first shortens the tail. It also decides the part numbers of a map-only job.
+pub fn largest_first(mut splits: Vec<Split>) -> Vec<Split> {
+    splits.sort_by_cached_key(|split| Reverse(split_length(split)));
+    splits
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lengths(files: &[(&str, u64)], strategy: Strategy) -> Vec<Vec<u64>> {
+        let file = |&(url, size): &(&str, u64)| InputFile { url: url.into(), size, version: String::new() };
+        let splits = plan(&files.iter().map(file).collect::<Vec<_>>(), strategy, 100).unwrap();
+        splits.iter().map(|split| split.iter().map(|piece| piece.length).collect()).collect()
+    }
+
+    #[test]
+    fn the_last_piece_may_be_a_tenth_larger() {
+        assert_eq!(lengths(&[("a", 210)], Strategy::Hadoop(100)), [[110], [100]]);
+        assert_eq!(lengths(&[("a", 211)], Strategy::Hadoop(100)), [[100], [100], [11]]);
+    }
+
+    #[test]
+    fn small_files_are_packed_and_compressed_ones_stay_whole() {
+        const MI: u64 = 1 << 20;
+        let files = [("a", MI), ("b", MI), ("c", 2 * MI), ("d.GZ", 9 * MI)];
+        assert_eq!(lengths(&files, Strategy::Packed(3 * MI)), [vec![9 * MI], vec![MI, MI], vec![2 * MI]]);
+    }
+
+    #[test]
+    fn combining_halves_a_remainder_and_fills_past_the_maximum() {
+        assert_eq!(
+            lengths(&[("a", 250), ("b", 10)], Strategy::HadoopCombine(100)),
+            [vec![75, 75], vec![100], vec![10]]
+        );
+    }
+
+    #[test]
+    fn a_tiny_split_size_is_refused_without_planning_it_all() {
+        let huge = InputFile { url: "a".into(), size: 1 << 50, version: String::new() };
+        assert_eq!(plan(&[huge], Strategy::Packed(1), 100), Err(TooManySplits));
+    }
+}

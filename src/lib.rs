@@ -1,0 +1,4 @@
+mod api;
+mod engine;
+mod model;
+mod store;

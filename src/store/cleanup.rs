@@ -1,0 +1,51 @@
+//! Removes what a run no longer needs. All of it may be repeated.
+
+use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
+
+use super::{Location, Result, UploadRef, claim, staging::Staging, upload::UploadRecord};
+
+const CONCURRENT_REQUESTS: usize = 16;
+
+/// Removes pending uploads, shuffle data and staged files. Only for a run whose history is written.
+pub async fn sweep(staging: &Staging, output: &Location) -> Result<()> {
+    let records = staging.store.list_deep(&staging.folder.join("uploads")).await?;
+    for batch in records.chunks(1000) {
+        abort_uploads(staging, output, batch).await?;
+        staging.store.delete(batch).await?;
+    }
+    let folders = ["shuffle", "files", "pending"].map(|name| staging.folder.join(name));
+    try_join_all(folders.iter().map(|folder| staging.store.delete_folder(folder))).await.map(drop)
+}
+
+/// A request to begin an upload whose reply was lost leaves an id that nobody knows, so the store is asked too.
+async fn abort_uploads(staging: &Staging, output: &Location, records: &[Location]) -> Result<()> {
+    let store = &staging.store;
+    let lookups = stream::iter(0..records.len()).map(|index| async move {
+        let Some(record) = store.get_json::<UploadRecord>(&records[index]).await? else { return Ok(None) };
+        let listed = store.pending_uploads(&record.target).await?;
+        Result::Ok(Some((record, listed)))
+    });
+    let found: Vec<_> = lookups.buffer_unordered(CONCURRENT_REQUESTS).try_collect().await?;
+    // Asked after listing: if nobody has claimed the output even now, none of those uploads is a later run's.
+    let output_is_ours = claim::is_latest(staging, output).await?;
+
+    let mut doomed = Vec::new();
+    for (UploadRecord { target, id }, listed) in found.into_iter().flatten() {
+        let all_are_ours = target.is_within(&staging.folder) || output_is_ours && target.is_within(output);
+        let ids = listed.filter(|_| all_are_ours).unwrap_or_else(|| Vec::from_iter(id));
+        doomed.extend(ids.into_iter().map(|id| (target.clone(), id)));
+    }
+    let aborts = stream::iter(doomed)
+        .map(|(target, id)| async move { store.abort_upload(UploadRef { target: &target, id: &id }).await });
+    aborts.buffer_unordered(CONCURRENT_REQUESTS).try_collect().await
+}
+
+/// Removes all trace of a run that has ended, or never began.
+pub async fn purge(staging: &Staging) -> Result<()> {
+    if let Some(job) = staging.find_job().await? {
+        sweep(staging, &job.output).await?;
+        // First, so that a writer who finds the journal empty also finds the job gone.
+        staging.store.delete(&[staging.job()]).await?;
+    }
+    staging.store.delete_folder(&staging.folder).await
+}

@@ -1,0 +1,184 @@
+//! Publishes a run's output. Every step can be repeated, by the same writer or by a successor.
+
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
+use tokio::time::sleep;
+
+use super::{
+    ErrorKind, Location, StoreError, UploadRef,
+    client::encode,
+    history,
+    journal::{Decision, Journal, JournalError, LEASE, Result},
+    output::{self, PublishedFile, SUCCESS, Skipped, Success},
+    staging::{StagedJob, Staging},
+};
+use crate::{
+    api::OutputMode,
+    model::{Counters, Failure, PendingFile, Reason},
+};
+
+const CONCURRENT_REQUESTS: usize = 16;
+const MAX_ROUNDS: usize = 4;
+
+/// How a run ended.
+pub type Outcome = std::result::Result<(), Failure>;
+
+/// Fixes what a commit publishes and deletes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CommitPlan {
+    pub output: Location,
+    pub publish: Vec<PendingFile>,
+    /// Names directly in the output folder that an overwrite removes.
+    pub delete: Vec<String>,
+    pub success: Success,
+}
+
+/// What the tasks of a run produced.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Harvest {
+    pub files: Vec<PendingFile>,
+    pub counters: Counters,
+    pub skipped: Vec<Skipped>,
+}
+
+/// Looks at the output folder as it is now, and says what to journal.
+pub async fn prepare(staging: &Staging, job: &StagedJob, harvest: Harvest) -> super::Result<Decision> {
+    let Harvest { mut files, counters, skipped } = harvest;
+    files.sort_by(|a, b| a.name.cmp(&b.name));
+    if let Some([first, second]) = files.array_windows().find(|[a, b]| a.name == b.name) {
+        let (name, first, second) = (&first.name, first.attempt.task, second.attempt.task);
+        let message = format!("tasks {first} and {second} both wrote {name}; put the task's number in the file's name");
+        return Ok(Decision::Abort(Failure::new(Reason::ProgramFailed, message)));
+    }
+    let present = staging.store.list(&job.output).await?;
+    if job.spec.output.mode() == OutputMode::ErrorIfExists && !output::is_empty(&present) {
+        return Ok(Decision::Abort(output::exists(&job.output)));
+    }
+    let replaced: BTreeSet<_> = files.iter().map(|file| file.name.as_str()).chain([SUCCESS]).collect();
+    let leftovers = present.objects.iter().map(|object| object.location.name()).filter(|name| !replaced.contains(name));
+    let delete = leftovers.map(str::to_owned).collect();
+    let published = files.iter().map(|file| PublishedFile { name: file.name.clone(), size: file.size }).collect();
+    let success = Success { identity: job.identity.clone(), files: published, counters, skipped };
+    Ok(Decision::Commit(CommitPlan { output: job.output.clone(), publish: files, delete, success }))
+}
+
+/// Whether the store has dropped any of these uploads, as a bucket's lifecycle rule does to old ones.
+pub async fn any_expired(staging: &Staging, output: &Location, files: &[PendingFile]) -> super::Result<bool> {
+    let checks = stream::iter(0..files.len()).map(|index| async move {
+        let pending = staging.store.pending_uploads(&output.join(&files[index].name)).await?;
+        Ok(pending.is_some_and(|ids| !ids.contains(&files[index].upload)))
+    });
+    checks.buffer_unordered(CONCURRENT_REQUESTS).try_any(std::future::ready).await
+}
+
+/// Carries out the run's decision, and writes its history.
+///
+/// `ended_place` names a pod that is known to have ended, whose lease therefore need not be waited out.
+pub async fn conclude(journal: &mut Journal, decision: Decision, ended_place: Option<&str>) -> Result<Outcome> {
+    let outcome = match decision {
+        Decision::Abort(failure) => Err(failure),
+        Decision::Commit(plan) => commit(journal, &plan, ended_place).await?,
+    };
+    history::write(journal, &outcome).await?;
+    Ok(outcome)
+}
+
+/// How a commit ended, if it has.
+pub async fn marked_outcome(staging: &Staging) -> super::Result<Option<Outcome>> {
+    if staging.store.exists(&staging.folder.join("COMMIT_SUCCESS")).await? {
+        return Ok(Some(Ok(())));
+    }
+    Ok(staging.store.get_json(&staging.folder.join("COMMIT_FAIL")).await?.map(Err))
+}
+
+async fn commit(journal: &mut Journal, plan: &CommitPlan, ended_place: Option<&str>) -> Result<Outcome> {
+    let staging = journal.staging.clone();
+    if let Some(outcome) = marked_outcome(&staging).await? {
+        return Ok(outcome);
+    }
+    if !journal.wrote_last() {
+        journal.take_over(Vec::new()).await?;
+    }
+    if others_may_hold_a_lease(journal, ended_place).await? {
+        tracing::info!("waiting for an earlier committer's lease to run out");
+        sleep(2 * LEASE).await;
+    }
+    let mut rounds = 1..MAX_ROUNDS;
+    loop {
+        // Once an outcome is marked, the output may already belong to another run.
+        if let Some(outcome) = marked_outcome(&staging).await? {
+            return Ok(outcome);
+        }
+        match publish(journal, plan).await {
+            Ok(()) => return Ok(Ok(())),
+            Err(JournalError::Store(error)) if error.kind != ErrorKind::Unavailable => {
+                return give_up(journal, plan, error).await;
+            }
+            Err(JournalError::Store(error)) if rounds.next().is_some() => {
+                tracing::warn!(%error, "repeating the commit")
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+async fn others_may_hold_a_lease(journal: &Journal, ended_place: Option<&str>) -> Result<bool> {
+    let since_decision = journal.decided_in().unwrap_or(0)..journal.len();
+    let has_ended = |writer: &str| writer.rsplit_once('/').map(|(place, _)| place) == ended_place;
+    let entries = journal.entries(since_decision);
+    entries.try_any(|entry| std::future::ready(!journal.is_own(&entry) && !has_ended(&entry.writer))).await
+}
+
+async fn publish(journal: &mut Journal, plan: &CommitPlan) -> Result<()> {
+    let staging = &journal.staging.clone();
+    let (store, success) = (&staging.store, plan.output.join(SUCCESS));
+    let manifest = encode(&plan.success);
+    journal.under_lease(store.put(&staging.folder.join("COMMIT_STARTED"), manifest.clone())).await?;
+
+    let present = store.get(&success).await?;
+    if !is_ours(present.as_deref(), plan) {
+        if present.is_some() {
+            journal.under_lease(store.delete(std::slice::from_ref(&success))).await?;
+        }
+        let completions = stream::iter(0..plan.publish.len()).map(|index| async move {
+            let file = &plan.publish[index];
+            let upload = UploadRef { target: &plan.output.join(&file.name), id: &file.upload };
+            store.publish(upload, &file.parts, &staging.owner(file.attempt), file.size).await
+        });
+        completions.buffer_unordered(CONCURRENT_REQUESTS).try_collect::<()>().await?;
+        for names in plan.delete.chunks(1000) {
+            let leftovers: Vec<_> = names.iter().map(|name| plan.output.join(name)).collect();
+            journal.under_lease(store.delete(&leftovers)).await?;
+        }
+        journal.under_lease(store.put(&success, manifest.clone())).await?;
+    }
+    journal.under_lease(store.put(&staging.folder.join("COMMIT_SUCCESS"), encode(&plan.success.identity))).await
+}
+
+fn is_ours(success: Option<&[u8]>, plan: &CommitPlan) -> bool {
+    success.and_then(Success::parse).is_some_and(|success| success.identity == plan.success.identity)
+}
+
+/// Marks a commit that retrying cannot mend. That never comes with a `_SUCCESS` of this run.
+async fn give_up(journal: &mut Journal, plan: &CommitPlan, error: StoreError) -> Result<Outcome> {
+    let staging = journal.staging.clone();
+    if is_ours(staging.store.get(&plan.output.join(SUCCESS)).await?.as_deref(), plan) {
+        return Err(error.into());
+    }
+    // A successor may be publishing what we could not. Past this point, nobody else is.
+    journal.append(Vec::new()).await?;
+    for file in &plan.publish {
+        let upload = UploadRef { target: &plan.output.join(&file.name), id: &file.upload };
+        match journal.under_lease(staging.store.abort_upload(upload)).await {
+            Err(JournalError::Store(error)) if error.kind != ErrorKind::Unavailable => break,
+            outcome => outcome?,
+        }
+    }
+    let message =
+        format!("the commit failed, and {} may be incomplete: {error}; rerun with mode Overwrite", plan.output);
+    let failure = Failure::new(Reason::CommitFailed, message);
+    journal.under_lease(staging.store.put(&staging.folder.join("COMMIT_FAIL"), encode(&failure))).await?;
+    Ok(Err(failure))
+}

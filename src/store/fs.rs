@@ -1,0 +1,212 @@
+//! The local file system as a store. An upload is a file in staging, and completing it is a rename.
+
+use std::{
+    fs::{self, File, Metadata, Permissions},
+    io::{self, Read, Seek, SeekFrom, Write},
+    ops::Range,
+    os::unix::fs::{FileExt, MetadataExt, PermissionsExt},
+    path::{Path, PathBuf},
+};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use tempfile::NamedTempFile;
+
+use super::{Backend, ErrorKind, Listing, Location, Object, Result, StoreError, UploadRef};
+
+pub struct FileSystem;
+
+async fn call<T: Send + 'static>(
+    verb: &str,
+    at: &Location,
+    work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+) -> Result<T> {
+    use io::ErrorKind::*;
+    let path = at.local_path().unwrap_or_default();
+    let outcome = tokio::task::spawn_blocking(move || work(&path)).await.unwrap_or_else(|error| Err(error.into()));
+    outcome.map_err(|error| {
+        let kind = match error.kind() {
+            NotFound | NotADirectory if verb == "read" || verb == "abort the upload to" => ErrorKind::NotFound,
+            AlreadyExists if verb == "create" => ErrorKind::AlreadyExists,
+            StorageFull | QuotaExceeded => ErrorKind::Full,
+            _ => ErrorKind::Refused,
+        };
+        StoreError::new(kind, format!("cannot {verb} {at}: {error}"))
+    })
+}
+
+fn version(metadata: &Metadata) -> String {
+    format!("{}-{}.{}", metadata.size(), metadata.mtime(), metadata.mtime_nsec())
+}
+
+fn folder_for(path: &Path) -> io::Result<&Path> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder).map_err(|error| match error.kind() {
+        io::ErrorKind::AlreadyExists => io::ErrorKind::NotADirectory.into(),
+        _ => error,
+    })?;
+    Ok(folder)
+}
+
+fn new_file_beside(path: &Path) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder_for(path)?)
+}
+
+fn written_beside(path: &Path, mut content: impl Read) -> io::Result<NamedTempFile> {
+    let mut file = new_file_beside(path)?;
+    io::copy(&mut content, file.as_file_mut())?;
+    file.flush()?;
+    file.as_file().sync_data()?;
+    Ok(file)
+}
+
+fn list(folder: &Location, path: &Path) -> io::Result<Listing> {
+    let entries = match fs::read_dir(path) {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+            return Ok(Listing::default());
+        }
+        entries => entries?,
+    };
+    let mut listing = Listing { exists: true, ..Listing::default() };
+    for entry in entries {
+        let entry = entry?;
+        let not_text = |name| io::Error::other(format!("the name {name:?} is not UTF-8; rename that file"));
+        let location = folder.join(entry.file_name().into_string().map_err(not_text)?);
+        // A broken link is listed, so that reading it fails by name.
+        match fs::metadata(entry.path()).or_else(|_| entry.metadata()) {
+            Ok(metadata) if metadata.is_dir() => listing.folders.push(location),
+            Ok(metadata) => {
+                listing.objects.push(Object { location, size: metadata.len(), version: version(&metadata) })
+            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(listing)
+}
+
+#[async_trait]
+impl Backend for FileSystem {
+    async fn get(&self, at: &Location, limit: u64) -> Result<Bytes> {
+        match self.head(at).await?.size {
+            size if size > limit => Err(StoreError::new(ErrorKind::Unreadable, format!("{at} is over {limit} bytes"))),
+            _ => Ok(call("read", at, |path| fs::read(path)).await?.into()),
+        }
+    }
+
+    async fn read(&self, at: &Location, range: Range<u64>, wanted: Option<&str>) -> Result<Bytes> {
+        let (bytes, found) = call("read", at, move |path| {
+            let (mut file, length) = (File::open(path)?, range.end - range.start);
+            let mut bytes = Vec::with_capacity(length as usize);
+            file.seek(SeekFrom::Start(range.start))?;
+            (&file).take(length).read_to_end(&mut bytes)?;
+            Ok((bytes, version(&file.metadata()?)))
+        })
+        .await?;
+        match wanted {
+            Some(wanted) if wanted != found => Err(StoreError::new(ErrorKind::Changed, format!("{at} has changed"))),
+            _ => Ok(bytes.into()),
+        }
+    }
+
+    async fn head(&self, at: &Location) -> Result<Object> {
+        let metadata = call("read", at, |path| match fs::metadata(path)? {
+            metadata if metadata.is_dir() => Err(io::ErrorKind::NotFound.into()),
+            metadata if !metadata.is_file() => Err(io::Error::other("it is a pipe or device; save it to a file first")),
+            metadata => Ok(metadata),
+        });
+        let metadata = metadata.await?;
+        Ok(Object { location: at.clone(), size: metadata.len(), version: version(&metadata) })
+    }
+
+    async fn put(&self, at: &Location, bytes: Bytes) -> Result<()> {
+        call("write", at, move |path| {
+            let file = written_beside(path, &bytes[..])?;
+            // Earlier renames into this folder must reach the disk before a `_SUCCESS` that vouches for them.
+            File::open(folder_for(path)?)?.sync_all()?;
+            Ok(file.persist(path).map(drop)?)
+        })
+        .await
+    }
+
+    async fn create(&self, at: &Location, bytes: Bytes) -> Result<()> {
+        call("create", at, move |path| Ok(written_beside(path, &bytes[..])?.persist_noclobber(path).map(drop)?)).await
+    }
+
+    async fn list(&self, folder: &Location) -> Result<Listing> {
+        let location = folder.clone();
+        call("list", folder, move |path| list(&location, path)).await
+    }
+
+    async fn list_deep(&self, folder: &Location) -> Result<Vec<Location>> {
+        let (mut found, mut unvisited) = (Vec::new(), vec![folder.clone()]);
+        while let Some(folder) = unvisited.pop() {
+            let listing = self.list(&folder).await?;
+            found.extend(listing.objects.into_iter().map(|object| object.location));
+            unvisited.extend(listing.folders);
+        }
+        Ok(found)
+    }
+
+    async fn delete(&self, objects: &[Location]) -> Result<()> {
+        let deletions = objects.iter().map(|object| {
+            call("delete", object, |path| match fs::remove_file(path) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+                outcome => outcome,
+            })
+        });
+        let mut deletions = deletions.collect::<Vec<_>>().into_iter();
+        while deletions.len() > 0 {
+            futures::future::try_join_all(deletions.by_ref().take(4)).await?;
+        }
+        Ok(())
+    }
+
+    async fn begin_upload(&self, _: &Location, _: &str, scratch: &Location) -> Result<String> {
+        let created = call("write", scratch, |folder| Ok(new_file_beside(&folder.join("new"))?.keep()?.1));
+        Ok(created.await?.to_string_lossy().into_owned())
+    }
+
+    async fn put_part(&self, upload: UploadRef<'_>, _: usize, offset: u64, bytes: Bytes) -> Result<String> {
+        let pending = PathBuf::from(upload.id);
+        call("write", upload.target, move |_| File::options().write(true).open(pending)?.write_all_at(&bytes, offset))
+            .await?;
+        Ok(String::new())
+    }
+
+    async fn sync_upload(&self, upload: UploadRef<'_>) -> Result<()> {
+        let pending = PathBuf::from(upload.id);
+        call("write", upload.target, move |_| File::open(pending)?.sync_data()).await
+    }
+
+    async fn complete_upload(&self, upload: UploadRef<'_>, _: &[String]) -> Result<()> {
+        let pending = PathBuf::from(upload.id);
+        call("write", upload.target, move |path| {
+            folder_for(path)?;
+            match fs::rename(&pending, path) {
+                // The output folder is a mount of its own.
+                Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
+                    written_beside(path, File::open(&pending)?)?.persist(path)?;
+                    fs::remove_file(&pending)
+                }
+                outcome => outcome,
+            }
+        })
+        .await
+    }
+
+    async fn abort_upload(&self, upload: UploadRef<'_>) -> Result<()> {
+        let pending = PathBuf::from(upload.id);
+        call("abort the upload to", upload.target, move |_| fs::remove_file(pending)).await
+    }
+
+    /// Files do not expire, so one that has left staging during a commit was renamed.
+    async fn is_published(&self, upload: UploadRef<'_>, _: &str, size: u64) -> Result<bool> {
+        let pending = PathBuf::from(upload.id);
+        call("read", upload.target, move |path| Ok(!pending.try_exists()? && fs::metadata(path)?.len() == size)).await
+    }
+
+    async fn pending_uploads(&self, _: &Location) -> Result<Option<Vec<String>>> {
+        Ok(None)
+    }
+}

@@ -1,0 +1,199 @@
+//! The journal: numbered entries without gaps, each created only if absent.
+//!
+//! Whoever writes the next number owns the run. Any earlier writer finds that number taken and must stop.
+
+use std::time::Duration;
+
+use futures::{Stream, StreamExt, stream};
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, timeout_at};
+
+use super::{
+    ErrorKind, Location, StoreError,
+    client::{decode, encode},
+    commit::CommitPlan,
+    staging::Staging,
+};
+use crate::model::{AttemptRecord, Failure, Millis, now};
+
+/// How long after an append its writer may do what cannot be fenced.
+pub const LEASE: Duration = Duration::from_secs(30);
+const MAX_RACES: usize = 200;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    pub writer: String,
+    pub time: Millis,
+    /// The entry that holds the run's decision, once there is one. So the last entry alone tells whether there is.
+    pub decided_in: Option<u64>,
+    pub events: Vec<Event>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Event {
+    AppMasterStarted,
+    Attempt(AttemptRecord),
+    Suspended,
+    Decided(Decision),
+}
+
+/// A run has at most one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Decision {
+    Commit(CommitPlan),
+    Abort(Failure),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum JournalError {
+    #[error("another writer has taken over the run")]
+    Fenced,
+    #[error("the run's staging folder has been deleted")]
+    Gone,
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+pub type Result<T> = std::result::Result<T, JournalError>;
+
+pub struct Journal {
+    pub staging: Staging,
+    /// The name of the writer's pod or role, a slash, and something that no other writer has.
+    writer: String,
+    next: u64,
+    decided_in: Option<u64>,
+    /// When the last successful append began.
+    appended_at: Option<Instant>,
+}
+
+impl Journal {
+    /// Finds the journal's end. Opening takes nothing over; appending does.
+    pub async fn open(staging: Staging, writer: String) -> Result<Self> {
+        let mut journal = Self { staging, writer, next: 0, decided_in: None, appended_at: None };
+        if let Some(last) = journal.staging.store.last_number(&journal.staging.folder.join("journal")).await? {
+            (journal.next, journal.decided_in) = (last + 1, journal.read(last).await?.decided_in);
+        }
+        Ok(journal)
+    }
+
+    /// The number of entries, and so the next entry's number.
+    pub fn len(&self) -> u64 {
+        self.next
+    }
+
+    pub fn is_own(&self, entry: &Entry) -> bool {
+        entry.writer == self.writer
+    }
+
+    /// Whether the last entry that this writer knows of is its own.
+    pub fn wrote_last(&self) -> bool {
+        self.appended_at.is_some()
+    }
+
+    pub fn decided_in(&self) -> Option<u64> {
+        self.decided_in
+    }
+
+    fn location(&self, number: u64) -> Location {
+        self.staging.folder.join(format_args!("journal/{number}"))
+    }
+
+    async fn read(&self, number: u64) -> Result<Entry> {
+        self.staging.store.get_json(&self.location(number)).await?.ok_or(JournalError::Gone)
+    }
+
+    pub fn entries(&self, numbers: std::ops::Range<u64>) -> impl Stream<Item = Result<Entry>> + Unpin {
+        stream::iter(numbers).map(|number| self.read(number)).buffered(32).boxed()
+    }
+
+    pub async fn decision(&self) -> Result<Option<Decision>> {
+        let Some(number) = self.decided_in else { return Ok(None) };
+        match self.read(number).await?.events.pop() {
+            Some(Event::Decided(decision)) => Ok(Some(decision)),
+            _ => {
+                Err(StoreError::new(ErrorKind::Unreadable, format!("{} holds no decision", self.location(number)))
+                    .into())
+            }
+        }
+    }
+
+    /// Appends after whatever others have written, and returns the entry's number.
+    pub async fn take_over(&mut self, events: Vec<Event>) -> Result<u64> {
+        for _ in 0..MAX_RACES {
+            if self.try_append(events.clone()).await? {
+                return Ok(self.next - 1);
+            }
+        }
+        Err(JournalError::Fenced)
+    }
+
+    /// Like [`Self::take_over`], but appends nothing if the run is decided. Returns the decision, if any.
+    pub async fn interrupt(&mut self, event: Event) -> Result<Option<Decision>> {
+        for _ in 0..MAX_RACES {
+            if self.decided_in.is_some() || self.try_append(vec![event.clone()]).await? {
+                return self.decision().await;
+            }
+        }
+        Err(JournalError::Fenced)
+    }
+
+    /// For the run's owner. After any error it no longer is.
+    pub async fn append(&mut self, events: Vec<Event>) -> Result<()> {
+        if self.try_append(events).await? { Ok(()) } else { Err(JournalError::Fenced) }
+    }
+
+    /// Moves past the next entry, and returns whether it is ours.
+    async fn try_append(&mut self, events: Vec<Event>) -> Result<bool> {
+        let (store, at, began) = (&self.staging.store, self.location(self.next), Instant::now());
+        let deciding = matches!(events.last(), Some(Event::Decided(_))).then_some(self.next);
+        let decided_in = self.decided_in.or(deciding);
+        let ours = encode(&Entry { writer: self.writer.clone(), time: now(), decided_in, events });
+        self.appended_at = None;
+        let stored = store.create_or_get(&at, ours.clone()).await?;
+        self.next += 1;
+        if stored != ours {
+            self.decided_in = decode::<Entry>(&at, &stored)?.decided_in;
+            return Ok(false);
+        }
+        // Cleanup deletes job.json before the journal, so a number that it freed cannot pass for a win.
+        if !store.exists(&self.staging.job()).await? {
+            store.delete(&[at]).await?;
+            return Err(JournalError::Gone);
+        }
+        (self.decided_in, self.appended_at) = (decided_in, Some(began));
+        Ok(true)
+    }
+
+    /// For an owner with nothing to append.
+    pub async fn check_still_owner(&self) -> Result<()> {
+        if self.staging.store.exists(&self.location(self.next)).await? {
+            return Err(JournalError::Fenced);
+        }
+        if self.staging.store.exists(&self.staging.job()).await? { Ok(()) } else { Err(JournalError::Gone) }
+    }
+
+    /// Runs a request that cannot be fenced, within the lease of a recent append.
+    pub async fn under_lease(&mut self, request: impl Future<Output = super::Result<()>>) -> Result<()> {
+        for _ in 0..3 {
+            match self.appended_at {
+                Some(appended) if appended.elapsed() < LEASE / 3 => {
+                    return Ok(timeout_at(appended + LEASE, request).await.unwrap_or_else(|_| Err(too_slow()))?);
+                }
+                _ => self.append(Vec::new()).await?,
+            }
+        }
+        Err(too_slow().into())
+    }
+}
+
+fn too_slow() -> StoreError {
+    StoreError::new(ErrorKind::Unavailable, "the store was too slow for a step of the commit")
+}
+
+/// A name for a writer that runs in `place`.
+pub fn writer_in(place: &str) -> String {
+    format!("{place}/{}", crate::model::random_hex::<8>())
+}

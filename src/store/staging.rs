@@ -1,0 +1,170 @@
+//! A run's folder in the store, and the job that is staged there.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::{
+    ErrorKind, Location, Result, Store, StoreError,
+    client::{decode, encode},
+};
+use crate::{
+    api::JobSpec,
+    model::{AttemptId, Failure, Millis, Reason, sha256},
+};
+
+/// Files are staged in chunks, so that copying one takes little memory and leaves no pending upload behind.
+const CHUNK: u64 = 8 << 20;
+const MAX_FILE: u64 = 16 << 30;
+
+/// Names a run, wherever it is recorded.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Identity {
+    /// `None` for a run outside any cluster.
+    pub namespace: Option<String>,
+    pub name: String,
+    pub run: String,
+    pub hash: String,
+}
+
+/// `job.json`. It holds no credentials.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct StagedJob {
+    #[serde(flatten)]
+    pub identity: Identity,
+    pub start_time: Millis,
+    pub output: Location,
+    pub spec: JobSpec,
+    pub files: Vec<StagedFile>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StagedFile {
+    pub name: String,
+    pub extract: bool,
+    /// The SHA-256 digests of its pieces, which are also their names under `files/`.
+    pub chunks: Vec<String>,
+}
+
+pub enum FileSource {
+    Bytes(Bytes),
+    Object(Location),
+}
+
+/// The folder `<root>/<namespace>/<name>/<run>`.
+#[derive(Clone)]
+pub struct Staging {
+    pub store: Store,
+    pub folder: Location,
+}
+
+/// Where runs are staged unless the spec says otherwise.
+pub fn default_root(output: &Location) -> Location {
+    match output.bucket() {
+        Some(_) => output.with_key("_kmr"),
+        // Beside the output, so that publishing a part is a rename.
+        None => output.parent().join(format_args!("_kmr-{}", output.name())),
+    }
+}
+
+pub fn run_folder(root: &Location, namespace: Option<&str>, name: &str, run: &str) -> Location {
+    root.join(format_args!("{}/{name}/{run}", namespace.unwrap_or("_local")))
+}
+
+impl Staging {
+    pub fn root(&self) -> Location {
+        self.folder.parent().parent().parent()
+    }
+
+    pub fn job(&self) -> Location {
+        self.folder.join("job.json")
+    }
+
+    pub fn history(&self) -> Location {
+        self.folder.join("history.json")
+    }
+
+    pub fn shuffle(&self, attempt: AttemptId) -> Location {
+        self.folder.join(format_args!("shuffle/{attempt}"))
+    }
+
+    pub fn log(&self, attempt: AttemptId) -> Location {
+        self.folder.join(format_args!("logs/{attempt}"))
+    }
+
+    /// What marks an object as written by `attempt` of this run and no other.
+    pub fn owner(&self, attempt: AttemptId) -> String {
+        format!("{}/{attempt}", self.folder.name())
+    }
+
+    pub async fn stage_file(&self, name: &str, extract: bool, source: FileSource) -> Result<StagedFile, Failure> {
+        let mut chunks = Vec::new();
+        match source {
+            FileSource::Bytes(bytes) => {
+                for start in (0..bytes.len()).step_by(CHUNK as usize) {
+                    chunks.push(self.put_chunk(bytes.slice(start..bytes.len().min(start + CHUNK as usize))).await?);
+                }
+            }
+            FileSource::Object(at) => {
+                let missing = || format!("the file {at} does not exist; upload it or fix its url in files");
+                let object =
+                    self.store.head(&at).await?.ok_or_else(|| Failure::new(Reason::InputMissing, missing()))?;
+                if object.size > MAX_FILE {
+                    let message = format!("the file {at} is over 16Gi; put it in the image, or read it from the store");
+                    return Err(Failure::new(Reason::InvalidSpec, message));
+                }
+                for start in (0..object.size).step_by(CHUNK as usize) {
+                    let range = start..object.size.min(start + CHUNK);
+                    chunks.push(self.put_chunk(self.store.read(&at, range, Some(&object.version)).await?).await?);
+                }
+            }
+        }
+        Ok(StagedFile { name: name.to_owned(), extract, chunks })
+    }
+
+    async fn put_chunk(&self, bytes: Bytes) -> Result<String> {
+        let digest = sha256(&bytes);
+        self.store.put(&self.folder.join(format_args!("files/{digest}")), bytes).await?;
+        Ok(digest)
+    }
+
+    pub async fn get_chunk(&self, digest: &str) -> Result<Bytes> {
+        self.get_checked(&self.folder.join(format_args!("files/{digest}")), digest).await
+    }
+
+    /// Returns the digest of `job.json`. If the job is staged already, that one stands.
+    pub async fn stage_job(&self, job: &StagedJob) -> Result<String> {
+        let staged = self.store.create_or_get(&self.job(), encode(&crate::api::to_json(job))).await?;
+        self.store.check_conditional_writes(&self.job(), staged.clone()).await?;
+        Ok(sha256(&staged))
+    }
+
+    /// A job's programs can write to staging, so whoever launches pods or runs commands checks the digest.
+    pub async fn load_job(&self, digest: &str) -> Result<StagedJob> {
+        decode(&self.job(), &self.get_checked(&self.job(), digest).await?)
+    }
+
+    /// `None` if the run is not staged yet, or no longer.
+    pub async fn find_job(&self) -> Result<Option<StagedJob>> {
+        self.store.get_json(&self.job()).await
+    }
+
+    async fn get_checked(&self, at: &Location, digest: &str) -> Result<Bytes> {
+        match self.store.get(at).await? {
+            Some(bytes) if sha256(&bytes) == digest => Ok(bytes),
+            Some(_) => Err(StoreError::new(ErrorKind::Unreadable, format!("{at} was altered; rerun the job"))),
+            None => Err(StoreError::new(ErrorKind::NotFound, format!("{at} was deleted; rerun the job"))),
+        }
+    }
+
+    pub async fn find_plan<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        self.store.get_json(&self.folder.join("splits.json")).await
+    }
+
+    /// Returns the plan that all AppMasters of the run use: this one, unless another got there first.
+    pub async fn fix_plan<T: Serialize + DeserializeOwned>(&self, plan: T) -> Result<T> {
+        let (at, ours) = (self.folder.join("splits.json"), encode(&plan));
+        let fixed = self.store.create_or_get(&at, ours.clone()).await?;
+        if fixed == ours { Ok(plan) } else { decode(&at, &fixed) }
+    }
+}
