@@ -5,6 +5,7 @@ mod data;
 mod hash;
 pub mod manifest;
 pub mod names;
+pub mod properties;
 pub mod schema;
 mod spec;
 mod status;
@@ -20,8 +21,17 @@ pub use steps::*;
 pub use units::*;
 pub use validate::{check_file_names, validate};
 
+use kube::{
+    Api, Client,
+    api::{ApiResource, DynamicObject},
+};
 use serde::Serialize;
 use serde_json::Value;
+
+/// Jobs as raw JSON, so that one that does not parse can still be seen, and its hash is of what the user wrote.
+pub fn jobs(client: Client, namespace: &str) -> Api<DynamicObject> {
+    Api::namespaced_with(client, namespace, &ApiResource::erase::<MapReduceJob>(&()))
+}
 
 /// The JSON that Kubernetes would store for `value`: unset fields are left out.
 pub fn to_json(value: &impl Serialize) -> Value {

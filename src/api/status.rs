@@ -39,6 +39,8 @@ pub struct JobStatus {
     pub resume_time: Option<Time>,
     /// When the run ended.
     pub completion_time: Option<Time>,
+    /// Whether the ended run's pods, shuffle data, files and pending uploads have been dealt with.
+    pub cleaned_up: Option<bool>,
     /// The run's current AppMaster.
     pub app_master: Option<AppMasterStatus>,
     /// Finished map tasks out of all, such as 3/8.

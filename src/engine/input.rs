@@ -40,6 +40,7 @@ pub struct PieceReader<'a> {
     key: InputKey,
     /// The offsets at which this piece's records may begin.
     owned: std::ops::Range<u64>,
+    offset: u64,
     digits: itoa::Buffer,
 }
 
@@ -62,41 +63,46 @@ impl<'a> PieceReader<'a> {
             }
         };
         let lines = LineReader::new(stream, position, &rules.lines);
-        Ok(Self { lines, key: rules.key, owned, digits: itoa::Buffer::new() })
+        Ok(Self { lines, key: rules.key, owned, offset: 0, digits: itoa::Buffer::new() })
     }
-}
 
-impl Source for PieceReader<'_> {
+    /// Moves to the piece's next record, if it has one.
     #[inline]
-    fn next(&mut self) -> io::Result<Option<Record<'_>>> {
-        let line = loop {
-            if self.lines.position() >= self.owned.end {
-                return Ok(None);
-            }
-            match self.lines.advance()? {
-                None => return Ok(None),
-                Some(line) if line.offset < self.owned.start || line.skipped => {}
-                Some(line) => break line,
-            }
-        };
-        let mut bytes = self.lines.line();
-        if line.offset == 0
-            && let Some(rest) = bytes.strip_prefix(BYTE_ORDER_MARK)
+    pub fn advance(&mut self) -> io::Result<bool> {
+        while self.lines.position() < self.owned.end
+            && let Some(line) = self.lines.advance()?
         {
-            if rest.is_empty() && !line.terminated {
-                return Ok(None);
+            let is_only_a_mark = line.offset == 0 && !line.terminated && self.lines.line() == BYTE_ORDER_MARK;
+            if line.offset >= self.owned.start && !line.skipped && !is_only_a_mark {
+                self.offset = line.offset;
+                return Ok(true);
             }
-            bytes = rest;
+        }
+        Ok(false)
+    }
+
+    /// The record that [`Self::advance`] last found.
+    #[inline]
+    pub fn record(&mut self) -> Record<'_> {
+        let mut bytes = self.lines.line();
+        if self.offset == 0 {
+            bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes);
         }
         let (key, value) = match self.key {
             InputKey::None => (&[][..], bytes),
-            InputKey::Offset => (self.digits.format(line.offset).as_bytes(), bytes),
+            InputKey::Offset => (self.digits.format(self.offset).as_bytes(), bytes),
             InputKey::Before(separator) => match memchr(separator, bytes) {
                 Some(at) => (&bytes[..at], &bytes[at + 1..]),
                 None => (bytes, &[][..]),
             },
         };
-        Ok(Some(Record { key, value, starts_group: true }))
+        Record { key, value, starts_group: true }
+    }
+}
+
+impl Source for PieceReader<'_> {
+    fn next(&mut self) -> io::Result<Option<Record<'_>>> {
+        Ok(self.advance()?.then(|| self.record()))
     }
 }
 

@@ -89,6 +89,11 @@ impl Merge {
         std::hint::select_unpredictable(a < b, (a, b), (b, a))
     }
 
+    /// The stored bytes that have been read, and all of them.
+    pub fn progress(&self) -> (u64, u64) {
+        self.runs.iter().map(RunReader::progress).fold((0, 0), |sum, run| (sum.0 + run.0, sum.1 + run.1))
+    }
+
     pub fn write(mut self, run: &mut RunWriter<impl io::Write>) -> io::Result<()> {
         while let Some((key, value)) = self.next()? {
             run.push(key, value)?;

@@ -238,6 +238,11 @@ impl RunReader {
         &self.block[self.value.clone()]
     }
 
+    /// The stored bytes that have been read, and all of them.
+    pub fn progress(&self) -> (u64, u64) {
+        (self.run.size() - self.unread, self.run.size())
+    }
+
     /// Moves to the next record, if there is one.
     #[inline]
     pub fn advance(&mut self) -> io::Result<bool> {

@@ -77,6 +77,23 @@ impl Failure {
         message.truncate(message.floor_char_boundary(MAX_MESSAGE));
         Self { reason, message, attempt: None, task: None, input: None, exit_code: None, stderr: None }
     }
+
+    pub fn out_of_memory(bytes: u64) -> Self {
+        let advice = "raise the memory in resources, or set maxMemory";
+        Self::new(Reason::OutOfMemory, format!("it ran out of memory at {}Mi; {advice}", bytes >> 20))
+    }
+
+    pub fn deadline_exceeded() -> Self {
+        Self::new(
+            Reason::DeadlineExceeded,
+            "the run took longer than activeDeadlineSeconds; raise it, and rerun the job",
+        )
+    }
+
+    pub fn too_many_counters() -> Self {
+        let message = format!("the job has over {} counters; keep data out of their names", super::MAX_USER_COUNTERS);
+        Self::new(Reason::TooManyCounters, message)
+    }
 }
 
 /// A failure keeps its reason when it passes through a reader or writer.

@@ -1,0 +1,175 @@
+//! `kmr appmaster`: the process in an AppMaster's pod.
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    pin::pin,
+    process::ExitCode,
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, anyhow};
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::Pod;
+use kube::{
+    Api, Client,
+    api::{DynamicObject, Patch, PatchParams},
+    runtime::{WatchStreamExt, watcher},
+};
+use serde_json::json;
+use tokio::{
+    net::TcpListener,
+    sync::watch,
+    time::{sleep, timeout},
+};
+
+use super::{AppMaster, Inbox, Links, Message, http, launcher::Launcher};
+use crate::{
+    api::{self, JobSpec, manifest::parse_spec, names::REPORT_ANNOTATION, result_hash},
+    pods::{self, EXIT_DISRUPTED, PORT, Run, WorkerTemplate, bounded},
+    scheduler::{JobState, Progress},
+    signals,
+    store::{
+        Credentials, ErrorKind, Location, Patience, Store, StoreError, cleanup,
+        journal::{JournalError, writer_in},
+        staging::{StagedJob, Staging},
+    },
+    worker::pod::TOKEN_VARIABLE,
+};
+
+/// Keeps a job to one write a second, besides changes of state.
+const REPORT_PAUSE: Duration = Duration::from_secs(1);
+const LAST_CALLS: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(long)]
+    pod: String,
+    /// An earlier AppMaster's pod that is known to have ended.
+    #[arg(long)]
+    ended_pod: Option<String>,
+    #[arg(long)]
+    staging: Location,
+    #[arg(long)]
+    job_digest: String,
+    #[arg(long)]
+    job_uid: String,
+    #[arg(long)]
+    image: String,
+    #[arg(long)]
+    image_pull_policy: String,
+    #[arg(long, env = "KMR_POD_IP")]
+    pod_ip: IpAddr,
+    #[arg(long, env = TOKEN_VARIABLE, hide_env_values = true)]
+    token: String,
+}
+
+pub async fn main(args: Args) -> anyhow::Result<ExitCode> {
+    let terminated = signals::termination()?;
+    let outcome = tokio::select! {
+        outcome = serve(args) => outcome,
+        () = terminated => return Ok(EXIT_DISRUPTED.into()),
+    };
+    match outcome {
+        Ok(()) => Ok(ExitCode::SUCCESS),
+        Err(error) if is_disruption(&error) => {
+            tracing::warn!("stopping: {error:#}");
+            Ok(EXIT_DISRUPTED.into())
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// Whether a replacement should not count against `appMaster.maxAttempts`.
+fn is_disruption(error: &anyhow::Error) -> bool {
+    let passes = |error: &StoreError| error.kind == ErrorKind::Unavailable;
+    match error.downcast_ref() {
+        Some(JournalError::Store(error)) => passes(error),
+        Some(JournalError::Fenced | JournalError::Gone) => true,
+        None => error.downcast_ref().is_some_and(passes),
+    }
+}
+
+async fn serve(args: Args) -> anyhow::Result<()> {
+    let credentials = Credentials::from_environment().map_err(|why| anyhow!(why))?;
+    let staging = Staging { store: Store::for_cluster(credentials, Patience::LONG), folder: args.staging.clone() };
+    let job = Arc::new(staging.load_job(&args.job_digest).await?);
+    let client = Client::try_default().await.context("cannot reach the API server")?;
+    let address = SocketAddr::new(args.pod_ip, PORT);
+    let template = worker_template(&args, &job, address);
+    let (pods, jobs) =
+        (Api::namespaced(client.clone(), &template.run.namespace), api::jobs(client, &template.run.namespace));
+
+    let (mut master, Links { inbox, orders, progress }) = AppMaster::new(staging.clone(), job.clone(), None);
+    // Otherwise the first pods could be launched with resources that have since been corrected.
+    if let Some(spec) = bounded(jobs.get(&job.identity.name)).await.ok().and_then(|live| tuning(&live, &job)) {
+        master.retune(spec);
+    }
+    tokio::spawn(
+        axum::serve(TcpListener::bind(address).await?, http::router(inbox.clone(), &args.token)).into_future(),
+    );
+    tokio::spawn(follow_edits(jobs, job.clone(), inbox.clone()));
+    let launching = tokio::spawn(Launcher::new(pods.clone(), template, inbox).run(orders));
+    let reporting = tokio::spawn(report(pods, args.pod.clone(), progress));
+
+    match master.run(writer_in(&args.pod), args.ended_pod.as_deref()).await? {
+        Ok(()) => tracing::info!("the job succeeded"),
+        Err(failure) => tracing::warn!("the job did not succeed: {failure}"),
+    }
+    // The operator does all this again. Doing it here keeps a large job's deletions out of the operator.
+    let last_calls = timeout(LAST_CALLS, async { (launching.await, reporting.await) });
+    let (_, swept) = tokio::join!(last_calls, cleanup::sweep(&staging, &job.output));
+    Ok(swept?)
+}
+
+fn worker_template(args: &Args, job: &StagedJob, master: SocketAddr) -> WorkerTemplate {
+    let run = Run {
+        namespace: job.identity.namespace.clone().unwrap_or_default(),
+        job_name: job.identity.name.clone(),
+        job_uid: args.job_uid.clone(),
+        id: job.identity.run.clone(),
+        staging: args.staging.to_string(),
+        job_digest: args.job_digest.clone(),
+        secret_name: job.spec.secret_name().to_owned(),
+        image: pods::Image { name: args.image.clone(), pull_policy: args.image_pull_policy.clone() },
+    };
+    WorkerTemplate { run, spec: job.spec.clone(), master }
+}
+
+/// The live spec, if it is valid and still asks for this run's result.
+fn tuning(live: &DynamicObject, job: &StagedJob) -> Option<JobSpec> {
+    parse_spec(&live.data["spec"]).ok().filter(|_| result_hash(&live.data["spec"]) == job.identity.hash)
+}
+
+async fn follow_edits(jobs: Api<DynamicObject>, job: Arc<StagedJob>, inbox: Inbox) {
+    let config = watcher::Config::default().fields(&format!("metadata.name={}", job.identity.name));
+    let (mut edits, mut generation) = (pin!(watcher(jobs, config).default_backoff().applied_objects()), None);
+    while let Some(edit) = edits.next().await {
+        match edit {
+            Ok(live) if std::mem::replace(&mut generation, live.metadata.generation) != generation => {
+                if let Some(spec) = tuning(&live, &job) {
+                    inbox.send(Message::Retune(Box::new(spec))).await;
+                }
+            }
+            Ok(_) => {}
+            Err(error) => tracing::warn!(%error, "cannot watch the job for edits"),
+        }
+    }
+}
+
+/// Ends after the AppMaster's last report.
+async fn report(pods: Api<Pod>, name: String, mut progress: watch::Receiver<Progress>) {
+    while progress.changed().await.is_ok() {
+        let shown = progress.borrow_and_update().clone();
+        let text = api::to_json(&shown).to_string();
+        let patch = Patch::Merge(json!({"metadata": {"annotations": {REPORT_ANNOTATION: text}}}));
+        if let Err(error) = bounded(pods.patch_metadata(&name, &PatchParams::default(), &patch)).await {
+            tracing::warn!(%error, "cannot report progress");
+            progress.mark_changed();
+            sleep(REPORT_PAUSE).await;
+        }
+        let mut states = progress.clone();
+        let has_moved_on = |now: &Progress| now.state != shown.state || now.state != JobState::Running;
+        drop(timeout(REPORT_PAUSE, async { states.wait_for(has_moved_on).await.map(drop) }).await);
+    }
+}

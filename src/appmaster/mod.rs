@@ -1,0 +1,248 @@
+//! Runs one job: plans it, drives the scheduler, journals what happens, and commits.
+//!
+//! The core talks only through channels, so the same code serves a cluster, a local run and the simulation.
+
+pub mod cluster;
+mod dispatch;
+mod http;
+mod launcher;
+pub mod local;
+pub mod plan;
+mod policy;
+mod sample;
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use dispatch::Dispatcher;
+use futures::TryStreamExt;
+use plan::Plan;
+use tokio::{
+    sync::{mpsc, oneshot, watch},
+    time::{sleep, timeout},
+};
+
+use crate::{
+    api::{JobSpec, Resources},
+    engine::splits::split_length,
+    model::{AttemptEnd, AttemptRecord, Failure, Reason, TaskKind, WorkerId},
+    scheduler::{JobState, PodState, Progress, Results, Scheduler},
+    store::{
+        ErrorKind,
+        commit::{self, Harvest, Outcome},
+        journal::{Decision, Event, Journal, Result},
+        output::Skipped,
+        staging::{StagedJob, Staging},
+    },
+    worker::protocol::{Master, Reply, Request},
+};
+
+const INBOX: usize = 1024;
+const MAX_BATCH: usize = 500;
+/// How often an AppMaster with nothing to write looks for a successor.
+const IDLE_CHECK: Duration = Duration::from_secs(3);
+/// After the first few, appends keep this far apart, so that a large job's journal has few entries.
+const PACE: Duration = Duration::from_millis(50);
+const UNPACED_APPENDS: u64 = 50;
+/// How often to redo tasks whose uploads the store has dropped.
+const MAX_ROUNDS: usize = 3;
+
+pub enum Message {
+    Call(Request, oneshot::Sender<Reply>),
+    Pod {
+        worker: WorkerId,
+        node: Option<String>,
+        state: PodState,
+    },
+    /// The job's spec, edited in ways that do not affect its result.
+    Retune(Box<JobSpec>),
+    Abort(Failure),
+}
+
+/// For whatever starts and stops workers.
+#[derive(Debug)]
+pub enum Order {
+    /// Workers of earlier epochs are of no further use.
+    Epoch(u64),
+    Launch(Launch),
+    Remove(WorkerId),
+}
+
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub worker: WorkerId,
+    pub resources: Resources,
+    pub avoid: Vec<String>,
+    pub near: std::collections::BTreeMap<String, String>,
+    pub queue: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Inbox(mpsc::Sender<Message>);
+
+impl Inbox {
+    /// Once the run is decided, nothing matters any more and messages are dropped.
+    pub async fn send(&self, message: Message) {
+        _ = self.0.send(message).await;
+    }
+}
+
+#[async_trait]
+impl Master for Inbox {
+    async fn call(&self, request: Request) -> Reply {
+        let (reply, replied) = oneshot::channel();
+        self.send(Message::Call(request, reply)).await;
+        replied.await.unwrap_or(Reply::Exit)
+    }
+}
+
+/// The other ends of an AppMaster's channels.
+pub struct Links {
+    pub inbox: Inbox,
+    /// Holds at most one launch and one removal for each worker.
+    pub orders: mpsc::UnboundedReceiver<Order>,
+    pub progress: watch::Receiver<Progress>,
+}
+
+pub struct AppMaster {
+    staging: Staging,
+    job: Arc<StagedJob>,
+    /// The staged spec, with the latest tuning.
+    spec: JobSpec,
+    /// Set outside a cluster.
+    local_workers: Option<usize>,
+    inbox: mpsc::Receiver<Message>,
+    orders: mpsc::UnboundedSender<Order>,
+    progress: watch::Sender<Progress>,
+}
+
+impl AppMaster {
+    pub fn new(staging: Staging, job: Arc<StagedJob>, local_workers: Option<usize>) -> (Self, Links) {
+        let (inbox, orders) = (mpsc::channel(INBOX), mpsc::unbounded_channel());
+        let (progress, spec) = (watch::channel(Progress::default()), job.spec.clone());
+        let master = Self { staging, job, spec, local_workers, inbox: inbox.1, orders: orders.0, progress: progress.0 };
+        (master, Links { inbox: Inbox(inbox.0), orders: orders.1, progress: progress.1 })
+    }
+
+    pub fn retune(&mut self, spec: JobSpec) {
+        self.spec = spec;
+    }
+
+    /// Takes the run over and sees it to its end. After an error, another AppMaster can go on.
+    pub async fn run(mut self, writer: String, ended_place: Option<&str>) -> Result<Outcome> {
+        let mut journal = Journal::open(self.staging.clone(), writer).await?;
+        let epoch = journal.take_over(vec![Event::AppMasterStarted]).await?;
+        let decision = match journal.decision().await? {
+            Some(decision) => decision,
+            None => self.decide(&mut journal, epoch).await?,
+        };
+        self.inbox.close();
+        if let Decision::Commit(_) = decision {
+            self.progress.send_modify(|progress| progress.state = JobState::Committing);
+        }
+        let outcome = commit::conclude(&mut journal, decision, ended_place).await?;
+        self.progress.send_modify(|progress| progress.state = JobState::after(&outcome));
+        Ok(outcome)
+    }
+
+    /// Runs the tasks, and journals whether to commit.
+    async fn decide(&mut self, journal: &mut Journal, mut epoch: u64) -> Result<Decision> {
+        let mut rounds = 1..MAX_ROUNDS;
+        let decision = loop {
+            let plan = match plan::find_or_make(&self.staging, &self.job).await {
+                Ok(plan) => plan,
+                Err(failure) if failure.reason == Reason::StoreUnavailable => {
+                    return Err(crate::store::StoreError::new(ErrorKind::Unavailable, failure.message).into());
+                }
+                Err(failure) => break Decision::Abort(failure),
+            };
+            let harvest = match self.run_tasks(journal, epoch, &plan).await? {
+                Ok(results) => harvest(results, &plan),
+                Err(failure) => break Decision::Abort(failure),
+            };
+            if !commit::any_expired(&self.staging, &self.job.output, &harvest.files).await? {
+                break match commit::prepare(&self.staging, &self.job, harvest).await {
+                    Err(error) if error.kind != ErrorKind::Unavailable => Decision::Abort(error.into()),
+                    prepared => prepared?,
+                };
+            }
+            if rounds.next().is_none() {
+                let message = "the store keeps dropping unfinished uploads; relax the bucket's lifecycle rule";
+                break Decision::Abort(Failure::new(Reason::CommitFailed, message));
+            }
+            epoch = journal.len();
+            journal.append(vec![Event::AppMasterStarted]).await?;
+        };
+        journal.append(vec![Event::Decided(decision.clone())]).await?;
+        Ok(decision)
+    }
+
+    async fn run_tasks(
+        &mut self,
+        journal: &mut Journal,
+        epoch: u64,
+        plan: &Plan,
+    ) -> Result<std::result::Result<Results, Failure>> {
+        let mut scheduler = Scheduler::new(epoch, policy::of(&self.spec, plan, self.local_workers));
+        scheduler.init(plan.splits.iter().map(|split| split_length(split)), plan.reduces);
+        self.replay(journal, epoch, &mut scheduler).await?;
+        scheduler.set_up();
+        _ = self.orders.send(Order::Epoch(epoch));
+        scheduler.start();
+
+        // Both hold at most the attempts that end during one append.
+        let (to_journal, from_journal) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        let dispatching = Dispatcher::new(self, scheduler, plan).run(to_journal.0, from_journal.1);
+        let journaling = write_journal(journal, to_journal.1, from_journal.0);
+        let (verdict, ()) = futures::try_join!(async { Ok(dispatching.await) }, journaling)?;
+        Ok(verdict)
+    }
+
+    async fn replay(&self, journal: &Journal, epoch: u64, scheduler: &mut Scheduler) -> Result<()> {
+        let mut entries = journal.entries(0..epoch);
+        while let Some(entry) = entries.try_next().await? {
+            for event in entry.events {
+                let Event::Attempt(mut record) = event else { continue };
+                if let AttemptEnd::Succeeded(output) = &record.end
+                    && commit::any_expired(&self.staging, &self.job.output, &output.files).await?
+                {
+                    record.end = AttemptEnd::Killed(Failure::new(Reason::Superseded, "its upload expired"));
+                }
+                scheduler.replay(record);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Ends once `records` is closed and all of them are durable.
+async fn write_journal(
+    journal: &mut Journal,
+    mut records: mpsc::UnboundedReceiver<AttemptRecord>,
+    durable: mpsc::UnboundedSender<Vec<AttemptRecord>>,
+) -> Result<()> {
+    loop {
+        let mut batch = Vec::new();
+        match timeout(IDLE_CHECK, records.recv_many(&mut batch, MAX_BATCH)).await {
+            Err(_) => journal.check_still_owner().await?,
+            Ok(0) => return Ok(()),
+            Ok(count) => {
+                journal.append(batch.iter().cloned().map(Event::Attempt).collect()).await?;
+                _ = durable.send(batch);
+                if journal.len() > UNPACED_APPENDS && count < MAX_BATCH {
+                    sleep(PACE).await;
+                }
+            }
+        }
+    }
+}
+
+fn harvest(Results { counters, files, mut skipped, .. }: Results, plan: &Plan) -> Harvest {
+    skipped.sort_unstable();
+    let skipped = skipped.into_iter().map(|task| {
+        let pieces = if task.kind == TaskKind::Map { &plan.splits[task.index as usize][..] } else { &[] };
+        let inputs = pieces.iter().map(|piece| plan.files[piece.file as usize].url.clone()).collect();
+        Skipped { task: task.to_string(), inputs }
+    });
+    Harvest { files, counters, skipped: skipped.collect() }
+}

@@ -1,0 +1,142 @@
+//! Chooses the one thing to do next about a job.
+
+use super::{
+    observe::{AppMasterPod, Observed},
+    status,
+};
+use crate::{
+    api::{AppMasterStatus, JobStatus, Phase},
+    model::{Failure, Reason},
+    scheduler::PodState,
+};
+
+/// How many AppMasters a run may lose through no fault of theirs.
+const MAX_DISRUPTIONS: i32 = 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Rest,
+    AddFinalizer,
+    /// Names a new run in status.
+    Begin,
+    /// Writes this status, and does nothing else.
+    Record(Box<JobStatus>),
+    Stage,
+    /// Claims and checks the output.
+    Admit,
+    /// Creates the AppMaster's pod that status names.
+    Launch,
+    /// Consults the journal, which alone can say whether the run is over.
+    WindUp(Why),
+    RemovePods,
+    /// Clears away what an ended run no longer needs.
+    Tidy,
+    /// Clears away all the job's runs, and removes the finalizer.
+    Purge,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Why {
+    /// Aborts the run. If its commit is decided, the AppMaster goes on with that.
+    Stop(Failure),
+    Suspend,
+    /// The AppMaster says that it is done.
+    Confirm,
+    /// The AppMaster ended in this way, and gets a successor unless the run is over.
+    Replace(Failure),
+    /// There will be no further AppMaster. Aborts the run or, if its commit is decided, finishes that here.
+    Finish(Failure),
+}
+
+pub fn next_step(seen: &Observed) -> Step {
+    let (status, deleting) = (&seen.status, seen.deleted_at.is_some());
+    match (status.run.is_some(), status.phase().is_final()) {
+        _ if !seen.has_finalizer => {
+            if deleting {
+                Step::Rest
+            } else {
+                Step::AddFinalizer
+            }
+        }
+        (true, false) => step_of_live_run(seen),
+        (true, true) if status.cleaned_up != Some(true) => Step::Tidy,
+        _ if deleting => Step::Purge,
+        _ if seen.wants_new_run() => Step::Begin,
+        _ => Step::Rest,
+    }
+}
+
+fn step_of_live_run(seen: &Observed) -> Step {
+    let (status, phase) = (&seen.status, seen.status.phase());
+    let record = |status| Step::Record(Box::new(status));
+    if phase != Phase::Committing {
+        if let Some(failure) = reason_to_stop(seen) {
+            return match status.job_digest {
+                Some(_) => Step::WindUp(Why::Stop(failure)),
+                None => record(status::ended(seen, Err(failure))),
+            };
+        }
+        match (seen.spec.suspend == Some(true), phase) {
+            (true, Phase::Suspended) => return Step::RemovePods,
+            (true, Phase::New | Phase::Submitted) => return record(status::suspended(seen)),
+            (true, _) => return Step::WindUp(Why::Suspend),
+            (false, Phase::Suspended) => return record(status::resumed(seen)),
+            (false, _) => {}
+        }
+    }
+    match (phase, &status.app_master) {
+        (Phase::New, _) => Step::Stage,
+        (Phase::Submitted, _) => Step::Admit,
+        (_, Some(app_master)) => step_for_app_master(seen, app_master),
+        (_, None) => Step::WindUp(Why::Finish(Failure::new(Reason::Internal, "the run has no AppMaster"))),
+    }
+}
+
+fn reason_to_stop(seen: &Observed) -> Option<Failure> {
+    let killed = |why: &str| Some(Failure::new(Reason::Killed, why));
+    let is_overdue = seen.spec.active_deadline().is_some_and(|deadline| seen.active_for() >= deadline);
+    match () {
+        () if seen.deleted_at.is_some() => killed("the job was deleted"),
+        () if seen.wants_new_run() => killed("a new run replaces this one"),
+        () if seen.kill == seen.status.run => killed("the run was killed on request"),
+        () if is_overdue && seen.status.phase() != Phase::Suspended => Some(Failure::deadline_exceeded()),
+        () => None,
+    }
+}
+
+fn step_for_app_master(seen: &Observed, app_master: &AppMasterStatus) -> Step {
+    let Some(AppMasterPod { state, report, created, .. }) = &seen.pod else {
+        return match app_master.launched || seen.deleted_at.is_some() {
+            true => after_loss(seen, app_master, &Failure::new(Reason::Disrupted, "its pod was deleted")),
+            false => Step::Launch,
+        };
+    };
+    let limit = seen.spec.pod_startup_timeout();
+    let late = |why: &Failure| {
+        let message = format!("the AppMaster did not start in {}s: {why}", limit.as_secs());
+        Step::WindUp(Why::Finish(Failure::new(why.reason, message)))
+    };
+    match (state, report) {
+        (PodState::Ended(how) | PodState::Refused(how), _) => after_loss(seen, app_master, how),
+        (_, Some(report)) if report.state.is_final() => Step::WindUp(Why::Confirm),
+        (_, None) if seen.deleted_at.is_some() => Step::WindUp(Why::Finish(Failure::new(Reason::Killed, "deleted"))),
+        (PodState::Stuck(why), _) if seen.since(*created) > limit => late(why),
+        (PodState::Alive, None) if seen.since(*created) > limit => {
+            late(&Failure::new(Reason::StartupTimeout, "check its pod's Events and log, or raise startupTimeout"))
+        }
+        _ => Step::Record(Box::new(status::following(seen))),
+    }
+}
+
+fn after_loss(seen: &Observed, app_master: &AppMasterStatus, how: &Failure) -> Step {
+    let (count, limit, verb) = match how.reason {
+        Reason::Disrupted => (app_master.disruptions + 1, MAX_DISRUPTIONS, "was interrupted"),
+        _ => (app_master.failures + 1, seen.spec.app_master_max_attempts(), "crashed"),
+    };
+    if count < limit && seen.deleted_at.is_none() {
+        return Step::WindUp(Why::Replace(how.clone()));
+    }
+    let times = if count == 1 { String::new() } else { format!(" {count} times") };
+    let message = format!("the AppMaster {verb}{times}: {how}; check the appMaster settings, and rerun the job");
+    Step::WindUp(Why::Finish(Failure { exit_code: how.exit_code, ..Failure::new(Reason::AppMasterFailed, message) }))
+}

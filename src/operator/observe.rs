@@ -1,0 +1,117 @@
+//! All that a decision about a job rests on.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::Time};
+use kube::{Api, ResourceExt, api::DynamicObject};
+
+use super::Operator;
+use crate::{
+    api::{JobSpec, JobStatus, manifest::parse_spec, names, result_hash},
+    model::Failure,
+    pods::{self, bounded},
+    scheduler::{PodState, Progress},
+    store::output::Places,
+};
+
+#[derive(Clone, Debug)]
+pub struct Observed {
+    pub now: Timestamp,
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub generation: Option<i64>,
+    pub deleted_at: Option<Timestamp>,
+    pub has_finalizer: bool,
+    /// The runs that the annotations name.
+    pub kill: Option<String>,
+    pub rerun: Option<String>,
+    /// As much of it as could be read.
+    pub spec: JobSpec,
+    /// An error if the spec is not valid.
+    pub places: Result<Places, Failure>,
+    pub hash: String,
+    pub status: JobStatus,
+    /// The pod that `status.appMaster` names, if it exists.
+    pub pod: Option<AppMasterPod>,
+}
+
+#[derive(Clone, Debug)]
+pub struct AppMasterPod {
+    pub created: Timestamp,
+    pub state: PodState,
+    pub has_terminated: bool,
+    pub report: Option<Progress>,
+}
+
+impl Observed {
+    pub fn of(job: &DynamicObject, now: Timestamp) -> serde_json::Result<Self> {
+        let (spec, annotation) = (&job.data["spec"], |name| job.annotations().get(name).cloned());
+        let status: Option<JobStatus> = serde_json::from_value(job.data["status"].clone())?;
+        Ok(Self {
+            now,
+            namespace: job.namespace().unwrap_or_default(),
+            name: job.name_any(),
+            uid: job.uid().unwrap_or_default(),
+            generation: job.metadata.generation,
+            deleted_at: job.metadata.deletion_timestamp.as_ref().map(|time| time.0),
+            has_finalizer: job.finalizers().iter().any(|name| name == names::FINALIZER),
+            kill: annotation(names::KILL_ANNOTATION),
+            rerun: annotation(names::RERUN_ANNOTATION),
+            spec: serde_json::from_value(spec.clone()).unwrap_or_default(),
+            places: parse_spec(spec).and_then(|spec| Places::of(&spec)),
+            hash: result_hash(spec),
+            status: status.unwrap_or_default(),
+            pod: None,
+        })
+    }
+
+    pub fn since(&self, time: Timestamp) -> Duration {
+        self.now.duration_since(time).try_into().unwrap_or_default()
+    }
+
+    /// How long the run has been going, since it began or was last resumed.
+    pub fn active_for(&self) -> Duration {
+        let began = self.status.resume_time.as_ref().or(self.status.start_time.as_ref());
+        began.map_or(Duration::ZERO, |Time(began)| self.since(*began))
+    }
+
+    pub fn ended_for(&self) -> Duration {
+        self.status.completion_time.as_ref().map_or(Duration::ZERO, |Time(ended)| self.since(*ended))
+    }
+
+    /// Whether the spec asks for a run other than the one in status.
+    pub fn wants_new_run(&self) -> bool {
+        let status = &self.status;
+        // The mistake may have been in a field that the hash leaves out.
+        let is_corrected = status.job_digest.is_none()
+            && status.failure.as_ref().is_some_and(|failure| failure.reason == crate::model::Reason::InvalidSpec)
+            && status.observed_generation != self.generation;
+        status.hash.as_ref() != Some(&self.hash) || self.rerun.is_some() && self.rerun == status.run || is_corrected
+    }
+}
+
+impl Operator {
+    pub(super) async fn observe(&self, job: &DynamicObject) -> kube::Result<Observed> {
+        let mut seen = Observed::of(job, Timestamp::now()).map_err(kube::Error::SerdeError)?;
+        let has_pods = seen.status.cleaned_up != Some(true) && self.job_namespaces.contains(&seen.namespace);
+        let Some(app_master) = seen.status.app_master.as_ref().filter(|_| has_pods) else { return Ok(seen) };
+        let pod = match bounded(self.pods(&seen).get_opt(&app_master.pod)).await {
+            // A namespace that is being deleted loses its Roles before its jobs.
+            Err(error) if seen.deleted_at.is_some() && pods::has_code(&error, 403) => None,
+            pod => pod?,
+        };
+        seen.pod = pod.map(|pod| AppMasterPod {
+            created: pod.creation_timestamp().map_or(seen.now, |time| time.0),
+            state: pods::state(&pod),
+            has_terminated: pods::has_terminated(&pod),
+            report: pod.annotations().get(names::REPORT_ANNOTATION).and_then(|text| serde_json::from_str(text).ok()),
+        });
+        Ok(seen)
+    }
+
+    pub(super) fn pods(&self, seen: &Observed) -> Api<Pod> {
+        Api::namespaced(self.client.clone(), &seen.namespace)
+    }
+}

@@ -1,0 +1,161 @@
+//! The status that follows from each turn of events.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use super::{decide::Why, ending::Ending, observe::Observed};
+use crate::{
+    api::{AppMasterStatus, JobStatus, Phase, RaisedMemory, Size, conditions, names::run_prefix},
+    model::{Failure, Reason},
+    scheduler::{JobState, PodState},
+    store::{Location, commit::Outcome, staging::run_folder},
+};
+
+pub fn in_phase(status: JobStatus, phase: Phase, message: impl Into<String>) -> JobStatus {
+    JobStatus { phase: Some(phase), message: Some(message.into()), ..status }
+}
+
+/// A run that is being replaced says nothing about the new spec, or GitOps tools would take its end for that spec's.
+pub fn stamped(mut status: JobStatus, seen: &Observed) -> JobStatus {
+    let is_current = status.run != seen.status.run || !seen.wants_new_run();
+    if status.run.is_some() {
+        let generation = if is_current { seen.generation } else { status.observed_generation };
+        conditions::restamp(&mut status, generation, seen.now);
+    }
+    status
+}
+
+/// The folder that holds the staging of all the job's runs so far.
+pub fn runs_folder(status: &JobStatus) -> Option<Location> {
+    Some(status.staging.as_ref()?.parse::<Location>().ok()?.parent())
+}
+
+pub fn begun(seen: &Observed) -> JobStatus {
+    let number = seen.status.run_number.unwrap_or(0) + 1;
+    let run = format!("{}-{number}", seen.uid);
+    let (folder, secret_name) = match &seen.places {
+        Ok(places) => {
+            let folder = run_folder(&places.staging_root, Some(&seen.namespace), &seen.name, &run);
+            (Some(folder), Some(seen.spec.secret_name().to_owned()))
+        }
+        // Keeps track of the earlier runs.
+        Err(_) => (runs_folder(&seen.status).map(|runs| runs.join(&run)), seen.status.secret_name.clone()),
+    };
+    let status = JobStatus {
+        conditions: seen.status.conditions.clone(),
+        run: Some(run),
+        run_number: Some(number),
+        hash: Some(seen.hash.clone()),
+        staging: folder.map(|folder| format!("{folder}/")),
+        secret_name,
+        start_time: Some(Time(seen.now)),
+        ..JobStatus::default()
+    };
+    in_phase(status, Phase::New, "staging the job")
+}
+
+pub fn staged(seen: &Observed, digest: String) -> JobStatus {
+    in_phase(JobStatus { job_digest: Some(digest), ..seen.status.clone() }, Phase::Submitted, "claiming the output")
+}
+
+pub fn accepted(seen: &Observed) -> JobStatus {
+    let before = seen.status.app_master.clone().unwrap_or_default();
+    let (number, prefix) = (before.number + 1, run_prefix(&seen.name, seen.status.run.as_deref().unwrap_or_default()));
+    let ended_pod = seen.pod.as_ref().filter(|pod| pod.has_terminated).map(|_| before.pod.clone());
+    let next = AppMasterStatus { number, pod: format!("{prefix}-am-{number}"), launched: false, ended_pod, ..before };
+    in_phase(JobStatus { app_master: Some(next), ..reported(seen) }, Phase::Accepted, "starting the AppMaster")
+}
+
+fn replaced(seen: &Observed, how: &Failure) -> JobStatus {
+    let mut status = accepted(seen);
+    if let Some(next) = &mut status.app_master {
+        *if how.reason == Reason::Disrupted { &mut next.disruptions } else { &mut next.failures } += 1;
+        let had = seen.spec.app_master_resources().memory().max(next.raised_memory.map_or(0, |size| size.0));
+        let ceiling = seen.spec.app_master.as_ref().and_then(|app_master| app_master.max_memory);
+        if let Some(ceiling) = ceiling.filter(|ceiling| how.reason == Reason::OutOfMemory && ceiling.0 > had) {
+            next.raised_memory = Some(ceiling.min(Size(2 * had)));
+        }
+    }
+    status
+}
+
+pub fn launched(seen: &Observed) -> JobStatus {
+    let app_master = seen.status.app_master.clone().map(|named| AppMasterStatus { launched: true, ..named });
+    JobStatus { app_master, ..seen.status.clone() }
+}
+
+/// The figures from the AppMaster's report.
+fn reported(seen: &Observed) -> JobStatus {
+    let mut status = seen.status.clone();
+    if let Some(report) = seen.pod.as_ref().and_then(|pod| pod.report.as_ref())
+        && let (Some(maps), Some(reduces)) = (report.maps, report.reduces)
+    {
+        let (map, reduce) = (report.raised_memory.0.map(Size), report.raised_memory.1.map(Size));
+        status.maps = Some(format!("{}/{}", maps.0, maps.1));
+        status.reduces = Some(format!("{}/{}", reduces.0, reduces.1));
+        status.progress = Some(format!("{}%", report.percent));
+        status.raised_memory = map.or(reduce).map(|_| RaisedMemory { map, reduce });
+    }
+    status
+}
+
+pub fn following(seen: &Observed) -> JobStatus {
+    let status = JobStatus { app_master: launched(seen).app_master, ..reported(seen) };
+    let Some(pod) = &seen.pod else { return status };
+    let report = pod.report.as_ref();
+    if status.phase() == Phase::Committing || report.is_some_and(|report| report.state == JobState::Committing) {
+        return committing(status);
+    }
+    let message = match (&pod.state, report.filter(|report| report.maps.is_some()), &seen.places) {
+        (PodState::Stuck(why), ..) => format!("waiting for the AppMaster: {why}"),
+        (_, None, _) => "starting the AppMaster and listing the input".into(),
+        (.., Err(invalid)) => format!("running with its earlier settings, because {invalid}"),
+        (_, Some(report), _) => match &report.waiting_for {
+            Some(why) => format!("waiting: {why}"),
+            None if report.maps.is_some_and(|(done, all)| done < all) => "running maps".into(),
+            None => "running reduces".into(),
+        },
+    };
+    let has_tasks = report.is_some_and(|report| report.maps.is_some());
+    in_phase(status, if has_tasks { Phase::Running } else { Phase::Accepted }, message)
+}
+
+fn committing(status: JobStatus) -> JobStatus {
+    in_phase(status, Phase::Committing, "publishing the output")
+}
+
+pub fn suspended(seen: &Observed) -> JobStatus {
+    in_phase(reported(seen), Phase::Suspended, "suspended; set spec.suspend to false to go on")
+}
+
+pub fn resumed(seen: &Observed) -> JobStatus {
+    let phase = if seen.status.job_digest.is_some() { Phase::Submitted } else { Phase::New };
+    in_phase(JobStatus { resume_time: Some(Time(seen.now)), ..seen.status.clone() }, phase, "resuming")
+}
+
+pub fn ended(seen: &Observed, outcome: Outcome) -> JobStatus {
+    let status = JobStatus { completion_time: Some(Time(seen.now)), ..reported(seen) };
+    match outcome {
+        Ok(()) => {
+            // The last report may have been lost with its AppMaster.
+            let all =
+                |tasks: &Option<String>| Some(tasks.as_ref()?.split_once('/').map(|(_, all)| format!("{all}/{all}"))?);
+            let (maps, reduces, progress) = (all(&status.maps), all(&status.reduces), Some("100%".into()));
+            in_phase(JobStatus { maps, reduces, progress, ..status }, Phase::Succeeded, "the output is committed")
+        }
+        Err(failure) => {
+            let phase = if failure.reason == Reason::Killed { Phase::Killed } else { Phase::Failed };
+            in_phase(JobStatus { failure: Some(failure.clone()), ..status }, phase, failure.message)
+        }
+    }
+}
+
+pub fn wound_up(seen: &Observed, why: &Why, ending: Ending) -> JobStatus {
+    match (ending, why) {
+        (Ending::Ended(outcome), _) => ended(seen, outcome),
+        (Ending::Committing, Why::Replace(how)) => committing(replaced(seen, how)),
+        (Ending::Committing, _) => committing(reported(seen)),
+        (Ending::Undecided, Why::Replace(how)) => replaced(seen, how),
+        (Ending::Undecided, Why::Suspend) => suspended(seen),
+        (Ending::Undecided, _) => seen.status.clone(),
+    }
+}

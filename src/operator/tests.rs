@@ -1,0 +1,126 @@
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{
+    decide::{Step, Why, next_step},
+    ending::Ending,
+    observe::{AppMasterPod, Observed},
+    status,
+    steps::after_failure,
+};
+use crate::{
+    api::{JobStatus, Phase, Size, names::FINALIZER},
+    model::{Failure, Reason},
+    scheduler::{JobState, PodState, Progress},
+};
+
+fn job(extra: Value) -> Observed {
+    let mut spec = json!({"input": {"paths": []}, "output": {"path": "s3://b/out"}, "map": {"builtin": "words"}});
+    spec.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
+    let metadata = json!({"name": "j", "namespace": "n", "uid": "u", "generation": 1, "finalizers": [FINALIZER]});
+    let object = serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap();
+    Observed::of(&object, Timestamp::UNIX_EPOCH).unwrap()
+}
+
+impl Observed {
+    fn then(mut self, next: impl FnOnce(&Self) -> JobStatus) -> Self {
+        self.status = status::stamped(next(&self), &self);
+        self
+    }
+
+    fn with_pod(self, state: PodState, reported: JobState) -> Self {
+        let report =
+            Some(Progress { state: reported, maps: Some((1, 2)), reduces: Some((0, 0)), ..Progress::default() });
+        let has_terminated = matches!(state, PodState::Ended(_));
+        Self { pod: Some(AppMasterPod { created: self.now, state, has_terminated, report }), ..self }
+    }
+
+    fn later(self, seconds: u64) -> Self {
+        Self { now: self.now + Duration::from_secs(seconds), ..self }
+    }
+}
+
+fn accepted(extra: Value) -> Observed {
+    job(extra).then(status::begun).then(|seen| status::staged(seen, "digest".into())).then(status::accepted)
+}
+
+fn running(extra: Value) -> Observed {
+    accepted(extra).with_pod(PodState::Alive, JobState::Running).then(status::following)
+}
+
+fn ended(reason: Reason) -> PodState {
+    PodState::Ended(Failure::new(reason, "how"))
+}
+
+#[test]
+fn status_names_each_thing_before_it_is_made_and_a_restart_makes_none_twice() {
+    assert_eq!(next_step(&Observed { has_finalizer: false, ..job(json!({})) }), Step::AddFinalizer);
+    assert_eq!(next_step(&job(json!({}))), Step::Begin);
+    assert_eq!(job(json!({})).then(status::begun).status.staging.unwrap(), "s3://b/_kmr/n/j/u-1/");
+    assert_eq!(next_step(&accepted(json!({}))), Step::Launch);
+    let created_but_not_recorded = accepted(json!({})).with_pod(PodState::Alive, JobState::New);
+    assert!(
+        matches!(next_step(&created_but_not_recorded), Step::Record(status) if status.app_master.as_ref().unwrap().launched)
+    );
+}
+
+#[test]
+fn only_crashes_use_up_the_app_masters_attempts() {
+    let seen = || running(json!({"appMaster": {"maxAttempts": 1}}));
+    assert!(matches!(next_step(&Observed { pod: None, ..seen() }), Step::WindUp(Why::Replace(_))));
+    let crashed = seen().with_pod(ended(Reason::WorkerCrashed), JobState::Running);
+    assert!(matches!(next_step(&crashed), Step::WindUp(Why::Finish(why)) if why.reason == Reason::AppMasterFailed));
+}
+
+#[test]
+fn an_app_master_that_runs_out_of_memory_gets_twice_as_much_up_to_the_ceiling() {
+    let (mut seen, mut sizes) = (running(json!({"appMaster": {"maxMemory": "1536Mi"}})), Vec::new());
+    for _ in 0..3 {
+        seen = seen.with_pod(ended(Reason::OutOfMemory), JobState::Running);
+        let Step::WindUp(why) = next_step(&seen) else { panic!() };
+        seen = seen.then(|seen| status::wound_up(seen, &why, Ending::Undecided));
+        sizes.extend(seen.status.app_master.as_ref().unwrap().raised_memory);
+    }
+    assert_eq!(sizes, [1024, 1536, 1536].map(|mebibytes| Size(mebibytes << 20)));
+}
+
+#[test]
+fn annotations_act_only_on_the_run_that_they_name() {
+    let kill = |run: &str| next_step(&Observed { kill: Some(run.into()), ..running(json!({})) });
+    assert!(matches!(kill("u-1"), Step::WindUp(Why::Stop(_))));
+    assert!(matches!(kill("u-0"), Step::Record(_)));
+
+    let done = running(json!({})).then(|seen| JobStatus { cleaned_up: Some(true), ..status::ended(seen, Ok(())) });
+    let rerun = Observed { rerun: Some("u-1".into()), ..done };
+    assert_eq!(next_step(&rerun), Step::Begin);
+    assert_eq!(next_step(&rerun.then(status::begun)), Step::Stage);
+}
+
+#[test]
+fn a_replaced_runs_end_is_not_blamed_on_the_new_spec() {
+    let edited = Observed { generation: Some(2), hash: "other".into(), ..running(json!({})) };
+    let killed = edited.then(|seen| status::ended(seen, Err(Failure::new(Reason::Killed, "replaced"))));
+    assert_eq!(killed.status.observed_generation, Some(1));
+    assert_eq!(killed.then(status::begun).status.observed_generation, Some(2));
+}
+
+#[test]
+fn resuming_restarts_the_deadline() {
+    let seen = running(json!({"activeDeadlineSeconds": 10})).later(10);
+    assert!(matches!(next_step(&seen), Step::WindUp(Why::Stop(why)) if why.reason == Reason::DeadlineExceeded));
+    assert_eq!(next_step(&seen.then(status::suspended).then(status::resumed).later(9)), Step::Admit);
+}
+
+#[test]
+fn deletion_creates_no_pod_and_lets_go_after_five_minutes() {
+    let committing = accepted(json!({})).then(|seen| status::in_phase(seen.status.clone(), Phase::Committing, ""));
+    let seen = Observed { deleted_at: Some(committing.now), ..committing };
+    let step = next_step(&seen);
+    assert!(matches!(step, Step::WindUp(Why::Finish(_))));
+    let after =
+        |seconds| after_failure(&seen.clone().later(seconds), &step, Failure::new(Reason::StoreUnavailable, "down"));
+    assert_eq!((after(300).finalizer, after(301).finalizer), (None, Some(false)));
+    assert!(after(301).warning.unwrap().contains("s3://b/_kmr/n/j/"));
+}

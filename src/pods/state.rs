@@ -1,0 +1,155 @@
+//! Reads a pod's status, to tell a code failure from lack of memory, disk, image or room.
+
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition};
+
+use super::EXIT_DISRUPTED;
+use crate::{
+    api::Amount,
+    model::{Failure, Reason},
+    scheduler::PodState,
+};
+
+pub fn deleted() -> PodState {
+    PodState::Ended(Failure::new(Reason::Disrupted, "its pod was deleted, evicted or lost with its node"))
+}
+
+/// Whether the kubelet has seen the pod's process end. A pod that is merely deleted may live on, on a lost node.
+pub fn has_terminated(pod: &Pod) -> bool {
+    let main = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten()).next();
+    let ended = main.and_then(|container| container.state.as_ref()?.terminated.as_ref());
+    ended.is_some_and(|ended| ended.reason.as_deref() != Some("ContainerStatusUnknown"))
+}
+
+pub fn state(pod: &Pod) -> PodState {
+    if let Some(failure) = end(pod) {
+        return PodState::Ended(failure);
+    }
+    if pod.metadata.deletion_timestamp.is_some() {
+        return deleted();
+    }
+    if pod.spec.iter().any(|spec| spec.scheduling_gates.iter().flatten().next().is_some()) {
+        return PodState::Queued("its pods wait to be admitted from their queue".into());
+    }
+    let unscheduled =
+        conditions(pod).find(|condition| condition.type_ == "PodScheduled" && condition.status == "False");
+    if let Some(condition) = unscheduled {
+        let why = first_sentence(condition.message.as_deref().unwrap_or_default());
+        let message = format!("no node fits its pod ({why}); lower the requests in resources, or add nodes");
+        return PodState::Stuck(Failure::new(Reason::Unschedulable, message));
+    }
+    containers(pod).find_map(obstacle).map_or(PodState::Alive, PodState::Stuck)
+}
+
+fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+    let lists = pod.status.iter().flat_map(|status| [&status.init_container_statuses, &status.container_statuses]);
+    lists.flatten().flatten()
+}
+
+fn conditions(pod: &Pod) -> impl Iterator<Item = &PodCondition> {
+    pod.status.iter().flat_map(|status| status.conditions.iter().flatten())
+}
+
+fn first_sentence(text: &str) -> &str {
+    text.split(". ").next().unwrap_or(text)
+}
+
+fn obstacle(container: &ContainerStatus) -> Option<Failure> {
+    let waiting = container.state.as_ref()?.waiting.as_ref()?;
+    let (image, why) = (&container.image, waiting.message.as_deref().unwrap_or_default());
+    match waiting.reason.as_deref()? {
+        "ContainerCreating" | "PodInitializing" => None,
+        // The kubelet's own words change with each try, and status should not.
+        reason if reason.contains("Image") || reason == "RegistryUnavailable" => Some(Failure::new(
+            Reason::ImagePull,
+            format!("the image {image} cannot be pulled; check its name, and the namespace's pull secrets"),
+        )),
+        _ => Some(Failure::new(Reason::StartupTimeout, format!("its container cannot be created: {why}"))),
+    }
+}
+
+fn end(pod: &Pod) -> Option<Failure> {
+    let status = pod.status.as_ref()?;
+    let said = status.message.as_deref().unwrap_or_default();
+    if status.reason.as_deref() == Some("Evicted") && said.contains("exceed") && said.contains("limit") {
+        let advice = "raise ephemeral-storage in resources, or use smaller splits and more reduce tasks";
+        return Some(Failure::new(Reason::DiskFull, format!("its disk is full ({}); {advice}", first_sentence(said))));
+    }
+    let exits = containers(pod).filter_map(|container| container.state.as_ref()?.terminated.as_ref());
+    let crash = exits.into_iter().find(|exit| exit.exit_code != 0);
+    if crash.is_some_and(|exit| exit.reason.as_deref() == Some("OOMKilled")) {
+        let limit = pod
+            .spec
+            .as_ref()
+            .and_then(|spec| spec.containers.first()?.resources.as_ref()?.limits.as_ref()?.get("memory"));
+        return Some(Failure::out_of_memory(limit.map_or(0, |limit| Amount(limit.0.clone()).value() as u64)));
+    }
+    if !matches!(status.phase.as_deref(), Some("Failed" | "Succeeded")) && crash.is_none() && !has_terminated(pod) {
+        return None;
+    }
+    let was_ended = pod.metadata.deletion_timestamp.is_some()
+        || status.reason.is_some()
+        || conditions(pod).any(|condition| condition.type_ == "DisruptionTarget" && condition.status == "True");
+    let crash = crash.filter(|exit| exit.reason.as_deref() != Some("ContainerStatusUnknown") && !was_ended);
+    Some(match crash {
+        Some(exit) if exit.exit_code != i32::from(EXIT_DISRUPTED) => {
+            let last_words = exit.message.as_deref().and_then(|log| log.lines().last()).unwrap_or("no message");
+            let message = format!("its pod ended with code {} ({last_words})", exit.exit_code);
+            Failure { exit_code: Some(exit.exit_code), ..Failure::new(Reason::WorkerCrashed, message) }
+        }
+        _ => Failure::new(Reason::Disrupted, format!("its pod was stopped {}", first_sentence(said)).trim_end()),
+    })
+}
+
+/// What it means that the API server would not create a pod.
+pub fn after_refusal(code: u16, message: &str) -> PodState {
+    // What follows the quota's name changes from moment to moment.
+    if let Some((_, quota)) = message.split_once("exceeded quota: ") {
+        let name = quota.split(',').next().unwrap_or(quota);
+        return PodState::Queued(format!("its pods wait for room in the ResourceQuota {name}"));
+    }
+    let failure = Failure::new(Reason::PodRefused, format!("Kubernetes refuses its pod: {message}"));
+    // In a new namespace, accounts, roles and quota usage take a moment to appear.
+    let may_pass =
+        ["service account", "serviceaccount", "status unknown for quota"].iter().any(|hint| message.contains(hint));
+    if matches!(code, 400 | 403 | 422) && !may_pass { PodState::Refused(failure) } else { PodState::Stuck(failure) }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn reason(deleted: bool, status: Value) -> Option<Reason> {
+        let metadata = json!({"deletionTimestamp": deleted.then_some("2026-01-01T00:00:00Z")});
+        match state(&serde_json::from_value(json!({"metadata": metadata, "status": status})).unwrap()) {
+            PodState::Ended(failure) | PodState::Stuck(failure) => Some(failure.reason),
+            _ => None,
+        }
+    }
+
+    fn container(phase: &str, state: Value) -> Value {
+        json!({"phase": phase, "containerStatuses": [{"name": "worker", "image": "i", "state": state}]})
+    }
+
+    #[test]
+    fn each_way_for_a_pod_to_end_or_wait_has_its_own_reason() {
+        let exit = |code: i32, reason| container("Failed", json!({"terminated": {"exitCode": code, "reason": reason}}));
+        let evicted = |message| json!({"phase": "Failed", "reason": "Evicted", "message": message});
+        for (deleted, status, expected) in [
+            (false, container("Running", json!({"running": {}})), None),
+            (true, container("Running", json!({"running": {}})), Some(Reason::Disrupted)),
+            (false, exit(137, "OOMKilled"), Some(Reason::OutOfMemory)),
+            (false, exit(137, "Error"), Some(Reason::WorkerCrashed)),
+            (true, exit(137, "Error"), Some(Reason::Disrupted)),
+            (false, exit(137, "ContainerStatusUnknown"), Some(Reason::Disrupted)),
+            (false, exit(75, "Error"), Some(Reason::Disrupted)),
+            (false, evicted("The node was low on resource: memory. "), Some(Reason::Disrupted)),
+            (false, evicted("Pod ephemeral local storage usage exceeds the total limit"), Some(Reason::DiskFull)),
+            (false, container("Pending", json!({"waiting": {"reason": "ErrImagePull"}})), Some(Reason::ImagePull)),
+            (false, json!({"conditions": [{"type": "PodScheduled", "status": "False"}]}), Some(Reason::Unschedulable)),
+        ] {
+            assert_eq!(reason(deleted, status.clone()), expected, "{status}");
+        }
+    }
+}

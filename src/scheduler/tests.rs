@@ -1,0 +1,266 @@
+use std::collections::BTreeSet;
+
+use super::*;
+use crate::model::{Heartbeat, Role, TaskOutput};
+
+const GI: u64 = 1 << 30;
+
+fn policy() -> Policy {
+    let stage = StagePolicy {
+        parallelism: 2,
+        max_attempts: 4,
+        max_failed_percent: 0,
+        speculative: true,
+        memory: GI,
+        max_memory: GI,
+        revision: 0,
+    };
+    Policy {
+        map: stage.clone(),
+        reduce: stage,
+        pooling: Pooling::Separate,
+        slow_start: 0.05,
+        pod_reuse: true,
+        task_timeout: Some(600_000),
+        startup_timeout: 600_000,
+    }
+}
+
+/// Plays the driver, with a journal that is durable at once.
+struct Job {
+    scheduler: Scheduler,
+    now: Millis,
+    pods: BTreeMap<WorkerId, (PodShape, Vec<String>)>,
+    running: BTreeMap<WorkerId, AttemptId>,
+    journal: Vec<AttemptRecord>,
+}
+
+impl Job {
+    fn start(maps: usize, reduces: u32, change: impl FnOnce(&mut Policy)) -> Self {
+        Self::recover(maps, reduces, change, Vec::new())
+    }
+
+    fn recover(maps: usize, reduces: u32, change: impl FnOnce(&mut Policy), journal: Vec<AttemptRecord>) -> Self {
+        let mut policy = policy();
+        change(&mut policy);
+        let mut scheduler = Scheduler::new(journal.len() as u64, policy);
+        scheduler.init(std::iter::repeat_n(1, maps), reduces);
+        journal.iter().for_each(|record| scheduler.replay(record.clone()));
+        scheduler.set_up();
+        scheduler.start();
+        let mut job = Self { scheduler, now: 0, pods: BTreeMap::new(), running: BTreeMap::new(), journal };
+        job.settle();
+        job
+    }
+
+    fn settle(&mut self) {
+        self.scheduler.settle(self.now);
+        while let Some(action) = self.scheduler.poll_action() {
+            match action {
+                Action::Launch { worker, shape, avoid } => drop(self.pods.insert(worker, (shape, avoid))),
+                Action::Remove(worker) => drop((self.pods.remove(&worker), self.running.remove(&worker))),
+                Action::Journal(record) => {
+                    self.journal.push(record.clone());
+                    self.scheduler.journaled(record);
+                    self.scheduler.settle(self.now);
+                }
+            }
+        }
+    }
+
+    fn pods(&self, role: Role) -> Vec<WorkerId> {
+        self.pods.keys().copied().filter(|id| id.role == role).collect()
+    }
+
+    /// Gives work to the first worker of the role that has none.
+    fn assign(&mut self, role: Role) -> (WorkerId, AttemptId) {
+        let worker = *self.pods(role).iter().find(|id| !self.running.contains_key(id)).expect("a free worker");
+        let Next::Run(attempt) = self.scheduler.next(worker, self.now) else { panic!("{worker} got no work") };
+        self.running.insert(worker, attempt);
+        (worker, attempt)
+    }
+
+    fn end(&mut self, (worker, attempt): (WorkerId, AttemptId), result: Result<(), Reason>) {
+        let output = TaskOutput { shuffle: (worker.role == Role::Map).then(Default::default), ..Default::default() };
+        let result = result.map(|()| output).map_err(|reason| Failure::new(reason, "why"));
+        self.running.remove(&worker);
+        self.scheduler.finish(worker, attempt, result, self.now);
+        self.settle();
+    }
+
+    fn run_one(&mut self, role: Role, result: Result<(), Reason>) -> AttemptId {
+        let given = self.assign(role);
+        self.end(given, result);
+        given.1
+    }
+
+    fn set_pods(&mut self, role: Role, state: PodState) {
+        self.pods(role).into_iter().for_each(|id| self.scheduler.pod_changed(id, None, state.clone(), self.now));
+        self.settle();
+    }
+
+    /// Running attempts say that they are alive, and get nowhere.
+    fn wait(&mut self, seconds: u64) {
+        for _ in 0..seconds {
+            self.now += 1000;
+            for (&worker, &attempt) in &self.running {
+                self.scheduler.heartbeat(worker, attempt, Heartbeat::default(), self.now);
+            }
+            self.settle();
+        }
+    }
+
+    fn failure(&self) -> Failure {
+        self.scheduler.verdict().expect("a verdict").expect_err("a failure")
+    }
+}
+
+#[test]
+fn progress_is_weighted_as_in_hadoop_and_reducers_start_late() {
+    let mut job = Job::start(3, 1, |policy| policy.slow_start = 0.5);
+    let mut seen = Vec::new();
+    for role in [Role::Map, Role::Map, Role::Map, Role::Reduce] {
+        seen.push((job.scheduler.progress().percent, job.pods(Role::Reduce).len()));
+        job.run_one(role, Ok(()));
+    }
+    assert_eq!(seen, [(5, 0), (20, 0), (35, 1), (50, 1)]);
+    assert_eq!((job.scheduler.verdict(), job.scheduler.progress().percent), (Some(Ok(())), 95));
+    assert!(job.pods.is_empty());
+
+    let mut map_only = Job::start(2, 0, |_| ());
+    map_only.run_one(Role::Map, Ok(()));
+    assert_eq!(map_only.scheduler.progress().percent, 50);
+    assert_eq!(Job::start(0, 0, |_| ()).scheduler.verdict(), Some(Ok(())));
+}
+
+#[test]
+fn a_lost_answer_is_repeated_and_a_repeated_report_counts_once() {
+    let mut job = Job::start(2, 1, |_| ());
+    let given = job.assign(Role::Map);
+    assert_eq!(job.scheduler.next(given.0, 0), Next::Run(given.1));
+    job.end(given, Ok(()));
+    job.end(given, Err(Reason::ProgramFailed));
+    assert_eq!(job.journal.len(), 1);
+}
+
+#[test]
+fn reducers_see_a_map_only_once_it_is_journaled() {
+    let mut job = Job::start(1, 1, |_| ());
+    let (worker, attempt) = job.assign(Role::Map);
+    let output = TaskOutput { shuffle: Some(ShuffleOutput::default()), ..TaskOutput::default() };
+    job.scheduler.finish(worker, attempt, Ok(output), 0);
+    assert_eq!((job.scheduler.results().map_outputs.len(), job.scheduler.maps_are_done()), (0, false));
+    job.settle();
+    assert_eq!((job.scheduler.results().map_outputs.len(), job.scheduler.maps_are_done()), (1, true));
+}
+
+#[test]
+fn a_failed_map_goes_first_until_its_attempts_run_out_and_disruptions_cost_none() {
+    let mut job = Job::start(5, 1, |_| ());
+    let reasons = [[Reason::Disrupted; 10].as_slice(), &[Reason::ProgramFailed; 4]].concat();
+    let tasks: BTreeSet<_> = reasons.into_iter().map(|why| job.run_one(Role::Map, Err(why)).task.index).collect();
+    assert_eq!(tasks, [0].into());
+    assert_eq!(job.failure().message, "task m-000000 failed 4 times: why");
+    assert!(job.pods.is_empty());
+}
+
+#[test]
+fn endless_disruption_fails_the_job_even_where_failures_are_tolerated() {
+    let mut job = Job::start(1, 0, |policy| policy.map.max_failed_percent = 100);
+    (0..20).for_each(|_| _ = job.run_one(Role::Map, Err(Reason::Disrupted)));
+    assert_eq!(job.failure().reason, Reason::Disrupted);
+}
+
+#[test]
+fn memory_doubles_up_to_the_ceiling_and_a_successor_remembers() {
+    let ceiling = |policy: &mut Policy| policy.map.max_memory = 3 * GI;
+    let mut job = Job::start(1, 0, ceiling);
+    (0..3).for_each(|_| _ = job.run_one(Role::Map, Err(Reason::OutOfMemory)));
+    assert_eq!(job.journal.iter().map(|record| record.memory / GI).collect::<Vec<_>>(), [1, 2, 3]);
+    assert_eq!(Job::recover(1, 0, ceiling, job.journal).scheduler.progress().raised_memory, (Some(3 * GI), None));
+}
+
+#[test]
+fn a_silent_attempt_times_out_and_loses_its_worker() {
+    let mut job = Job::start(1, 0, |policy| (policy.task_timeout, policy.map.max_attempts) = (Some(5000), 1));
+    job.assign(Role::Map);
+    job.wait(5);
+    assert_eq!(job.scheduler.verdict(), None);
+    job.wait(1);
+    assert_eq!((job.failure().reason, job.pods.len()), (Reason::Timeout, 0));
+}
+
+#[test]
+fn a_straggler_gets_one_rival_and_only_the_first_to_finish_wins() {
+    let mut job = Job::start(2, 1, |_| ());
+    let slow = job.assign(Role::Map);
+    job.run_one(Role::Map, Ok(()));
+    job.wait(9);
+    assert_eq!(job.pods(Role::Map), [slow.0]);
+    job.wait(2);
+    assert_eq!(job.run_one(Role::Map, Ok(())).task, slow.1.task);
+    job.end(slow, Ok(()));
+    let ends: Vec<_> = job.journal.iter().map(|record| matches!(record.end, AttemptEnd::Succeeded(_))).collect();
+    assert_eq!((ends, job.scheduler.results().map_outputs.len()), (vec![true, true, false], 2));
+}
+
+#[test]
+fn a_failing_node_is_avoided_unless_it_is_a_third_of_them() {
+    for (nodes, avoided) in [(4, vec!["n0".to_owned()]), (3, vec![])] {
+        let mut job = Job::start(10, 0, |policy| policy.map.parallelism = nodes);
+        for (number, id) in job.pods(Role::Map).into_iter().enumerate() {
+            job.scheduler.pod_changed(id, Some(format!("n{number}")), PodState::Alive, 0);
+        }
+        (0..3).for_each(|_| _ = job.run_one(Role::Map, Err(Reason::ProgramFailed)));
+        assert_eq!(job.pods.values().last().unwrap().1, avoided);
+    }
+}
+
+#[test]
+fn reducers_make_room_for_starved_maps_at_no_cost_in_attempts() {
+    let mut job = Job::start(2, 1, |policy| (policy.pod_reuse, policy.reduce.max_attempts) = (false, 1));
+    job.run_one(Role::Map, Ok(()));
+    job.assign(Role::Reduce);
+    job.set_pods(Role::Map, PodState::Queued("quota".into()));
+    job.wait(700);
+    assert_eq!((job.pods(Role::Reduce).len(), job.scheduler.progress().waiting_for), (0, Some("quota".into())));
+    job.run_one(Role::Map, Ok(()));
+    job.run_one(Role::Reduce, Ok(()));
+    assert_eq!(job.scheduler.verdict(), Some(Ok(())));
+}
+
+#[test]
+fn pods_that_never_start_fail_the_job_with_their_own_reason() {
+    let mut job = Job::start(1, 0, |policy| policy.startup_timeout = 10_000);
+    job.set_pods(Role::Map, PodState::Stuck(Failure::new(Reason::ImagePull, "no such image")));
+    job.wait(11);
+    assert_eq!(job.failure(), Failure::new(Reason::ImagePull, "no map pod started in 10s: no such image"));
+
+    let mut job = Job::start(1, 0, |_| ());
+    (0..10).for_each(|_| job.set_pods(Role::Map, PodState::Ended(Failure::new(Reason::WorkerCrashed, "why"))));
+    assert_eq!(job.failure().reason, Reason::WorkerCrashed);
+}
+
+#[test]
+fn a_skipped_map_stays_skipped_once_a_reducer_has_finished_without_it() {
+    let tolerant =
+        |attempts| move |policy: &mut Policy| (policy.map.max_failed_percent, policy.map.max_attempts) = (50, attempts);
+    let mut job = Job::start(2, 2, tolerant(1));
+    let skipped = job.run_one(Role::Map, Err(Reason::BadInput)).task;
+    job.run_one(Role::Map, Ok(()));
+    job.run_one(Role::Reduce, Ok(()));
+
+    let mut successor = Job::recover(2, 2, tolerant(4), job.journal);
+    assert!(successor.pods(Role::Map).is_empty());
+    assert_eq!(successor.run_one(Role::Reduce, Ok(())).task.index, 1);
+    assert_eq!((successor.scheduler.verdict(), &successor.scheduler.results().skipped), (Some(Ok(())), &vec![skipped]));
+}
+
+#[test]
+fn a_shared_worker_runs_reduces_only_after_the_maps() {
+    let mut job = Job::start(1, 2, |policy| policy.pooling = Pooling::Shared(2));
+    let map = job.assign(Role::Uber);
+    assert_eq!(job.scheduler.next(job.pods(Role::Uber)[1], 0), Next::Wait);
+    job.end(map, Ok(()));
+    assert_eq!(job.assign(Role::Uber).1.task.kind, TaskKind::Reduce);
+}

@@ -1,0 +1,63 @@
+//! The variables that a command finds, under Hadoop's names.
+
+use std::process::Command;
+
+use super::{attempt::Attempt, pod::TOKEN_VARIABLE};
+use crate::{
+    api::{TaskSpec, properties},
+    engine::splits::{InputFile, Piece},
+    model::TaskKind,
+    store::Location,
+};
+
+/// Linux refuses to start a program with a variable over 128 KiB.
+const MAX_VALUE: usize = 120 << 10;
+
+pub fn apply(command: &mut Command, attempt: &Attempt, task: &TaskSpec, piece: Option<&(InputFile, Piece)>) {
+    command.env_remove(TOKEN_VARIABLE);
+    let given = attempt.spec.properties.iter().map(|(name, value)| (name.as_str(), value.clone()));
+    let name = [("mapreduce.job.name", attempt.site.job.identity.name.clone())];
+    for (property, value) in
+        name.into_iter().chain(given).chain(facts(attempt)).chain(piece.into_iter().flat_map(input))
+    {
+        for name in properties::spellings(property) {
+            let variable = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+            command.env(variable, &value[..value.floor_char_boundary(MAX_VALUE)]);
+        }
+    }
+    command.env("TMPDIR", attempt.temp_dir());
+    command.envs(task.env.iter().map(|variable| (&variable.name, variable.value.as_deref().unwrap_or_default())));
+}
+
+fn facts<'a>(attempt: &Attempt) -> Vec<(&'a str, String)> {
+    let (job, id) = (&attempt.site.job, attempt.assignment.attempt);
+    let is_map = id.task.kind == TaskKind::Map;
+    let job_id = format!("{}_0001", job.start_time);
+    let task_id = format!("{job_id}_{}_{:06}", if is_map { 'm' } else { 'r' }, id.task.index);
+    let inputs = job.spec.input.paths.iter().map(|path| uri(path)).collect::<Vec<_>>();
+    vec![
+        ("mapreduce.job.id", format!("job_{job_id}")),
+        ("mapreduce.job.maps", attempt.assignment.maps.to_string()),
+        ("mapreduce.job.reduces", attempt.assignment.reduces.to_string()),
+        ("mapreduce.task.id", format!("task_{task_id}")),
+        // As in Hadoop, a later AppMaster's attempts start at a multiple of 1000.
+        ("mapreduce.task.attempt.id", format!("attempt_{task_id}_{}", id.epoch * 1000 + u64::from(id.number))),
+        ("mapreduce.task.partition", id.task.index.to_string()),
+        ("mapreduce.task.ismap", is_map.to_string()),
+        ("mapreduce.task.output.dir", attempt.side_output_dir().display().to_string()),
+        ("mapreduce.input.fileinputformat.inputdir", inputs.join(",")),
+        ("mapreduce.output.fileoutputformat.outputdir", job.output.uri()),
+    ]
+}
+
+fn input<'a>((file, piece): &(InputFile, Piece)) -> [(&'a str, String); 3] {
+    [
+        ("mapreduce.map.input.file", uri(&file.url)),
+        ("mapreduce.map.input.start", piece.start.to_string()),
+        ("mapreduce.map.input.length", piece.length.to_string()),
+    ]
+}
+
+fn uri(path: &str) -> String {
+    path.parse::<Location>().map_or_else(|_| path.to_owned(), |location| location.uri())
+}

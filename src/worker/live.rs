@@ -1,0 +1,134 @@
+//! What the threads of a running attempt share with the heartbeat.
+
+use std::{
+    collections::VecDeque,
+    io,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::{runtime::Handle, sync::watch};
+
+use crate::{
+    engine::Pulse,
+    model::{Counters, Failure, Heartbeat, MAX_USER_COUNTERS, Reason},
+};
+
+/// How much of the end of stderr the log, a failure and a heartbeat hold.
+const MAX_LOG: usize = 256 << 10;
+const MAX_EXCERPT: usize = 4 << 10;
+const MAX_HEARTBEAT_EXCERPT: usize = 1 << 10;
+
+pub struct Live {
+    pub pulse: Arc<Pulse>,
+    runtime: Handle,
+    stopped: watch::Sender<bool>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    progress: f32,
+    input: Option<String>,
+    log: VecDeque<u8>,
+    counters: Counters,
+    process_groups: Vec<Pid>,
+}
+
+impl Live {
+    pub fn new() -> Self {
+        let stopped = watch::Sender::new(false);
+        Self { pulse: Arc::default(), runtime: Handle::current(), stopped, state: Mutex::default() }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Waits for the network from one of the attempt's threads, unless the attempt is stopped.
+    pub fn wait<T, E: Into<io::Error>>(&self, work: impl Future<Output = Result<T, E>>) -> io::Result<T> {
+        let mut stopped = self.stopped.subscribe();
+        let outcome = self.runtime.block_on(async {
+            tokio::select! {
+                outcome = work => outcome.map_err(Into::into),
+                _ = stopped.wait_for(|&stopped| stopped) => Err(Failure::new(Reason::Killed, "stopped").into()),
+            }
+        })?;
+        self.pulse.beat().map(|()| outcome)
+    }
+
+    pub fn runtime(&self) -> &Handle {
+        &self.runtime
+    }
+
+    pub fn stop(&self) {
+        self.pulse.stop();
+        self.stopped.send_replace(true);
+        self.state().process_groups.iter().copied().for_each(kill_group);
+    }
+
+    /// Makes [`Self::stop`] kill the group, even if it has been called already.
+    pub fn adopt(&self, group: Pid) {
+        self.state().process_groups.push(group);
+        if *self.stopped.borrow() {
+            kill_group(group);
+        }
+    }
+
+    pub fn release(&self, group: Pid) {
+        self.state().process_groups.retain(|&other| other != group);
+    }
+
+    pub fn set_progress(&self, done: u64, total: u64) {
+        self.state().progress = (done as f32 / total.max(1) as f32).min(1.0);
+    }
+
+    pub fn set_input(&self, url: &str) {
+        self.state().input = Some(url.to_owned());
+    }
+
+    pub fn append_log(&self, bytes: &[u8]) {
+        let log = &mut self.state().log;
+        log.extend(bytes);
+        log.drain(..log.len().saturating_sub(MAX_LOG));
+    }
+
+    pub fn log(&self) -> Vec<u8> {
+        self.state().log.iter().copied().collect()
+    }
+
+    pub fn count(&self, group: &str, name: &str, amount: i64) -> Result<(), Failure> {
+        // A program may also invent names in the built-in groups.
+        const ROOM_FOR_BUILT_IN: usize = 50;
+        let counters = &mut self.state().counters;
+        counters.add(group, name, amount);
+        if counters.len() > MAX_USER_COUNTERS + ROOM_FOR_BUILT_IN { Err(Failure::too_many_counters()) } else { Ok(()) }
+    }
+
+    pub fn take_counters(&self) -> Counters {
+        std::mem::take(&mut self.state().counters)
+    }
+
+    pub fn heartbeat(&self) -> Heartbeat {
+        let state = self.state();
+        let stderr = state.end_of_log(MAX_HEARTBEAT_EXCERPT);
+        Heartbeat { progress: state.progress, activity: self.pulse.beats(), stderr, input: state.input.clone() }
+    }
+
+    pub fn explain(&self, failure: Failure) -> Failure {
+        let state = self.state();
+        Failure { input: state.input.clone(), stderr: state.end_of_log(MAX_EXCERPT), ..failure }
+    }
+}
+
+impl State {
+    fn end_of_log(&self, length: usize) -> Option<String> {
+        let end: Vec<u8> = self.log.range(self.log.len().saturating_sub(length)..).copied().collect();
+        (!end.is_empty()).then(|| String::from_utf8_lossy(&end).into_owned())
+    }
+}
+
+pub fn kill_group(group: Pid) {
+    // It fails only if nothing is left to kill.
+    _ = kill_process_group(group, Signal::KILL);
+}

@@ -1,0 +1,125 @@
+//! Runs attempts, one after another, for as long as the AppMaster has any.
+
+mod attempt;
+mod environment;
+mod fetch;
+mod files;
+mod live;
+mod map;
+mod part;
+pub mod pod;
+mod program;
+pub mod protocol;
+mod reduce;
+pub mod rules;
+mod stderr;
+pub mod transfer;
+
+use std::{path::PathBuf, pin::pin, sync::Arc, time::Duration};
+
+use futures::FutureExt;
+use live::Live;
+use protocol::{Assignment, Master, Reply, Request};
+use tokio::{
+    sync::OnceCell,
+    time::{sleep, timeout},
+};
+
+use crate::{
+    model::{AttemptId, Failure, Reason, TaskKind, TaskOutput, WorkerId},
+    store::staging::{StagedJob, Staging},
+};
+
+const HEARTBEAT: Duration = Duration::from_secs(1);
+/// For an attempt that was told to stop, and again for saving its log.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// What the workers of one process share.
+pub struct Site {
+    pub staging: Staging,
+    pub job: Arc<StagedJob>,
+    pub master: Arc<dyn Master>,
+    /// For the job's files, working directories and spills.
+    pub scratch: PathBuf,
+    /// Whether the process has a container to itself, so that any OOM kill in it is the attempt's.
+    pub in_pod: bool,
+    pub files: OnceCell<PathBuf>,
+}
+
+/// Works until the AppMaster has no more to do, or `dismissed` completes.
+pub async fn serve(site: Arc<Site>, worker: WorkerId, memory: u64, dismissed: impl Future<Output = ()>) {
+    let mut dismissed = pin!(dismissed);
+    let mut finished = None;
+    loop {
+        let reply = tokio::select! {
+            reply = site.master.call(Request::Next { worker, finished: finished.take() }) => reply,
+            () = &mut dismissed => return,
+        };
+        let assignment = match reply {
+            Reply::Run(assignment) => assignment,
+            Reply::Exit => return,
+            _ => continue,
+        };
+        let (attempt, live) = (assignment.attempt, Arc::new(Live::new()));
+        let mut work = pin!(run(site.clone(), assignment, memory, live.clone()));
+        let result = tokio::select! {
+            result = &mut work => Some(result),
+            () = keep_in_touch(&site, worker, attempt, &live) => None,
+            () = &mut dismissed => None,
+        };
+        if result.is_none() {
+            live.stop();
+            drop(timeout(GRACE, work).await);
+        }
+        save_log(&site, attempt, &live).await;
+        let Some(result) = result else { return };
+        finished = Some(Box::new((attempt, result.map_err(|failure| live.explain(failure)))));
+    }
+}
+
+/// Returns when the attempt should stop.
+async fn keep_in_touch(site: &Site, worker: WorkerId, attempt: AttemptId, live: &Live) {
+    loop {
+        sleep(HEARTBEAT).await;
+        if let Reply::Exit = site.master.call(Request::Heartbeat { worker, attempt, heartbeat: live.heartbeat() }).await
+        {
+            return;
+        }
+    }
+}
+
+async fn run(site: Arc<Site>, assignment: Assignment, memory: u64, live: Arc<Live>) -> Result<TaskOutput, Failure> {
+    let id = assignment.attempt;
+    tracing::debug!(attempt = %id, "starting");
+    let oom_kills = || site.in_pod.then(pod::oom_kills).flatten();
+    let kills_before = oom_kills();
+    let work = tokio::task::spawn_blocking({
+        let site = site.clone();
+        move || {
+            let attempt = attempt::Attempt::prepare(&site, assignment, memory, live)?;
+            let output = if id.task.kind == TaskKind::Map { map::run(&attempt) } else { reduce::run(&attempt) }?;
+            attempt.complete(output)
+        }
+    });
+    let result = work.map(|joined| Ok(joined.map_err(std::io::Error::other)??)).await;
+    // Even after exit code 0: a shell does not notice when the kernel takes a process out of its pipeline.
+    if oom_kills() > kills_before {
+        let exit_code = result.err().and_then(|failure: Failure| failure.exit_code);
+        return Err(Failure { exit_code, ..Failure::out_of_memory(memory) });
+    }
+    result.inspect_err(|failure| {
+        if site.in_pod && failure.reason != Reason::Killed {
+            tracing::warn!(attempt = %id, %failure, "failed");
+        }
+    })
+}
+
+/// A log is worth a short wait, and never an attempt.
+async fn save_log(site: &Site, attempt: AttemptId, live: &Live) {
+    let log = live.log();
+    if !log.is_empty()
+        && !matches!(timeout(GRACE, site.staging.store.put(&site.staging.log(attempt), log.into())).await, Ok(Ok(())))
+    {
+        tracing::warn!(%attempt, "could not save the attempt's log");
+    }
+}

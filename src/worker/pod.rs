@@ -1,0 +1,102 @@
+//! `kmr worker`: the process in a map or reduce pod.
+
+use std::{fs, sync::Arc, time::Duration};
+
+use anyhow::{Context, anyhow, bail};
+use async_trait::async_trait;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    Site,
+    protocol::{LONG_POLL, Master, Reply, Request},
+};
+use crate::{
+    model::WorkerId,
+    signals,
+    store::{Credentials, Location, Patience, Store, staging::Staging},
+};
+
+pub const TOKEN_VARIABLE: &str = "KMR_TOKEN";
+/// After this long without an answer, the AppMaster has been replaced or has given up on this worker.
+const LOSS_OF_CONTACT: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(long)]
+    id: WorkerId,
+    /// The AppMaster's address and port.
+    #[arg(long)]
+    master: std::net::SocketAddr,
+    #[arg(long)]
+    staging: Location,
+    #[arg(long)]
+    job_digest: String,
+    /// What the job asked for, in bytes.
+    #[arg(long)]
+    memory: u64,
+    /// What the container got, in bytes. A LimitRange may make it less.
+    #[arg(long, env = "KMR_MEMORY_LIMIT")]
+    memory_limit: u64,
+    #[arg(long)]
+    scratch: std::path::PathBuf,
+    #[arg(long, env = TOKEN_VARIABLE, hide_env_values = true)]
+    token: String,
+}
+
+pub async fn main(args: Args) -> anyhow::Result<()> {
+    let terminated = signals::termination()?;
+    let credentials = Credentials::from_environment().map_err(|why| anyhow!(why))?;
+    let staging = Staging { store: Store::for_cluster(credentials, Patience::LONG), folder: args.staging };
+    let job = Arc::new(staging.load_job(&args.job_digest).await?);
+    // An empty list of roots, because the job's image may have none and this client needs none.
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(3 * LONG_POLL).build()?;
+    let master = Arc::new(Remote { client, url: format!("http://{}/call", args.master), token: args.token });
+    let site = Site { staging, job, master, scratch: args.scratch, in_pod: true, files: Default::default() };
+    super::serve(Arc::new(site), args.id, args.memory.min(args.memory_limit), terminated).await;
+    Ok(())
+}
+
+struct Remote {
+    client: reqwest::Client,
+    url: String,
+    token: String,
+}
+
+impl Remote {
+    async fn try_call(&self, request: &Request) -> anyhow::Result<Reply> {
+        let response = self.client.post(&self.url).bearer_auth(&self.token).json(request).send().await?;
+        if !response.status().is_success() {
+            bail!("the answer was {}", response.status());
+        }
+        response.json().await.context("the answer was unreadable")
+    }
+}
+
+#[async_trait]
+impl Master for Remote {
+    async fn call(&self, request: Request) -> Reply {
+        let began = Instant::now();
+        loop {
+            match self.try_call(&request).await {
+                Ok(reply) => return reply,
+                Err(error) if began.elapsed() > LOSS_OF_CONTACT => {
+                    tracing::error!("cannot reach the AppMaster; check for a NetworkPolicy in the way: {error:#}");
+                    return Reply::Exit;
+                }
+                Err(_) => sleep(Duration::from_millis(500)).await,
+            }
+        }
+    }
+}
+
+/// How many processes of this container the kernel has killed for memory, under cgroup v2 or v1.
+pub fn oom_kills() -> Option<u64> {
+    let files = ["/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"];
+    let text = files.into_iter().find_map(|file| fs::read_to_string(file).ok())?;
+    text.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
+}
+
+/// Copies this program to where a container of the job's own image can run it.
+pub fn install(to: &std::path::Path) -> anyhow::Result<()> {
+    fs::copy(std::env::current_exe()?, to).map(drop).with_context(|| format!("cannot copy kmr to {}", to.display()))
+}

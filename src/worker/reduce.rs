@@ -1,0 +1,68 @@
+//! A reduce attempt: from the maps' sorted runs to a part.
+
+use std::io;
+
+use super::{attempt::Attempt, fetch::fetch_all, live::Live, part::PartWriter, program::Program};
+use crate::{
+    engine::{
+        Sink,
+        merge::Merge,
+        order::{Groups, Sorted},
+        run::Run,
+    },
+    model::{Counters, TaskOutput},
+};
+
+pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
+    let quarter = attempt.workspace.memory / 4;
+    let runs = attempt.live.wait(fetch_all(attempt, 2 * quarter))?;
+    let (size, has_input) = (runs.iter().map(Run::size).sum(), !runs.is_empty());
+    let step = match attempt.spec.reduce.as_ref().and_then(|reduce| reduce.builtin) {
+        Some(builtin) => attempt.builtin(builtin, false, quarter),
+        None => Box::new(Program::reducer(attempt)),
+    };
+    let merge = Merge::open(runs, &attempt.workspace.with_memory(quarter))?;
+    let merge = Metered { merge, live: &attempt.live, records: 0 };
+    let (mut input, mut part) = (Groups::new(merge, &attempt.layout.order), PartWriter::new(attempt)?);
+    if has_input {
+        step.run(&mut input, &mut part)?;
+    } else {
+        // As in Hadoop, a reducer with no input runs, and only its exit code counts.
+        step.run(&mut input, &mut Discard)?;
+        attempt.live.take_counters();
+    }
+
+    let mut counters = Counters::default();
+    counters.count("REDUCE_SHUFFLE_BYTES", size);
+    counters.count("REDUCE_INPUT_GROUPS", input.groups);
+    counters.count("REDUCE_INPUT_RECORDS", input.records);
+    counters.count("REDUCE_OUTPUT_RECORDS", part.records);
+    Ok(TaskOutput { counters, shuffle: None, files: Vec::from_iter(part.finish()?) })
+}
+
+struct Metered<'a> {
+    merge: Merge,
+    live: &'a Live,
+    records: u64,
+}
+
+impl Sorted for Metered<'_> {
+    #[inline]
+    fn next(&mut self) -> io::Result<Option<(&[u8], &[u8])>> {
+        if self.records.is_multiple_of(4096) {
+            // Fetching was the first third.
+            let (done, total) = self.merge.progress();
+            self.live.set_progress(total + 2 * done, 3 * total);
+        }
+        self.records += 1;
+        self.merge.next()
+    }
+}
+
+struct Discard;
+
+impl Sink for Discard {
+    fn push(&mut self, _: &[u8], _: &[u8]) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,74 @@
+//! A program's standard error: counters, signs of life, and its log.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use super::attempt::Attempt;
+
+/// A longer line is logged in pieces.
+const MAX_LINE: u64 = 16 << 10;
+const MAX_COUNTER_NAME: usize = 256;
+
+#[derive(Debug, PartialEq)]
+enum Line<'a> {
+    Counter {
+        group: &'a str,
+        name: &'a str,
+        amount: i64,
+    },
+    Status,
+    /// Includes a malformed report, so that its author can see it.
+    Log,
+}
+
+pub fn listen(stderr: impl Read, attempt: &Attempt) -> io::Result<()> {
+    let prefix = attempt.spec.properties.get("stream.stderr.reporter.prefix").map_or("reporter:", String::as_str);
+    let (mut stderr, mut line, live) = (BufReader::new(stderr), Vec::new(), &attempt.live);
+    // A progress bar that never ends its line is a sign of life too.
+    while !stderr.fill_buf()?.is_empty() {
+        live.pulse.beat()?;
+        stderr.buffer().take(MAX_LINE - line.len() as u64).read_until(b'\n', &mut line).map(|n| stderr.consume(n))?;
+        if line.ends_with(b"\n") || line.len() as u64 == MAX_LINE {
+            take_in(&line, prefix, attempt)?;
+            line.clear();
+        }
+    }
+    take_in(&line, prefix, attempt)
+}
+
+fn take_in(line: &[u8], prefix: &str, attempt: &Attempt) -> io::Result<()> {
+    match classify(&String::from_utf8_lossy(line), prefix) {
+        Line::Counter { group, name, amount } => attempt.live.count(group, name, amount)?,
+        Line::Status => {}
+        Line::Log => attempt.live.append_log(line),
+    }
+    Ok(())
+}
+
+fn classify<'a>(line: &'a str, prefix: &str) -> Line<'a> {
+    let counter = |text: &'a str| {
+        let mut fields = text.trim().split(',');
+        let (group, name, amount) = (fields.next()?, fields.next()?, fields.next()?.parse().ok()?);
+        let [group, name] = [group, name].map(|text| &text[..text.floor_char_boundary(MAX_COUNTER_NAME)]);
+        fields.all(str::is_empty).then_some(Line::Counter { group, name, amount })
+    };
+    match line.strip_prefix(prefix) {
+        Some(report) if report.starts_with("status:") => Line::Status,
+        Some(report) => report.strip_prefix("counter:").and_then(counter).unwrap_or(Line::Log),
+        None => Line::Log,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_counter_has_exactly_three_fields_and_a_bare_number() {
+        let counter = Line::Counter { group: "my group", name: " n", amount: -3 };
+        assert_eq!(classify("reporter:counter: my group, n,-3 \r\n", "reporter:"), counter);
+        assert_eq!(classify("reporter:status:busy\n", "reporter:"), Line::Status);
+        for line in ["reporter:counter:g,n, 1", "reporter:counter:g,1", "reporter:counter:g,n,1,2", "counter:g,n,1"] {
+            assert_eq!(classify(line, "reporter:"), Line::Log, "{line}");
+        }
+    }
+}

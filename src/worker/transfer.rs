@@ -1,0 +1,168 @@
+//! Objects as `Read` and `Write`, with the network working ahead of the thread that uses them.
+
+use std::{
+    collections::VecDeque,
+    io::{self, Read, Write},
+    ops::Range,
+    sync::Arc,
+};
+
+use bytes::{Buf, Bytes};
+use tokio::task::JoinHandle;
+
+pub use super::live::Live;
+use crate::{
+    engine::splits::InputFile,
+    model::{AttemptId, Failure, PendingFile, Reason},
+    store::{
+        self, ErrorKind, Location, Store, StoreError,
+        staging::Staging,
+        upload::{Upload, part_size},
+    },
+};
+
+const READ_AHEAD: usize = 3;
+/// Past the wanted range, only the rest of one record is needed.
+const FIRST_OVERRUN: u64 = 64 << 10;
+/// A local file has no latency to hide, and this much stays in the processor's cache.
+const LOCAL_CHUNK: u64 = 512 << 10;
+
+/// Reads one version of an input file, from some offset to its end.
+pub struct ObjectReader<'a> {
+    store: &'a Store,
+    live: &'a Live,
+    object: Arc<(Location, String)>,
+    size: u64,
+    chunk: u64,
+    /// What is sure to be needed and is not yet asked for.
+    wanted: Range<u64>,
+    overrun: u64,
+    on_their_way: VecDeque<JoinHandle<store::Result<Bytes>>>,
+    current: Bytes,
+}
+
+impl<'a> ObjectReader<'a> {
+    pub fn open(
+        store: &'a Store,
+        live: &'a Live,
+        file: &InputFile,
+        wanted: Range<u64>,
+        chunk: u64,
+    ) -> io::Result<Self> {
+        let location: Location = file.url.parse().map_err(io::Error::other)?;
+        let chunk = if location.bucket().is_some() { chunk } else { chunk.min(LOCAL_CHUNK) };
+        Ok(Self {
+            store,
+            live,
+            object: Arc::new((location, file.version.clone())),
+            size: file.size,
+            chunk,
+            wanted: wanted.start..wanted.end.saturating_add(FIRST_OVERRUN).min(file.size),
+            overrun: FIRST_OVERRUN,
+            on_their_way: VecDeque::new(),
+            current: Bytes::new(),
+        })
+    }
+
+    fn ask_ahead(&mut self) {
+        while self.on_their_way.len() < READ_AHEAD && !self.wanted.is_empty() {
+            let range = self.wanted.start..self.wanted.end.min(self.wanted.start + self.chunk);
+            self.wanted.start = range.end;
+            let (store, object) = (self.store.clone(), self.object.clone());
+            let request = async move { store.read(&object.0, range, Some(&object.1)).await };
+            self.on_their_way.push_back(self.live.runtime().spawn(request));
+        }
+    }
+}
+
+impl Read for ObjectReader<'_> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        if self.current.is_empty() {
+            self.current = Bytes::new();
+            if self.on_their_way.is_empty() && self.wanted.is_empty() {
+                self.overrun = (self.overrun * 2).min(self.chunk);
+                self.wanted.end = self.size.min(self.wanted.end + self.overrun);
+            }
+            self.ask_ahead();
+            let Some(next) = self.on_their_way.pop_front() else { return Ok(0) };
+            self.current = self.live.wait(next)?.map_err(|error| blame_input(&self.object.0, error))?;
+        }
+        let count = into.len().min(self.current.len());
+        self.current.copy_to_slice(&mut into[..count]);
+        // A slow program may take minutes over one chunk.
+        self.live.pulse.beat().map(|()| count)
+    }
+}
+
+impl Drop for ObjectReader<'_> {
+    fn drop(&mut self) {
+        self.on_their_way.iter().for_each(JoinHandle::abort);
+    }
+}
+
+pub fn blame_input(input: &Location, error: StoreError) -> Failure {
+    match error.kind {
+        ErrorKind::Changed | ErrorKind::NotFound => Failure::new(
+            Reason::InputChanged,
+            format!("the input {input} was changed or deleted while the job ran; rerun the job once it is stable"),
+        ),
+        _ => error.into(),
+    }
+}
+
+/// Writes an object, which stays invisible until it is finished one way or the other.
+pub struct ObjectWriter<'a> {
+    staging: &'a Staging,
+    attempt: AttemptId,
+    target: Location,
+    live: &'a Live,
+    upload: Option<Upload>,
+    part: Vec<u8>,
+}
+
+impl<'a> ObjectWriter<'a> {
+    pub fn new(staging: &'a Staging, attempt: AttemptId, target: Location, live: &'a Live) -> Self {
+        Self { staging, attempt, target, live, upload: None, part: Vec::new() }
+    }
+
+    fn send_part(&mut self) -> io::Result<Upload> {
+        let mut upload = match self.upload.take() {
+            Some(upload) => upload,
+            None => self.live.wait(Upload::begin(self.staging, self.attempt, self.target.clone()))?,
+        };
+        // An upload needs one part, even if that is empty.
+        if !self.part.is_empty() || upload.parts() == 0 {
+            self.live.wait(upload.send(std::mem::take(&mut self.part).into()))?;
+        }
+        Ok(upload)
+    }
+
+    /// Leaves it for the commit to publish as `name`.
+    pub fn leave_pending(mut self, name: String) -> io::Result<PendingFile> {
+        self.live.wait(self.send_part()?.leave_pending(name))
+    }
+
+    pub fn publish(mut self) -> io::Result<()> {
+        if self.upload.is_none() && self.target.bucket().is_some() {
+            return self.live.wait(self.staging.store.put(&self.target, self.part.into()));
+        }
+        self.live.wait(self.send_part()?.publish())
+    }
+}
+
+impl Write for ObjectWriter<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let size = part_size(&self.target, self.upload.as_ref().map_or(0, Upload::parts));
+        let count = bytes.len().min(size - self.part.len());
+        self.part.reserve_exact(size - self.part.len());
+        self.part.extend_from_slice(&bytes[..count]);
+        if self.part.len() == size {
+            self.upload = Some(self.send_part()?);
+        }
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
