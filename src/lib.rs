@@ -14,6 +14,7 @@ mod worker;
 
 pub use cli::main;
 
+#[allow(deprecated, reason = "the other provider takes minutes longer to build")]
 fn install_tls_provider() {
     // It fails only if one is installed already.
     _ = rustls::crypto::ring::default_provider().install_default();

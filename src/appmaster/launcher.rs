@@ -31,7 +31,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(500);
 const DELETE_TRIES: u32 = 5;
 
 enum Done {
-    Creation(Launch, Result<(), PodState>),
+    Creation(Box<Launch>, Result<(), PodState>),
     Deletion,
 }
 
@@ -123,7 +123,7 @@ impl Launcher {
                 delete(api, self.template.name(worker)).boxed()
             } else if let Some(launch) = self.to_create.pop_front() {
                 let pod = self.template.pod(&launch);
-                async move { Done::Creation(launch, pods::create(&api, &pod).await) }.boxed()
+                async move { Done::Creation(launch.into(), pods::create(&api, &pod).await) }.boxed()
             } else {
                 return;
             };
@@ -143,7 +143,7 @@ impl Launcher {
                 self.retry_one();
             }
             (Err(state), Some(_)) => {
-                self.refused.push_back(launch);
+                self.refused.push_back(*launch);
                 self.inbox.send(Message::Pod { worker, node: None, state }).await;
             }
         }

@@ -31,6 +31,7 @@ impl Counters {
         other.iter().for_each(|(group, name, value)| self.add(group, name, value));
     }
 
+    #[cfg(test)]
     pub fn get(&self, group: &str, name: &str) -> Option<i64> {
         self.0.get(group)?.get(name).copied()
     }
@@ -46,9 +47,5 @@ impl Counters {
 
     pub fn len(&self) -> usize {
         self.0.values().map(BTreeMap::len).sum()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
     }
 }

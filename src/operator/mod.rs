@@ -1,7 +1,7 @@
 //! Turns `MapReduceJob`s into runs. Each reconcile observes, decides one step, takes it, and writes status once.
 
 mod access;
-mod decide;
+pub mod decide;
 pub mod ending;
 mod observe;
 mod status;
@@ -12,7 +12,6 @@ mod tests;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Context as _;
-pub use decide::Why;
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::{ObjectReference, Pod};
 use kube::{

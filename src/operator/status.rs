@@ -137,8 +137,7 @@ pub fn ended(seen: &Observed, outcome: Outcome) -> JobStatus {
     match outcome {
         Ok(()) => {
             // The last report may have been lost with its AppMaster.
-            let all =
-                |tasks: &Option<String>| Some(tasks.as_ref()?.split_once('/').map(|(_, all)| format!("{all}/{all}"))?);
+            let all = |tasks: &Option<String>| tasks.as_ref()?.split_once('/').map(|(_, all)| format!("{all}/{all}"));
             let (maps, reduces, progress) = (all(&status.maps), all(&status.reduces), Some("100%".into()));
             in_phase(JobStatus { maps, reduces, progress, ..status }, Phase::Succeeded, "the output is committed")
         }

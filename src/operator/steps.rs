@@ -210,7 +210,8 @@ impl Operator {
         });
         let is_patient = seen.ended_for() < POD_PATIENCE;
         // A worker that is still there could upload something after the sweep.
-        if is_sweeping && is_patient || self.remove_pods(seen).await? && is_patient {
+        let pods_remain = is_sweeping && is_patient || self.remove_pods(seen).await?;
+        if pods_remain && is_patient {
             return Ok(Taken::with(seen.status.clone()).again_in(SOON));
         }
         if seen.status.app_master.is_some() {

@@ -166,7 +166,7 @@ impl Scheduler {
     /// Acts on the time, and on all events since the last call.
     pub fn settle(&mut self, now: Millis) {
         if self.state != JobState::Running {
-            return;
+            return self.remove_all_workers(now);
         }
         if self.maps.is_done() {
             self.maps_done_at.get_or_insert(now);

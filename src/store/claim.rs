@@ -21,7 +21,7 @@ pub struct Claim {
 }
 
 fn folder(staging: &Staging, output: &Location) -> Location {
-    staging.root().join(format_args!("_claims/{}", &sha256(output.to_string().as_bytes())[..32]))
+    staging.root().join(format!("_claims/{}", &sha256(output.to_string().as_bytes())[..32]))
 }
 
 async fn latest(staging: &Staging, output: &Location) -> Result<Option<(u64, Claim)>> {

@@ -98,7 +98,7 @@ impl Journal {
     }
 
     fn location(&self, number: u64) -> Location {
-        self.staging.folder.join(format_args!("journal/{number}"))
+        self.staging.folder.join(format!("journal/{number}"))
     }
 
     async fn read(&self, number: u64) -> Result<Entry> {

@@ -63,12 +63,12 @@ pub fn default_root(output: &Location) -> Location {
     match output.bucket() {
         Some(_) => output.with_key("_kmr"),
         // Beside the output, so that publishing a part is a rename.
-        None => output.parent().join(format_args!("_kmr-{}", output.name())),
+        None => output.parent().join(format!("_kmr-{}", output.name())),
     }
 }
 
 pub fn run_folder(root: &Location, namespace: Option<&str>, name: &str, run: &str) -> Location {
-    root.join(format_args!("{}/{name}/{run}", namespace.unwrap_or("_local")))
+    root.join(format!("{}/{name}/{run}", namespace.unwrap_or("_local")))
 }
 
 impl Staging {
@@ -85,11 +85,11 @@ impl Staging {
     }
 
     pub fn shuffle(&self, attempt: AttemptId) -> Location {
-        self.folder.join(format_args!("shuffle/{attempt}"))
+        self.folder.join(format!("shuffle/{attempt}"))
     }
 
     pub fn log(&self, attempt: AttemptId) -> Location {
-        self.folder.join(format_args!("logs/{attempt}"))
+        self.folder.join(format!("logs/{attempt}"))
     }
 
     /// What marks an object as written by `attempt` of this run and no other.
@@ -124,12 +124,12 @@ impl Staging {
 
     async fn put_chunk(&self, bytes: Bytes) -> Result<String> {
         let digest = sha256(&bytes);
-        self.store.put(&self.folder.join(format_args!("files/{digest}")), bytes).await?;
+        self.store.put(&self.folder.join(format!("files/{digest}")), bytes).await?;
         Ok(digest)
     }
 
     pub async fn get_chunk(&self, digest: &str) -> Result<Bytes> {
-        self.get_checked(&self.folder.join(format_args!("files/{digest}")), digest).await
+        self.get_checked(&self.folder.join(format!("files/{digest}")), digest).await
     }
 
     /// Returns the digest of `job.json`. If the job is staged already, that one stands.

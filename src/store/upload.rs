@@ -44,7 +44,7 @@ pub struct Upload {
 impl Upload {
     pub async fn begin(staging: &Staging, attempt: AttemptId, target: Location) -> Result<Self> {
         let digest = sha256(target.to_string().as_bytes());
-        let record_at = staging.folder.join(format_args!("uploads/{attempt}/{}", &digest[..16]));
+        let record_at = staging.folder.join(format!("uploads/{attempt}/{}", &digest[..16]));
         let record = |id| encode(&UploadRecord { target: target.clone(), id });
         // A local upload is a file under `pending`, which cleanup finds without help.
         let needs_record = target.bucket().is_some();
