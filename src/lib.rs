@@ -9,6 +9,8 @@ mod operator;
 mod pods;
 mod scheduler;
 mod signals;
+#[cfg(test)]
+mod simulation;
 mod store;
 mod worker;
 

@@ -3,8 +3,8 @@
 mod access;
 pub mod decide;
 pub mod ending;
-mod observe;
-mod status;
+pub mod observe;
+pub mod status;
 mod steps;
 #[cfg(test)]
 mod tests;

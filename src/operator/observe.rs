@@ -81,6 +81,13 @@ impl Observed {
         self.status.completion_time.as_ref().map_or(Duration::ZERO, |Time(ended)| self.since(*ended))
     }
 
+    /// The latest AppMaster's pod whose process is known to have ended.
+    pub fn ended_pod(&self) -> Option<&str> {
+        let app_master = self.status.app_master.as_ref()?;
+        let has_ended = self.pod.as_ref().is_some_and(|pod| pod.has_terminated);
+        if has_ended { Some(&app_master.pod) } else { app_master.ended_pod.as_deref() }
+    }
+
     /// Whether the spec asks for a run other than the one in status.
     pub fn wants_new_run(&self) -> bool {
         let status = &self.status;

@@ -178,12 +178,7 @@ impl Operator {
     }
 
     async fn wind_up(&self, seen: &Observed, why: &Why) -> Result {
-        let app_master = seen.status.app_master.as_ref();
-        let ended_pod = match &seen.pod {
-            Some(pod) if pod.has_terminated => app_master.map(|app_master| app_master.pod.as_str()),
-            _ => app_master.and_then(|app_master| app_master.ended_pod.as_deref()),
-        };
-        let ending = wind_up(&self.staging(seen).await?, why, writer_in("operator"), ended_pod).await?;
+        let ending = wind_up(&self.staging(seen).await?, why, writer_in("operator"), seen.ended_pod()).await?;
         let status = status::wound_up(seen, why, ending);
         let warning = match why {
             Why::Replace(how) if !status.phase().is_final() => Some(format!("replacing the AppMaster: {how}")),

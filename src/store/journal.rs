@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::{Stream, StreamExt, stream};
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until};
 
 use super::{
     ErrorKind, Location, StoreError,
@@ -180,7 +180,12 @@ impl Journal {
         for _ in 0..3 {
             match self.appended_at {
                 Some(appended) if appended.elapsed() < LEASE / 3 => {
-                    return Ok(timeout_at(appended + LEASE, request).await.unwrap_or_else(|_| Err(too_slow()))?);
+                    // The deadline comes first, so that a process that was frozen sends nothing when it wakes.
+                    return tokio::select! {
+                        biased;
+                        () = sleep_until(appended + LEASE) => Err(too_slow().into()),
+                        outcome = request => Ok(outcome?),
+                    };
                 }
                 _ => self.append(Vec::new()).await?,
             }
