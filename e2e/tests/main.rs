@@ -8,6 +8,7 @@ mod failures;
 mod harness;
 mod lifecycle;
 mod pod_faults;
+mod settings;
 mod store_faults;
 mod task_faults;
 // Tests start in name order, so these come last, when nothing else is left to hold up.

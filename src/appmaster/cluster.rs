@@ -159,6 +159,8 @@ async fn follow_edits(jobs: Api<DynamicObject>, job: Arc<StagedJob>, inbox: Inbo
 
 /// Ends after the AppMaster's last report.
 async fn report(pods: Api<Pod>, name: String, mut progress: watch::Receiver<Progress>) {
+    // The first report says that the AppMaster has started, however long the input then takes to list.
+    progress.mark_changed();
     while progress.changed().await.is_ok() {
         let shown = progress.borrow_and_update().clone();
         let text = api::to_json(&shown).to_string();

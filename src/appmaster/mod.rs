@@ -11,7 +11,11 @@ pub mod plan;
 mod policy;
 mod sample;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use dispatch::Dispatcher;
@@ -73,7 +77,7 @@ pub struct Launch {
     pub worker: WorkerId,
     pub resources: Resources,
     pub avoid: Vec<String>,
-    pub near: std::collections::BTreeMap<String, String>,
+    pub near: BTreeMap<String, String>,
     pub queue: Option<String>,
 }
 
@@ -205,13 +209,21 @@ impl AppMaster {
 
     async fn replay(&self, journal: &Journal, epoch: u64, scheduler: &mut Scheduler) -> Result<()> {
         let mut entries = journal.entries(0..epoch);
+        // A map that must run again voids the reducers that read its first output.
+        let mut void_maps = BTreeSet::new();
         while let Some(entry) = entries.try_next().await? {
             for event in entry.events {
                 let Event::Attempt(mut record) = event else { continue };
-                if let AttemptEnd::Succeeded(output) = &record.end
-                    && commit::any_expired(&self.staging, &self.job.output, &output.files).await?
-                {
-                    record.end = AttemptEnd::Killed(Failure::new(Reason::Superseded, "its upload expired"));
+                if let AttemptEnd::Succeeded(output) = &record.end {
+                    let (task, is_map) = (record.id.task, record.id.task.kind == TaskKind::Map);
+                    let is_void = !is_map && !void_maps.is_empty()
+                        || commit::any_expired(&self.staging, &self.job.output, &output.files).await?;
+                    if is_void {
+                        void_maps.extend(is_map.then_some(task));
+                        record.end = AttemptEnd::Killed(Failure::new(Reason::Superseded, "an upload expired"));
+                    } else {
+                        void_maps.remove(&task);
+                    }
                 }
                 scheduler.replay(record);
             }

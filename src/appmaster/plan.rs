@@ -61,7 +61,7 @@ pub async fn make(store: &Store, spec: &JobSpec, output: &Location) -> Result<Pl
     let by_size = total.div_ceil(INPUT_PER_REDUCER).clamp(1, MAX_DEFAULT_REDUCERS) as u32;
     let reduces = spec.reduce.as_ref().map_or(0, |reduce| reduce.tasks.map_or(by_size, |tasks| tasks as u32));
     let too_many = || {
-        let advice = "use larger splits or fewer reduce tasks, or raise maxTasks";
+        let advice = "use larger splits or fewer reduce tasks, or raise maxTasks and rerun the job";
         Failure::new(Reason::TooManyTasks, format!("the job needs more than {} tasks; {advice}", spec.max_tasks()))
     };
     let limit = spec.max_tasks().checked_sub(reduces as usize).ok_or_else(too_many)?;

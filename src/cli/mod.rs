@@ -88,8 +88,9 @@ fn print(text: &str) -> std::io::Result<()> {
 }
 
 fn start_logging(is_service: bool) {
-    let filter = EnvFilter::try_from_env("KMR_LOG");
-    let filter = filter.unwrap_or_else(|_| EnvFilter::new(if is_service { "warn,kmr=info" } else { "kmr=warn" }));
+    let setting = std::env::var("KMR_LOG").unwrap_or_else(|_| if is_service { "info" } else { "warn" }.into());
+    // A bare level is about kmr, and not about the libraries under it.
+    let filter = EnvFilter::new(if setting.contains('=') { setting } else { format!("error,kmr={setting}") });
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
     let log = log.with_ansi(std::io::stderr().is_terminal());
     if is_service { log.init() } else { log.without_time().init() }

@@ -38,7 +38,12 @@ impl Operator {
             return Err(Failure::new(Reason::InvalidSpec, "the run has no staging folder"));
         };
         let unusable = |problem: String| Failure::new(Reason::SecretMissing, format!("the Secret {name} {problem}"));
-        let secret = bounded(Api::<Secret>::namespaced(self.client.clone(), namespace).get_opt(name)).await?;
+        let secrets = Api::<Secret>::namespaced(self.client.clone(), namespace);
+        let secret = match bounded(secrets.get_opt(name)).await? {
+            // The job may have been moved to a new Secret, and the old one deleted.
+            None if seen.spec.secret_name() != name => bounded(secrets.get_opt(seen.spec.secret_name())).await?,
+            found => found,
+        };
         let advice = "create it with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL or AWS_REGION";
         let data = secret.ok_or_else(|| unusable(format!("does not exist; {advice}")))?.data.unwrap_or_default();
         let credentials = Credentials::read(|key| Some(String::from_utf8_lossy(&data.get(key)?.0).into_owned()));

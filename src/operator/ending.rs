@@ -4,6 +4,7 @@ use super::decide::Why;
 use crate::{
     model::{Failure, Reason},
     store::{
+        Location, cleanup,
         commit::{self, Outcome},
         journal::{Decision, Event, Journal, JournalError, Result},
         staging::Staging,
@@ -44,4 +45,11 @@ pub async fn wind_up(staging: &Staging, why: &Why, writer: String, ended_pod: Op
         Err(JournalError::Gone) => Ok(Ending::Ended(Err(gone()))),
         ending => ending,
     }
+}
+
+/// Ends a run whose resource is gone, which frees its claim.
+pub async fn end_orphan(staging: &Staging, output: &Location, writer: String) -> Result<()> {
+    let why = Why::Finish(Failure::new(Reason::Killed, "its job no longer exists"));
+    wind_up(staging, &why, writer, None).await?;
+    Ok(cleanup::sweep(staging, output).await?)
 }

@@ -9,7 +9,11 @@ mod steps;
 #[cfg(test)]
 mod tests;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use anyhow::Context as _;
 use futures::StreamExt;
@@ -56,6 +60,8 @@ struct Operator {
     image: Image,
     job_namespaces: Vec<String>,
     allowed_origins: Vec<String>,
+    /// By UID, the jobs whose latest steps all failed. After a restart the count begins again.
+    failing_since: Mutex<HashMap<String, jiff::Timestamp>>,
 }
 
 type JobMeta = PartialObjectMeta<MapReduceJob>;
@@ -75,6 +81,7 @@ pub async fn main(args: Args) -> anyhow::Result<()> {
         client,
         image: Image { name: args.image, pull_policy: args.image_pull_policy },
         job_namespaces: args.job_namespaces,
+        failing_since: Mutex::default(),
         allowed_origins: args.allowed_endpoints.iter().map(|url| url.origin().ascii_serialization()).collect(),
     };
     tracing::info!(namespaces = ?operator.job_namespaces, "watching for jobs");

@@ -1,6 +1,6 @@
 //! Takes the step that was decided. Each can be cut short at any point, and repeated.
 
-use std::time::Duration;
+use std::{sync::PoisonError, time::Duration};
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::{
@@ -11,7 +11,7 @@ use kube::{
 use super::{
     Operator,
     decide::{Step, Why},
-    ending::wind_up,
+    ending::{end_orphan, wind_up},
     observe::Observed,
     status,
 };
@@ -76,13 +76,56 @@ impl Operator {
             Step::Admit => self.admit(seen).await,
             Step::Launch => self.launch(seen).await,
             Step::WindUp(why) => self.wind_up(seen, why).await,
-            Step::RemovePods => {
-                self.remove_pods(seen).await.map(|left| Taken { again_in: left.then_some(RETRY), ..unchanged() })
-            }
+            Step::RemovePods => self.keep_suspended(seen).await,
             Step::Tidy => self.tidy(seen).await,
             Step::Purge => self.purge(seen).await.map(|()| Taken { finalizer: Some(false), ..unchanged() }),
         };
-        taken.unwrap_or_else(|failure| after_failure(seen, &step, failure))
+        let failing_for = self.note_outcome(seen, taken.is_ok());
+        let failure = match taken {
+            Ok(taken) => return taken,
+            Err(failure) if failure.reason == Reason::StoreDenied => {
+                let secret = seen.status.secret_name.as_deref().unwrap_or_default();
+                Failure::new(failure.reason, format!("{failure} (the job uses the Secret {secret})"))
+            }
+            Err(failure) => failure,
+        };
+        // Only the journal can say how the run ends, but its pods need not go on meanwhile.
+        if matches!(step, Step::WindUp(Why::Stop(_) | Why::Suspend)) {
+            drop(self.remove_pods(seen).await);
+        }
+        if step == Step::Launch
+            && failing_for > seen.spec.pod_startup_timeout()
+            && let Ok(taken) = self.wind_up(seen, &Why::Finish(failure.clone())).await
+        {
+            return taken;
+        }
+        let taken = after_failure(seen, &step, failure, failing_for);
+        if taken.again_in.is_none() {
+            self.note_outcome(seen, true);
+        }
+        taken
+    }
+
+    /// Returns how long the job's steps have been failing without a break.
+    fn note_outcome(&self, seen: &Observed, worked: bool) -> Duration {
+        let mut failing_since = self.failing_since.lock().unwrap_or_else(PoisonError::into_inner);
+        if worked {
+            failing_since.remove(&seen.uid);
+            return Duration::ZERO;
+        }
+        seen.since(*failing_since.entry(seen.uid.clone()).or_insert(seen.now))
+    }
+
+    async fn keep_suspended(&self, seen: &Observed) -> Result {
+        let unchanged = Taken::with(seen.status.clone());
+        if self.remove_pods(seen).await? {
+            return Ok(unchanged.again_in(RETRY));
+        }
+        match seen.status.app_master {
+            // One that was just starting may have decided to commit before its pod was gone.
+            Some(_) => Ok(Taken { again_in: None, ..self.wind_up(seen, &Why::Confirm).await? }),
+            None => Ok(unchanged),
+        }
     }
 
     async fn begin(&self, seen: &Observed) -> Taken {
@@ -144,10 +187,8 @@ impl Operator {
             let job = bounded(api::jobs(self.client.clone(), namespace).get_opt(&holder.name)).await?;
             if job.is_none_or(|job| job.data["status"]["run"] != holder.run.as_str()) && staging.is_within(&ours.root())
             {
-                let why = Why::Finish(Failure::new(Reason::Killed, "its job no longer exists"));
                 let theirs = Staging { store: ours.store.clone(), folder: staging };
-                wind_up(&theirs, &why, writer_in("operator"), None).await?;
-                cleanup::sweep(&theirs, &output).await?;
+                end_orphan(&theirs, &output, writer_in("operator")).await?;
             }
             who = format!("the job {namespace}/{}", holder.name);
         }
@@ -267,14 +308,14 @@ fn left_behind(seen: &Observed, why: &Failure) -> String {
 }
 
 /// Whether to wait and try again, or to give up.
-pub fn after_failure(seen: &Observed, step: &Step, failure: Failure) -> Taken {
+pub fn after_failure(seen: &Observed, step: &Step, failure: Failure, failing_for: Duration) -> Taken {
     use Reason::*;
     let status = &seen.status;
     let is_unstaged = status.job_digest.is_none();
     let warning = (!is_unstaged).then(|| left_behind(seen, &failure));
     let may_pass =
         matches!(failure.reason, NamespaceNotEnabled | SecretMissing | ConfigMapMissing | StoreUnavailable | Disrupted);
-    let is_overdue = seen.deleted_at.is_some_and(|at| seen.since(at) > CLEANUP_PATIENCE);
+    let is_overdue = seen.deleted_at.is_some() && failing_for > CLEANUP_PATIENCE;
     match step {
         _ if is_overdue || *step == Step::Purge && is_unstaged && status.run_number == Some(1) => {
             let warning = is_overdue.then(|| left_behind(seen, &failure));
@@ -283,11 +324,11 @@ pub fn after_failure(seen: &Observed, step: &Step, failure: Failure) -> Taken {
         Step::Stage if !may_pass || seen.active_for() > seen.spec.staging_timeout() => {
             Taken::with(status::ended(seen, Err(failure)))
         }
-        Step::Tidy if is_unstaged || seen.ended_for() > CLEANUP_PATIENCE => {
+        Step::Tidy if is_unstaged || failing_for > CLEANUP_PATIENCE => {
             Taken { warning, ..Taken::with(JobStatus { cleaned_up: Some(true), ..status.clone() }) }
         }
-        // The message of a run that has ended says why, and keeps saying it.
-        Step::Tidy | Step::Purge => Taken::with(status.clone()).again_in(RETRY),
+        // The message of a run that has ended or is suspended says why, and keeps saying it.
+        Step::Tidy | Step::Purge | Step::RemovePods => Taken::with(status.clone()).again_in(RETRY),
         _ => Taken::waiting(seen, &failure.message),
     }
 }

@@ -119,8 +119,8 @@ fn deletion_creates_no_pod_and_lets_go_after_five_minutes() {
     let seen = Observed { deleted_at: Some(committing.now), ..committing };
     let step = next_step(&seen);
     assert!(matches!(step, Step::WindUp(Why::Finish(_))));
-    let after =
-        |seconds| after_failure(&seen.clone().later(seconds), &step, Failure::new(Reason::StoreUnavailable, "down"));
+    let (seen, down) = (seen.later(3600), Failure::new(Reason::StoreUnavailable, "down"));
+    let after = |seconds| after_failure(&seen, &step, down.clone(), Duration::from_secs(seconds));
     assert_eq!((after(300).finalizer, after(301).finalizer), (None, Some(false)));
     assert!(after(301).warning.unwrap().contains("s3://b/_kmr/n/j/"));
 }

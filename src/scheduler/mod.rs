@@ -177,10 +177,12 @@ impl Scheduler {
         }
         self.expire_attempts(now);
         self.pick_stragglers(now);
-        self.watch_for_stall(now);
-        match self.state {
-            JobState::Running => self.scale(now),
-            _ => self.remove_all_workers(now),
+        if self.state == JobState::Running {
+            self.scale(now);
+            self.watch_for_stall(now);
+        }
+        if self.state != JobState::Running {
+            self.remove_all_workers(now);
         }
     }
 

@@ -236,6 +236,13 @@ fn pods_that_never_start_fail_the_job_with_their_own_reason() {
     job.wait(11);
     assert_eq!(job.failure(), Failure::new(Reason::ImagePull, "no map pod started in 10s: no such image"));
 
+    let mut job = Job::start(1, 0, |policy| policy.startup_timeout = 10_000);
+    for _ in 0..3 {
+        job.set_pods(Role::Map, PodState::Ended(Failure::new(Reason::Disrupted, "deleted")));
+        job.wait(4);
+    }
+    assert_eq!(job.failure().reason, Reason::StartupTimeout);
+
     let mut job = Job::start(1, 0, |_| ());
     (0..10).for_each(|_| job.set_pods(Role::Map, PodState::Ended(Failure::new(Reason::WorkerCrashed, "why"))));
     assert_eq!(job.failure().reason, Reason::WorkerCrashed);

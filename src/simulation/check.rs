@@ -8,6 +8,8 @@ use crate::{
     store::{Location, output::Success},
 };
 
+/// What the first map adds to the output, in a job with reducers.
+pub const SIDE_FILE: &str = "side";
 /// Each attempt adds one to it.
 pub const TASKS_COUNTER: (&str, &str) = ("Simulation", "TASKS");
 
@@ -17,6 +19,7 @@ pub struct Findings {
     /// A frozen process may leave data behind when it wakes after cleanup.
     pub had_zombie: bool,
     pub had_expiry: bool,
+    pub deleted_jobs: BTreeSet<String>,
     /// The number of maps and reduces of each run.
     pub tasks: BTreeMap<String, (usize, usize)>,
     /// The runs that ever had a part visible, ever had a `_SUCCESS`, or were reported not to have committed.
@@ -51,13 +54,17 @@ impl State {
         };
         let run = success.identity.run;
         let (maps, reduces) = self.findings.tasks[&run];
-        let names = Vec::from_iter((0..if reduces > 0 { reduces } else { maps }).map(|part| format!("part-{part:05}")));
+        let names = (0..if reduces > 0 { reduces } else { maps }).map(|part| format!("part-{part:05}"));
+        let names = Vec::from_iter(names.chain((maps > 0 && reduces > 0).then(|| SIDE_FILE.to_owned())));
         let is_whole = parts.keys().eq(&names) && success.files.iter().map(|file| &file.name).eq(&names);
         self.require(is_whole && runs.iter().all(|owner| *owner == run), || format!("{run} vouches for {parts:?}"));
         // A reducer's part lists the map attempts that it read.
+        let side = parts.remove(SIDE_FILE).unwrap_or_default().0;
         let views: BTreeSet<_> = parts.values().map(|(content, _)| content).collect();
-        let agree =
-            views.len() == 1 && views.iter().all(|view| view.iter().filter(|&&byte| byte == b'\n').count() == maps);
+        let agree = views.len() == 1
+            && views
+                .iter()
+                .all(|view| view.starts_with(&side) && view.iter().filter(|&&byte| byte == b'\n').count() == maps);
         self.require(reduces == 0 || agree, || format!("the reducers of {run} read different maps: {views:?}"));
         let counted = success.counters.get(TASKS_COUNTER.0, TASKS_COUNTER.1).unwrap_or(0);
         self.require(counted as usize == maps + reduces, || format!("{run} counted {counted} tasks"));

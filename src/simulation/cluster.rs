@@ -16,7 +16,7 @@ use crate::{
     model::{Failure, Reason},
     operator::{
         decide::{Step, Why, next_step},
-        ending::wind_up,
+        ending::{end_orphan, wind_up},
         observe::{self, Observed},
         status,
     },
@@ -97,9 +97,9 @@ impl Job {
         if resource.status.phase() == Phase::Suspended && chance(0.2) {
             resource.spec.suspend = None;
             if chance(self.world.faults().meddling * 5.0) {
-                self.world.note(format_args!("all pending uploads expire"));
+                self.world.note(format_args!("some pending uploads expire"));
                 let mut state = self.world.state();
-                state.uploads.clear();
+                state.uploads.retain(|_, _| fastrand::bool());
                 state.findings.had_expiry = true;
             }
         }
@@ -164,8 +164,10 @@ impl Job {
                 status::launched(seen)
             }
             Step::WindUp(why) => self.wind_up(seen, &staging, why).await?,
-            Step::RemovePods | Step::Tidy if self.remove_pods() || step == Step::RemovePods => seen.status.clone(),
-            Step::RemovePods | Step::Tidy => {
+            Step::RemovePods | Step::Tidy if self.remove_pods() => seen.status.clone(),
+            Step::RemovePods if seen.status.app_master.is_none() => seen.status.clone(),
+            Step::RemovePods => self.wind_up(seen, &staging, Why::Confirm).await?,
+            Step::Tidy => {
                 sleep(TIME_TO_REPORT).await;
                 cleanup::sweep(&staging, &places.output).await?;
                 JobStatus { cleaned_up: Some(true), ..seen.status.clone() }
@@ -173,6 +175,7 @@ impl Job {
             Step::Purge => {
                 cleanup::purge(&staging).await?;
                 self.resource.borrow_mut().has_finalizer = false;
+                self.world.state().findings.deleted_jobs.insert(seen.name.clone());
                 seen.status.clone()
             }
         })
@@ -202,7 +205,11 @@ impl Job {
 
     async fn admit(&self, seen: &Observed, staging: &Staging) -> Result<JobStatus, Failure> {
         let job = self.run.borrow().as_ref().unwrap().job.clone();
-        if claim::acquire(staging, &job).await?.is_some() {
+        if let Some(rival) = claim::acquire(staging, &job).await? {
+            if self.world.state().findings.deleted_jobs.contains(&rival.holder.name) {
+                let theirs = Staging { folder: rival.staging, ..staging.clone() };
+                end_orphan(&theirs, &rival.output, format!("operator/{}", fastrand::u32(..))).await?;
+            }
             return Ok(seen.status.clone());
         }
         match check_writable(&staging.store, &job.output, job.spec.output.mode()).await {

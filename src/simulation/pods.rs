@@ -15,7 +15,7 @@ use tokio::{
 };
 
 use super::{
-    check::TASKS_COUNTER,
+    check::{SIDE_FILE, TASKS_COUNTER},
     faults::{Process, chance, up_to_millis},
     store::World,
 };
@@ -190,11 +190,13 @@ impl Worker {
             TaskKind::Map => format!("{attempt}\n").into_bytes(),
             TaskKind::Reduce => self.fetch(&staging, attempt, activity).await?,
         };
+        let mut file = Some(format!("part-{:05}", attempt.task.index));
         if attempt.task.kind == TaskKind::Map && reduces > 0 {
-            staging.store.put(&staging.shuffle(attempt), content.into()).await?;
+            staging.store.put(&staging.shuffle(attempt), content.clone().into()).await?;
             output.shuffle = Some(ShuffleOutput::default());
-        } else {
-            let name = format!("part-{:05}", attempt.task.index);
+            file = (attempt.task.index == 0).then(|| SIDE_FILE.to_owned());
+        }
+        if let Some(name) = file {
             let mut upload = Upload::begin(&staging, attempt, self.run.job.output.join(&name)).await?;
             upload.send(content.into()).await?;
             output.files.push(upload.leave_pending(name).await?);

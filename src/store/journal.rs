@@ -140,9 +140,19 @@ impl Journal {
         Err(JournalError::Fenced)
     }
 
-    /// For the run's owner. After any error it no longer is.
+    /// For the run's owner.
     pub async fn append(&mut self, events: Vec<Event>) -> Result<()> {
-        if self.try_append(events).await? { Ok(()) } else { Err(JournalError::Fenced) }
+        for _ in 0..MAX_RACES {
+            if self.try_append(events.clone()).await? {
+                return Ok(());
+            }
+            // An earlier renewal of the lease may have landed after all. That is no rival.
+            let found = self.read(self.next - 1).await?;
+            if !self.is_own(&found) || !found.events.is_empty() {
+                break;
+            }
+        }
+        Err(JournalError::Fenced)
     }
 
     /// Moves past the next entry, and returns whether it is ours.

@@ -82,7 +82,14 @@ impl Places {
                 });
                 let fixed_part = literals.fold(input.with_key(""), |folder, name| folder.join(name));
                 check_not_overwritten(spec, &output, &fixed_part)?;
+                let is_literal = components.iter().all(|component| matches!(component, Component::Literal(_)));
+                if overwrites && is_literal && output.is_within(&fixed_part.resolved()) {
+                    return Err(invalid(format!("the output {output} is inside the input {fixed_part}; move one")));
+                }
             }
+        }
+        for url in spec.files.iter().filter_map(|file| file.url.as_deref()) {
+            check_not_overwritten(spec, &output, &parse("files.url", url)?)?;
         }
         Ok(Self { output, staging_root })
     }
@@ -134,6 +141,7 @@ mod tests {
             ("s3://b/data", "s3a://b/data/"),
             ("s3://b/{x,data}/*.txt", "s3://b/data"),
             ("s3://a/in", "s3://b/_kmr/out"),
+            ("s3://b/data", "s3://b/data/out"),
         ] {
             assert_eq!(overwriting(input, output).unwrap_err().reason, Reason::InvalidSpec, "{input} to {output}");
         }

@@ -1,6 +1,10 @@
 //! `kmr worker`: the process in a map or reduce pod.
 
-use std::{fs, sync::Arc, time::Duration};
+use std::{
+    fs,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use anyhow::{Context, anyhow, bail};
 use async_trait::async_trait;
@@ -50,16 +54,24 @@ pub async fn main(args: Args) -> anyhow::Result<()> {
     let job = Arc::new(staging.load_job(&args.job_digest).await?);
     // An empty list of roots, because the job's image may have none and this client needs none.
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(3 * LONG_POLL).build()?;
-    let master = Arc::new(Remote { client, url: format!("http://{}/call", args.master), token: args.token });
-    let site = Site { staging, job, master, scratch: args.scratch, in_pod: true, files: Default::default() };
+    let master = Arc::new(Remote {
+        client,
+        url: format!("http://{}/call", args.master),
+        token: args.token,
+        lost: OnceLock::new(),
+    });
+    let site =
+        Site { staging, job, master: master.clone(), scratch: args.scratch, in_pod: true, files: Default::default() };
     super::serve(Arc::new(site), args.id, args.memory.min(args.memory_limit), terminated).await;
-    Ok(())
+    master.lost.get().map_or(Ok(()), |why| Err(anyhow!("cannot reach the AppMaster; check for a NetworkPolicy: {why}")))
 }
 
 struct Remote {
     client: reqwest::Client,
     url: String,
     token: String,
+    /// Why contact was given up.
+    lost: OnceLock<String>,
 }
 
 impl Remote {
@@ -80,7 +92,7 @@ impl Master for Remote {
             match self.try_call(&request).await {
                 Ok(reply) => return reply,
                 Err(error) if began.elapsed() > LOSS_OF_CONTACT => {
-                    tracing::error!("cannot reach the AppMaster; check for a NetworkPolicy in the way: {error:#}");
+                    self.lost.get_or_init(|| format!("{error:#}"));
                     return Reply::Exit;
                 }
                 Err(_) => sleep(Duration::from_millis(500)).await,

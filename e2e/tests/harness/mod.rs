@@ -134,6 +134,13 @@ impl Test {
         kubectl(&self.namespace).args(arguments).run()
     }
 
+    /// The program under test, with access to the cluster and no keys of its own.
+    pub fn kmr(&self) -> Command {
+        let mut command = Command::new(setting("E2E_KMR"));
+        command.env_clear().env("KUBECONFIG", setting("E2E_KUBECONFIG"));
+        command
+    }
+
     pub fn try_apply(&self, object: &Value) -> Result<Value, String> {
         let stored = kubectl(&self.namespace).args(["apply", "-f", "-", "-o", "json"]).feed(&object.to_string())?;
         Ok(serde_json::from_slice(&stored).unwrap())

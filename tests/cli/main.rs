@@ -1,0 +1,4 @@
+//! The `kmr` program, run on local files.
+
+mod folder;
+mod run;
