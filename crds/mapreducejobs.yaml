@@ -105,6 +105,17 @@ spec:
                     minItems: 1
                     nullable: true
                     type: array
+                  outputKeyFields:
+                    description: 'How many fields of a line that the command prints are its key. Default: `shuffle.keyFields`.'
+                    format: int32
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  outputSeparator:
+                    description: 'What separates the fields of a line that the command prints. Default: `shuffle.separator`.'
+                    minLength: 1
+                    nullable: true
+                    type: string
                 type: object
                 x-kubernetes-validations:
                 - message: set exactly one of command and builtin

@@ -4,6 +4,7 @@ mod api;
 mod appmaster;
 mod cli;
 mod engine;
+mod hadoop;
 mod model;
 mod operator;
 mod pods;

@@ -10,6 +10,7 @@ mod lifecycle;
 mod pod_faults;
 mod settings;
 mod store_faults;
+mod streaming;
 mod task_faults;
 // Tests start in name order, so these come last, when nothing else is left to hold up.
 mod whole_cluster;

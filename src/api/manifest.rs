@@ -37,7 +37,10 @@ pub fn parse_spec(spec: &Value) -> Result<JobSpec, Failure> {
 
 impl Manifest {
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let documents = documents(bytes)?;
+        Self::from_documents(&documents(bytes)?)
+    }
+
+    pub fn from_documents(documents: &[Value]) -> Result<Self, String> {
         let of_kind = |kind: &'static str| documents.iter().filter(move |document| document["kind"] == kind);
         let job = match of_kind("MapReduceJob").collect::<Vec<_>>()[..] {
             [job] => job,

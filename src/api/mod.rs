@@ -12,6 +12,7 @@ mod status;
 mod steps;
 mod units;
 mod validate;
+pub mod yaml;
 
 pub use data::*;
 pub use hash::result_hash;

@@ -41,6 +41,7 @@ pub struct GrepSpec {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "has(self.command) != has(self.builtin)", "message": "set exactly one of command and builtin"},
 ]))]
@@ -50,6 +51,12 @@ pub struct CombineSpec {
     pub command: Option<Vec<String>>,
     /// identity, sum or aggregate, as for reduce.
     pub builtin: Option<ReduceBuiltin>,
+    /// What separates the fields of a line that the command prints. Default: `shuffle.separator`.
+    #[schemars(length(min = 1))]
+    pub output_separator: Option<String>,
+    /// How many fields of a line that the command prints are its key. Default: `shuffle.keyFields`.
+    #[schemars(range(min = 1))]
+    pub output_key_fields: Option<i32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -2,6 +2,8 @@
 
 mod display;
 mod run;
+mod ship;
+mod streaming;
 mod submit;
 
 use std::{
@@ -34,6 +36,12 @@ enum Command {
     },
     /// Applies a job to the current cluster.
     Submit(submit::Args),
+    /// Runs a Hadoop Streaming job, given the arguments of `hadoop jar hadoop-streaming.jar`.
+    #[command(disable_help_flag = true, override_help = streaming::USAGE)]
+    Streaming {
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        arguments: Vec<String>,
+    },
     /// Prints the CustomResourceDefinition.
     Crd,
     /// Runs the operator. The chart does this.
@@ -70,6 +78,7 @@ async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Run(args) => run::main(args).await?,
         Command::Plan { file } => run::plan(&file).await?,
         Command::Submit(args) => submit::main(args).await?,
+        Command::Streaming { arguments } => return Ok(streaming::main(&arguments).await),
         Command::Crd => print(&api::schema::definition_yaml())?,
         Command::Operator(args) => operator::main(args).await?,
         Command::Appmaster(args) => return appmaster::cluster::main(args).await,

@@ -51,5 +51,9 @@ pub async fn wind_up(staging: &Staging, why: &Why, writer: String, ended_pod: Op
 pub async fn end_orphan(staging: &Staging, output: &Location, writer: String) -> Result<()> {
     let why = Why::Finish(Failure::new(Reason::Killed, "its job no longer exists"));
     wind_up(staging, &why, writer, None).await?;
-    Ok(cleanup::sweep(staging, output).await?)
+    // Without a history, it is only what late requests brought back after a purge.
+    match staging.store.exists(&staging.history()).await? {
+        true => Ok(cleanup::sweep(staging, output).await?),
+        false => Ok(cleanup::purge(staging).await?),
+    }
 }

@@ -89,6 +89,10 @@ struct Connection {
     process: Arc<Process>,
 }
 
+fn done<T>(_replaced: T) -> Result<()> {
+    Ok(())
+}
+
 fn error<T>(kind: ErrorKind) -> Result<T> {
     Err(StoreError::new(kind, format!("{kind:?}")))
 }
@@ -163,7 +167,7 @@ impl Backend for Connection {
     }
 
     async fn put(&self, at: &Location, bytes: Bytes) -> Result<()> {
-        self.call("put", at, |state, at| Ok(drop(state.objects.insert(at, (bytes, String::new()))))).await
+        self.call("put", at, |state, at| done(state.objects.insert(at, (bytes, String::new())))).await
     }
 
     async fn create(&self, at: &Location, bytes: Bytes) -> Result<()> {
@@ -201,7 +205,7 @@ impl Backend for Connection {
 
     /// One at a time, since a bulk delete is not atomic.
     async fn delete(&self, objects: &[Location]) -> Result<()> {
-        let each = objects.iter().map(|at| self.call("delete", at, |state, at| Ok(drop(state.objects.remove(&at)))));
+        let each = objects.iter().map(|at| self.call("delete", at, |state, at| done(state.objects.remove(&at))));
         futures::future::join_all(each.collect::<Vec<_>>()).await.into_iter().collect()
     }
 
@@ -240,7 +244,7 @@ impl Backend for Connection {
 
     async fn abort_upload(&self, upload: UploadRef<'_>) -> Result<()> {
         let id = upload.id.to_owned();
-        self.call("abort", upload.target, move |state, _| Ok(drop(state.uploads.remove(&id)))).await
+        self.call("abort", upload.target, move |state, _| done(state.uploads.remove(&id))).await
     }
 
     async fn is_published(&self, upload: UploadRef<'_>, owner: &str, _: u64) -> Result<bool> {

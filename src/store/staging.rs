@@ -14,7 +14,7 @@ use crate::{
 
 /// Files are staged in chunks, so that copying one takes little memory and leaves no pending upload behind.
 const CHUNK: u64 = 8 << 20;
-const MAX_FILE: u64 = 16 << 30;
+pub const MAX_FILE: u64 = 16 << 30;
 
 /// Names a run, wherever it is recorded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -74,7 +74,7 @@ fn combine_into(
         (builtin, _) => {
             let step = match builtin {
                 Some(builtin) => attempt.builtin(builtin, true, memory / 4),
-                None => Box::new(Program::combiner(attempt)),
+                None => Box::new(Program::combiner(attempt, &combine)),
             };
             through(&mut SortingCombiner::new(&*step, &attempt.layout, memory / 4 * 3, &mut combined))?
         }

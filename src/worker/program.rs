@@ -16,7 +16,7 @@ use rustix::process::{Pid, WaitOptions, waitpgid};
 
 use super::{attempt::Attempt, environment, live::kill_group, rules, stderr};
 use crate::{
-    api::TaskSpec,
+    api::{CombineSpec, TaskSpec},
     engine::{
         Pulse, Sink, Source, Step,
         cut::Cut,
@@ -55,14 +55,15 @@ impl<'a> Program<'a> {
         }
     }
 
-    pub fn combiner(attempt: &'a Attempt) -> Self {
-        let spec = attempt.spec;
+    pub fn combiner(attempt: &'a Attempt, combine: &'a CombineSpec) -> Self {
+        let shuffle = attempt.spec.shuffle();
+        let key_fields = combine.output_key_fields.map_or(shuffle.key_fields(), |fields| fields as usize);
         Self {
             role: "combiner",
-            command: spec.combine.as_ref().and_then(|combine| combine.command.as_deref()).unwrap_or_default(),
-            task: &spec.map.task,
+            command: combine.command.as_deref().unwrap_or_default(),
+            task: &attempt.spec.map.task,
             piece: attempt.assignment.pieces.first(),
-            cut: rules::map_cut(spec),
+            cut: Cut::new(combine.output_separator.as_deref().unwrap_or(shuffle.separator()), key_fields),
             ..Self::reducer(attempt)
         }
     }

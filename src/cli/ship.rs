@@ -1,0 +1,154 @@
+//! Gets the local files of a Streaming job to where its tasks can have them.
+
+use std::{
+    fs::{self, File},
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, bail, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use tempfile::NamedTempFile;
+
+use super::display;
+use crate::{
+    api::{FileSpec, JobSpec},
+    hadoop::shipping::{Shipment, Source},
+    store::{Location, Store, UploadRef, output::Places, staging::MAX_FILE, upload::part_size},
+};
+
+/// `kubectl apply` copies a manifest into an annotation, which holds 256 KiB.
+const INLINE_ROOM: u64 = 96 << 10;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Trip {
+    Local,
+    Manifest,
+    Cluster,
+}
+
+#[derive(Default)]
+pub struct Luggage {
+    pub files: Vec<FileSpec>,
+    uploads: Vec<(PathBuf, Location)>,
+    /// Folders, as archives.
+    packed: Vec<NamedTempFile>,
+}
+
+impl Luggage {
+    /// Small files go in the spec. Large ones get a URL that is named after their content.
+    pub fn pack(shipments: &[Shipment], spec: &JobSpec, trip: Trip) -> anyhow::Result<Self> {
+        let (mut luggage, mut room) = (Self::default(), INLINE_ROOM);
+        let root = Places::of(spec)?.staging_root;
+        for Shipment { name, source, extract } in shipments {
+            let mut file =
+                FileSpec { name: Some(name.clone()), extract: extract.then_some(true), ..FileSpec::default() };
+            match source {
+                Source::Stored(url) => file.url = Some(url.clone()),
+                Source::Local(path) => {
+                    let added = luggage.add(path, &mut file, &mut room, &root, trip);
+                    added.with_context(|| format!("cannot ship {}", path.display()))?;
+                }
+            }
+            luggage.files.push(file);
+        }
+        Ok(luggage)
+    }
+
+    fn add(
+        &mut self,
+        original: &Path,
+        file: &mut FileSpec,
+        room: &mut u64,
+        root: &Location,
+        trip: Trip,
+    ) -> anyhow::Result<()> {
+        let mut path = original.to_owned();
+        if original.is_dir() {
+            let archive = archive(original)?;
+            (path, file.extract) = (std::path::absolute(archive.path())?, Some(true));
+            self.packed.push(archive);
+        }
+        let metadata = fs::metadata(&path)?;
+        ensure!(metadata.is_file(), "it is a pipe or device; save it to a file first");
+        ensure!(
+            metadata.len() <= MAX_FILE,
+            "it is over 16Gi; put it in the image, or have the job read it from the store"
+        );
+        if let Some(left) = room.checked_sub(metadata.len()) {
+            *room = left;
+            match String::from_utf8(fs::read(&path)?) {
+                Ok(text) if !text.contains(|c: char| c.is_control() && c != '\n' && c != '\t') => {
+                    file.content = Some(text)
+                }
+                Ok(text) => file.binary_content = Some(BASE64_STANDARD.encode(text)),
+                Err(bytes) => file.binary_content = Some(BASE64_STANDARD.encode(bytes.as_bytes())),
+            }
+        } else if trip == Trip::Manifest && original.is_dir() {
+            bail!("it is too large for a manifest; make an archive of it, and name that in -archives");
+        } else if trip == Trip::Local || root.bucket().is_none() {
+            file.url = Some(path.to_str().context("its name is not UTF-8; rename it")?.to_owned());
+        } else {
+            let url = root.join(format!("_files/{}", digest(&path)?));
+            if trip == Trip::Manifest {
+                display::say(&format!("warning: {} is too large for the manifest; copy it to {url}", path.display()));
+            }
+            file.url = Some(url.to_string());
+            self.uploads.push((path, url));
+        }
+        Ok(())
+    }
+
+    pub fn needs_upload(&self) -> bool {
+        !self.uploads.is_empty()
+    }
+
+    pub async fn upload(&self, store: &Store) -> anyhow::Result<()> {
+        for (path, target) in &self.uploads {
+            if !store.exists(target).await? {
+                display::say(&format!("Uploading {} to {target}.", path.display()));
+                let id = store.begin_upload(target, OWNER, target).await?;
+                let upload = UploadRef { target, id: &id };
+                if let Err(error) = send(store, path, upload).await {
+                    drop(store.abort_upload(upload).await);
+                    return Err(error);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+const OWNER: &str = "kmr-streaming";
+
+async fn send(store: &Store, path: &Path, upload: UploadRef<'_>) -> anyhow::Result<()> {
+    let (mut file, mut receipts, mut size) = (File::open(path)?, Vec::new(), 0);
+    loop {
+        let mut part = Vec::new();
+        let length = (&mut file).take(part_size(upload.target, receipts.len()) as u64).read_to_end(&mut part)?;
+        if length == 0 {
+            return Ok(store.publish(upload, &receipts, OWNER, size).await?);
+        }
+        receipts.push(store.put_part(upload, receipts.len(), size, part.into()).await?);
+        size += length as u64;
+    }
+}
+
+fn archive(folder: &Path) -> anyhow::Result<NamedTempFile> {
+    let mut builder =
+        tar::Builder::new(flate2::write::GzEncoder::new(NamedTempFile::new()?, flate2::Compression::fast()));
+    builder.mode(tar::HeaderMode::Deterministic);
+    builder.append_dir_all(".", folder)?;
+    Ok(builder.into_inner()?.finish()?)
+}
+
+fn digest(path: &Path) -> std::io::Result<String> {
+    let (mut file, mut hash, mut buffer) =
+        (File::open(path)?, ring::digest::Context::new(&ring::digest::SHA256), vec![0; 1 << 20]);
+    loop {
+        match file.read(&mut buffer)? {
+            0 => return Ok(hex::encode(hash.finish())),
+            count => hash.update(&buffer[..count]),
+        }
+    }
+}

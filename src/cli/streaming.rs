@@ -1,0 +1,124 @@
+//! `kmr streaming`: takes the place of `hadoop jar hadoop-streaming.jar`.
+
+use std::{num::NonZero, process::ExitCode};
+
+use anyhow::{anyhow, bail, ensure};
+use serde_json::json;
+
+use super::{
+    display,
+    ship::{Luggage, Trip},
+    submit::Cluster,
+};
+use crate::{
+    api::{self, JobSpec, StorageSpec, manifest::Manifest},
+    hadoop::{self, Refusal, Translation, args::Arguments},
+    model::{Failure, Reason, random_hex},
+    store::{Credentials, Patience, Store},
+};
+
+/// It has a shell, awk and Python, which covers most Streaming jobs.
+const DEFAULT_IMAGE: &str = "python:3.13-slim";
+
+pub const USAGE: &str = "\
+Runs a Hadoop Streaming job: on the current cluster, unless told otherwise.
+
+Usage: kmr streaming [OPTIONS] -input PATH -output PATH [-mapper COMMAND] [-reducer COMMAND] ...
+
+Options:
+  --local                 run it on this machine
+  --dry-run               print its manifest, and run nothing
+  --image IMAGE           the image for its commands [default: python:3.13-slim]
+  --name NAME             the resource's name [default: from mapreduce.job.name]
+  --namespace NAMESPACE   [default: the current context's]
+  --secret NAME           the Secret with the store's keys [default: kmr-storage]
+  --workers N             with --local, how many tasks run at once [default: one for each core]
+  --max-record-size SIZE  a longer record fails the job [default: 64Mi]
+
+Hadoop's options, in any order:
+  -input PATH...  -output PATH  -mapper COMMAND  -combiner COMMAND  -reducer COMMAND|aggregate|NONE
+  -numReduceTasks N  -files LIST  -archives LIST  -file PATH...  -cacheFile URL  -cacheArchive URL
+  -D NAME=VALUE  -jobconf NAME=VALUE  -conf FILE  -fs URL  -cmdenv NAME=VALUE
+  -inputformat CLASS  -outputformat CLASS  -partitioner CLASS  -io text  -lazyOutput  -background
+";
+
+/// Exits with Hadoop's codes, which scripts test for.
+pub async fn main(words: &[String]) -> ExitCode {
+    let Err(error) = run(words).await else { return ExitCode::SUCCESS };
+    display::error(&error);
+    match (error.downcast_ref(), error.downcast_ref::<Failure>().map(|failure| failure.reason)) {
+        (Some(Refusal::FileNotFound(_)), _) => 2.into(),
+        (Some(Refusal::Configuration(_)), _) => 3.into(),
+        (_, Some(Reason::OutputExists | Reason::InputMissing)) => 5.into(),
+        _ => ExitCode::FAILURE,
+    }
+}
+
+async fn run(words: &[String]) -> anyhow::Result<()> {
+    let arguments = &Arguments::parse(words)?;
+    if ["help", "h", "info"].iter().any(|option| arguments.has(option)) {
+        return Ok(super::print(USAGE)?);
+    }
+    ensure!(!words.is_empty(), "arguments are missing\n\n{USAGE}");
+    let trip = match (arguments.has("local"), arguments.has("dry-run")) {
+        (true, true) => bail!("choose one of --local and --dry-run"),
+        (true, _) => Trip::Local,
+        (_, true) => Trip::Manifest,
+        _ => Trip::Cluster,
+    };
+    let Translation { name, mut spec, shipments, warnings } = hadoop::translate(arguments)?;
+    warnings.iter().for_each(|warning| display::say(&format!("warning: {warning}")));
+    complete(&mut spec, arguments, trip)?;
+    let luggage = Luggage::pack(&shipments, &spec, trip)?;
+    spec.files.clone_from(&luggage.files);
+
+    let name = name.unwrap_or_else(|| "streaming".into());
+    // As on Hadoop, running a command twice makes two jobs.
+    let name = if trip == Trip::Cluster { format!("{name}-{}", random_hex::<3>()) } else { name };
+    let metadata = json!({"name": arguments.one("name").unwrap_or(&name), "namespace": arguments.one("namespace")});
+    let job =
+        api::to_json(&json!({"apiVersion": "kmr.dev/v1", "kind": "MapReduceJob", "metadata": metadata, "spec": spec}));
+    let manifest = Manifest::from_documents(std::slice::from_ref(&job)).map_err(Refusal::Configuration)?;
+    match trip {
+        Trip::Manifest => Ok(super::print(&api::yaml::to_yaml(&job))?),
+        Trip::Local => {
+            let workers = arguments.one("workers").map(str::parse::<NonZero<usize>>).transpose();
+            super::run::run(&manifest, workers.map_err(|_| anyhow!("--workers must be a number above 0"))?).await
+        }
+        Trip::Cluster => {
+            let cluster = Cluster::connect(arguments.one("namespace").map(str::to_owned)).await?;
+            if luggage.needs_upload() {
+                let store = match Credentials::from_environment() {
+                    Ok(credentials) => Store::for_cluster(credentials, Patience::SHORT),
+                    Err(_) => cluster.store(spec.secret_name()).await?,
+                };
+                luggage.upload(&store).await?;
+            }
+            let job = cluster.submit(&job).await?;
+            if arguments.has("background") { Ok(()) } else { cluster.follow(&job).await }
+        }
+    }
+}
+
+/// Adds what kmr's own options say, and makes local paths absolute.
+fn complete(spec: &mut JobSpec, arguments: &Arguments, trip: Trip) -> anyhow::Result<()> {
+    let size = arguments.one("max-record-size").map(str::parse).transpose();
+    spec.input.max_record_size = size.map_err(|why| anyhow!("--max-record-size: {why}"))?;
+    spec.storage = arguments.one("secret").map(|name| StorageSpec { secret_name: Some(name.into()), staging: None });
+    let needs_image = trip != Trip::Local && (spec.maps_run_commands() || spec.reduces_run_commands());
+    spec.image = arguments.one("image").or(needs_image.then_some(DEFAULT_IMAGE)).map(str::to_owned);
+    if needs_image && !arguments.has("image") {
+        display::say(&format!("Commands run in {DEFAULT_IMAGE}; choose another image with --image."));
+    }
+    match (spec.input.paths.iter().chain([&spec.output.path]).find(|path| !path.starts_with("s3://")), trip) {
+        (Some(path), Trip::Cluster) => {
+            let advice = "if it is in HDFS, copy it there with hadoop distcp; if it is on this machine, add --local";
+            bail!("a job in a cluster cannot use {path}, which is not an s3:// URL; {advice}")
+        }
+        (Some(path), Trip::Manifest) => {
+            display::say(&format!("warning: {path} is not an s3:// URL, so only kmr run can use this manifest"));
+        }
+        _ => {}
+    }
+    super::run::anchor(spec, &std::env::current_dir()?)
+}

@@ -1,0 +1,190 @@
+//! The job's properties, and a record of which ones the translation has understood.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    str::FromStr,
+    sync::LazyLock,
+};
+
+use regex::Regex;
+use serde::Deserialize;
+
+use super::{Refusal, Result, args::Arguments, lacking};
+use crate::api::properties::spellings;
+
+/// A property outside these is the user's own, and is only for the job's programs.
+const HADOOPS: [&str; 11] = [
+    "mapreduce.",
+    "mapred.",
+    "yarn.",
+    "stream.",
+    "io.",
+    "fs.",
+    "dfs.",
+    "hadoop.",
+    "ipc.",
+    "num.key.",
+    "textinputformat.",
+];
+/// Streaming itself overrides these, or they choose only how the work is done.
+const HARMLESS_CLASSES: [&str; 6] = [
+    "mapred.input.format.class",
+    "mapred.output.format.class",
+    "mapred.output.committer.class",
+    "mapreduce.outputcommitter.factory.class",
+    "mapreduce.job.map.output.collector.class",
+    "mapreduce.job.reduce.shuffle.consumer.plugin.class",
+];
+/// With any value but 0, these drop records or cap a result.
+const LACKING: [&str; 5] = [
+    "mapreduce.map.skip.maxrecords",
+    "mapreduce.reduce.skip.maxgroups",
+    "mapred.skip.map.max.skip.records",
+    "mapred.skip.reduce.max.skip.groups",
+    "aggregate.max.num.unique.values",
+];
+const MAX_SUBSTITUTIONS: usize = 20;
+
+pub struct Conf {
+    /// By current name.
+    values: BTreeMap<String, String>,
+    understood: BTreeSet<String>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct ConfigurationFile {
+    #[serde(default)]
+    property: Vec<Property>,
+}
+
+#[derive(Deserialize)]
+struct Property {
+    name: String,
+    #[serde(default)]
+    value: String,
+}
+
+impl Conf {
+    /// `-D` wins over `-conf`, and otherwise the later over the earlier.
+    pub fn gather(arguments: &Arguments) -> Result<Self> {
+        let mut given = Vec::new();
+        for (option, path) in arguments.each(&["conf", "additionalconfspec"]) {
+            let text = std::fs::read_to_string(path);
+            let text = text.map_err(|error| Refusal::FileNotFound(format!("cannot read -{option} {path}: {error}")))?;
+            let file: ConfigurationFile = quick_xml::de::from_str(&text).map_err(|error| {
+                Refusal::Configuration(format!("-{option} {path} is not a Hadoop configuration file: {error}"))
+            })?;
+            given.extend(file.property.into_iter().map(|property| (property.name, property.value)));
+        }
+        given.extend(arguments.each(&["fs", "dfs"]).map(|(_, uri)| ("fs.defaultFS".into(), uri.into())));
+        for (option, pair) in arguments.each(&["D", "jobconf"]) {
+            let malformed = || Refusal::Usage(format!("-{option} {pair} is not NAME=VALUE"));
+            let (name, value) =
+                pair.split_once('=').filter(|(name, _)| !name.trim().is_empty()).ok_or_else(malformed)?;
+            given.push((name.into(), value.into()));
+        }
+        let raw: BTreeMap<_, _> = given.into_iter().map(|(name, value)| (current_name(&name), value)).collect();
+        let values = raw.keys().map(|name| Ok((name.clone(), expand(name, &raw)?))).collect::<Result<_>>()?;
+        Ok(Self { values, understood: BTreeSet::new(), warnings: Vec::new() })
+    }
+
+    pub fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    /// An empty value is no value.
+    pub fn text(&mut self, name: &str) -> Option<String> {
+        self.understood.insert(name.to_owned());
+        self.values.get(name).filter(|value| !value.is_empty()).cloned()
+    }
+
+    fn parsed<T: FromStr>(&mut self, name: &str, wanted: &str) -> Result<Option<T>> {
+        let Some(text) = self.text(name) else { return Ok(None) };
+        let parsed = text.trim().to_ascii_lowercase().parse();
+        parsed.map(Some).map_err(|_| Refusal::Configuration(format!("{name} is {text:?}; it must be {wanted}")))
+    }
+
+    pub fn flag(&mut self, name: &str) -> Result<Option<bool>> {
+        self.parsed(name, "true or false")
+    }
+
+    pub fn number<T: FromStr>(&mut self, name: &str) -> Result<Option<T>> {
+        self.parsed(name, "a number, with no unit")
+    }
+
+    /// For a property in which 0 and -1 mean that it is not set.
+    pub fn positive<T: TryFrom<i64>>(&mut self, name: &str) -> Result<Option<T>> {
+        let too_large = |_| Refusal::Configuration(format!("{name} is too large"));
+        self.number::<i64>(name)?.filter(|&number| number > 0).map(T::try_from).transpose().map_err(too_large)
+    }
+
+    /// The rest of the name, and the value, of each property that starts with `prefix`.
+    pub fn below(&mut self, prefix: &str) -> Vec<(String, String)> {
+        let found =
+            self.values.iter().filter_map(|(name, value)| Some((name.strip_prefix(prefix)?.to_owned(), value.clone())));
+        let found: Vec<_> = found.collect();
+        self.understood.extend(found.iter().map(|(rest, _)| format!("{prefix}{rest}")));
+        found
+    }
+
+    /// Warns that a property does nothing in this job, as it would do nothing on Hadoop.
+    pub fn without_effect(&mut self, name: &str, why: &str) {
+        if self.text(name).is_some() {
+            self.warn(format!("{name} has no effect {why}"));
+        }
+    }
+
+    /// Accounts for every property that is left, and returns those to pass to programs.
+    pub fn finish(&mut self) -> Result<BTreeMap<String, String>> {
+        // The worker reads this one.
+        self.text("stream.stderr.reporter.prefix");
+        let limit = self.number::<i64>("stream.jobconf.truncate.limit")?.and_then(|limit| usize::try_from(limit).ok());
+        let mut passed = BTreeMap::new();
+        for (name, mut value) in std::mem::take(&mut self.values) {
+            let is_hadoops = HADOOPS.iter().any(|prefix| name.starts_with(prefix));
+            let is_left = !self.understood.contains(&name) && !value.is_empty();
+            if is_hadoops
+                && ["secret", "password", "access.key", "accesskey", "token"]
+                    .iter()
+                    .any(|word| name.to_lowercase().contains(word))
+            {
+                self.warn(format!("{name} is left out of the job; keys come from its Secret, or the environment"));
+                continue;
+            }
+            let names_code = is_hadoops && name.ends_with(".class") && !HARMLESS_CLASSES.contains(&&*name);
+            let adds_a_codec = name == "io.compression.codecs" && value.to_lowercase().contains("lzo");
+            if is_left && (names_code || adds_a_codec || LACKING.contains(&&*name) && value.trim() != "0") {
+                return lacking(&name, &value, "remove it, and do that work in a command");
+            }
+            if is_left && is_hadoops {
+                self.warn(format!("{name} has no meaning here; programs still see it"));
+            }
+            value.truncate(value.floor_char_boundary(limit.unwrap_or(usize::MAX)));
+            passed.insert(name, value);
+        }
+        Ok(passed)
+    }
+}
+
+fn current_name(name: &str) -> String {
+    spellings(name.trim())[0].to_owned()
+}
+
+/// Replaces `${other.property}`, `${env.NAME}` and `${user.name}`. As in Hadoop, it stops at one that is not set.
+fn expand(name: &str, raw: &BTreeMap<String, String>) -> Result<String> {
+    static REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{([^}$ ]+)\}").expect("the pattern is valid"));
+    let mut value = raw[name].clone();
+    for _ in 0..MAX_SUBSTITUTIONS {
+        let Some(found) = REFERENCE.captures(&value) else { return Ok(value) };
+        let variable = found[1].strip_prefix("env.").or((&found[1] == "user.name").then_some("USER"));
+        let from_environment = variable.and_then(|variable| std::env::var(variable).ok());
+        let Some(replacement) = raw.get(&current_name(&found[1])).cloned().or(from_environment) else {
+            return Ok(value);
+        };
+        value.replace_range(found.get_match().range(), &replacement);
+    }
+    Err(Refusal::Configuration(format!("{name} has over {MAX_SUBSTITUTIONS} references, or refers to itself")))
+}

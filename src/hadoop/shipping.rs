@@ -1,0 +1,79 @@
+//! Which files the job takes along, and under which names.
+
+use std::path::{Path, PathBuf};
+
+use super::{Refusal, Result, args::Arguments, conf::Conf, data::location};
+
+const ARCHIVE_SUFFIXES: [&str; 5] = [".jar", ".zip", ".tar.gz", ".tgz", ".tar"];
+
+#[derive(Debug, PartialEq)]
+pub struct Shipment {
+    /// In the task's working directory.
+    pub name: String,
+    pub source: Source,
+    pub extract: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Source {
+    /// A file or a folder, with links resolved.
+    Local(PathBuf),
+    Stored(String),
+}
+
+impl Shipment {
+    pub fn is_at(&self, path: &str) -> bool {
+        !self.extract && Path::new(path).canonicalize().is_ok_and(|path| self.source == Source::Local(path))
+    }
+}
+
+pub fn list(arguments: &Arguments, conf: &mut Conf) -> Result<Vec<Shipment>> {
+    let properties = [("files", "mapreduce.job.cache.files"), ("archives", "mapreduce.job.cache.archives")];
+    let by_property = properties.map(|(option, name)| (option, conf.text(name).unwrap_or_default()));
+    let by_option = arguments.each(&["files", "file", "cacheFile", "archives", "cacheArchive"]);
+    let mut shipments = Vec::<Shipment>::new();
+    for (option, list) in by_option.chain(by_property.iter().map(|(option, list)| (*option, list.as_str()))) {
+        let items =
+            if option == "file" { vec![list] } else { list.split(',').filter(|item| !item.is_empty()).collect() };
+        for item in items {
+            for shipment in resolve(option, item, conf)? {
+                match shipments.iter().find(|earlier| earlier.name == shipment.name) {
+                    None => shipments.push(shipment),
+                    Some(earlier) if *earlier == shipment => {}
+                    Some(_) => {
+                        conf.warn(format!("{item} is left out, since an earlier file is called {}", shipment.name))
+                    }
+                }
+            }
+        }
+    }
+    Ok(shipments)
+}
+
+/// One shipment, or one for each file that `FOLDER/*` stands for.
+fn resolve(option: &str, item: &str, conf: &mut Conf) -> Result<Vec<Shipment>> {
+    let (path, link) = item.rsplit_once('#').map_or((item, None), |(path, link)| (path, Some(link)));
+    let path = location(path)?;
+    let mut shipment = |path: &str, source| {
+        let is_archive = ARCHIVE_SUFFIXES.iter().any(|suffix| path.to_lowercase().ends_with(suffix));
+        let wants_unpacking = matches!(option, "archives" | "cacheArchive");
+        if wants_unpacking && !is_archive {
+            conf.warn(format!("{path} is not unpacked, since it does not end in {}", ARCHIVE_SUFFIXES.join(", ")));
+        }
+        let name = link.filter(|link| !link.is_empty()).or(path.trim_end_matches('/').rsplit('/').next());
+        Shipment { name: name.unwrap_or_default().to_owned(), source, extract: wants_unpacking && is_archive }
+    };
+    if path.starts_with("s3://") {
+        return Ok(vec![shipment(&path, Source::Stored(path.clone()))]);
+    }
+    let missing = |error| Refusal::FileNotFound(format!("cannot read -{option} {item}: {error}; check the path"));
+    let path = path.strip_prefix("file:").unwrap_or(&path);
+    let mut paths = vec![PathBuf::from(path)];
+    if let Some(folder) = path.strip_suffix("/*") {
+        let entries = std::fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+        paths = entries.map_err(missing)?;
+        paths.sort();
+    }
+    let found = paths.iter().map(|path| Ok(shipment(&path.to_string_lossy(), Source::Local(path.canonicalize()?))));
+    found.collect::<std::io::Result<_>>().map_err(missing)
+}

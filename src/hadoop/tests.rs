@@ -1,0 +1,117 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::api::to_json;
+
+/// `extra` is cut at spaces, and then `~` stands for a space.
+fn translated(extra: &str) -> Result<Translation> {
+    let words = format!("-input s3a://b/in -output s3n://b/out {extra}");
+    translate(&Arguments::parse(&Vec::from_iter(words.split_whitespace().map(|word| word.replace('~', " "))))?)
+}
+
+fn spec(extra: &str) -> Value {
+    to_json(&translated(extra).unwrap().spec)
+}
+
+#[test]
+fn tuning_properties_become_fields_under_either_name() {
+    let translation = translated(
+        "-mapper cat -reducer cat -Dmapred.job.map.memory.mb=2048 -D mapreduce.reduce.cpu.vcores=2 \
+         -jobconf mapred.map.max.attempts=7 -D mapred.reduce.slowstart.completed.maps=0.8 -D mapred.task.timeout=0 \
+         -D mapred.job.queue.name=etl -D yarn.app.mapreduce.am.resource.mb=300 -D mapreduce.am.max-attempts=3 \
+         -D mapred.reduce.tasks.speculative.execution=FALSE -D mapreduce.job.ubertask.enable=false \
+         -D mapreduce.job.running.map.limit=5 -D mapred.job.name=Daily~Report_2",
+    );
+    let Translation { name, spec, warnings, .. } = translation.unwrap();
+    assert_eq!((name.as_deref(), warnings), (Some("daily-report-2"), vec![]));
+    let spec = to_json(&spec);
+    for (field, expected) in [
+        ("/input/paths/0", json!("s3://b/in")),
+        ("/output/path", json!("s3://b/out")),
+        ("/map/resources/limits/memory", json!("2048Mi")),
+        ("/map/maxAttempts", json!(7)),
+        ("/map/parallelism", json!(5)),
+        ("/reduce/resources/requests/cpu", json!("2")),
+        ("/reduce/slowStart", json!(0.8)),
+        ("/reduce/speculative", json!(false)),
+        ("/appMaster/resources/requests/memory", json!("300Mi")),
+        ("/appMaster/maxAttempts", json!(3)),
+        ("/queue", json!("etl")),
+        ("/uber", json!(false)),
+    ] {
+        assert_eq!(spec.pointer(field), Some(&expected), "{field}");
+    }
+    crate::api::schema::check_spec(&spec).unwrap();
+    assert_eq!(crate::api::manifest::parse_spec(&spec).unwrap().task_timeout(), None);
+}
+
+#[test]
+fn what_would_change_the_result_is_refused_by_name() {
+    for (extra, name) in [
+        ("-inputformat SequenceFileAsTextInputFormat", "SequenceFileAsTextInputFormat"),
+        ("-inputformat com.example.TextInputFormat", "com.example.TextInputFormat"),
+        ("-outputformat org.apache.hadoop.mapred.SequenceFileOutputFormat", "SequenceFileOutputFormat"),
+        ("-inputreader StreamXmlRecord,begin=<a>", "-inputreader"),
+        ("-mapper com.example.Mapper", "com.example.Mapper"),
+        ("-partitioner org.apache.hadoop.mapred.lib.TotalOrderPartitioner", "TotalOrderPartitioner"),
+        ("-io typedbytes", "typedbytes"),
+        ("-D stream.reduce.output=rawbytes", "stream.reduce.output"),
+        ("-D mapred.output.value.groupfn.class=a.B", "group.comparator"),
+        ("-D mapred.output.compress=true -D mapred.output.compression.codec=a.SnappyCodec", "SnappyCodec"),
+        ("-D mapreduce.map.skip.maxrecords=1", "skip.maxrecords"),
+        ("-D mapreduce.map.env=PATH=$PATH:/x", "PATH"),
+        ("-D mapreduce.job.reduces=many", "mapreduce.job.reduces"),
+        ("-D a=${b} -D b=${a}", "refers to itself"),
+        ("-input hdfs://nn/data", "distcp"),
+        ("-fs hdfs://nn -input /data", "distcp"),
+        ("-maper cat", "-mapper?"),
+        ("-mapper python3 map.py", "quotes"),
+        ("-files absent", "absent"),
+    ] {
+        let refusal = translated(extra).unwrap_err().to_string();
+        assert!(refusal.contains(name), "{extra}: {refusal}");
+    }
+}
+
+#[test]
+fn what_has_no_effect_gets_one_warning() {
+    for (extra, name) in [
+        ("-D mapreduce.map.java.opts=-Xmx1g -D mapred.map.child.java.opts=-Xmx2g", "java.opts"),
+        ("-D mapred.max.split.size=16", "split.maxsize"),
+        ("-D mapred.text.key.partitioner.options=-k1,1", "-partitioner"),
+        (
+            "-D mapred.output.key.comparator.class=KeyFieldBasedComparator -D mapred.text.key.comparator.options=-rn",
+            "-rn",
+        ),
+        ("-libjars a.jar -libjars b.jar", "-libjars"),
+        ("-mapper grep~x~|~sort", "shell"),
+        ("-mapper run~--x='a~b'", "quote"),
+        ("-reducer cat -numReduceTasks 0", "-reducer"),
+    ] {
+        let warnings = translated(extra).unwrap().warnings;
+        assert!(matches!(&warnings[..], [only] if only.contains(name)), "{extra}: {warnings:?}");
+    }
+}
+
+#[test]
+fn programs_get_properties_expanded_and_never_the_stores_keys() {
+    let spec = spec("-D my.day=7 -D my.path=d=${my.day}/${unset} -D fs.s3a.secret.key=hush -cmdenv NOTE=a~b");
+    assert_eq!(spec["properties"], json!({"my.day": "7", "my.path": "d=7/${unset}"}));
+    assert_eq!(spec["map"]["env"], json!([{"name": "NOTE", "value": "a b"}]));
+}
+
+#[test]
+fn a_configuration_file_is_read_and_yields_to_the_command_line() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let property =
+        |name, value| format!("<property>\r\n<name>{name}</name><value>{value}</value><final>false</final></property>");
+    let properties =
+        [property("mapred.reduce.tasks", "3"), property("a", "x &amp; y"), property("b", "1"), property("c", "\t")];
+    std::fs::write(
+        &file,
+        format!("\u{feff}<?xml version=\"1.0\"?><configuration>{}</configuration>", properties.concat()),
+    )
+    .unwrap();
+    let spec = spec(&format!("-D b=2 -conf {}", file.path().display()));
+    assert_eq!(spec["properties"], json!({"mapreduce.job.reduces": "3", "a": "x & y", "b": "2", "c": "\t"}));
+}
