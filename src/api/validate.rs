@@ -75,6 +75,8 @@ fn check_task(step: &str, task: &TaskSpec) -> Check {
 
 fn check_data(spec: &JobSpec) -> Check {
     let input = &spec.input;
+    let mut paths = input.paths.iter().chain([&spec.output.path]).chain(spec.files.iter().flat_map(|file| &file.url));
+    require(paths.all(|path| !path.trim().is_empty()), "a path is empty; check for a template's unset variable")?;
     require(input.max_record_size().0 <= MAX_RECORD_SIZE, "input.maxRecordSize may be at most 1Gi")?;
     let (nline, key_value) = (input.format() == InputFormat::NLine, input.format() == InputFormat::KeyValue);
     require(input.lines_per_split.is_none() || nline, "input.linesPerSplit needs format: NLine")?;

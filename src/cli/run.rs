@@ -71,6 +71,9 @@ fn load(file: &Path) -> anyhow::Result<Manifest> {
     let mut manifest = Manifest::parse(&read(file)?).map_err(|why| anyhow!("cannot use {}: {why}", file.display()))?;
     let file = std::path::absolute(file)?;
     anchor(&mut manifest.spec, file.parent().unwrap_or(&file))?;
+    let (output, place) = (Places::of(&manifest.spec)?.output, file.canonicalize().unwrap_or(file));
+    let holds_it = output.local_path().as_deref() == place.parent();
+    ensure!(!holds_it, "the output {output} is the folder that holds the manifest; name a folder of its own");
     Ok(manifest)
 }
 

@@ -46,10 +46,11 @@ Hadoop's options, in any order:
 pub async fn main(words: &[String]) -> ExitCode {
     let Err(error) = run(words).await else { return ExitCode::SUCCESS };
     display::error(&error);
-    match (error.downcast_ref(), error.downcast_ref::<Failure>().map(|failure| failure.reason)) {
+    let before_any_task = error.downcast_ref::<Failure>().filter(|failure| failure.task.is_none());
+    match (error.downcast_ref(), before_any_task.map(|failure| failure.reason)) {
         (Some(Refusal::FileNotFound(_)), _) => 2.into(),
         (Some(Refusal::Configuration(_)), _) => 3.into(),
-        (_, Some(Reason::OutputExists | Reason::InputMissing)) => 5.into(),
+        (_, Some(Reason::OutputExists | Reason::InputMissing | Reason::BadInput)) => 5.into(),
         _ => ExitCode::FAILURE,
     }
 }

@@ -33,7 +33,7 @@ impl Codec {
 
     /// The suffix of `name`, if Hadoop would decompress the file and kmr cannot.
     pub fn unsupported(name: &str) -> Option<&'static str> {
-        [".snappy", ".lz4"].into_iter().find(|suffix| has_suffix(name, suffix))
+        [".snappy", ".lz4", ".lzo"].into_iter().find(|suffix| has_suffix(name, suffix))
     }
 
     pub fn decoder(self, compressed: Bytestream<'_>) -> io::Result<Bytestream<'_>> {

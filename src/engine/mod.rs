@@ -36,7 +36,7 @@ use crate::model::{Failure, Reason};
 pub struct Record<'a> {
     pub key: &'a [u8],
     pub value: &'a [u8],
-    /// Whether the key sorts differently from the one before. Always true for map input.
+    /// Whether the key differs from the one before, even if the two sort alike. Always true for map input.
     pub starts_group: bool,
 }
 

@@ -140,13 +140,13 @@ impl<S: Sorted> Source for Groups<'_, S> {
     #[inline]
     fn next(&mut self) -> io::Result<Option<Record<'_>>> {
         let Some((sort_key, payload)) = self.sorted.next()? else { return Ok(None) };
-        let starts_group = self.records == 0 || sort_key != self.current;
+        let (key, value) = self.order.decode(sort_key, payload);
+        let starts_group = self.records == 0 || key != self.current;
         if starts_group {
             self.groups += 1;
-            sort_key.clone_into(&mut self.current);
+            key.clone_into(&mut self.current);
         }
         self.records += 1;
-        let (key, value) = self.order.decode(sort_key, payload);
         Ok(Some(Record { key, value, starts_group }))
     }
 }

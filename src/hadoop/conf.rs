@@ -43,6 +43,8 @@ const LACKING: [&str; 5] = [
     "mapred.skip.reduce.max.skip.groups",
     "aggregate.max.num.unique.values",
 ];
+/// The worker reads this one.
+const REPORTER_PREFIX: &str = "stream.stderr.reporter.prefix";
 const MAX_SUBSTITUTIONS: usize = 20;
 
 pub struct Conf {
@@ -72,6 +74,9 @@ impl Conf {
         for (option, path) in arguments.each(&["conf", "additionalconfspec"]) {
             let text = std::fs::read_to_string(path);
             let text = text.map_err(|error| Refusal::FileNotFound(format!("cannot read -{option} {path}: {error}")))?;
+            if text.contains("<xi:include") {
+                return lacking("the include in", path, "give each file a -conf of its own");
+            }
             let file: ConfigurationFile = quick_xml::de::from_str(&text).map_err(|error| {
                 Refusal::Configuration(format!("-{option} {path} is not a Hadoop configuration file: {error}"))
             })?;
@@ -85,7 +90,7 @@ impl Conf {
             given.push((name.into(), value.into()));
         }
         let raw: BTreeMap<_, _> = given.into_iter().map(|(name, value)| (current_name(&name), value)).collect();
-        let values = raw.keys().map(|name| Ok((name.clone(), expand(name, &raw)?))).collect::<Result<_>>()?;
+        let values = raw.keys().map(|name| Ok((name.clone(), expand(&raw[name], &raw)?))).collect::<Result<_>>()?;
         Ok(Self { values, understood: BTreeSet::new(), warnings: Vec::new() })
     }
 
@@ -93,6 +98,10 @@ impl Conf {
         if !self.warnings.contains(&warning) {
             self.warnings.push(warning);
         }
+    }
+
+    pub fn expand(&self, text: &str) -> Result<String> {
+        expand(text, &self.values)
     }
 
     /// An empty value is no value.
@@ -139,34 +148,34 @@ impl Conf {
 
     /// Accounts for every property that is left, and returns those to pass to programs.
     pub fn finish(&mut self) -> Result<BTreeMap<String, String>> {
-        // The worker reads this one.
-        self.text("stream.stderr.reporter.prefix");
+        self.text(REPORTER_PREFIX);
         let limit = self.number::<i64>("stream.jobconf.truncate.limit")?.and_then(|limit| usize::try_from(limit).ok());
         let mut passed = BTreeMap::new();
         for (name, mut value) in std::mem::take(&mut self.values) {
             let is_hadoops = HADOOPS.iter().any(|prefix| name.starts_with(prefix));
             let is_left = !self.understood.contains(&name) && !value.is_empty();
-            if is_hadoops
-                && ["secret", "password", "access.key", "accesskey", "token"]
-                    .iter()
-                    .any(|word| name.to_lowercase().contains(word))
-            {
+            if is_hadoops && is_secret(&name) {
                 self.warn(format!("{name} is left out of the job; keys come from its Secret, or the environment"));
                 continue;
             }
             let names_code = is_hadoops && name.ends_with(".class") && !HARMLESS_CLASSES.contains(&&*name);
-            let adds_a_codec = name == "io.compression.codecs" && value.to_lowercase().contains("lzo");
-            if is_left && (names_code || adds_a_codec || LACKING.contains(&&*name) && value.trim() != "0") {
+            let is_text = name.contains(".output.") && value.trim() == "org.apache.hadoop.io.Text";
+            if is_left && (names_code && !is_text || LACKING.contains(&&*name) && value.trim() != "0") {
                 return lacking(&name, &value, "remove it, and do that work in a command");
             }
             if is_left && is_hadoops {
                 self.warn(format!("{name} has no meaning here; programs still see it"));
             }
-            value.truncate(value.floor_char_boundary(limit.unwrap_or(usize::MAX)));
+            value.truncate(value.floor_char_boundary(limit.filter(|_| name != REPORTER_PREFIX).unwrap_or(usize::MAX)));
             passed.insert(name, value);
         }
         Ok(passed)
     }
+}
+
+fn is_secret(name: &str) -> bool {
+    let has = |words: &[&str]| words.iter().any(|word| name.to_lowercase().contains(word));
+    has(&["secret", "password"]) || name.starts_with("fs.") && has(&["key", "token", "credential"])
 }
 
 fn current_name(name: &str) -> String {
@@ -174,9 +183,9 @@ fn current_name(name: &str) -> String {
 }
 
 /// Replaces `${other.property}`, `${env.NAME}` and `${user.name}`. As in Hadoop, it stops at one that is not set.
-fn expand(name: &str, raw: &BTreeMap<String, String>) -> Result<String> {
+fn expand(text: &str, raw: &BTreeMap<String, String>) -> Result<String> {
     static REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{([^}$ ]+)\}").expect("the pattern is valid"));
-    let mut value = raw[name].clone();
+    let mut value = text.to_owned();
     for _ in 0..MAX_SUBSTITUTIONS {
         let Some(found) = REFERENCE.captures(&value) else { return Ok(value) };
         let variable = found[1].strip_prefix("env.").or((&found[1] == "user.name").then_some("USER"));
@@ -186,5 +195,5 @@ fn expand(name: &str, raw: &BTreeMap<String, String>) -> Result<String> {
         };
         value.replace_range(found.get_match().range(), &replacement);
     }
-    Err(Refusal::Configuration(format!("{name} has over {MAX_SUBSTITUTIONS} references, or refers to itself")))
+    Err(Refusal::Configuration(format!("{text} has over {MAX_SUBSTITUTIONS} references, or refers to itself")))
 }

@@ -13,6 +13,9 @@ const CODEC: &str = "mapreduce.output.fileoutputformat.compress.codec";
 
 /// A URL with its usual scheme, or a local path as it was given.
 pub fn location(text: &str) -> Result<String> {
+    if let Some(path) = text.strip_prefix("hdfs:").filter(|path| !path.starts_with("//")) {
+        return location(&format!("hdfs://{path}"));
+    }
     let Some((scheme, rest)) = text.split_once("://") else { return Ok(text.to_owned()) };
     text.parse::<Location>().map_err(Refusal::Usage)?;
     Ok(if scheme.starts_with("s3") { format!("s3://{rest}") } else { text.to_owned() })

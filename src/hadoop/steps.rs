@@ -13,7 +13,6 @@ const PARTITION_FIELDS: &str = "num.key.fields.for.partition";
 const FIELD_SEPARATOR: &str = "mapreduce.map.output.key.field.separator";
 
 pub fn translate(arguments: &Arguments, shipments: &[Shipment], conf: &mut Conf, spec: &mut JobSpec) -> Result<()> {
-    check_protocols(arguments, conf)?;
     match arguments.one("mapper").filter(|mapper| simple_name(mapper) != "IdentityMapper") {
         Some(mapper) => {
             spec.map.task.command = Some(command::translate("mapper", mapper, shipments, conf)?);
@@ -37,6 +36,7 @@ pub fn translate(arguments: &Arguments, shipments: &[Shipment], conf: &mut Conf,
         }
         conf.without_effect(COMPARATOR, "in a job with no reduce tasks");
     }
+    protocols(arguments, conf, spec, &mut shuffle)?;
     if spec.map.builtin.is_some() {
         identity_keys(spec, &mut shuffle);
     }
@@ -44,12 +44,22 @@ pub fn translate(arguments: &Arguments, shipments: &[Shipment], conf: &mut Conf,
     Ok(())
 }
 
-fn check_protocols(arguments: &Arguments, conf: &mut Conf) -> Result<()> {
+fn protocols(arguments: &Arguments, conf: &mut Conf, spec: &mut JobSpec, shuffle: &mut ShuffleSpec) -> Result<()> {
     let properties = ["stream.map.input", "stream.map.output", "stream.reduce.input", "stream.reduce.output"];
+    let last_output = match &spec.reduce {
+        Some(reduce) => reduce.task.command.as_ref().map(|_| "stream.reduce.output"),
+        None => spec.map.task.command.as_ref().map(|_| "stream.map.output"),
+    };
     let given = properties.map(|name| (name, conf.text(name))).into_iter();
     for (name, protocol) in given.chain([("-io", arguments.one("io").map(str::to_owned))]) {
         match protocol.map(|protocol| protocol.to_lowercase()).as_deref() {
             None | Some("text") => {}
+            // The whole line is the key, and no separator follows it.
+            Some("keyonlytext") if Some(name) == last_output && spec.combine.is_none() => {
+                *spec.reduce.as_mut().map_or(&mut shuffle.key_fields, |reduce| &mut reduce.output_key_fields) =
+                    Some(i32::MAX);
+                spec.output.separator = Some(String::new());
+            }
             Some(protocol @ ("rawbytes" | "typedbytes" | "keyonlytext")) => return lacking(name, protocol, "use text"),
             Some(unknown) => conf.warn(format!("{name} {unknown} is unknown and means text, as on Hadoop")),
         }

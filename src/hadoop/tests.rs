@@ -63,6 +63,7 @@ fn what_would_change_the_result_is_refused_by_name() {
         ("-D mapreduce.job.reduces=many", "mapreduce.job.reduces"),
         ("-D a=${b} -D b=${a}", "refers to itself"),
         ("-input hdfs://nn/data", "distcp"),
+        ("-input hdfs:/data", "distcp"),
         ("-fs hdfs://nn -input /data", "distcp"),
         ("-maper cat", "-mapper?"),
         ("-mapper python3 map.py", "quotes"),
@@ -95,9 +96,11 @@ fn what_has_no_effect_gets_one_warning() {
 
 #[test]
 fn programs_get_properties_expanded_and_never_the_stores_keys() {
-    let spec = spec("-D my.day=7 -D my.path=d=${my.day}/${unset} -D fs.s3a.secret.key=hush -cmdenv NOTE=a~b");
+    let spec = spec(
+        "-D my.day=7 -D my.path=d=${my.day}/${unset} -D fs.s3a.secret.key=a -D fs.s3a.encryption.key=b -cmdenv NOTE=a~${my.day}",
+    );
     assert_eq!(spec["properties"], json!({"my.day": "7", "my.path": "d=7/${unset}"}));
-    assert_eq!(spec["map"]["env"], json!([{"name": "NOTE", "value": "a b"}]));
+    assert_eq!(spec["map"]["env"], json!([{"name": "NOTE", "value": "a 7"}]));
 }
 
 #[test]

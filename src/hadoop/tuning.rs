@@ -60,7 +60,7 @@ fn task(kind: &str, arguments: &Arguments, conf: &mut Conf, task: &mut TaskSpec)
         return lacking(&name("env"), &format!("{variable}={value}"), "write the value out, or set it in the image");
     }
     for (_, pair) in arguments.each(&["cmdenv"]) {
-        variables.push(assignment("-cmdenv", pair)?);
+        variables.push(assignment("-cmdenv", &conf.expand(pair)?)?);
     }
     task.env = variables.into_iter().map(|(name, value)| EnvVar { name, value: Some(value) }).collect();
     Ok(())

@@ -181,7 +181,7 @@ impl Operator {
     }
 
     /// Ends the rival's run if its resource is gone, since then nobody else will.
-    async fn wait_for(&self, seen: &Observed, ours: &Staging, Claim { holder, staging, output }: Claim) -> Result {
+    async fn wait_for(&self, seen: &Observed, ours: &Staging, Claim { holder, staging, output, .. }: Claim) -> Result {
         let mut who = format!("a local run of {}, staged in {staging},", holder.name);
         if let Some(namespace) = &holder.namespace {
             let job = bounded(api::jobs(self.client.clone(), namespace).get_opt(&holder.name)).await?;

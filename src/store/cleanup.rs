@@ -44,6 +44,7 @@ async fn abort_uploads(staging: &Staging, output: &Location, records: &[Location
 pub async fn purge(staging: &Staging) -> Result<()> {
     if let Some(job) = staging.find_job().await? {
         sweep(staging, &job.output).await?;
+        claim::release(staging, &job.output).await?;
         // First, so that a writer who finds the journal empty also finds the job gone.
         staging.store.delete(&[staging.job()]).await?;
     }

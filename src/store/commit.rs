@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
 use super::{
-    ErrorKind, Location, StoreError, UploadRef,
+    ErrorKind, Location, StoreError, UploadRef, claim,
     client::encode,
     history,
     journal::{Decision, Journal, JournalError, LEASE, Result},
@@ -110,6 +110,10 @@ async fn commit(journal: &mut Journal, plan: &CommitPlan, ended_place: Option<&s
         // Once an outcome is marked, the output may already belong to another run.
         if let Some(outcome) = marked_outcome(&staging).await? {
             return Ok(outcome);
+        }
+        // After a purge, a late request may have brought job.json back, and then the journal proves nothing.
+        if !claim::is_latest(&staging, &plan.output).await? {
+            return marked_outcome(&staging).await?.ok_or(JournalError::Gone);
         }
         match publish(journal, plan).await {
             Ok(()) => return Ok(Ok(())),

@@ -97,7 +97,7 @@ impl<'a> Program<'a> {
         };
         started.map_err(|error| {
             let advice = match error.kind() {
-                io::ErrorKind::NotFound if program.is_file() => {
+                io::ErrorKind::NotFound if program.is_absolute() && program.is_file() => {
                     "; its #! line names a missing interpreter, or ends in a Windows line break"
                 }
                 io::ErrorKind::NotFound => "; add it to files, or use an image that has it",

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use super::attempt::Attempt;
 
 /// A longer line is logged in pieces.
-const MAX_LINE: u64 = 16 << 10;
+const MAX_LINE: usize = 16 << 10;
 const MAX_COUNTER_NAME: usize = 256;
 
 #[derive(Debug, PartialEq)]
@@ -21,13 +21,17 @@ enum Line<'a> {
 }
 
 pub fn listen(stderr: impl Read, attempt: &Attempt) -> io::Result<()> {
-    let prefix = attempt.spec.properties.get("stream.stderr.reporter.prefix").map_or("reporter:", String::as_str);
+    let prefix = attempt.spec.properties.get("stream.stderr.reporter.prefix").filter(|prefix| !prefix.is_empty());
+    let prefix = prefix.map_or("reporter:", String::as_str);
     let (mut stderr, mut line, live) = (BufReader::new(stderr), Vec::new(), &attempt.live);
     // A progress bar that never ends its line is a sign of life too.
     while !stderr.fill_buf()?.is_empty() {
         live.pulse.beat()?;
-        stderr.buffer().take(MAX_LINE - line.len() as u64).read_until(b'\n', &mut line).map(|n| stderr.consume(n))?;
-        if line.ends_with(b"\n") || line.len() as u64 == MAX_LINE {
+        let end = memchr::memchr2(b'\n', b'\r', stderr.buffer());
+        let taken = end.map_or(stderr.buffer().len(), |end| end + 1);
+        line.extend_from_slice(&stderr.buffer()[..taken]);
+        stderr.consume(taken);
+        if end.is_some() || line.len() >= MAX_LINE {
             take_in(&line, prefix, attempt)?;
             line.clear();
         }

@@ -92,6 +92,8 @@ fn each_mistake_is_named_and_leaves_no_output() {
         (json!({"input": {"paths": ["s3://bucket/in"]}}), &["AWS_ACCESS_KEY_ID"]),
         (json!({"input": {"paths": ["in"], "splitSize": 1}, "maxTasks": 2}), &["maxTasks"]),
         (json!({"input": {"paths": ["in"], "maxRecordSize": 2}}), &["/in", "maxRecordSize"]),
+        (json!({"input": {"paths": []}, "output": {"path": "", "mode": "Overwrite"}}), &["a path is empty"]),
+        (json!({"input": {"paths": []}, "output": {"path": ".", "mode": "Overwrite"}}), &["holds the manifest"]),
         (json!({"map": {"biultin": "words"}}), &["biultin", "builtin"]),
         (json!({"map": shell("echo the reason >&2; exit 3")}), &["failed 4 times", "code 3", "the reason", "/in"]),
         (json!({"map": {"command": ["no-such-program"]}}), &["no-such-program", "add it to files"]),

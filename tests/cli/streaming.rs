@@ -135,6 +135,27 @@ fn identity_mapper_gives_a_command_the_lines() {
 }
 
 #[test]
+fn keys_that_sort_alike_are_still_different_keys() {
+    let folder = Folder::new();
+    let order =
+        ["-Dmapred.output.key.comparator.class=KeyFieldBasedComparator", "-Dmapred.text.key.comparator.options=-n"];
+    folder.write("in", "LongValueSum:a\t1\nLongValueSum:b\t2\n");
+    streaming(&folder, &["-mapper", "cat", "-reducer", "aggregate"]).args(order).succeeds();
+    assert_eq!(folder.output(), "a\t1\nb\t2\n");
+}
+
+#[test]
+fn key_only_output_has_no_added_tab_and_a_counter_may_follow_a_progress_bar() {
+    let (folder, reducer) = (Folder::new(), r#"sh -c 'cut -f1,3; printf "50%%\rreporter:counter:G,N,1\n" >&2'"#);
+    streaming(
+        folder.write("in", "a\tb\tc\nd\n"),
+        &["-mapper", "cat", "-reducer", reducer, "-Dstream.reduce.output=keyonlytext"],
+    )
+    .succeeds();
+    assert_eq!((folder.output(), folder.success()["counters"]["G"]["N"].as_i64()), ("a\tc\nd\n".into(), Some(1)));
+}
+
+#[test]
 fn exit_codes_are_hadoops() {
     let folder = Folder::new();
     let code = |arguments: &[&str]| streaming(&folder, arguments).output().unwrap().status.code().unwrap();

@@ -1,0 +1,160 @@
+//! Jobs on the test cluster of `e2e/cluster`, through MinIO.
+
+use std::{fs, process::Command, time::Instant};
+
+use serde_json::{Value, json};
+
+use crate::{
+    bench::{Bench, compare, manifest, sort_spec},
+    data,
+};
+
+const SET_UP: &str = r#"eval "$("$REPOSITORY"/e2e/cluster env)"; "#;
+
+/// Takes the cluster down when it is dropped.
+pub struct Cluster;
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        drop(Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/e2e/cluster")).arg("down").output());
+    }
+}
+
+fn shell(bench: &Bench, script: &str) -> String {
+    bench.cluster.get_or_init(|| {
+        let cluster = Cluster;
+        bench.shell(r#""$REPOSITORY"/benches/peers/start-cluster"#);
+        cluster
+    });
+    bench.shell(&format!("{SET_UP}{script}"))
+}
+
+fn timed(bench: &Bench, script: &str) -> f64 {
+    shell(bench, "sync");
+    let began = Instant::now();
+    shell(bench, script);
+    began.elapsed().as_secs_f64()
+}
+
+fn job(name: &str, input: &str, mut spec: Value) -> Value {
+    (spec["input"]["paths"], spec["output"]["path"]) =
+        (json!([format!("s3://bench/{input}")]), json!(format!("s3://bench/{name}")));
+    manifest(name, spec)
+}
+
+/// The time from `kubectl apply` to `Succeeded`. The job's output is then in the folder `out`.
+fn run(bench: &Bench, input: &str, spec: Value) -> f64 {
+    fs::write(bench.folder.join("job.yaml"), job("job", input, spec).to_string()).unwrap();
+    let seconds =
+        timed(bench, "kubectl apply -f job.yaml && kubectl wait --for=condition=Finished --timeout=30m mrj/job");
+    shell(
+        bench,
+        "kubectl wait --for=condition=Complete --timeout=0 mrj/job || { kubectl get mrj -o wide >&2; false; }",
+    );
+    shell(bench, "rm -rf out; mc cp -qr test/bench/job/ out/; kubectl delete mrj/job; mc rm -r --force test/bench/job");
+    seconds
+}
+
+/// The time from `spark-submit` until its driver has finished. Its output is then in the folder `expected`.
+fn spark(bench: &Bench, input: &str) -> f64 {
+    bench.install_peers();
+    let script = r#""$REPOSITORY"/benches/peers/spark"#;
+    shell(bench, &format!("{script} prepare"));
+    let seconds = timed(bench, &format!("{script} sort {input}"));
+    shell(bench, "kubectl delete pods --all -n spark");
+    seconds
+}
+
+fn sort_against_spark(bench: &Bench, input: &str, rounds: usize) {
+    shell(bench, &format!("mc cp -q {input} test/bench/{input}"));
+    compare("Spark", rounds, || {
+        let mut spec = sort_spec();
+        // Two pods of each kind, as Spark has two cores.
+        if input == "gigabyte" {
+            (spec["map"]["parallelism"], spec["reduce"]["parallelism"]) = (json!(2), json!(2));
+        }
+        let times = [spark(bench, input), run(bench, input, spec)];
+        bench.shell("cmp <(cat out/part-*) <(cat expected/part-*) && rm -r out expected");
+        times
+    });
+}
+
+pub fn latency(bench: &Bench) {
+    sort_against_spark(bench, data::lines(bench, "hundred-lines", 100), 3);
+    let pod =
+        r#"kubectl run bare --image "$REGISTRY/busybox" --image-pull-policy IfNotPresent --restart Never -- true"#;
+    let seconds = timed(bench, &format!("{pod} && kubectl wait --for=jsonpath={{.status.phase}}=Succeeded pod/bare"));
+    println!("one bare pod: {seconds:.2} s");
+    shell(bench, "kubectl delete pod bare");
+}
+
+pub fn sort(bench: &Bench) {
+    sort_against_spark(bench, data::gigabyte(bench), 1);
+}
+
+/// 1,000 maps and 200 reducers, with and without merging.
+pub fn requests(bench: &Bench) {
+    let input = data::lines(bench, "hundred-megabytes", 1_000_000);
+    shell(bench, &format!("mc cp -q {input} test/bench/{input}"));
+    let [(direct, first), (merged, second)] = [Some(false), None].map(|merge| {
+        let step = json!({"builtin": "identity", "parallelism": 2});
+        let mut spec = json!({"input": {"splitSize": 100_000}, "map": step, "reduce": step, "mergeShuffle": merge});
+        spec["reduce"]["tasks"] = json!(200);
+        let seconds = run(bench, input, spec);
+        let success: Value = serde_json::from_str(&bench.shell("cat out/_SUCCESS")).unwrap();
+        println!("mergeShuffle {merge:?}: {seconds:.1} s, {}", success["counters"]["Store"]);
+        (success["counters"]["Store"]["GET_REQUESTS"].as_f64().unwrap(), bench.shell("sha256sum out/part-*"))
+    });
+    assert_eq!(first, second);
+    println!("the same parts, with {:.1} times fewer GETs", direct / merged);
+}
+
+pub fn files(bench: &Bench) {
+    let input = data::lines(bench, "ten-megabytes", 100_000);
+    shell(
+        bench,
+        &format!(
+            "rm -rf files; mkdir files; split -l1 -da5 {input} files/; mc mirror -q files test/bench/files >/dev/null"
+        ),
+    );
+    fs::write(bench.folder.join("job.yaml"), job("job", "files", sort_spec()).to_string()).unwrap();
+    let planned = timed(
+        bench,
+        "kubectl apply -f job.yaml && kubectl wait --for=jsonpath={.status.phase}=Running --timeout=10m mrj/job",
+    );
+    let seconds = planned + timed(bench, "kubectl wait --for=condition=Complete --timeout=30m mrj/job");
+    let history =
+        shell(bench, "mc cat $(kubectl get mrj/job -o jsonpath={.status.staging} | sed s,s3:/,test,)history.json");
+    let history: Value = serde_json::from_str(&history).unwrap();
+    let pods = history["attempts"].as_array().unwrap().iter().map(|attempt| attempt["worker"].to_string());
+    let pods = pods.collect::<std::collections::BTreeSet<_>>().len();
+    shell(bench, &format!("mc cat test/bench/job/part-00000 | cmp - <(sort {input})"));
+    shell(bench, "kubectl delete mrj/job; mc rm -r --force test/bench/job; rm -r files");
+    println!("100,000 files: running after {planned:.1} s, done after {seconds:.1} s, in {pods} worker pods");
+}
+
+pub fn operator(bench: &Bench) {
+    const JOBS: usize = 200;
+    let input = data::lines(bench, "hundred-lines", 100);
+    let jobs = Vec::from_iter(
+        (0..JOBS).map(|number| job(&format!("job-{number}"), input, json!({"map": {"builtin": "identity"}}))),
+    );
+    fs::write(bench.folder.join("jobs.json"), json!({"apiVersion": "v1", "kind": "List", "items": jobs}).to_string())
+        .unwrap();
+    shell(bench, &format!("mc cp -q {input} test/bench/{input}"));
+    let usage = || -> Vec<f64> {
+        let script =
+            "cd /proc/$(pgrep -f '^/kmr operator'); awk '{print $14 + $15}' stat; awk '/VmHWM/ {print $2}' status";
+        shell(bench, script).lines().map(|number| number.parse().unwrap()).collect()
+    };
+    let before = usage();
+    let wait = "until [ $(kubectl get mrj -o jsonpath={..cleanedUp} | wc -w) = 200 ]; do sleep 5; done";
+    let seconds = timed(bench, &format!("kubectl apply -f jobs.json >/dev/null; timeout 30m sh -c '{wait}'"));
+    let after = usage();
+    let succeeded = shell(bench, "kubectl get mrj -o jsonpath={..phase}").matches("Succeeded").count();
+    let (cpu, peak) = ((after[0] - before[0]) * 10.0 / JOBS as f64, after[1] / 1024.0);
+    println!(
+        "{succeeded} of {JOBS} jobs succeeded in {seconds:.0} s; the operator took {cpu:.0} ms of CPU a job, and {peak:.0} MiB"
+    );
+    shell(bench, "kubectl delete mrj --all");
+}

@@ -1,0 +1,73 @@
+//! `kmr run`, on two workers.
+
+use serde_json::json;
+
+use crate::{
+    bench::{Bench, compare, sort_spec},
+    data,
+};
+
+const AWK_MAP: &str = r#"{ for (i = 1; i <= NF; i++) print $i "\t1" }"#;
+const AWK_REDUCE: &str =
+    r#"$1 != key { if (n) print key "\t" n; key = $1; n = 0 } { n += $2 } END { if (n) print key "\t" n }"#;
+
+pub fn sort(bench: &Bench) {
+    let input = data::gigabyte(bench);
+    compare("GNU sort", 3, || {
+        let peer = bench.time(&format!("sort --parallel=2 -S 2G -o expected {input}"));
+        let ours = bench.run(2, input, sort_spec());
+        bench.shell("cat out/part-* | cmp - expected && rm -r out expected");
+        [peer.seconds, ours.seconds]
+    });
+}
+
+pub fn words(bench: &Bench) {
+    let input = data::words(bench);
+    bench.install_peers();
+    let spec =
+        json!({"map": {"builtin": "words"}, "combine": {"builtin": "sum"}, "reduce": {"builtin": "sum", "tasks": 2}});
+    compare("Hadoop", 3, || {
+        bench.shell("rm -rf expected");
+        let peer =
+            bench.time(&format!("java -Xmx4g -cp 'peers.jar:spark/pyspark/jars/*' HadoopWordCount {input} expected"));
+        let ours = bench.run(2, input, spec.clone());
+        bench.shell("for part in 0 1; do cmp out/part-0000$part expected/part-r-0000$part; done && rm -r expected");
+        [peer.seconds, ours.seconds]
+    });
+}
+
+/// The peer is the least that any framework could take: the programs' own CPU time, on two cores.
+pub fn awk(bench: &Bench) {
+    let input = data::words(bench);
+    let spec = json!({"map": {"command": ["awk", AWK_MAP]}, "reduce": {"command": ["awk", AWK_REDUCE], "tasks": 2}});
+    bench.shell(&format!(
+        "[ -e shuffled ] || {{ awk '{AWK_MAP}' {input} | sort -S 4G >partial && mv partial shuffled; }}"
+    ));
+    compare("awk's CPU / 2", 3, || {
+        let mapper = bench.time(&format!("awk '{AWK_MAP}' {input} >/dev/null"));
+        let reducer = bench.time(&format!("awk '{AWK_REDUCE}' shuffled >expected"));
+        let ours = bench.run(2, input, spec.clone());
+        bench.shell("sort out/part-* | cmp - expected && rm expected");
+        [(mapper.cpu_seconds + reducer.cpu_seconds) / 2.0, ours.seconds]
+    });
+}
+
+/// One worker, so that the process's peak memory is that of one pod.
+pub fn growth(bench: &Bench) {
+    let mut spec = sort_spec();
+    for step in ["map", "reduce"] {
+        spec[step]["resources"] = json!({"limits": {"memory": "256Mi"}});
+    }
+    let inputs = [data::gigabyte(bench), data::lines(bench, "ten-gigabytes", 100_000_000), data::one_key(bench)];
+    let seconds = inputs.map(|input| {
+        let usage = bench.run(1, input, spec.clone());
+        let check = if input == "one-key" { "cmp - one-key" } else { "sort -c" };
+        bench.shell(&format!(
+            "cat out/part-* | {check} && [ $(du -cb out/part-* | tail -1 | cut -f1) = $(wc -c <{input}) ]"
+        ));
+        println!("{input}: {:.1} s, peak memory {:.0} MiB", usage.seconds, usage.peak_mebibytes);
+        usage.seconds
+    });
+    bench.shell("rm -r out ten-gigabytes");
+    println!("ten times the data takes {:.1} times as long", seconds[1] / seconds[0]);
+}

@@ -1,0 +1,37 @@
+//! Runs kmr and a peer on the same input, checks that they agree, and prints the ratio of their times.
+//!
+//! `cargo bench --bench peers -- [NAME...]` runs those named, or all. `docs/performance.md` has the method.
+
+mod bench;
+mod cluster;
+mod data;
+mod local;
+
+use bench::Bench;
+
+type Benchmark = (&'static str, fn(&Bench));
+
+const BENCHMARKS: [Benchmark; 9] = [
+    ("sort", local::sort),
+    ("words", local::words),
+    ("awk", local::awk),
+    ("growth", local::growth),
+    ("cluster-latency", cluster::latency),
+    ("cluster-sort", cluster::sort),
+    ("cluster-requests", cluster::requests),
+    ("cluster-files", cluster::files),
+    ("cluster-operator", cluster::operator),
+];
+
+fn main() {
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let names = BENCHMARKS.map(|(name, _)| name);
+    assert!(wanted.iter().all(|name| names.contains(&name.as_str())), "choose from {names:?}");
+    let bench = Bench::new();
+    for (name, run) in
+        BENCHMARKS.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name))
+    {
+        println!("== {name}");
+        run(&bench);
+    }
+}
