@@ -428,6 +428,10 @@ spec:
                 minimum: 1.0
                 nullable: true
                 type: integer
+              mergeShuffle:
+                description: Whether the output of neighbouring maps is merged before reducers fetch it. That costs one more pass over the data, and saves most requests. By default it is when maps times reducers is over 50000 and each pair shares under 1Mi of input.
+                nullable: true
+                type: boolean
               output:
                 description: Where the result goes.
                 properties:

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{Test, gated::Gated, manifest, setting};
+use crate::harness::{Test, gated::Gated, manifest, resources, setting};
 
 #[test]
 fn without_pod_reuse_each_map_gets_a_pod_that_prefers_near_nodes() {
@@ -89,4 +89,32 @@ fn submit_waits_prints_counters_and_exits_with_the_result() {
     assert!(code == Some(0) && said.contains("MAP_INPUT_RECORDS=3"), "{said}");
     let (code, said) = submit("second");
     assert!(code == Some(1) && said.contains("already exists"), "{said}");
+}
+
+#[test]
+fn merging_the_shuffle_saves_requests_and_changes_no_byte() {
+    let test = Test::start();
+    test.bucket
+        .put("in/numbers", &(0..6400).map(|number| format!("{:03}\t{number:05}\n", number % 997)).collect::<String>());
+    let [direct, merged] = [false, true].map(|merge| {
+        let name = format!("merge-{merge}");
+        let spec = test.small_spec(json!({
+            "input": {"paths": [test.bucket.url("in/numbers")], "splitSize": 1000},
+            "output": {"path": test.bucket.url(&name)},
+            "reduce": {"builtin": "identity", "tasks": 20, "resources": resources("128Mi")},
+            "uber": true,
+            "mergeShuffle": merge,
+        }));
+        test.submit(&name, spec).succeeds();
+        let gets = test.bucket.json(&format!("{name}/_SUCCESS"))["counters"]["Store"]["GET_REQUESTS"].as_u64().unwrap();
+        (test.bucket.output(&name), gets)
+    });
+    assert_eq!(direct.0, merged.0);
+    assert!(merged.1 * 2 < direct.1, "{} and {}", merged.1, direct.1);
+    let reads = test
+        .proxy
+        .requests()
+        .into_iter()
+        .filter(|it| it.method == "GET" && ["/shuffle/", "/in/"].iter().any(|folder| it.path.contains(folder)));
+    assert_eq!(reads.count() as u64, direct.1 + merged.1);
 }

@@ -81,6 +81,8 @@ pub struct JobSpec {
     pub pod_reuse: Option<bool>,
     /// Whether the whole job runs in one worker pod. By default small jobs do.
     pub uber: Option<bool>,
+    /// Whether the output of neighbouring maps is merged before reducers fetch it. That costs one more pass over the data, and saves most requests. By default it is when maps times reducers is over 50000 and each pair shares under 1Mi of input.
+    pub merge_shuffle: Option<bool>,
     /// The Kueue LocalQueue that admits the job's worker pods.
     #[schemars(length(max = 63), regex(pattern = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
     pub queue: Option<String>,

@@ -18,6 +18,8 @@ use crate::{
 const TICK: Duration = Duration::from_millis(500);
 const MAX_MESSAGES_AT_ONCE: usize = 256;
 const MAX_MAP_OUTPUTS: usize = 2000;
+/// Past this many offsets in all, reducers read each object's own index and the journal stays small.
+const MAX_JOURNALED_OFFSETS: u64 = 1_000_000;
 
 /// A request that waits for news.
 struct Parked {
@@ -138,12 +140,20 @@ impl<'a> Dispatcher<'a> {
     fn assignment(&self, attempt: AttemptId) -> Assignment {
         let (plan, is_map) = (self.plan, attempt.task.kind == TaskKind::Map);
         let pieces = if is_map { &plan.splits[attempt.task.index as usize][..] } else { &[] };
+        let group = plan.maps_per_merge.filter(|_| attempt.task.kind == TaskKind::Merge).unwrap_or(0);
+        let to_merge =
+            self.scheduler.results().unmerged.range(attempt.task.index * group..(attempt.task.index + 1) * group);
+        let is_for_reducers = !is_map || plan.maps_per_merge.is_none();
         Assignment {
             attempt,
             maps: plan.splits.len() as u32,
+            sources: plan.sources(),
             reduces: plan.reduces,
             pieces: pieces.iter().map(|piece| (plan.files[piece.file as usize].clone(), *piece)).collect(),
             boundaries: if is_map { plan.boundaries.clone() } else { Default::default() },
+            to_merge: to_merge.map(|(_, output)| output.clone()).collect(),
+            report_offsets: is_for_reducers
+                && u64::from(plan.sources()) * u64::from(plan.reduces) <= MAX_JOURNALED_OFFSETS,
         }
     }
 

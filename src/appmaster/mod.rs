@@ -193,7 +193,7 @@ impl AppMaster {
         plan: &Plan,
     ) -> Result<std::result::Result<Results, Failure>> {
         let mut scheduler = Scheduler::new(epoch, policy::of(&self.spec, plan, self.local_workers));
-        scheduler.init(plan.splits.iter().map(|split| split_length(split)), plan.reduces);
+        scheduler.init(plan.splits.iter().map(|split| split_length(split)), plan.merges(), plan.reduces);
         self.replay(journal, epoch, &mut scheduler).await?;
         scheduler.set_up();
         _ = self.orders.send(Order::Epoch(epoch));
@@ -209,7 +209,7 @@ impl AppMaster {
 
     async fn replay(&self, journal: &Journal, epoch: u64, scheduler: &mut Scheduler) -> Result<()> {
         let mut entries = journal.entries(0..epoch);
-        // A map that must run again voids the reducers that read its first output.
+        // A map that must run again voids the merges and reducers that read its first output.
         let mut void_maps = BTreeSet::new();
         while let Some(entry) = entries.try_next().await? {
             for event in entry.events {

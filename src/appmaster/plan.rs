@@ -29,14 +29,26 @@ const INPUT_PER_REDUCER: u64 = 256 << 20;
 const MAX_DEFAULT_REDUCERS: u64 = 10_000;
 
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Plan {
     pub files: Vec<InputFile>,
     pub splits: Vec<Split>,
     pub reduces: u32,
+    /// How many neighbouring maps each merge task joins, if there are any.
+    pub maps_per_merge: Option<u32>,
     pub boundaries: Arc<Boundaries>,
 }
 
 impl Plan {
+    pub fn merges(&self) -> u32 {
+        self.maps_per_merge.map_or(0, |group| (self.splits.len() as u32).div_ceil(group))
+    }
+
+    /// How many objects each reducer reads.
+    pub fn sources(&self) -> u32 {
+        if self.maps_per_merge.is_some() { self.merges() } else { self.splits.len() as u32 }
+    }
+
     pub fn input_size(&self) -> u64 {
         self.files.iter().map(|file| file.size).sum()
     }
@@ -74,7 +86,19 @@ pub async fn make(store: &Store, spec: &JobSpec, output: &Location) -> Result<Pl
         Partitioner::TotalOrder if reduces > 1 => sample::boundaries(store, spec, &files, reduces).await?,
         _ => Boundaries::default(),
     };
-    Ok(Plan { files, splits, reduces, boundaries: Arc::new(boundaries) })
+    let maps_per_merge = maps_per_merge(spec.merge_shuffle, splits.len() as u64, reduces.into(), total);
+    Ok(Plan { files, splits, reduces, maps_per_merge, boundaries: Arc::new(boundaries) })
+}
+
+/// Merging pays when reducers would otherwise make very many small requests.
+fn maps_per_merge(wanted: Option<bool>, maps: u64, reduces: u64, input: u64) -> Option<u32> {
+    /// A merge holds this much on its disk, if map output is as large as the input.
+    const INPUT_PER_MERGE: u64 = 8 << 30;
+    const MIN_MERGES: u64 = 16;
+    let pairs = maps * reduces;
+    let is_wanted = wanted.unwrap_or(pairs > 50_000 && input / pairs.max(1) < 1 << 20);
+    let fitting = INPUT_PER_MERGE / (input / maps.max(1)).max(1);
+    (is_wanted && maps > 1 && reduces > 0).then(|| fitting.min(maps.div_ceil(MIN_MERGES)).clamp(2, 10_000) as u32)
 }
 
 fn check_readable(url: &str, input: &InputSpec) -> Result<(), Failure> {
@@ -130,4 +154,17 @@ async fn split_by_lines(
         Ok(Some(splits::largest_first(splits)))
     };
     Ok(tokio::task::spawn_blocking(scan).await.map_err(io::Error::other)??)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_shuffle_of_many_small_pieces_is_merged_and_in_groups_that_fit_a_disk() {
+        assert_eq!(maps_per_merge(None, 100, 200, 1 << 30), None);
+        assert_eq!(maps_per_merge(None, 1000, 100, 128 << 30), None);
+        assert_eq!(maps_per_merge(None, 1000, 200, 1 << 30), Some(63));
+        assert_eq!(maps_per_merge(None, 100_000, 2000, 100_000 * (128 << 20)), Some(64));
+    }
 }

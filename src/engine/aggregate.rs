@@ -8,10 +8,10 @@ use super::{
     Sink, Source, Step, Workspace,
     builtin::{Sum, bad_value, integer_value},
     collector::Collector,
-    combine::Sums,
     excerpt,
     order::{Groups, Order},
     partition::Layout,
+    sums::Sums,
 };
 use crate::model::{Failure, Reason};
 

@@ -7,11 +7,12 @@ use std::io;
 
 use super::{
     order::Sorted,
+    radix,
     run::{RunWriter, read_record, write_record},
 };
 
 /// From the top: 24 bits of partition, 64 of key, 8 that say how many key bytes remain, and 32 of arena offset.
-/// The offset makes an unstable sort stable.
+/// The offset keeps equal keys in the order that they came.
 type Entry = u128;
 
 const WINDOW: usize = 8;
@@ -26,9 +27,17 @@ const MAX_BUFFER: usize = 1 << 30;
 pub fn prefix(key: &[u8]) -> u64 {
     match key.first_chunk() {
         Some(bytes) => u64::from_be_bytes(*bytes),
-        None => {
-            key.iter().zip((0..WINDOW).rev()).fold(0, |prefix, (&byte, place)| prefix | u64::from(byte) << (8 * place))
-        }
+        // Loads that overlap cover each length without a loop.
+        None => match (key.first_chunk(), key.last_chunk()) {
+            (Some(head), Some(tail)) => {
+                u64::from(u32::from_be_bytes(*head)) << 32
+                    | u64::from(u32::from_be_bytes(*tail)) << (64 - 8 * key.len())
+            }
+            _ if key.is_empty() => 0,
+            _ => [0, key.len() / 2, key.len() - 1]
+                .into_iter()
+                .fold(0, |prefix, at| prefix | u64::from(key[at]) << (56 - 8 * at)),
+        },
     }
 }
 
@@ -49,6 +58,17 @@ fn partition_of(entry: Entry) -> u32 {
 #[inline]
 fn offset_of(entry: Entry) -> usize {
     entry as u32 as usize
+}
+
+/// Saves most page faults, and most TLB misses when records are read in sorted order.
+fn use_huge_pages<T>(vector: &mut Vec<T>) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let room = vector.spare_capacity_mut().as_mut_ptr_range();
+    // The first stretch keeps small pages, so that a small task stays small.
+    let start = (room.start.addr() + HUGE_PAGE).next_multiple_of(HUGE_PAGE);
+    let length = room.end.addr().saturating_sub(start) / HUGE_PAGE * HUGE_PAGE;
+    // SAFETY: the range is empty or inside the vector's allocation, and this advice changes no content.
+    unsafe { libc::madvise(room.start.with_addr(start).cast(), length, libc::MADV_HUGEPAGE) };
 }
 
 pub struct SortBuffer {
@@ -74,7 +94,8 @@ impl SortBuffer {
     /// An empty buffer has room for a record of any size.
     #[inline]
     pub fn has_room(&self, key: &[u8], value: &[u8]) -> bool {
-        let used = self.arena.len() + (self.entries.len() + 2) * size_of::<Entry>();
+        // Sorting takes a second array of entries.
+        let used = self.arena.len() + (self.entries.len() + 2) * 2 * size_of::<Entry>();
         used + key.len() + value.len() <= self.limit || self.entries.is_empty()
     }
 
@@ -84,6 +105,8 @@ impl SortBuffer {
             // Pages that are never written cost nothing, and neither vector will have to move.
             self.arena.reserve_exact(self.limit);
             self.entries.reserve_exact(self.limit / size_of::<Entry>());
+            use_huge_pages(&mut self.arena);
+            use_huge_pages(&mut self.entries);
         }
         self.entries.push(entry(partition, key, self.arena.len() as u32));
         write_record(&mut self.arena, key, value);
@@ -92,7 +115,10 @@ impl SortBuffer {
     /// Orders by partition, then key, then arrival.
     pub fn sort(&mut self) {
         let Self { arena, entries, .. } = self;
-        entries.sort_unstable();
+        let count = entries.len();
+        entries.resize(2 * count, 0);
+        let (entries, spare) = entries.split_at_mut(count);
+        radix::sort(entries, spare);
         // Sorted stretches in which ties remain to be broken, each with the count of key bytes that are settled.
         let mut unsettled = vec![(0..entries.len(), WINDOW)];
         while let Some((stretch, depth)) = unsettled.pop() {
@@ -107,7 +133,7 @@ impl SortBuffer {
                     let (key, _) = read_record(arena, offset_of(*tied));
                     *tied = entry(partition_of(first), &arena[key][depth..], *tied as u32);
                 }
-                ties.sort_unstable();
+                radix::sort(ties, &mut spare[..ties.len()]);
                 if end < stretch.end {
                     unsettled.push((end..stretch.end, depth));
                 }
@@ -115,6 +141,7 @@ impl SortBuffer {
                 break;
             }
         }
+        self.entries.truncate(count);
     }
 
     /// Writes a sorted buffer as one segment for each partition.

@@ -32,11 +32,19 @@ pub struct Words;
 
 impl Step for Words {
     fn run(&self, input: &mut dyn Source, output: &mut dyn Sink) -> io::Result<()> {
+        const BATCH: usize = 16 << 10;
+        let mut text = Vec::new();
         while let Some(record) = input.next()? {
-            let words = record.value.split(|byte| matches!(byte, b' ' | b'\t'..=b'\r'));
-            words.filter(|word| !word.is_empty()).try_for_each(|word| output.push(word, b"1"))?;
+            if text.len() + record.value.len() < BATCH {
+                text.extend_from_slice(record.value);
+                text.push(b' ');
+            } else {
+                output.push_words(&text)?;
+                output.push_words(record.value)?;
+                text.clear();
+            }
         }
-        Ok(())
+        output.push_words(&text).map(drop)
     }
 }
 

@@ -3,17 +3,15 @@
 //! What a combiner emits is partitioned and sorted like any map output. So one process serves all partitions, and
 //! it may print its keys in any order.
 
-use std::{hash::BuildHasher, io};
-
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
+use std::io;
 
 use super::{
     Sink, Step,
     buffer::SortBuffer,
-    builtin::{add_checked, integer_value},
+    builtin::integer_value,
     order::{Encoding, Groups},
     partition::Layout,
+    sums::Sums,
 };
 
 /// A sink that holds records back to combine them.
@@ -60,59 +58,6 @@ impl Combiner for SortingCombiner<'_> {
     }
 }
 
-/// Sums by key, in a hash table whose keys share one arena.
-#[derive(Default)]
-pub struct Sums {
-    table: HashTable<Total>,
-    keys: Vec<u8>,
-    hasher: RandomState,
-}
-
-struct Total {
-    key_start: u32,
-    key_length: u32,
-    sum: i64,
-}
-
-impl Total {
-    #[inline]
-    fn key<'a>(&self, keys: &'a [u8]) -> &'a [u8] {
-        &keys[self.key_start as usize..][..self.key_length as usize]
-    }
-}
-
-impl Sums {
-    #[inline]
-    pub fn add(&mut self, key: &[u8], amount: i64) -> io::Result<()> {
-        let Self { table, keys, hasher } = self;
-        let hash = hasher.hash_one(key);
-        if let Some(total) = table.find_mut(hash, |total| total.key(keys) == key) {
-            total.sum = add_checked(key, total.sum, amount)?;
-        } else {
-            let total = Total { key_start: keys.len() as u32, key_length: key.len() as u32, sum: amount };
-            keys.extend_from_slice(key);
-            table.insert_unique(hash, total, |total| hasher.hash_one(total.key(keys)));
-        }
-        Ok(())
-    }
-
-    /// Whether the table could outgrow `memory`, counting the moment when it holds its old and new storage.
-    #[inline]
-    pub fn exceeds(&self, memory: usize) -> bool {
-        2 * self.keys.len() + 4 * self.table.len() * size_of::<Total>() > memory.min(1 << 30)
-    }
-
-    pub fn drain(&mut self, mut each: impl FnMut(&[u8], i64) -> io::Result<()>) -> io::Result<()> {
-        self.table.drain().try_for_each(|total| each(total.key(&self.keys), total.sum))?;
-        self.keys.clear();
-        Ok(())
-    }
-
-    pub fn drain_into(&mut self, output: &mut dyn Sink) -> io::Result<()> {
-        self.drain(|key, sum| output.push(key, itoa::Buffer::new().format(sum).as_bytes()))
-    }
-}
-
 /// The built-in `sum`, without sorting. Only for keys in byte order, where the order of sending cannot matter.
 pub struct SumCombiner<'a> {
     sums: Sums,
@@ -131,6 +76,10 @@ impl Sink for SumCombiner<'_> {
     fn push(&mut self, key: &[u8], value: &[u8]) -> io::Result<()> {
         self.sums.add(key, integer_value(key, value)?)?;
         if self.sums.exceeds(self.memory) { self.flush() } else { Ok(()) }
+    }
+
+    fn push_words(&mut self, text: &[u8]) -> io::Result<(u64, u64)> {
+        self.sums.add_words(text, |sums| if sums.exceeds(self.memory) { sums.drain_into(self.output) } else { Ok(()) })
     }
 }
 

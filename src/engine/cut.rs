@@ -1,6 +1,8 @@
 //! Cuts a line into key and value.
 
-use memchr::{memchr, memmem};
+use memchr::memmem;
+
+use super::scan::find_either;
 
 /// The key is everything before the `key_fields`th separator, or the whole line if there are fewer.
 #[derive(Clone, Debug)]
@@ -33,7 +35,7 @@ impl Cut {
 #[inline]
 pub fn find(separator: &[u8], bytes: &[u8]) -> Option<usize> {
     match separator {
-        [byte] => memchr(*byte, bytes),
+        [byte] => find_either(*byte, *byte, bytes),
         _ => memmem::find(bytes, separator),
     }
 }

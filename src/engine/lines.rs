@@ -2,8 +2,9 @@
 
 use std::io::{self, Read};
 
-use memchr::{memchr2, memmem::Finder};
+use memchr::memmem::Finder;
 
+use super::scan::find_either;
 use crate::model::{Failure, Reason};
 
 const INITIAL_BUFFER: usize = 128 << 10;
@@ -113,7 +114,7 @@ impl<R: Read> LineReader<R> {
         if let Some(delimiter) = &self.delimiter {
             return Some((delimiter.find(bytes)?, delimiter.needle().len()));
         }
-        let at = memchr2(b'\n', b'\r', bytes)?;
+        let at = find_either(b'\n', b'\r', bytes)?;
         match (bytes[at], bytes.get(at + 1)) {
             (b'\r', Some(b'\n')) => Some((at, 2)),
             (b'\r', None) if !self.exhausted => None,

@@ -108,7 +108,10 @@ impl Sorted for Merge {
         if std::mem::replace(&mut self.started, true) && self.tree[0] < USED_UP {
             let run = self.tree[0] as u32 as usize;
             let mut winner = self.advance(run)?;
-            let mut node = (self.runs.len() + run) / 2;
+            // A run that won with this key wins with it again.
+            let is_repeat =
+                winner == self.tree[0] && ((winner >> 32) as u8 as usize != LONG_KEY || self.runs[run].repeats_key());
+            let mut node = if is_repeat { 0 } else { (self.runs.len() + run) / 2 };
             while node > 0 {
                 (winner, self.tree[node]) = self.play(winner, self.tree[node]);
                 node /= 2;

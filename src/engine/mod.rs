@@ -16,8 +16,11 @@ pub mod lines;
 pub mod merge;
 pub mod order;
 pub mod partition;
+mod radix;
 pub mod run;
+mod scan;
 pub mod splits;
+mod sums;
 #[cfg(test)]
 mod tests;
 
@@ -46,6 +49,16 @@ pub trait Source: Send {
 
 pub trait Sink {
     fn push(&mut self, key: &[u8], value: &[u8]) -> io::Result<()>;
+
+    /// Pushes each word of `text` with the value 1. Returns how many words there were, and their length in all.
+    fn push_words(&mut self, text: &[u8]) -> io::Result<(u64, u64)> {
+        let (mut words, mut bytes) = (0, 0);
+        scan::words(text, |start, end| {
+            (words, bytes) = (words + 1, bytes + (end - start) as u64);
+            self.push(&text[start..end], b"1")
+        })?;
+        Ok((words, bytes))
+    }
 }
 
 /// A mapper, combiner or reducer.

@@ -193,6 +193,36 @@ pub enum RunData {
 }
 
 impl Run {
+    /// Part of a run that is really a whole shuffle object.
+    pub fn slice(&self, range: Range<u64>) -> io::Result<Self> {
+        if range.start > range.end || range.end > self.size() {
+            return Err(corrupt(&self.origin));
+        }
+        let data = match &self.data {
+            RunData::Memory(bytes) => RunData::Memory(bytes.slice(range.start as usize..range.end as usize)),
+            RunData::File(path, whole) => {
+                RunData::File(path.clone(), whole.start + range.start..whole.start + range.end)
+            }
+        };
+        Ok(Self { data, widest_block: self.widest_block, origin: self.origin.clone() })
+    }
+
+    pub fn bytes(&self) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(self.size() as usize);
+        self.open()?.take(self.size()).read_to_end(&mut bytes).map(|_| bytes)
+    }
+
+    fn open(&self) -> io::Result<Box<dyn Read + Send>> {
+        Ok(match &self.data {
+            RunData::Memory(bytes) => Box::new(bytes.clone().reader()),
+            RunData::File(path, range) => {
+                let mut file = File::open((**path).as_ref())?;
+                file.seek(SeekFrom::Start(range.start))?;
+                Box::new(file)
+            }
+        })
+    }
+
     pub fn size(&self) -> u64 {
         match &self.data {
             RunData::Memory(bytes) => bytes.len() as u64,
@@ -210,22 +240,17 @@ pub struct RunReader {
     block: Vec<u8>,
     /// The end of the records in `block`.
     block_end: usize,
+    /// `None` at the start of a block.
+    previous_key: Option<Range<usize>>,
     key: Range<usize>,
     value: Range<usize>,
 }
 
 impl RunReader {
     pub fn open(run: Run, pulse: Arc<Pulse>) -> io::Result<Self> {
-        let source: Box<dyn Read + Send> = match &run.data {
-            RunData::Memory(bytes) => Box::new(bytes.clone().reader()),
-            RunData::File(path, range) => {
-                let mut file = File::open((**path).as_ref())?;
-                file.seek(SeekFrom::Start(range.start))?;
-                Box::new(file)
-            }
-        };
+        let source = run.open()?;
         let (unread, stored, block) = (run.size(), Vec::new(), Vec::new());
-        Ok(Self { source, run, unread, pulse, stored, block, block_end: 0, key: 0..0, value: 0..0 })
+        Ok(Self { source, run, unread, pulse, stored, block, block_end: 0, previous_key: None, key: 0..0, value: 0..0 })
     }
 
     #[inline]
@@ -238,6 +263,12 @@ impl RunReader {
         &self.block[self.value.clone()]
     }
 
+    /// Whether the key is known to be that of the record before.
+    #[inline]
+    pub fn repeats_key(&self) -> bool {
+        self.previous_key.clone().is_some_and(|previous| self.block[previous] == *self.key())
+    }
+
     /// The stored bytes that have been read, and all of them.
     pub fn progress(&self) -> (u64, u64) {
         (self.run.size() - self.unread, self.run.size())
@@ -247,6 +278,7 @@ impl RunReader {
     #[inline]
     pub fn advance(&mut self) -> io::Result<bool> {
         let mut at = self.value.end;
+        self.previous_key = (at < self.block_end).then(|| self.key.clone());
         if at >= self.block_end {
             if self.unread == 0 {
                 return Ok(false);

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 pub const TASK_GROUP: &str = "Task";
 pub const JOB_GROUP: &str = "Job";
+pub const STORE_GROUP: &str = "Store";
 
 /// The most counters that a job's own programs may define.
 pub const MAX_USER_COUNTERS: usize = 1000;
@@ -41,7 +42,7 @@ impl Counters {
     }
 
     pub fn user_defined(&self) -> usize {
-        let groups = self.0.iter().filter(|(group, _)| ![TASK_GROUP, JOB_GROUP].contains(&group.as_str()));
+        let groups = self.0.iter().filter(|(group, _)| ![TASK_GROUP, JOB_GROUP, STORE_GROUP].contains(&group.as_str()));
         groups.map(|(_, names)| names.len()).sum()
     }
 

@@ -7,10 +7,21 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum TaskKind {
     Map,
+    /// Joins the shuffle objects of neighbouring maps, in a job with very many.
+    Merge,
     Reduce,
 }
 
-/// Written `m-000003` or `r-000000`.
+impl TaskKind {
+    /// In the order that they run.
+    pub const ALL: [Self; 3] = [Self::Map, Self::Merge, Self::Reduce];
+
+    fn letter(self) -> &'static str {
+        ["m", "g", "r"][self as usize]
+    }
+}
+
+/// Written `m-000003`, `g-000001` (for a group of maps) or `r-000000`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TaskId {
     pub kind: TaskKind,
@@ -19,7 +30,7 @@ pub struct TaskId {
 
 impl fmt::Display for TaskId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{:06}", if self.kind == TaskKind::Map { 'm' } else { 'r' }, self.index)
+        write!(f, "{}-{:06}", self.kind.letter(), self.index)
     }
 }
 
@@ -44,11 +55,7 @@ impl FromStr for AttemptId {
     fn from_str(text: &str) -> Result<Self, String> {
         let parse = || {
             let [kind, index, epoch, number] = text.split('-').collect::<Vec<_>>()[..] else { return None };
-            let kind = match kind {
-                "m" => TaskKind::Map,
-                "r" => TaskKind::Reduce,
-                _ => return None,
-            };
+            let kind = TaskKind::ALL.into_iter().find(|known| known.letter() == kind)?;
             let task = TaskId { kind, index: index.parse().ok()? };
             Some(Self { task, epoch: epoch.strip_prefix('e')?.parse().ok()?, number: number.parse().ok()? })
         };

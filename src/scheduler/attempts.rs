@@ -43,12 +43,12 @@ impl Scheduler {
             return Next::Exit;
         }
         let kind = match id.role {
-            Role::Map => TaskKind::Map,
+            Role::Map => self.due_of_map_workers(),
             Role::Reduce => TaskKind::Reduce,
             Role::Uber => self.due(),
         };
-        let over_limit = self.policy.pooling == Pooling::Separate
-            && self.attempts(kind).count() >= self.policy.stage(kind).parallelism;
+        let over_limit =
+            self.policy.pooling == Pooling::Separate && self.stage(kind).running >= self.policy.stage(kind).parallelism;
         let Some((index, speculative)) = (!over_limit).then(|| self.stage_mut(kind).take()).flatten() else {
             return Next::Wait;
         };
@@ -57,6 +57,7 @@ impl Scheduler {
 
     fn begin_attempt(&mut self, worker: WorkerId, task_id: TaskId, speculative: bool, now: Millis) -> AttemptId {
         let epoch = self.epoch;
+        self.stage_mut(task_id.kind).running += 1;
         let task = self.stage_mut(task_id.kind).task_mut(task_id);
         let id = AttemptId { task: task_id, epoch, number: task.attempts };
         task.state = TaskState::Running;
@@ -99,6 +100,7 @@ impl Scheduler {
         let Some(worker) = self.workers.get_mut(&id) else { return };
         let WorkerState::Busy(attempt) = std::mem::replace(&mut worker.state, WorkerState::Idle) else { return };
         let (node, memory, task_id) = (worker.node.clone(), worker.shape.memory, attempt.id.task);
+        self.stage_mut(task_id.kind).running -= 1;
         let task = self.stage_mut(task_id.kind).task_mut(task_id);
         task.running -= 1;
         let end = match result {
@@ -118,7 +120,7 @@ impl Scheduler {
     /// Draws the consequences of an attempt's end that need not wait for the journal.
     pub(super) fn account_for(&mut self, record: &AttemptRecord) {
         let id = record.id.task;
-        let kinds = if id.kind == TaskKind::Map { "MAPS" } else { "REDUCES" };
+        let kinds = ["MAPS", "MERGES", "REDUCES"][id.kind as usize];
         let mut count = |what: &str| self.results.counters.add(JOB_GROUP, &format!("{what}_{kinds}"), 1);
         count("TOTAL_LAUNCHED");
         match &record.end {
@@ -155,11 +157,11 @@ impl Scheduler {
             Some(node) if failure.reason != Reason::OutOfMemory => self.nodes.blame(node),
             _ => {}
         }
-        let stage = self.stage_mut(id.kind);
         if failure.reason == Reason::OutOfMemory {
+            let stage = if id.kind == TaskKind::Reduce { &mut self.reduces } else { &mut self.maps };
             stage.raised_memory = stage.raised_memory.max(record.memory.saturating_mul(2));
         }
-        stage.task_mut(id).failures += 1;
+        self.stage_mut(id.kind).task_mut(id).failures += 1;
     }
 
     pub(super) fn give_up_if_spent(&mut self, last: AttemptId, failure: &Failure) {
@@ -171,7 +173,7 @@ impl Scheduler {
         }
         stage.seal(last);
         stage.given_up += 1;
-        if stage.given_up * 100 > policy.max_failed_percent * stage.len() {
+        if id.kind == TaskKind::Merge || stage.given_up * 100 > policy.max_failed_percent * stage.len() {
             let times = if failures == 1 { String::new() } else { format!(" {failures} times") };
             self.fail(reworded(failure, &format!("task {id} failed{times}")));
         }
@@ -194,7 +196,12 @@ impl Scheduler {
         stage.weight_done += stage.task(id).weight;
         self.results.counters.merge(&output.counters);
         self.results.files.extend(output.files);
-        self.results.map_outputs.extend(output.shuffle.map(|shuffle| (record.id, shuffle)));
+        let shuffle = output.shuffle.map(|shuffle| (record.id, shuffle));
+        if id.kind == TaskKind::Map && self.merges.len() > 0 {
+            self.results.unmerged.extend(shuffle.map(|shuffle| (id.index, shuffle)));
+        } else {
+            self.results.map_outputs.extend(shuffle);
+        }
         if self.results.counters.user_defined() > MAX_USER_COUNTERS {
             self.fail(Failure::too_many_counters());
         }

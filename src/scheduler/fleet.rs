@@ -155,7 +155,7 @@ impl Scheduler {
     fn due_role(&self) -> Role {
         match (self.policy.pooling, self.due()) {
             (Pooling::Shared(_), _) => Role::Uber,
-            (Pooling::Separate, TaskKind::Map) => Role::Map,
+            (Pooling::Separate, TaskKind::Map | TaskKind::Merge) => Role::Map,
             (Pooling::Separate, TaskKind::Reduce) => Role::Reduce,
         }
     }
@@ -196,21 +196,21 @@ impl Scheduler {
         self.dismiss(unwanted.map(|(&id, _)| id).collect(), "its worker was retired", now);
         if let Pooling::Shared(size) = self.policy.pooling {
             let open = |kind| self.stage(kind).len() - self.stage(kind).finished;
-            return self.resize(Role::Uber, size.min(open(TaskKind::Map).max(open(TaskKind::Reduce))), now);
+            return self.resize(Role::Uber, size.min(TaskKind::ALL.map(open).into_iter().max().unwrap_or(0)), now);
         }
-        self.resize(Role::Map, self.demand(TaskKind::Map), now);
+        self.resize(Role::Map, self.demand(self.due_of_map_workers()), now);
         self.preempt_reducers(now);
         let maps_lack_room = self.preempted_at.is_some() || self.pool(Role::Map).any(|(_, worker)| worker.lacks_room());
-        let too_early = (self.maps.finished as f64) < self.policy.slow_start * self.maps.len() as f64;
+        let too_early = (self.sources().finished as f64) < self.policy.slow_start * self.sources().len() as f64;
         let reducers = match self.demand(TaskKind::Reduce) {
-            all if self.maps.is_done() || !(maps_lack_room || too_early) => all,
+            all if self.maps_are_done() || !(maps_lack_room || too_early) => all,
             _ => 0,
         };
         self.resize(Role::Reduce, reducers, now);
     }
 
     fn demand(&self, kind: TaskKind) -> usize {
-        (self.stage(kind).backlog() + self.attempts(kind).count()).min(self.policy.stage(kind).parallelism)
+        (self.stage(kind).backlog() + self.stage(kind).running).min(self.policy.stage(kind).parallelism)
     }
 
     /// Reducers cannot finish before the maps do, so they must not hold all the room.

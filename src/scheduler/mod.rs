@@ -63,8 +63,10 @@ pub enum Action {
 pub struct Results {
     pub counters: Counters,
     pub files: Vec<PendingFile>,
-    /// In the order that the maps finished.
+    /// What reducers read, in the order that it was finished.
     pub map_outputs: Vec<(AttemptId, ShuffleOutput)>,
+    /// By map, what merges read.
+    pub unmerged: BTreeMap<u32, (AttemptId, ShuffleOutput)>,
     pub skipped: Vec<TaskId>,
 }
 
@@ -73,6 +75,7 @@ pub struct Scheduler {
     epoch: u64,
     policy: Policy,
     maps: Stage,
+    merges: Stage,
     reduces: Stage,
     workers: BTreeMap<WorkerId, Worker>,
     workers_launched: u32,
@@ -98,6 +101,7 @@ impl Scheduler {
             epoch,
             policy,
             maps: Stage::default(),
+            merges: Stage::default(),
             reduces: Stage::default(),
             workers: BTreeMap::new(),
             workers_launched: 0,
@@ -113,9 +117,10 @@ impl Scheduler {
         }
     }
 
-    pub fn init(&mut self, split_sizes: impl Iterator<Item = u64>, reduces: u32) {
+    pub fn init(&mut self, split_sizes: impl Iterator<Item = u64>, merges: u32, reduces: u32) {
         self.enter(JobState::Inited);
         self.maps = Stage::of(split_sizes);
+        self.merges = Stage::of((0..merges).map(|_| 1));
         self.reduces = Stage::of((0..reduces).map(|_| 1));
     }
 
@@ -141,15 +146,14 @@ impl Scheduler {
             return;
         }
         self.enter(JobState::Setup);
-        // A reducer that finished without some maps binds the others, even if `maxAttempts` was raised since.
-        if self.reduces.succeeded > 0 {
+        // A merge or reducer that finished without some maps binds the others, even if `maxAttempts` was raised since.
+        if self.merges.succeeded + self.reduces.succeeded > 0 {
             for task in self.maps.unfinished(TaskKind::Map) {
                 self.maps.finish(task, TaskState::Skipped);
                 self.results.skipped.push(task);
             }
         }
-        self.maps.fill_queue();
-        self.reduces.fill_queue();
+        TaskKind::ALL.into_iter().for_each(|kind| self.stage_mut(kind).fill_queue());
     }
 
     pub fn start(&mut self) {
@@ -168,10 +172,10 @@ impl Scheduler {
         if self.state != JobState::Running {
             return self.remove_all_workers(now);
         }
-        if self.maps.is_done() {
+        if self.maps_are_done() {
             self.maps_done_at.get_or_insert(now);
         }
-        if self.maps.is_done() && self.reduces.is_done() {
+        if self.maps_are_done() && self.reduces.is_done() {
             self.remove_all_workers(now);
             return self.enter(JobState::Committing);
         }
@@ -221,7 +225,7 @@ impl Scheduler {
 
     /// Whether [`Results::map_outputs`] is complete.
     pub fn maps_are_done(&self) -> bool {
-        self.maps.is_done()
+        self.due() == TaskKind::Reduce
     }
 
     fn enter(&mut self, next: JobState) {
@@ -230,16 +234,29 @@ impl Scheduler {
     }
 
     fn stage(&self, kind: TaskKind) -> &Stage {
-        if kind == TaskKind::Map { &self.maps } else { &self.reduces }
+        [&self.maps, &self.merges, &self.reduces][kind as usize]
     }
 
     fn stage_mut(&mut self, kind: TaskKind) -> &mut Stage {
-        if kind == TaskKind::Map { &mut self.maps } else { &mut self.reduces }
+        match kind {
+            TaskKind::Map => &mut self.maps,
+            TaskKind::Merge => &mut self.merges,
+            TaskKind::Reduce => &mut self.reduces,
+        }
     }
 
     /// The kind of task that the job cannot get on without.
     fn due(&self) -> TaskKind {
-        if self.maps.is_done() { TaskKind::Reduce } else { TaskKind::Map }
+        if self.maps.is_done() && self.merges.is_done() { TaskKind::Reduce } else { self.due_of_map_workers() }
+    }
+
+    fn due_of_map_workers(&self) -> TaskKind {
+        if self.maps.is_done() { TaskKind::Merge } else { TaskKind::Map }
+    }
+
+    /// The tasks whose output reducers read.
+    fn sources(&self) -> &Stage {
+        if self.merges.len() > 0 { &self.merges } else { &self.maps }
     }
 }
 

@@ -35,6 +35,7 @@ pub struct StagePolicy {
 
 impl Policy {
     pub fn stage(&self, kind: TaskKind) -> &StagePolicy {
-        if kind == TaskKind::Map { &self.map } else { &self.reduce }
+        // Merges run in map pods.
+        if kind == TaskKind::Reduce { &self.reduce } else { &self.map }
     }
 }

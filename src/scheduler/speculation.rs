@@ -14,7 +14,7 @@ impl Scheduler {
             return;
         }
         let under_way = self.attempts(kind).filter(|attempt| attempt.speculative).count() + stage.stragglers.len();
-        let allowed = (self.attempts(kind).count() / 10).max(2).saturating_sub(under_way);
+        let allowed = (stage.running / 10).max(2).saturating_sub(under_way);
         let lagging = self.attempts(kind).filter(|attempt| {
             let task = stage.task(attempt.id.task);
             task.is_open() && !task.speculated && self.lags(attempt, now)

@@ -33,6 +33,8 @@ pub struct Stage {
     pub queue: VecDeque<u32>,
     /// Running tasks that should get a second attempt.
     pub stragglers: Vec<u32>,
+    /// Attempts, not tasks.
+    pub running: usize,
     pub succeeded: usize,
     pub finished: usize,
     /// Tasks that have used up their attempts.

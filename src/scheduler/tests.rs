@@ -26,7 +26,7 @@ fn policy() -> Policy {
     }
 }
 
-/// Plays the driver, with a journal that is durable at once.
+/// Plays the driver, with a journal that is durable at once. There is a merge for every 20 maps.
 struct Job {
     scheduler: Scheduler,
     now: Millis,
@@ -44,7 +44,7 @@ impl Job {
         let mut policy = policy();
         change(&mut policy);
         let mut scheduler = Scheduler::new(journal.len() as u64, policy);
-        scheduler.init(std::iter::repeat_n(1, maps), reduces);
+        scheduler.init(std::iter::repeat_n(1, maps), maps as u32 / 20, reduces);
         journal.iter().for_each(|record| scheduler.replay(record.clone()));
         scheduler.set_up();
         scheduler.start();
@@ -270,4 +270,16 @@ fn a_shared_worker_runs_reduces_only_after_the_maps() {
     assert_eq!(job.scheduler.next(job.pods(Role::Uber)[1], 0), Next::Wait);
     job.end(map, Ok(()));
     assert_eq!(job.assign(Role::Uber).1.task.kind, TaskKind::Reduce);
+}
+
+#[test]
+fn merges_follow_the_maps_are_all_that_reducers_see_and_are_never_skipped() {
+    let mut job = Job::start(40, 1, |policy| (policy.map.max_failed_percent, policy.map.max_attempts) = (100, 1));
+    (0..40).for_each(|_| assert_eq!(job.run_one(Role::Map, Ok(())).task.kind, TaskKind::Map));
+    assert_eq!((job.scheduler.results().unmerged.len(), job.pods(Role::Reduce).len()), (40, 0));
+    let merge = job.run_one(Role::Map, Ok(()));
+    assert_eq!(job.scheduler.results().map_outputs, [(merge, ShuffleOutput::default())]);
+    assert!(!job.scheduler.maps_are_done());
+    job.run_one(Role::Map, Err(Reason::CorruptShuffle));
+    assert_eq!(job.failure().task.unwrap(), "g-000001");
 }

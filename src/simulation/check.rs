@@ -10,7 +10,7 @@ use crate::{
 
 /// What the first map adds to the output, in a job with reducers.
 pub const SIDE_FILE: &str = "side";
-/// Each attempt adds one to it.
+/// Each map and reduce attempt adds one to it.
 pub const TASKS_COUNTER: (&str, &str) = ("Simulation", "TASKS");
 
 #[derive(Default)]

@@ -57,6 +57,7 @@ async fn story(world: &Arc<World>) -> Result<(), String> {
             "reduce": (fastrand::u8(..4) > 0).then_some(reduce),
             "appMaster": {"maxAttempts": fastrand::choice([1, 2, 100])},
             "taskTimeout": "60s",
+            "mergeShuffle": fastrand::u8(..3) == 0,
             "uber": fastrand::u8(..6) == 0,
             "podReuse": fastrand::u8(..4) > 0,
         })

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     appmaster::{AppMaster, Inbox, Links, Message, Order},
-    model::{Failure, Heartbeat, Reason, ShuffleOutput, TaskKind, TaskOutput, WorkerId},
+    model::{AttemptId, Failure, Heartbeat, Reason, ShuffleOutput, TaskKind, TaskOutput, WorkerId},
     scheduler::{PodState, Progress},
     store::{
         Location, Patience,
@@ -179,22 +179,26 @@ impl Worker {
     /// What it writes names the attempts that it came from, so that a second attempt never passes for the first.
     async fn work(
         &self,
-        Assignment { attempt, reduces, .. }: Assignment,
+        Assignment { attempt, reduces, to_merge, .. }: Assignment,
         activity: &Cell<u64>,
     ) -> Result<TaskOutput, Failure> {
         let (staging, faults) = (self.run.staging(&self.process), self.run.world.faults());
         sleep(up_to_millis(if chance(faults.slow_attempt) { 100_000 } else { 1000 })).await;
         let mut output = TaskOutput::default();
-        output.counters.add(TASKS_COUNTER.0, TASKS_COUNTER.1, 1);
+        output.counters.add(TASKS_COUNTER.0, TASKS_COUNTER.1, (attempt.task.kind != TaskKind::Merge).into());
         let content = match attempt.task.kind {
             TaskKind::Map => format!("{attempt}\n").into_bytes(),
+            TaskKind::Merge => {
+                let objects = to_merge.iter().map(|(map, _)| read_shuffle(&staging, *map));
+                futures::future::try_join_all(objects).await?.concat()
+            }
             TaskKind::Reduce => self.fetch(&staging, attempt, activity).await?,
         };
         let mut file = Some(format!("part-{:05}", attempt.task.index));
-        if attempt.task.kind == TaskKind::Map && reduces > 0 {
+        if attempt.task.kind != TaskKind::Reduce && reduces > 0 {
             staging.store.put(&staging.shuffle(attempt), content.clone().into()).await?;
             output.shuffle = Some(ShuffleOutput::default());
-            file = (attempt.task.index == 0).then(|| SIDE_FILE.to_owned());
+            file = (attempt.task.kind == TaskKind::Map && attempt.task.index == 0).then(|| SIDE_FILE.to_owned());
         }
         if let Some(name) = file {
             let mut upload = Upload::begin(&staging, attempt, self.run.job.output.join(&name)).await?;
@@ -204,12 +208,7 @@ impl Worker {
         if chance(faults.failed_attempt) { Err(Failure::new(Reason::ProgramFailed, "bad luck")) } else { Ok(output) }
     }
 
-    async fn fetch(
-        &self,
-        staging: &Staging,
-        reducer: crate::model::AttemptId,
-        activity: &Cell<u64>,
-    ) -> Result<Vec<u8>, Failure> {
+    async fn fetch(&self, staging: &Staging, reducer: AttemptId, activity: &Cell<u64>) -> Result<Vec<u8>, Failure> {
         let mut fetched = Vec::new();
         loop {
             activity.set(activity.get() + 1);
@@ -219,8 +218,7 @@ impl Worker {
                 _ => continue,
             };
             for output in outputs {
-                let bytes = staging.store.get(&staging.shuffle(output.attempt)).await?;
-                fetched.push(bytes.ok_or_else(|| Failure::new(Reason::CorruptShuffle, "missing"))?);
+                fetched.push(read_shuffle(staging, output.attempt).await?);
             }
             if complete {
                 fetched.sort();
@@ -228,4 +226,8 @@ impl Worker {
             }
         }
     }
+}
+
+async fn read_shuffle(staging: &Staging, attempt: AttemptId) -> Result<bytes::Bytes, Failure> {
+    staging.store.get(&staging.shuffle(attempt)).await?.ok_or_else(|| Failure::new(Reason::CorruptShuffle, "missing"))
 }

@@ -1,6 +1,13 @@
 //! The store as the rest of kmr uses it: any location, with bounded retries.
 
-use std::{ops::Range, sync::Arc, time::Duration};
+use std::{
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use bytes::Bytes;
 use serde::{Serialize, de::DeserializeOwned};
@@ -9,7 +16,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{
     Backend, Credentials, ErrorKind, Listing, Location, Object, Result, StoreError, UploadRef, fs::FileSystem, s3::S3,
 };
-use crate::model::FORMAT_VERSION;
+use crate::model::{Counters, FORMAT_VERSION, STORE_GROUP};
 
 /// Room for the plan or the commit of a job with a million files.
 const MAX_DOCUMENT: u64 = 512 << 20;
@@ -34,7 +41,12 @@ pub struct Store {
     objects: Result<Arc<dyn Backend>, String>,
     files: Result<Arc<dyn Backend>, String>,
     patience: Patience,
+    /// Requests for objects' content: reads, then writes. Each try counts.
+    counts: Arc<[AtomicU64; 2]>,
 }
+
+const GETS: usize = 0;
+const PUTS: usize = 1;
 
 impl Store {
     /// Object storage only: a job in a cluster must not reach the files of the pod that serves it.
@@ -43,17 +55,37 @@ impl Store {
     }
 
     pub fn over(objects: Arc<dyn Backend>, patience: Patience) -> Self {
-        Self { objects: Ok(objects), files: Err("a job in a cluster can use only s3:// URLs".into()), patience }
+        Self {
+            objects: Ok(objects),
+            files: Err("a job in a cluster can use only s3:// URLs".into()),
+            patience,
+            counts: Arc::default(),
+        }
     }
 
     /// Local files, and S3 if the environment has keys.
     pub fn for_this_machine(patience: Patience) -> Self {
         let objects = Credentials::from_environment().map(|credentials| Arc::new(S3::new(credentials)) as _);
-        Self { objects, files: Ok(Arc::new(FileSystem)), patience }
+        Self { objects, files: Ok(Arc::new(FileSystem)), patience, counts: Arc::default() }
     }
 
     pub fn with_patience(&self, patience: Patience) -> Self {
         Self { patience, ..self.clone() }
+    }
+
+    pub fn with_new_counts(&self) -> Self {
+        Self { counts: Arc::default(), ..self.clone() }
+    }
+
+    pub fn add_counts_to(&self, counters: &mut Counters) {
+        let counts =
+            ["GET_REQUESTS", "PUT_REQUESTS"].into_iter().zip(self.counts.iter().map(|count| count.load(Relaxed)));
+        counts.filter(|(_, count)| *count > 0).for_each(|(name, count)| counters.add(STORE_GROUP, name, count as i64));
+    }
+
+    fn counted<F>(&self, kind: usize, at: &Location, request: F) -> F {
+        self.counts[kind].fetch_add(at.bucket().is_some().into(), Relaxed);
+        request
     }
 
     async fn retry<'a, T, F>(&'a self, at: &Location, request: impl Fn(&'a dyn Backend) -> F) -> Result<T>
@@ -87,7 +119,7 @@ impl Store {
     }
 
     pub async fn read(&self, at: &Location, range: Range<u64>, version: Option<&str>) -> Result<Bytes> {
-        self.retry(at, |backend| backend.read(at, range.clone(), version)).await
+        self.retry(at, |backend| self.counted(GETS, at, backend.read(at, range.clone(), version))).await
     }
 
     pub async fn head(&self, at: &Location) -> Result<Option<Object>> {
@@ -99,7 +131,7 @@ impl Store {
     }
 
     pub async fn put(&self, at: &Location, bytes: Bytes) -> Result<()> {
-        self.retry(at, |backend| backend.put(at, bytes.clone())).await
+        self.retry(at, |backend| self.counted(PUTS, at, backend.put(at, bytes.clone()))).await
     }
 
     /// Writes `bytes` unless something is there, and returns whichever is there now.
@@ -164,7 +196,10 @@ impl Store {
     }
 
     pub async fn put_part(&self, upload: UploadRef<'_>, index: usize, offset: u64, bytes: Bytes) -> Result<String> {
-        self.retry(upload.target, |backend| backend.put_part(upload, index, offset, bytes.clone())).await
+        self.retry(upload.target, |backend| {
+            self.counted(PUTS, upload.target, backend.put_part(upload, index, offset, bytes.clone()))
+        })
+        .await
     }
 
     pub async fn sync_upload(&self, upload: UploadRef<'_>) -> Result<()> {

@@ -3,8 +3,12 @@
 use std::{
     fs::{self, File, Metadata, Permissions},
     io::{self, Read, Seek, SeekFrom, Write},
+    num::NonZero,
     ops::Range,
-    os::unix::fs::{FileExt, MetadataExt, PermissionsExt},
+    os::{
+        fd::AsRawFd,
+        unix::fs::{FileExt, MetadataExt, PermissionsExt},
+    },
     path::{Path, PathBuf},
 };
 
@@ -58,6 +62,17 @@ fn written_beside(path: &Path, mut content: impl Read) -> io::Result<NamedTempFi
     file.flush()?;
     file.as_file().sync_data()?;
     Ok(file)
+}
+
+/// Starts the disk on what is written, so that the sync at the end finds little to do, and frees the pages well
+/// before `offset` for the next writes. Both calls are only advice.
+fn write_behind(file: &File, offset: u64) {
+    const KEPT: u64 = 32 << 20;
+    // SAFETY: the call takes only numbers, and the descriptor is open.
+    unsafe { libc::sync_file_range(file.as_raw_fd(), offset as _, 0, libc::SYNC_FILE_RANGE_WRITE) };
+    if let Some(length) = NonZero::new(offset.saturating_sub(KEPT)) {
+        _ = rustix::fs::fadvise(file, 0, Some(length), rustix::fs::Advice::DontNeed);
+    }
 }
 
 fn list(folder: &Location, path: &Path) -> io::Result<Listing> {
@@ -169,8 +184,18 @@ impl Backend for FileSystem {
 
     async fn put_part(&self, upload: UploadRef<'_>, _: usize, offset: u64, bytes: Bytes) -> Result<String> {
         let pending = PathBuf::from(upload.id);
-        call("write", upload.target, move |_| File::options().write(true).open(pending)?.write_all_at(&bytes, offset))
-            .await?;
+        let staging = pending.ancestors().nth(2);
+        let is_output =
+            !upload.target.local_path().zip(staging).is_some_and(|(target, staging)| target.starts_with(staging));
+        call("write", upload.target, move |_| {
+            let file = File::options().write(true).open(pending)?;
+            file.write_all_at(&bytes, offset)?;
+            if is_output {
+                write_behind(&file, offset);
+            }
+            Ok(())
+        })
+        .await?;
         Ok(String::new())
     }
 

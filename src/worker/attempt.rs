@@ -14,7 +14,7 @@ use crate::{
         partition::Layout,
     },
     model::{Failure, PendingFile, Reason, TaskKind, TaskOutput},
-    store::output::SUCCESS,
+    store::{output::SUCCESS, staging::Staging},
 };
 
 /// The process itself, and the parts of an upload.
@@ -26,6 +26,8 @@ const MAX_SIDE_FILES: usize = 1000;
 
 pub struct Attempt<'a> {
     pub site: &'a Site,
+    /// With a store that counts only this attempt's requests.
+    pub staging: Staging,
     pub spec: &'a JobSpec,
     pub assignment: Assignment,
     pub layout: Layout,
@@ -41,6 +43,7 @@ impl<'a> Attempt<'a> {
         let spec = &site.job.spec;
         let runs_commands = match assignment.attempt.task.kind {
             TaskKind::Map => spec.maps_run_commands(),
+            TaskKind::Merge => false,
             TaskKind::Reduce => spec.reduces_run_commands(),
         };
         let allowed = if runs_commands { memory / 2 } else { memory / 4 * 3 };
@@ -51,7 +54,8 @@ impl<'a> Attempt<'a> {
         let memory = (buffers - buffers / 8) as usize;
         let workspace = Workspace { memory, scratch: folder.path().to_owned(), pulse: live.pulse.clone() };
         let layout = rules::layout(spec, assignment.reduces, &assignment.boundaries)?;
-        let attempt = Self { site, spec, assignment, layout, live, workspace, chunk, folder };
+        let staging = Staging { store: site.staging.store.with_new_counts(), ..site.staging.clone() };
+        let attempt = Self { site, staging, spec, assignment, layout, live, workspace, chunk, folder };
         if runs_commands {
             [attempt.working_dir(), attempt.side_output_dir(), attempt.temp_dir()]
                 .iter()
@@ -85,7 +89,7 @@ impl<'a> Attempt<'a> {
 
     /// A writer for a file in the job's output.
     pub fn output_file(&self, name: &str) -> ObjectWriter<'_> {
-        ObjectWriter::new(&self.site.staging, self.assignment.attempt, self.site.job.output.join(name), &self.live)
+        ObjectWriter::new(&self.staging, self.assignment.attempt, self.site.job.output.join(name), &self.live)
     }
 
     /// Adds what the attempt's programs counted, and the files that they left for the output.
@@ -94,6 +98,7 @@ impl<'a> Attempt<'a> {
         if self.side_output_dir().is_dir() {
             self.upload_side_files(&self.side_output_dir(), "", &mut output.files)?;
         }
+        self.staging.store.add_counts_to(&mut output.counters);
         Ok(output)
     }
 
@@ -142,5 +147,11 @@ impl<S: Sink + ?Sized> Sink for Counted<'_, S> {
         self.records += 1;
         self.bytes += (key.len() + value.len()) as u64;
         self.sink.push(key, value)
+    }
+
+    fn push_words(&mut self, text: &[u8]) -> io::Result<(u64, u64)> {
+        let (words, bytes) = self.sink.push_words(text)?;
+        (self.records, self.bytes) = (self.records + words, self.bytes + bytes + words);
+        Ok((words, bytes))
     }
 }

@@ -28,10 +28,7 @@ struct Fetcher<'a> {
 
 /// The runs that hold any records, in the order of their maps. That order makes a job's output repeatable.
 pub async fn fetch_all(attempt: &Attempt<'_>, memory: usize) -> io::Result<Vec<Run>> {
-    let (overflow, path) = NamedTempFile::new_in(&attempt.workspace.scratch)?.into_parts();
-    let free_memory = Cell::new(memory as u64);
-    let fetcher =
-        Fetcher { attempt, free_memory, overflow, overflow_path: Arc::new(path), overflow_size: Cell::new(0) };
+    let fetcher = Fetcher::new(attempt, memory)?;
     let (mut runs, mut from) = (Vec::new(), 0);
     loop {
         // Waiting for maps is no reason to time out.
@@ -47,7 +44,7 @@ pub async fn fetch_all(attempt: &Attempt<'_>, memory: usize) -> io::Result<Vec<R
         let fetched: io::Result<Vec<_>> =
             stream::iter(fetches).buffer_unordered(CONCURRENT_FETCHES).try_collect().await;
         runs.extend(fetched?.into_iter().filter(|(_, run)| run.size() > 0));
-        attempt.live.set_progress(from as u64, 3 * u64::from(attempt.assignment.maps));
+        attempt.live.set_progress(from as u64, 3 * u64::from(attempt.assignment.sources));
         if complete {
             runs.sort_unstable_by_key(|(map, _)| *map);
             return Ok(runs.into_iter().map(|(_, run)| run).collect());
@@ -55,9 +52,25 @@ pub async fn fetch_all(attempt: &Attempt<'_>, memory: usize) -> io::Result<Vec<R
     }
 }
 
-impl Fetcher<'_> {
+/// A merge's objects, each with its index at the end.
+pub async fn fetch_whole(attempt: &Attempt<'_>, memory: usize) -> io::Result<Vec<Run>> {
+    let (fetcher, index) = (&Fetcher::new(attempt, memory)?, INDEX_ENTRY * u64::from(attempt.assignment.reduces));
+    let fetches = attempt.assignment.to_merge.iter().map(|(map, output)| async move {
+        let place = Place::Known(0..output.index_offset + index);
+        fetcher.fetch(&MapOutput { attempt: *map, widest_block: output.widest_block, place }).await
+    });
+    stream::iter(fetches).buffered(CONCURRENT_FETCHES).try_collect().await
+}
+
+impl<'a> Fetcher<'a> {
+    fn new(attempt: &'a Attempt, memory: usize) -> io::Result<Self> {
+        let (overflow, path) = NamedTempFile::new_in(&attempt.workspace.scratch)?.into_parts();
+        let free_memory = Cell::new(memory as u64);
+        Ok(Self { attempt, free_memory, overflow, overflow_path: Arc::new(path), overflow_size: Cell::new(0) })
+    }
+
     async fn fetch(&self, output: &MapOutput) -> io::Result<Run> {
-        let object = self.attempt.site.staging.shuffle(output.attempt);
+        let object = self.attempt.staging.shuffle(output.attempt);
         let origin: Arc<str> = format!("the shuffle data of {}", output.attempt).into();
         let range = match &output.place {
             Place::Known(range) => range.clone(),
@@ -95,7 +108,7 @@ impl Fetcher<'_> {
     async fn read(&self, object: &Location, range: Range<u64>) -> io::Result<bytes::Bytes> {
         self.attempt.live.pulse.beat()?;
         let length = range.end - range.start;
-        match self.attempt.site.staging.store.read(object, range, None).await {
+        match self.attempt.staging.store.read(object, range, None).await {
             Ok(bytes) if bytes.len() as u64 == length => Ok(bytes),
             Err(error) if error.kind != ErrorKind::NotFound => Err(error.into()),
             _ => {

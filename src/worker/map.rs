@@ -1,30 +1,24 @@
 //! A map attempt: from pieces of input to a shuffle object or, with no reducers, a part.
 
-use std::io::{self, Write};
+use std::io;
 
 use super::{
     attempt::{Attempt, Counted},
     part::PartWriter,
     program::Program,
-    rules,
-    transfer::{ObjectReader, ObjectWriter},
+    rules, shuffle,
+    split::SplitReader,
 };
 use crate::{
     api::{InputFormat, ReduceBuiltin},
     engine::{
-        Record, Sink, Source, Step,
-        codec::Codec,
+        Sink, Step,
         collector::Collector,
         combine::{Combiner, SortingCombiner, SumCombiner},
-        input::{Bytestream, InputRules, PieceReader},
         order::Order,
-        splits::{InputFile, Piece},
     },
-    model::{Counters, Failure, Reason, ShuffleOutput, TaskOutput},
+    model::{Counters, TaskOutput},
 };
-
-/// Past this many offsets in all, reducers read each map's index and the journal stays small.
-const MAX_JOURNALED_OFFSETS: u64 = 1_000_000;
 
 pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
     let mut output = TaskOutput::default();
@@ -42,19 +36,10 @@ pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
         None => map_into(attempt, &mut collector, &mut output.counters).map(drop)?,
     }
 
-    let (staging, id) = (&attempt.site.staging, attempt.assignment.attempt);
-    let (mut writer, segments) =
-        collector.finish(ObjectWriter::new(staging, id, staging.shuffle(id), &attempt.live))?;
-    writer.write_all(&segments.index())?;
-    writer.publish()?;
+    let (object, segments) = collector.finish(shuffle::writer(attempt))?;
     output.counters.count("SPILLED_RECORDS", collector.spilled_records);
     output.counters.count("MAP_OUTPUT_MATERIALIZED_BYTES", segments.size());
-    let offsets = u64::from(attempt.assignment.maps) * u64::from(attempt.assignment.reduces);
-    output.shuffle = Some(ShuffleOutput {
-        index_offset: segments.size(),
-        widest_block: segments.widest_block,
-        partition_ends: if offsets <= MAX_JOURNALED_OFFSETS { segments.ends } else { Vec::new() },
-    });
+    output.shuffle = Some(shuffle::publish(attempt, object, segments)?);
     Ok(output)
 }
 
@@ -89,100 +74,17 @@ fn map_into<S: Sink + ?Sized>(attempt: &Attempt, sink: &mut S, counters: &mut Co
     let (spec, pieces) = (attempt.spec, &attempt.assignment.pieces);
     let (mut input, mut output) = (SplitReader::new(attempt), Counted::new(sink));
     if spec.map.task.command.is_none() {
-        rules::builtin_map(spec)?.run(input.turn_to(pieces), &mut output)?;
+        rules::builtin_map(spec)?.run(input.next_pieces(pieces.len()), &mut output)?;
     } else {
         // A process for each file, so that it can be told which one it reads.
         let together = if spec.input.format() == InputFormat::Combine { pieces.len() } else { 1 };
         for pieces in pieces.chunks(together.max(1)) {
             attempt.live.set_input(&pieces[0].0.url);
-            Program::mapper(attempt, &pieces[0]).run(input.turn_to(pieces), &mut output)?;
+            Program::mapper(attempt, &pieces[0]).run(input.next_pieces(pieces.len()), &mut output)?;
         }
     }
     counters.count("MAP_INPUT_RECORDS", input.records);
     counters.count("MAP_OUTPUT_RECORDS", output.records);
     counters.count("MAP_OUTPUT_BYTES", output.bytes);
     Ok(output.records)
-}
-
-/// The records of several pieces, one after another.
-struct SplitReader<'a> {
-    attempt: &'a Attempt<'a>,
-    rules: InputRules,
-    unopened: &'a [(InputFile, Piece)],
-    open: Option<(&'a str, PieceReader<'a>)>,
-    /// The bytes in the pieces opened so far, and in all.
-    opened: u64,
-    total: u64,
-    records: u64,
-}
-
-impl<'a> SplitReader<'a> {
-    fn new(attempt: &'a Attempt) -> Self {
-        let total = attempt.assignment.pieces.iter().map(|(_, piece)| piece.length).sum();
-        Self { attempt, rules: rules::input(attempt.spec), unopened: &[], open: None, opened: 0, total, records: 0 }
-    }
-
-    fn turn_to(&mut self, pieces: &'a [(InputFile, Piece)]) -> &mut Self {
-        (self.unopened, self.open) = (pieces, None);
-        self
-    }
-
-    #[cold]
-    fn open_next(&mut self) -> io::Result<bool> {
-        self.open = None;
-        let Some((file, piece)) = self.unopened.split_off_first() else { return Ok(false) };
-        let (attempt, done, total) = (self.attempt, self.opened, self.total);
-        attempt.live.set_input(&file.url);
-        let reader = PieceReader::open(piece, Codec::of_name(&file.url), &self.rules, |range| {
-            let object = ObjectReader::open(&attempt.site.staging.store, &attempt.live, file, range, attempt.chunk)?;
-            Ok(Box::new(Metered { object, attempt, done, total }) as Bytestream)
-        });
-        self.open = Some((&file.url, reader?));
-        self.opened += piece.length;
-        Ok(true)
-    }
-}
-
-impl Source for SplitReader<'_> {
-    #[inline]
-    fn next(&mut self) -> io::Result<Option<Record<'_>>> {
-        loop {
-            if let Some((url, reader)) = &mut self.open
-                && reader.advance().map_err(|error| name_the_file(url, error))?
-            {
-                break;
-            }
-            if !self.open_next()? {
-                return Ok(None);
-            }
-        }
-        self.records += 1;
-        Ok(self.open.as_mut().map(|(_, reader)| reader.record()))
-    }
-}
-
-#[cold]
-fn name_the_file(url: &str, error: io::Error) -> io::Error {
-    let mut failure = Failure::from(error);
-    if matches!(failure.reason, Reason::BadInput | Reason::RecordTooLarge) {
-        failure.message = format!("cannot read {url}: {failure}");
-    }
-    failure.into()
-}
-
-/// Reports progress by the stored bytes that have been read, which also works for compressed files.
-struct Metered<'a> {
-    object: ObjectReader<'a>,
-    attempt: &'a Attempt<'a>,
-    done: u64,
-    total: u64,
-}
-
-impl io::Read for Metered<'_> {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        let count = self.object.read(into)?;
-        self.done += count as u64;
-        self.attempt.live.set_progress(self.done, self.total);
-        Ok(count)
-    }
 }

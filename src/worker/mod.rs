@@ -6,12 +6,16 @@ mod fetch;
 mod files;
 mod live;
 mod map;
+mod merge;
 mod part;
+mod pipe;
 pub mod pod;
 mod program;
 pub mod protocol;
 mod reduce;
 pub mod rules;
+mod shuffle;
+mod split;
 mod stderr;
 pub mod transfer;
 
@@ -97,7 +101,11 @@ async fn run(site: Arc<Site>, assignment: Assignment, memory: u64, live: Arc<Liv
         let site = site.clone();
         move || {
             let attempt = attempt::Attempt::prepare(&site, assignment, memory, live)?;
-            let output = if id.task.kind == TaskKind::Map { map::run(&attempt) } else { reduce::run(&attempt) }?;
+            let output = match id.task.kind {
+                TaskKind::Map => map::run(&attempt)?,
+                TaskKind::Merge => merge::run(&attempt)?,
+                TaskKind::Reduce => reduce::run(&attempt)?,
+            };
             attempt.complete(output)
         }
     });

@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    io::{self, BufWriter, Read, Write},
+    io::{self, BufWriter, Write},
     os::unix::{
         fs::PermissionsExt,
         process::{CommandExt, ExitStatusExt},
@@ -14,11 +14,11 @@ use std::{
 
 use rustix::process::{Pid, WaitOptions, waitpgid};
 
-use super::{attempt::Attempt, environment, live::kill_group, rules, stderr};
+use super::{attempt::Attempt, environment, live::kill_group, pipe::Pipe, rules, stderr};
 use crate::{
     api::{CombineSpec, TaskSpec},
     engine::{
-        Pulse, Sink, Source, Step,
+        Sink, Source, Step,
         cut::Cut,
         lines::{LineReader, LineRules},
         splits::{InputFile, Piece},
@@ -109,12 +109,16 @@ impl<'a> Program<'a> {
     }
 
     fn feed(&self, input: &mut dyn Source, stdin: ChildStdin) -> io::Result<()> {
-        let mut stdin = BufWriter::with_capacity(PIPE_BUFFER, stdin);
+        let mut stdin = BufWriter::with_capacity(PIPE_BUFFER, Pipe::new(stdin, &self.attempt.live.pulse));
         let mut write_all = || {
             while let Some(record) = input.next()? {
                 if let Some(separator) = self.input_separator {
                     stdin.write_all(record.key)?;
-                    stdin.write_all(separator.as_bytes())?;
+                    match separator.as_bytes() {
+                        // Its length is then known, which saves a call.
+                        &[byte] => stdin.write_all(&[byte])?,
+                        bytes => stdin.write_all(bytes)?,
+                    }
                 }
                 stdin.write_all(record.value)?;
                 stdin.write_all(b"\n")?;
@@ -130,7 +134,7 @@ impl<'a> Program<'a> {
 
     fn drain(&self, stdout: ChildStdout, output: &mut dyn Sink) -> io::Result<()> {
         let rules = LineRules::newlines(self.attempt.spec.input.max_record_size().0 as usize);
-        let mut lines = LineReader::new(Beating(stdout, &self.attempt.live.pulse), 0, &rules);
+        let mut lines = LineReader::new(Pipe::new(stdout, &self.attempt.live.pulse), 0, &rules);
         let name_the_program = |error: io::Error| {
             let failure = Failure::from(error);
             Failure { message: format!("in the {}'s output, {failure}", self.role), ..failure }
@@ -201,15 +205,5 @@ fn find_program(name: &str, working_dir: &Path) -> PathBuf {
             shipped
         }
         _ => name.into(),
-    }
-}
-
-/// Any output is a sign of life.
-struct Beating<'a, R>(R, &'a Pulse);
-
-impl<R: Read> Read for Beating<'_, R> {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        let count = self.0.read(into)?;
-        self.1.beat().map(|()| count)
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     engine::splits::{InputFile, Piece},
-    model::{AttemptId, Failure, Heartbeat, TaskOutput, WorkerId},
+    model::{AttemptId, Failure, Heartbeat, ShuffleOutput, TaskOutput, WorkerId},
 };
 
 /// The AppMaster answers within this time, even if it has no news.
@@ -48,10 +48,16 @@ pub enum Reply {
 pub struct Assignment {
     pub attempt: AttemptId,
     pub maps: u32,
+    /// How many objects a reducer reads.
+    pub sources: u32,
     pub reduces: u32,
     /// A map's input.
     pub pieces: Vec<(InputFile, Piece)>,
     pub boundaries: Arc<Boundaries>,
+    /// A merge's input, in the order of the maps.
+    pub to_merge: Vec<(AttemptId, ShuffleOutput)>,
+    /// Whether to fill in [`ShuffleOutput::partition_ends`].
+    pub report_offsets: bool,
 }
 
 /// The sort keys at which each TotalOrder partition after the first begins.

@@ -51,7 +51,7 @@ impl<'a> ObjectReader<'a> {
     ) -> io::Result<Self> {
         let location: Location = file.url.parse().map_err(io::Error::other)?;
         let chunk = if location.bucket().is_some() { chunk } else { chunk.min(LOCAL_CHUNK) };
-        Ok(Self {
+        let mut reader = Self {
             store,
             live,
             object: Arc::new((location, file.version.clone())),
@@ -61,7 +61,9 @@ impl<'a> ObjectReader<'a> {
             overrun: FIRST_OVERRUN,
             on_their_way: VecDeque::new(),
             current: Bytes::new(),
-        })
+        };
+        reader.ask_ahead();
+        Ok(reader)
     }
 
     fn ask_ahead(&mut self) {

@@ -64,6 +64,20 @@ fn values_reach_the_reducer_by_split_and_then_as_emitted() {
 }
 
 #[test]
+fn merging_the_shuffle_changes_no_byte() {
+    let lines = random_lines(3000, 2, 'a'..='f').into_iter().enumerate();
+    let input: String = lines.map(|(number, key)| format!("{}\t{number}\n", key.trim())).collect();
+    let [direct, merged] = [false, true].map(|merge| {
+        let (folder, reduce) = (Folder::new(), json!({"builtin": "identity", "tasks": 50}));
+        let job = json!({"input": {"paths": ["in"], "splitSize": 500}, "reduce": reduce, "mergeShuffle": merge});
+        folder.write("in", &input).job(job).succeeds();
+        (folder.parts("out"), folder.success()["counters"]["Job"]["TOTAL_LAUNCHED_MERGES"].as_u64())
+    });
+    assert_eq!((direct.1, merged.1), (None, Some(16)));
+    assert_eq!(direct.0, merged.0);
+}
+
+#[test]
 fn packed_files_each_get_their_own_mapper() {
     let folder = Folder::new();
     folder.write("in/a", "1\n").write("in/b", "2\n");

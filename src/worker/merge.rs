@@ -1,0 +1,30 @@
+//! A merge attempt: from the shuffle objects of neighbouring maps to one, which saves each reducer a request for each.
+
+use std::io;
+
+use super::{attempt::Attempt, fetch::fetch_whole, shuffle};
+use crate::{
+    engine::{
+        merge::Merge,
+        run::{INDEX_ENTRY, Run, RunWriter, Segments},
+    },
+    model::TaskOutput,
+};
+
+pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
+    let (half, partitions) = (attempt.workspace.memory / 2, u64::from(attempt.assignment.reduces));
+    let objects = attempt.live.wait(fetch_whole(attempt, half))?;
+    let workspace = attempt.workspace.with_memory(half);
+    let mut writer = RunWriter::new(shuffle::writer(attempt), attempt.live.pulse.clone());
+    for partition in 0..partitions {
+        let segments = objects.iter().map(|object| {
+            let entry = object.size() - (partitions - partition) * INDEX_ENTRY;
+            let entry = object.slice(entry..entry + INDEX_ENTRY)?.bytes()?;
+            object.slice(Segments::parse_index_entry(&entry, &object.origin)?)
+        });
+        Merge::open(segments.collect::<io::Result<Vec<Run>>>()?, &workspace)?.write(&mut writer)?;
+        attempt.live.set_progress(partition + 1, partitions);
+    }
+    let (object, segments) = writer.finish();
+    Ok(TaskOutput { shuffle: Some(shuffle::publish(attempt, object, segments)?), ..TaskOutput::default() })
+}

@@ -1,0 +1,137 @@
+//! Reads a map's input.
+
+use std::{cell::Cell, collections::VecDeque, io};
+
+use super::{attempt::Attempt, rules, transfer::ObjectReader};
+use crate::{
+    engine::{
+        Record, Source,
+        codec::Codec,
+        input::{Bytestream, InputRules, PieceReader},
+        splits::{InputFile, Piece},
+    },
+    model::{Failure, Reason},
+};
+
+/// How many small files of a split are on their way while one is read.
+const FILES_AHEAD: usize = 16;
+
+/// The records of a split's pieces, one after another.
+pub struct SplitReader<'a> {
+    attempt: &'a Attempt<'a>,
+    rules: InputRules,
+    unopened: &'a [(InputFile, Piece)],
+    /// How many more pieces the step that is running should get.
+    allowance: usize,
+    /// For each of the first unopened pieces, its bytes if it is a small file.
+    ahead: VecDeque<Option<ObjectReader<'a>>>,
+    open: Option<(&'a str, PieceReader<'a>)>,
+    /// The bytes in the pieces opened so far, and in all.
+    opened: u64,
+    total: u64,
+    pub records: u64,
+}
+
+impl<'a> SplitReader<'a> {
+    pub fn new(attempt: &'a Attempt) -> Self {
+        let (unopened, rules) = (&attempt.assignment.pieces[..], rules::input(attempt.spec));
+        let total = unopened.iter().map(|(_, piece)| piece.length).sum();
+        Self {
+            attempt,
+            rules,
+            unopened,
+            allowance: 0,
+            ahead: VecDeque::new(),
+            open: None,
+            opened: 0,
+            total,
+            records: 0,
+        }
+    }
+
+    /// Passes over whatever the last step left unread, and then yields the records of `count` pieces.
+    pub fn next_pieces(&mut self, count: usize) -> &mut Self {
+        self.unopened = &self.unopened[self.allowance..];
+        self.ahead.drain(..self.allowance.min(self.ahead.len()));
+        (self.allowance, self.open) = (count, None);
+        self
+    }
+
+    fn fetch_ahead(&mut self) -> io::Result<()> {
+        let Attempt { staging, live, chunk, .. } = self.attempt;
+        for (file, piece) in self.unopened.iter().take(FILES_AHEAD).skip(self.ahead.len()) {
+            let is_small = piece.head && piece.length == file.size && file.size <= chunk / 4;
+            let reader = is_small.then(|| ObjectReader::open(&staging.store, live, file, 0..file.size, *chunk));
+            self.ahead.push_back(reader.transpose()?);
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn open_next(&mut self) -> io::Result<bool> {
+        self.open = None;
+        if self.allowance == 0 {
+            return Ok(false);
+        }
+        self.fetch_ahead()?;
+        let Some((file, piece)) = self.unopened.split_off_first() else { return Ok(false) };
+        self.allowance -= 1;
+        let (attempt, done, total) = (self.attempt, self.opened, self.total);
+        let fetched = Cell::new(self.ahead.pop_front().flatten());
+        attempt.live.set_input(&file.url);
+        let reader = PieceReader::open(piece, Codec::of_name(&file.url), &self.rules, |range| {
+            let object = match fetched.take() {
+                Some(object) => object,
+                None => ObjectReader::open(&attempt.staging.store, &attempt.live, file, range, attempt.chunk)?,
+            };
+            Ok(Box::new(Metered { object, attempt, done, total }) as Bytestream)
+        });
+        self.open = Some((&file.url, reader?));
+        self.opened += piece.length;
+        Ok(true)
+    }
+}
+
+impl Source for SplitReader<'_> {
+    #[inline]
+    fn next(&mut self) -> io::Result<Option<Record<'_>>> {
+        loop {
+            if let Some((url, reader)) = &mut self.open
+                && reader.advance().map_err(|error| name_the_file(url, error))?
+            {
+                break;
+            }
+            if !self.open_next()? {
+                return Ok(None);
+            }
+        }
+        self.records += 1;
+        Ok(self.open.as_mut().map(|(_, reader)| reader.record()))
+    }
+}
+
+#[cold]
+fn name_the_file(url: &str, error: io::Error) -> io::Error {
+    let mut failure = Failure::from(error);
+    if matches!(failure.reason, Reason::BadInput | Reason::RecordTooLarge) {
+        failure.message = format!("cannot read {url}: {failure}");
+    }
+    failure.into()
+}
+
+/// Reports progress by the stored bytes that have been read, which also works for compressed files.
+struct Metered<'a> {
+    object: ObjectReader<'a>,
+    attempt: &'a Attempt<'a>,
+    done: u64,
+    total: u64,
+}
+
+impl io::Read for Metered<'_> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let count = self.object.read(into)?;
+        self.done += count as u64;
+        self.attempt.live.set_progress(self.done, self.total);
+        Ok(count)
+    }
+}
