@@ -215,3 +215,23 @@ fn plan_shows_the_splits_and_runs_nothing() {
     assert_eq!((&plan["splits"][1][0]["start"], &plan["spec"]["output"]["mode"]), (&json!(6), &json!("ErrorIfExists")));
     assert_eq!(folder.names(""), ["in", "job.yaml", "tmp"]);
 }
+
+#[test]
+fn teravalidate_accepts_what_terasort_made_of_teragen_and_nothing_unsorted() {
+    let folder = Folder::new();
+    let run = |example: &str, from: &str, to: &str| {
+        let shipped = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("manifests/examples/{example}.yaml"));
+        folder.write("job.yaml", fs::read_to_string(shipped).unwrap().replace("s3://tera/", "").replace(from, to));
+        let mut command = folder.kmr();
+        command.args(["run", "job.yaml"]);
+        command
+    };
+    folder.write("tasks.txt", "1\n2\n3\n");
+    run("teragen", "10000000", "1000").succeeds();
+    run("terasort", "reduce: {", "reduce: {tasks: 4, ").succeeds();
+    run("teravalidate", "[sorted]", "[random]").fails_with(&["out of order"]);
+    run("teravalidate", "[sorted]", "[sorted]").succeeds();
+    let generated: Value = serde_json::from_str(&folder.read("random/_SUCCESS")).unwrap();
+    let expected = format!("rows\t3000\nchecksum\t{}\n", generated["counters"]["Tera"]["Checksum"]);
+    assert_eq!(folder.read("report/part-00000"), expected);
+}
