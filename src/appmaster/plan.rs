@@ -86,18 +86,26 @@ pub async fn make(store: &Store, spec: &JobSpec, output: &Location) -> Result<Pl
         Partitioner::TotalOrder if reduces > 1 => sample::boundaries(store, spec, &files, reduces).await?,
         _ => Boundaries::default(),
     };
-    let maps_per_merge = maps_per_merge(spec.merge_shuffle, splits.len() as u64, reduces.into(), total);
+    let sizes: Vec<_> = splits.iter().map(|split| expanded_size(split, &files)).collect();
+    let maps_per_merge = maps_per_merge(spec.merge_shuffle, &sizes, reduces.into());
     Ok(Plan { files, splits, reduces, maps_per_merge, boundaries: Arc::new(boundaries) })
 }
 
+/// A guess, for a compressed file.
+fn expanded_size(split: &Split, files: &[InputFile]) -> u64 {
+    let ratio = |file: u32| if Codec::of_name(&files[file as usize].url).is_some() { 5 } else { 1 };
+    split.iter().map(|piece| piece.length * ratio(piece.file)).sum()
+}
+
 /// Merging pays when reducers would otherwise make very many small requests.
-fn maps_per_merge(wanted: Option<bool>, maps: u64, reduces: u64, input: u64) -> Option<u32> {
+fn maps_per_merge(wanted: Option<bool>, split_sizes: &[u64], reduces: u64) -> Option<u32> {
     /// A merge holds this much on its disk, if map output is as large as the input.
     const INPUT_PER_MERGE: u64 = 8 << 30;
     const MIN_MERGES: u64 = 16;
-    let pairs = maps * reduces;
-    let is_wanted = wanted.unwrap_or(pairs > 50_000 && input / pairs.max(1) < 1 << 20);
-    let fitting = INPUT_PER_MERGE / (input / maps.max(1)).max(1);
+    let (maps, input) = (split_sizes.len() as u64, split_sizes.iter().sum::<u64>());
+    // The largest splits are neighbours, so they all go to one merge.
+    let (pairs, fitting) = (maps * reduces, INPUT_PER_MERGE / split_sizes.iter().max()?.max(&1));
+    let is_wanted = wanted.unwrap_or(pairs > 50_000 && input / pairs < 1 << 20 && fitting >= 4);
     (is_wanted && maps > 1 && reduces > 0).then(|| fitting.min(maps.div_ceil(MIN_MERGES)).clamp(2, 10_000) as u32)
 }
 
@@ -162,9 +170,10 @@ mod tests {
 
     #[test]
     fn only_a_shuffle_of_many_small_pieces_is_merged_and_in_groups_that_fit_a_disk() {
-        assert_eq!(maps_per_merge(None, 100, 200, 1 << 30), None);
-        assert_eq!(maps_per_merge(None, 1000, 100, 128 << 30), None);
-        assert_eq!(maps_per_merge(None, 1000, 200, 1 << 30), Some(63));
-        assert_eq!(maps_per_merge(None, 100_000, 2000, 100_000 * (128 << 20)), Some(64));
+        let even = |maps, size: u64, reduces| maps_per_merge(None, &vec![size << 20; maps], reduces);
+        assert_eq!([even(100, 1, 200), even(1000, 128, 100), even(1000, 1, 0)], [None; 3]);
+        assert_eq!([even(1000, 1, 200), even(100_000, 128, 2000)], [Some(63), Some(64)]);
+        let skewed = |largest: u64| maps_per_merge(None, &[vec![largest << 30], vec![1 << 20; 1000]].concat(), 200);
+        assert_eq!([skewed(1), skewed(5)], [Some(8), None]);
     }
 }

@@ -115,10 +115,10 @@ impl Sums {
     }
 
     pub fn drain(&mut self, mut each: impl FnMut(&[u8], i64) -> io::Result<()>) -> io::Result<()> {
-        self.short.drain().try_for_each(|(key, sum)| each(unpack(&key), sum))?;
-        self.long.drain().try_for_each(|total| each(total.key(&self.keys), total.sum))?;
-        self.keys.clear();
-        Ok(())
+        // Their storage goes too, since the next keys may all be for the other table.
+        let Self { short, long, keys, .. } = std::mem::take(self);
+        short.into_iter().try_for_each(|(key, sum)| each(unpack(&key), sum))?;
+        long.into_iter().try_for_each(|total| each(total.key(&keys), total.sum))
     }
 
     pub fn drain_into(&mut self, output: &mut dyn Sink) -> io::Result<()> {

@@ -41,12 +41,14 @@ impl Counters {
         self.0.iter().flat_map(|(group, names)| names.iter().map(move |(name, value)| (&**group, &**name, *value)))
     }
 
+    /// A program may also invent names in the built-in groups, so only so many of those are taken for kmr's.
     pub fn user_defined(&self) -> usize {
-        let groups = self.0.iter().filter(|(group, _)| ![TASK_GROUP, JOB_GROUP, STORE_GROUP].contains(&group.as_str()));
-        groups.map(|(_, names)| names.len()).sum()
+        const MAX_BUILT_IN: usize = 30;
+        let built_in = [TASK_GROUP, JOB_GROUP, STORE_GROUP].map(|group| self.0.get(group).map_or(0, BTreeMap::len));
+        self.len() - built_in.iter().sum::<usize>().min(MAX_BUILT_IN)
     }
 
-    pub fn len(&self) -> usize {
+    fn len(&self) -> usize {
         self.0.values().map(BTreeMap::len).sum()
     }
 }

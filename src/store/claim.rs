@@ -51,6 +51,10 @@ pub async fn acquire(staging: &Staging, job: &StagedJob) -> Result<Option<Claim>
     let ours = Claim { holder, staging: staging.folder.clone(), output, released: false };
     let at = folder(staging, &job.output).join(next);
     let winner: Claim = super::client::decode(&at, &staging.store.create_or_get(&at, encode(&ours)).await?)?;
+    if winner.released {
+        // Each release takes a run's purge, so this cannot go on for long.
+        return Box::pin(acquire(staging, job)).await;
+    }
     Ok((winner.staging != staging.folder).then_some(winner))
 }
 

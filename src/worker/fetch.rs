@@ -59,7 +59,11 @@ pub async fn fetch_whole(attempt: &Attempt<'_>, memory: usize) -> io::Result<Vec
         let place = Place::Known(0..output.index_offset + index);
         fetcher.fetch(&MapOutput { attempt: *map, widest_block: output.widest_block, place }).await
     });
-    stream::iter(fetches).buffered(CONCURRENT_FETCHES).try_collect().await
+    let fetched = stream::iter(fetches).buffered(CONCURRENT_FETCHES).enumerate().map(|(done, run)| {
+        attempt.live.set_progress(done as u64, 2 * attempt.assignment.to_merge.len() as u64);
+        run
+    });
+    fetched.try_collect().await
 }
 
 impl<'a> Fetcher<'a> {

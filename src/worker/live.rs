@@ -98,11 +98,9 @@ impl Live {
     }
 
     pub fn count(&self, group: &str, name: &str, amount: i64) -> Result<(), Failure> {
-        // A program may also invent names in the built-in groups.
-        const ROOM_FOR_BUILT_IN: usize = 50;
         let counters = &mut self.state().counters;
         counters.add(group, name, amount);
-        if counters.len() > MAX_USER_COUNTERS + ROOM_FOR_BUILT_IN { Err(Failure::too_many_counters()) } else { Ok(()) }
+        if counters.user_defined() > MAX_USER_COUNTERS { Err(Failure::too_many_counters()) } else { Ok(()) }
     }
 
     pub fn take_counters(&self) -> Counters {

@@ -23,7 +23,8 @@ pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
             object.slice(Segments::parse_index_entry(&entry, &object.origin)?)
         });
         Merge::open(segments.collect::<io::Result<Vec<Run>>>()?, &workspace)?.write(&mut writer)?;
-        attempt.live.set_progress(partition + 1, partitions);
+        // Fetching was the first half.
+        attempt.live.set_progress(partitions + partition + 1, 2 * partitions);
     }
     let (object, segments) = writer.finish();
     Ok(TaskOutput { shuffle: Some(shuffle::publish(attempt, object, segments)?), ..TaskOutput::default() })

@@ -111,7 +111,7 @@ fn each_mistake_is_named_and_leaves_no_output() {
         (json!({"map": {"biultin": "words"}}), &["biultin", "builtin"]),
         (json!({"map": shell("echo the reason >&2; exit 3")}), &["failed 4 times", "code 3", "the reason", "/in"]),
         (json!({"map": {"command": ["no-such-program"]}}), &["no-such-program", "add it to files"]),
-        (json!({"map": shell("seq 2000 | sed 's/.*/reporter:counter:G,&,1/' >&2")}), &["1000 counters"]),
+        (json!({"map": shell("seq 2000 | sed 's/.*/reporter:counter:Store,&,1/' >&2")}), &["1000 counters"]),
         (json!({"reduce": {"builtin": "sum"}}), &["\"line\"", "integer"]),
         (json!({"files": [{"configMap": {"name": "absent"}}]}), &["ConfigMap absent"]),
         (json!({"map": shell("sleep 600"), "activeDeadlineSeconds": 1}), &["activeDeadlineSeconds"]),
