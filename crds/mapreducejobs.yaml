@@ -270,7 +270,7 @@ spec:
                     pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
                     x-kubernetes-int-or-string: true
                   splitSize:
-                    description: 'The input for each map task. Large files are cut and small ones packed. Default: a sixteenth of the input, within 8Mi and 128Mi.'
+                    description: 'The input for each map task. Large files are cut and small ones packed. Default: a sixteenth of the input, within 8Mi (64Mi for built-in steps) and 128Mi.'
                     minimum: 1.0
                     nullable: true
                     pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$

@@ -19,7 +19,7 @@ pub struct InputSpec {
     pub recursive: Option<bool>,
     /// Whether to pass over the folders inside an input folder, when `recursive` is off.
     pub ignore_subfolders: Option<bool>,
-    /// The input for each map task. Large files are cut and small ones packed. Default: a sixteenth of the input, within 8Mi and 128Mi.
+    /// The input for each map task. Large files are cut and small ones packed. Default: a sixteenth of the input, within 8Mi (64Mi for built-in steps) and 128Mi.
     pub split_size: Option<Size>,
     /// Cuts the input as Hadoop would, so that there are as many map tasks and each gets the same records.
     pub hadoop_splits: Option<HadoopSplits>,

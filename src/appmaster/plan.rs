@@ -79,7 +79,7 @@ pub async fn make(store: &Store, spec: &JobSpec, output: &Location) -> Result<Pl
     let limit = spec.max_tasks().checked_sub(reduces as usize).ok_or_else(too_many)?;
     let splits = match spec.input.format() {
         InputFormat::NLine => split_by_lines(store, &files, &spec.input, limit).await?,
-        _ => splits::plan(&files, strategy(&spec.input, total), limit).ok(),
+        _ => splits::plan(&files, strategy(spec, total), limit).ok(),
     };
     let splits = splits.ok_or_else(too_many)?;
     let boundaries = match spec.shuffle().partitioner() {
@@ -120,9 +120,10 @@ fn check_readable(url: &str, input: &InputSpec) -> Result<(), Failure> {
     Err(Failure::new(Reason::BadInput, format!("cannot read {url}: {problem}")))
 }
 
-fn strategy(input: &InputSpec, total: u64) -> Strategy {
+fn strategy(spec: &JobSpec, total: u64) -> Strategy {
+    let (input, by_default) = (&spec.input, splits::default_split_size(total, !spec.maps_run_commands()));
     let Some(hadoop) = &input.hadoop_splits else {
-        return Strategy::Packed(input.split_size.map_or(splits::default_split_size(total), |size| size.0));
+        return Strategy::Packed(input.split_size.map_or(by_default, |size| size.0));
     };
     if input.format() == InputFormat::Combine {
         return Strategy::HadoopCombine(hadoop.max_size.map_or(u64::MAX, |size| size.0));

@@ -100,7 +100,7 @@ impl SortBuffer {
     }
 
     #[inline]
-    pub fn push(&mut self, partition: u32, key: &[u8], value: &[u8]) {
+    pub fn push(&mut self, partition: u32, key: &[u8], value: &[u8], copies: u32) {
         if self.entries.is_empty() {
             // Pages that are never written cost nothing, and neither vector will have to move.
             self.arena.reserve_exact(self.limit);
@@ -109,7 +109,7 @@ impl SortBuffer {
             use_huge_pages(&mut self.entries);
         }
         self.entries.push(entry(partition, key, self.arena.len() as u32));
-        write_record(&mut self.arena, key, value);
+        write_record(&mut self.arena, key, value, copies);
     }
 
     /// Orders by partition, then key, then arrival.
@@ -130,7 +130,7 @@ impl SortBuffer {
                     continue;
                 }
                 for tied in ties.iter_mut() {
-                    let (key, _) = read_record(arena, offset_of(*tied));
+                    let key = read_record(arena, offset_of(*tied)).key;
                     *tied = entry(partition_of(first), &arena[key][depth..], *tied as u32);
                 }
                 radix::sort(ties, &mut spare[..ties.len()]);
@@ -155,7 +155,7 @@ impl SortBuffer {
                 // Reading the lengths of a whole batch first lets its cache misses overlap.
                 let mut ends = [0; BATCH];
                 for (end, &entry) in ends.iter_mut().zip(batch) {
-                    *end = read_record(&self.arena, offset_of(entry)).1.end;
+                    *end = read_record(&self.arena, offset_of(entry)).end;
                 }
                 for (&end, &entry) in ends.iter().zip(batch) {
                     run.push_encoded(&self.arena[offset_of(entry)..end])?;
@@ -166,13 +166,14 @@ impl SortBuffer {
         Ok(())
     }
 
+    /// Only for records that were pushed one copy at a time.
     pub fn sorted(&self) -> impl Sorted {
         struct Reader<'a>(&'a [u8], std::slice::Iter<'a, Entry>);
         impl Sorted for Reader<'_> {
             #[inline]
             fn next(&mut self) -> io::Result<Option<(&[u8], &[u8])>> {
-                let ranges = self.1.next().map(|&entry| read_record(self.0, offset_of(entry)));
-                Ok(ranges.map(|(key, value)| (&self.0[key], &self.0[value])))
+                let record = self.1.next().map(|&entry| read_record(self.0, offset_of(entry)));
+                Ok(record.map(|record| (&self.0[record.key], &self.0[record.value])))
             }
         }
         Reader(&self.arena, self.entries.iter())

@@ -12,8 +12,9 @@ use super::{
     Sink, Workspace,
     buffer::SortBuffer,
     merge::Merge,
-    order::Encoding,
+    order::{Encoding, Order},
     partition::Layout,
+    repeats::Repeats,
     run::{Run, RunData, RunWriter, Segments, SharedPath},
 };
 
@@ -22,26 +23,73 @@ struct Spill {
     segments: Segments,
 }
 
-/// Fills one half of its memory while a thread sorts and spills the other.
 pub struct Collector<'a> {
-    layout: &'a Layout,
-    workspace: Workspace,
     encoding: Encoding,
-    filling: SortBuffer,
-    spilling: Option<JoinHandle<io::Result<Spill>>>,
-    spills: Vec<Spill>,
-    pub spilled_records: u64,
+    repeats: Repeats,
+    sorter: Sorter<'a>,
 }
 
 impl<'a> Collector<'a> {
     pub fn new(layout: &'a Layout, workspace: Workspace) -> Self {
-        let filling = SortBuffer::new(workspace.memory / 2);
-        let encoding = Encoding::default();
-        Self { layout, workspace, encoding, filling, spilling: None, spills: Vec::new(), spilled_records: 0 }
+        // In any other order, different keys may tie, and must then keep their places.
+        let for_repeats = if let Order::Bytes = layout.order { workspace.memory / 32 } else { 0 };
+        let filling = SortBuffer::new((workspace.memory - for_repeats) / 2);
+        let sorter = Sorter { layout, workspace, filling, spilling: None, spills: Vec::new(), spilled_records: 0 };
+        Self { encoding: Encoding::default(), repeats: Repeats::new(for_repeats), sorter }
+    }
+
+    pub fn spilled_records(&self) -> u64 {
+        self.sorter.spilled_records
     }
 
     /// Writes one segment for each partition.
     pub fn finish<W: Write>(&mut self, sink: W) -> io::Result<(W, Segments)> {
+        self.flush()?.finish(sink)
+    }
+
+    /// One partition's records, in order.
+    pub fn merge(&mut self, partition: u32) -> io::Result<Merge> {
+        self.flush()?.merge(partition)
+    }
+
+    fn flush(&mut self) -> io::Result<&mut Sorter<'a>> {
+        self.repeats.flush(&mut |key, value, copies| self.sorter.push(key, (key, value), copies))?;
+        Ok(&mut self.sorter)
+    }
+}
+
+impl Sink for Collector<'_> {
+    #[inline]
+    fn push(&mut self, key: &[u8], value: &[u8]) -> io::Result<()> {
+        let Self { encoding, repeats, sorter } = self;
+        repeats.push(key, value, &mut |key, value, copies| {
+            sorter.push(key, sorter.layout.order.encode(key, value, encoding), copies)
+        })
+    }
+}
+
+/// Fills one half of its memory while a thread sorts and spills the other.
+struct Sorter<'a> {
+    layout: &'a Layout,
+    workspace: Workspace,
+    filling: SortBuffer,
+    spilling: Option<JoinHandle<io::Result<Spill>>>,
+    spills: Vec<Spill>,
+    spilled_records: u64,
+}
+
+impl Sorter<'_> {
+    #[inline]
+    fn push(&mut self, key: &[u8], (sort_key, payload): (&[u8], &[u8]), copies: u32) -> io::Result<()> {
+        if !self.filling.has_room(sort_key, payload) {
+            let full = self.filling.take();
+            self.start_spill(full)?;
+        }
+        self.filling.push(self.layout.partition(key, sort_key), sort_key, payload, copies);
+        Ok(())
+    }
+
+    fn finish<W: Write>(&mut self, sink: W) -> io::Result<(W, Segments)> {
         let mut writer = RunWriter::new(sink, self.workspace.pulse.clone());
         if self.spilled_records == 0 {
             let mut buffer = self.filling.take();
@@ -55,8 +103,7 @@ impl<'a> Collector<'a> {
         Ok(writer.finish())
     }
 
-    /// One partition's records, in order.
-    pub fn merge(&mut self, partition: u32) -> io::Result<Merge> {
+    fn merge(&mut self, partition: u32) -> io::Result<Merge> {
         if self.filling.records() > 0 {
             let last = self.filling.take();
             self.start_spill(last)?;
@@ -91,21 +138,7 @@ impl<'a> Collector<'a> {
     }
 }
 
-impl Sink for Collector<'_> {
-    #[inline]
-    fn push(&mut self, key: &[u8], value: &[u8]) -> io::Result<()> {
-        let (sort_key, payload) = self.layout.order.encode(key, value, &mut self.encoding);
-        if !self.filling.has_room(sort_key, payload) {
-            let full = self.filling.take();
-            self.start_spill(full)?;
-            return self.push(key, value);
-        }
-        self.filling.push(self.layout.partition(key, sort_key), sort_key, payload);
-        Ok(())
-    }
-}
-
-impl Drop for Collector<'_> {
+impl Drop for Sorter<'_> {
     /// A failed attempt's memory must be free before the next one starts.
     fn drop(&mut self) {
         drop(self.spilling.take().map(JoinHandle::join));

@@ -42,7 +42,7 @@ impl Sink for SortingCombiner<'_> {
             self.flush()?;
             return self.push(key, value);
         }
-        self.buffer.push(self.layout.partition(key, sort_key), sort_key, payload);
+        self.buffer.push(self.layout.partition(key, sort_key), sort_key, payload, 1);
         Ok(())
     }
 }

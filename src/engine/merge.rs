@@ -27,6 +27,8 @@ pub struct Merge {
     /// Node 0 holds the winner, and each other node the loser of the match played there.
     tree: Vec<Ticket>,
     started: bool,
+    /// How many more times to give the winner's record.
+    copies_left: u32,
 }
 
 impl Merge {
@@ -54,7 +56,7 @@ impl Merge {
         let readers = runs.into_iter().map(|run| RunReader::open(run, workspace.pulse.clone()));
         let runs = readers.collect::<io::Result<Vec<_>>>()?;
         let count = runs.len();
-        let mut merge = Self { runs, tree: vec![USED_UP; count.max(1)], started: false };
+        let mut merge = Self { runs, tree: vec![USED_UP; count.max(1)], started: false, copies_left: 0 };
         let mut winners = vec![USED_UP; 2 * count.max(1)];
         for run in 0..count {
             winners[count + run] = merge.advance(run)?;
@@ -95,16 +97,21 @@ impl Merge {
     }
 
     pub fn write(mut self, run: &mut RunWriter<impl io::Write>) -> io::Result<()> {
-        while let Some((key, value)) = self.next()? {
-            run.push(key, value)?;
+        while self.play_on()? {
+            let reader = self.winner();
+            run.push(reader.key(), reader.value(), reader.copies())?;
         }
         run.end_segment()
     }
-}
 
-impl Sorted for Merge {
     #[inline]
-    fn next(&mut self) -> io::Result<Option<(&[u8], &[u8])>> {
+    fn winner(&self) -> &RunReader {
+        &self.runs[self.tree[0] as u32 as usize]
+    }
+
+    /// Finds the next winner, if any run has a record left.
+    #[inline]
+    fn play_on(&mut self) -> io::Result<bool> {
         if std::mem::replace(&mut self.started, true) && self.tree[0] < USED_UP {
             let run = self.tree[0] as u32 as usize;
             let mut winner = self.advance(run)?;
@@ -118,8 +125,21 @@ impl Sorted for Merge {
             }
             self.tree[0] = winner;
         }
-        let reader = (self.tree[0] < USED_UP).then(|| &self.runs[self.tree[0] as u32 as usize]);
-        Ok(reader.map(|reader| (reader.key(), reader.value())))
+        Ok(self.tree[0] < USED_UP)
+    }
+}
+
+impl Sorted for Merge {
+    #[inline]
+    fn next(&mut self) -> io::Result<Option<(&[u8], &[u8])>> {
+        if self.copies_left == 0 {
+            if !self.play_on()? {
+                return Ok(None);
+            }
+            self.copies_left = self.winner().copies();
+        }
+        self.copies_left -= 1;
+        Ok(Some((self.winner().key(), self.winner().value())))
     }
 }
 

@@ -17,6 +17,7 @@ pub mod merge;
 pub mod order;
 pub mod partition;
 mod radix;
+mod repeats;
 pub mod run;
 mod scan;
 pub mod splits;

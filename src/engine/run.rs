@@ -1,8 +1,10 @@
 //! The stored form of sorted records, for spills and for the shuffle.
 //!
-//! A record is its key's length, its value's length (both LEB128), the key and the value. A block is three
-//! little-endian `u32`s and then whole records: a CRC-32C of the rest of the block, the stored size, and the size
-//! before LZ4. The two sizes are equal when the block is not compressed. A segment is any number of blocks.
+//! A record is its key's length, twice its value's length (both LEB128), the key and the value. If the second number
+//! is odd, the record stands for several alike, and their count follows.
+//!
+//! A block is three little-endian `u32`s and then whole records: a CRC-32C of the rest of the block, the stored size,
+//! and the size before LZ4. The two sizes are equal when the block is not compressed. A segment is any number of blocks.
 
 use std::{
     fs::File,
@@ -48,20 +50,33 @@ pub fn read_length(bytes: &[u8], at: &mut usize) -> usize {
 }
 
 #[inline]
-pub fn write_record(out: &mut Vec<u8>, key: &[u8], value: &[u8]) {
+pub fn write_record(out: &mut Vec<u8>, key: &[u8], value: &[u8], copies: u32) {
     write_length(out, key.len());
-    write_length(out, value.len());
+    write_length(out, 2 * value.len() + usize::from(copies > 1));
     out.extend_from_slice(key);
     out.extend_from_slice(value);
+    if copies > 1 {
+        write_length(out, copies as usize);
+    }
 }
 
-/// Where the key and value of the record at `at` are.
+/// Where a record's parts are.
+#[derive(Default)]
+pub struct Stored {
+    pub key: Range<usize>,
+    pub value: Range<usize>,
+    pub copies: u32,
+    pub end: usize,
+}
+
 #[inline]
-pub fn read_record(bytes: &[u8], mut at: usize) -> (Range<usize>, Range<usize>) {
+pub fn read_record(bytes: &[u8], mut at: usize) -> Stored {
     let key_length = read_length(bytes, &mut at);
-    let value_length = read_length(bytes, &mut at);
-    let key_end = at + key_length;
-    (at..key_end, key_end..key_end + value_length)
+    let doubled = read_length(bytes, &mut at);
+    let (key, mut end) = (at..at + key_length, at + key_length + doubled / 2);
+    let value = key.end..end;
+    let copies = if doubled % 2 == 1 { read_length(bytes, &mut end) as u32 } else { 1 };
+    Stored { key, value, copies, end }
 }
 
 /// What a [`RunWriter`] wrote.
@@ -117,8 +132,8 @@ impl<W: Write> RunWriter<W> {
     }
 
     #[inline]
-    pub fn push(&mut self, key: &[u8], value: &[u8]) -> io::Result<()> {
-        write_record(&mut self.block, key, value);
+    pub fn push(&mut self, key: &[u8], value: &[u8], copies: u32) -> io::Result<()> {
+        write_record(&mut self.block, key, value, copies);
         if self.block.len() >= BLOCK_TARGET { self.end_block() } else { Ok(()) }
     }
 
@@ -242,25 +257,39 @@ pub struct RunReader {
     block_end: usize,
     /// `None` at the start of a block.
     previous_key: Option<Range<usize>>,
-    key: Range<usize>,
-    value: Range<usize>,
+    record: Stored,
 }
 
 impl RunReader {
     pub fn open(run: Run, pulse: Arc<Pulse>) -> io::Result<Self> {
         let source = run.open()?;
         let (unread, stored, block) = (run.size(), Vec::new(), Vec::new());
-        Ok(Self { source, run, unread, pulse, stored, block, block_end: 0, previous_key: None, key: 0..0, value: 0..0 })
+        Ok(Self {
+            source,
+            run,
+            unread,
+            pulse,
+            stored,
+            block,
+            block_end: 0,
+            previous_key: None,
+            record: Stored::default(),
+        })
     }
 
     #[inline]
     pub fn key(&self) -> &[u8] {
-        &self.block[self.key.clone()]
+        &self.block[self.record.key.clone()]
     }
 
     #[inline]
     pub fn value(&self) -> &[u8] {
-        &self.block[self.value.clone()]
+        &self.block[self.record.value.clone()]
+    }
+
+    #[inline]
+    pub fn copies(&self) -> u32 {
+        self.record.copies
     }
 
     /// Whether the key is known to be that of the record before.
@@ -277,8 +306,8 @@ impl RunReader {
     /// Moves to the next record, if there is one.
     #[inline]
     pub fn advance(&mut self) -> io::Result<bool> {
-        let mut at = self.value.end;
-        self.previous_key = (at < self.block_end).then(|| self.key.clone());
+        let mut at = self.record.end;
+        self.previous_key = (at < self.block_end).then(|| self.record.key.clone());
         if at >= self.block_end {
             if self.unread == 0 {
                 return Ok(false);
@@ -288,7 +317,7 @@ impl RunReader {
                 _ => error,
             })?;
         }
-        (self.key, self.value) = read_record(&self.block, at);
+        self.record = read_record(&self.block, at);
         Ok(true)
     }
 

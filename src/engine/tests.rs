@@ -117,6 +117,25 @@ fn collecting_is_a_stable_sort_within_each_partition_at_any_memory() {
     assert_eq!(scratch.path().read_dir().unwrap().count(), 0, "spills are deleted");
 }
 
+#[test]
+fn repeats_are_folded_and_come_back_in_their_order() {
+    let scratch = tempfile::tempdir().unwrap();
+    for (seed, memory) in [(1, 64 << 10), (2, 8 << 20)] {
+        let rng = &mut Rng::with_seed(seed);
+        let pair = |_| {
+            let key = [&b"a".repeat(rng.usize(..17))[..], &random_bytes(rng, b"\0", 0..2)].concat();
+            (key, if rng.u8(..20) == 0 { random_bytes(rng, b"\x001", 0..10) } else { b"1".to_vec() })
+        };
+        let mut pairs: Pairs = (0..80_000).map(pair).collect();
+        let mut collector = Collector::new(&Layout::SINGLE, workspace(memory, &scratch));
+        pairs.iter().for_each(|(key, value)| collector.push(key, value).unwrap());
+        let read = drain(Groups::new(collector.merge(0).unwrap(), &Order::Bytes)).unwrap();
+        assert!(collector.spilled_records() < 60_000, "{} were stored", collector.spilled_records());
+        pairs.sort_by(|a, b| a.0.cmp(&b.0));
+        assert!(read == pairs, "seed {seed}");
+    }
+}
+
 fn run_of(bytes: &[u8], segments: &Segments) -> Run {
     Run { data: RunData::Memory(bytes.to_vec().into()), widest_block: segments.widest_block, origin: "it".into() }
 }
@@ -126,7 +145,7 @@ fn any_flipped_bit_or_lost_tail_is_caught_before_a_record_is_seen() {
     let scratch = tempfile::tempdir().unwrap();
     for value in [&b"short"[..], &[b'x'; 400]] {
         let mut writer = RunWriter::new(Vec::new(), Arc::default());
-        writer.push(b"key", value).unwrap();
+        writer.push(b"key", value, 1).unwrap();
         writer.end_segment().unwrap();
         let (bytes, segments) = writer.finish();
         let flipped = (0..bytes.len() * 8).map(|bit| {
@@ -148,7 +167,7 @@ fn distinct_values_are_counted_exactly_when_they_outgrow_memory() {
     let rng = &mut Rng::with_seed(1);
     let values: Vec<_> = (0..5000).map(|_| rng.u32(..3000).to_string()).collect();
     let mut buffer = buffer::SortBuffer::new(1 << 20);
-    values.iter().for_each(|value| buffer.push(0, b"UniqValueCount:k", value.as_bytes()));
+    values.iter().for_each(|value| buffer.push(0, b"UniqValueCount:k", value.as_bytes(), 1));
 
     let mut output = Pairs::new();
     let step = Aggregate { combining: false, workspace: workspace(16 << 10, &scratch) };

@@ -37,7 +37,7 @@ pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
     }
 
     let (object, segments) = collector.finish(shuffle::writer(attempt))?;
-    output.counters.count("SPILLED_RECORDS", collector.spilled_records);
+    output.counters.count("SPILLED_RECORDS", collector.spilled_records());
     output.counters.count("MAP_OUTPUT_MATERIALIZED_BYTES", segments.size());
     output.shuffle = Some(shuffle::publish(attempt, object, segments)?);
     Ok(output)
