@@ -53,6 +53,11 @@ spec:
                 description: The pod that coordinates the job. It runs none of the job's code.
                 nullable: true
                 properties:
+                  affinity:
+                    description: As in a pod's spec.
+                    nullable: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   maxAttempts:
                     description: The job fails when this many AppMasters have crashed. Evicted and deleted ones do not count. Default 4.
                     format: int32
@@ -65,6 +70,11 @@ spec:
                     nullable: true
                     pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
                     x-kubernetes-int-or-string: true
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: As in a pod's spec.
+                    type: object
                   resources:
                     description: 'Default: requests of 50m CPU and 128Mi, and a limit of 512Mi.'
                     nullable: true
@@ -84,6 +94,12 @@ spec:
                         description: What the pod is guaranteed, as for any container.
                         type: object
                     type: object
+                  tolerations:
+                    description: As in a pod's spec.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
                 type: object
               combine:
                 description: Shrinks map output before the shuffle. It may run any number of times, or never.
@@ -120,6 +136,20 @@ spec:
                 x-kubernetes-validations:
                 - message: set exactly one of command and builtin
                   rule: has(self.command) != has(self.builtin)
+              dependsOn:
+                description: Jobs that must succeed before this one starts. If one of them fails, so does this one.
+                items:
+                  properties:
+                    name:
+                      description: Its name, in the job's namespace.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 100
+                type: array
               files:
                 description: Files that appear in each task's working directory. They are copied once, when a run starts.
                 items:
@@ -133,7 +163,7 @@ spec:
                       nullable: true
                       properties:
                         name:
-                          description: The ConfigMap's name.
+                          description: Its name, in the job's namespace.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                           type: string
@@ -157,7 +187,7 @@ spec:
                     url:
                       description: An object to copy, of at most 16Gi.
                       nullable: true
-                      pattern: ^s3[an]?://[^/]+/.
+                      pattern: ^(s3[an]?|gs|az)://[^/]+/.
                       type: string
                   type: object
                   x-kubernetes-validations:
@@ -174,6 +204,19 @@ spec:
                 minLength: 1
                 nullable: true
                 type: string
+              imagePullSecrets:
+                description: Secrets with which all the job's pods pull their images.
+                items:
+                  properties:
+                    name:
+                      description: Its name, in the job's namespace.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
               input:
                 description: The data to read.
                 properties:
@@ -251,7 +294,7 @@ spec:
                   paths:
                     description: Objects, folders or globs (`*`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped. Files ending in .gz, .bz2, .deflate or .zst are decompressed.
                     items:
-                      pattern: ^s3[an]?://[^/]+
+                      pattern: ^(s3[an]?|gs|az)://[^/]+
                       type: string
                     maxItems: 10000
                     type: array
@@ -275,6 +318,10 @@ spec:
                     nullable: true
                     pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
                     x-kubernetes-int-or-string: true
+                  waitForSuccess:
+                    description: Whether the job waits until each path's folder has a `_SUCCESS`. For a glob, that is the folder before its first pattern.
+                    nullable: true
+                    type: boolean
                 required:
                 - paths
                 type: object
@@ -309,9 +356,20 @@ spec:
                           description: 'Its value, taken as it is. Default: empty.'
                           nullable: true
                           type: string
+                        valueFrom:
+                          description: Where its value comes from, as for any container.
+                          nullable: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
                       required:
                       - name
                       type: object
+                    type: array
+                  envFrom:
+                    description: ConfigMaps and Secrets whose keys become variables, as for any container.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     type: array
                   grep:
                     description: 'Settings for `builtin: grep`.'
@@ -358,6 +416,11 @@ spec:
                     minimum: 1.0
                     nullable: true
                     type: integer
+                  podTemplate:
+                    description: Merged into each pod, as `kubectl patch` would. The container that runs tasks is named `worker`, and any other is a sidecar.
+                    nullable: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   resources:
                     description: 'The resources of each pod. Default: requests of 250m CPU and 1Gi, and a limit of 1Gi.'
                     nullable: true
@@ -377,6 +440,12 @@ spec:
                         description: What the pod is guaranteed, as for any container.
                         type: object
                     type: object
+                  scratchSize:
+                    description: The disk that each pod asks for, and may use, for spills and working directories. By default there is no limit.
+                    minimum: 1.0
+                    nullable: true
+                    pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                    x-kubernetes-int-or-string: true
                   speculative:
                     description: Whether a task that lags far behind the others gets a second attempt beside the first. Default true.
                     nullable: true
@@ -434,7 +503,7 @@ spec:
                     type: string
                   path:
                     description: The folder that gets `part-00000` and so on, and then `_SUCCESS`.
-                    pattern: ^s3[an]?://[^/]+
+                    pattern: ^(s3[an]?|gs|az)://[^/]+
                     type: string
                   separator:
                     description: 'What stands between a key and its value. Default: tab.'
@@ -447,6 +516,15 @@ spec:
                 description: Whether a pod runs one attempt after another. Default true; false gives each attempt its own pod.
                 nullable: true
                 type: boolean
+              priority:
+                description: Among a namespace's waiting jobs, those with a higher priority start first, and then the older ones. Default 0.
+                format: int32
+                nullable: true
+                type: integer
+              priorityClassName:
+                description: The PriorityClass of all the job's pods.
+                nullable: true
+                type: string
               properties:
                 additionalProperties:
                   type: string
@@ -490,9 +568,20 @@ spec:
                           description: 'Its value, taken as it is. Default: empty.'
                           nullable: true
                           type: string
+                        valueFrom:
+                          description: Where its value comes from, as for any container.
+                          nullable: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
                       required:
                       - name
                       type: object
+                    type: array
+                  envFrom:
+                    description: ConfigMaps and Secrets whose keys become variables, as for any container.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     type: array
                   ignoreExitCode:
                     description: Whether any exit code means success.
@@ -539,6 +628,11 @@ spec:
                     minimum: 1.0
                     nullable: true
                     type: integer
+                  podTemplate:
+                    description: Merged into each pod, as `kubectl patch` would. The container that runs tasks is named `worker`, and any other is a sidecar.
+                    nullable: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   resources:
                     description: 'The resources of each pod. Default: requests of 250m CPU and 1Gi, and a limit of 1Gi.'
                     nullable: true
@@ -558,6 +652,12 @@ spec:
                         description: What the pod is guaranteed, as for any container.
                         type: object
                     type: object
+                  scratchSize:
+                    description: The disk that each pod asks for, and may use, for spills and working directories. By default there is no limit.
+                    minimum: 1.0
+                    nullable: true
+                    pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                    x-kubernetes-int-or-string: true
                   slowStart:
                     description: The share of maps that must finish before reducers start fetching. Default 0.05.
                     format: double
@@ -590,6 +690,10 @@ spec:
                   rule: has(self.command) != has(self.builtin)
               runToken:
                 description: Any change to this text starts a new run.
+                nullable: true
+                type: string
+              serviceAccountName:
+                description: The account of the worker pods, as for a cloud's workload identity. They get no API token from it.
                 nullable: true
                 type: string
               shuffle:
@@ -646,7 +750,7 @@ spec:
                 nullable: true
                 properties:
                   secretName:
-                    description: A Secret in the job's namespace with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and optionally AWS_ENDPOINT_URL, AWS_REGION and AWS_SESSION_TOKEN. Default kmr-storage.
+                    description: 'A Secret in the job''s namespace with the store''s keys: for S3, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and optionally AWS_ENDPOINT_URL, AWS_REGION, AWS_SESSION_TOKEN and ca.crt. Default kmr-storage.'
                     maxLength: 253
                     nullable: true
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
@@ -654,8 +758,12 @@ spec:
                   staging:
                     description: The folder for working data. Default `_kmr/` in the output's bucket. Jobs that share an output must share it.
                     nullable: true
-                    pattern: ^s3[an]?://[^/]+
+                    pattern: ^(s3[an]?|gs|az)://[^/]+
                     type: string
+                  workloadIdentity:
+                    description: Whether pods use their accounts' cloud identities in place of a Secret. The chart must allow it, and sets the staging folder.
+                    nullable: true
+                    type: boolean
                 type: object
               suspend:
                 description: While true the job has no pods. Finished tasks are kept, and no attempts are used up.
@@ -666,6 +774,12 @@ spec:
                 nullable: true
                 pattern: ^(0|([0-9]{1,9}(ms|s|m|h|d) ?){1,5})$
                 type: string
+              ttlSecondsAfterFinished:
+                description: Deletes the resource this long after its run has ended. The output stays. By default it is kept.
+                format: int32
+                minimum: 0.0
+                nullable: true
+                type: integer
               uber:
                 description: Whether the whole job runs in one worker pod. By default small jobs do.
                 nullable: true
@@ -690,6 +804,11 @@ spec:
                 description: The run's current AppMaster.
                 nullable: true
                 properties:
+                  admitTime:
+                    description: When its pod was let through a scheduling gate.
+                    format: date-time
+                    nullable: true
+                    type: string
                   disruptions:
                     description: How many earlier AppMasters were evicted, deleted or lost with their node.
                     format: int32
@@ -724,6 +843,27 @@ spec:
                 - launched
                 - number
                 - pod
+                type: object
+              attempts:
+                description: How the run's attempts have ended so far.
+                nullable: true
+                properties:
+                  failed:
+                    description: Attempts that count against `maxAttempts`.
+                    format: int64
+                    type: integer
+                  killed:
+                    description: Attempts that were evicted, overtaken or no longer needed.
+                    format: int64
+                    type: integer
+                  succeeded:
+                    description: Attempts that finished their task.
+                    format: int64
+                    type: integer
+                required:
+                - failed
+                - killed
+                - succeeded
                 type: object
               cleanedUp:
                 description: Whether the ended run's pods, shuffle data, files and pending uploads have been dealt with.
@@ -881,7 +1021,7 @@ spec:
                 nullable: true
                 type: integer
               secretName:
-                description: The Secret that opens `staging`.
+                description: The Secret that opens `staging`, unless workload identity does.
                 nullable: true
                 type: string
               staging:
@@ -891,6 +1031,10 @@ spec:
               startTime:
                 description: When the run began.
                 format: date-time
+                nullable: true
+                type: string
+              waitingFor:
+                description: 'What holds the job up, in one word: Dependency, Input, Turn, Output, Admission or Trouble.'
                 nullable: true
                 type: string
             type: object

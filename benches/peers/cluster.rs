@@ -51,7 +51,10 @@ fn run(bench: &Bench, input: &str, spec: Value) -> f64 {
         bench,
         "kubectl wait --for=condition=Complete --timeout=0 mrj/job || { kubectl get mrj -o wide >&2; false; }",
     );
-    shell(bench, "rm -rf out; mc cp -qr test/bench/job/ out/; kubectl delete mrj/job; mc rm -r --force test/bench/job");
+    shell(
+        bench,
+        "rm -rf out; mc cp -q -r test/bench/job/ out/; kubectl delete mrj/job; mc rm -r --force test/bench/job",
+    );
     seconds
 }
 

@@ -2,9 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{Test, gated::Gated, resources, setting, text};
-
-const SMALL: &str = "one\ntwo\nthree\n";
+use crate::harness::{SMALL, Test, gated::Gated, resources, setting, text};
 
 #[test]
 fn a_job_with_no_input_succeeds() {

@@ -3,14 +3,20 @@
 mod commit;
 mod control;
 mod crashes;
+mod credentials;
 mod examples;
 mod failures;
+mod gitops;
 mod harness;
 mod lifecycle;
 mod pod_faults;
+mod pods;
+mod security;
 mod settings;
 mod store_faults;
+mod stores;
 mod streaming;
 mod task_faults;
+mod waiting;
 // Tests start in name order, so these come last, when nothing else is left to hold up.
 mod whole_cluster;

@@ -24,19 +24,34 @@ pub fn restamp(status: &mut JobStatus, generation: Option<i64>, now: Timestamp) 
         None => format!("{phase:?}"),
     };
     status.observed_generation = generation;
-    status.conditions = Vec::from(TYPES.map(|name| {
-        let holds = true_in(phase).contains(&name);
+    let news = News { holding: true_in(phase), reason: &reason, message: status.message.as_deref(), generation, now };
+    status.conditions = updated(&status.conditions, &TYPES, &news);
+}
+
+pub struct News<'a> {
+    /// The types that are true.
+    pub holding: &'a [&'a str],
+    pub reason: &'a str,
+    pub message: Option<&'a str>,
+    pub generation: Option<i64>,
+    pub now: Timestamp,
+}
+
+pub fn updated(before: &[Condition], types: &[&str], news: &News) -> Vec<Condition> {
+    let conditions = types.iter().map(|&name| {
+        let holds = news.holding.contains(&name);
         let value = if holds { "True" } else { "False" };
-        let unchanged = status.conditions.iter().find(|old| old.type_ == name && old.status == value);
+        let unchanged = before.iter().find(|old| old.type_ == name && old.status == value);
         Condition {
             type_: name.to_owned(),
             status: value.to_owned(),
-            reason: reason.clone(),
-            message: status.message.clone().filter(|_| holds).unwrap_or_default(),
-            observed_generation: generation,
-            last_transition_time: unchanged.map_or(Time(now), |old| old.last_transition_time.clone()),
+            reason: news.reason.to_owned(),
+            message: news.message.filter(|_| holds).unwrap_or_default().to_owned(),
+            observed_generation: news.generation,
+            last_transition_time: unchanged.map_or(Time(news.now), |old| old.last_transition_time.clone()),
         }
-    }));
+    });
+    conditions.collect()
 }
 
 #[cfg(test)]

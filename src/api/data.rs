@@ -11,7 +11,7 @@ use super::Size;
 #[serde(rename_all = "camelCase")]
 pub struct InputSpec {
     /// Objects, folders or globs (`*`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped. Files ending in .gz, .bz2, .deflate or .zst are decompressed.
-    #[schemars(length(max = 10_000), inner(regex(pattern = r"^s3[an]?://[^/]+")))]
+    #[schemars(length(max = 10_000), inner(regex(pattern = r"^(s3[an]?|gs|az)://[^/]+")))]
     pub paths: Vec<String>,
     /// Text (default): one record a line. KeyValue: each line is cut at `keySeparator`. NLine: `linesPerSplit` lines for each task. Combine: one mapper process reads all the files of a split.
     pub format: Option<InputFormat>,
@@ -38,6 +38,8 @@ pub struct InputSpec {
     pub max_record_size: Option<Size>,
     /// Input records of this size or more, counting their terminator, are dropped. By default none is.
     pub skip_records_from: Option<Size>,
+    /// Whether the job waits until each path's folder has a `_SUCCESS`. For a glob, that is the folder before its first pattern.
+    pub wait_for_success: Option<bool>,
     /// Labels of the nodes close to the data. Map pods prefer those nodes.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub near_nodes: BTreeMap<String, String>,
@@ -83,7 +85,7 @@ impl InputSpec {
 #[serde(rename_all = "camelCase")]
 pub struct OutputSpec {
     /// The folder that gets `part-00000` and so on, and then `_SUCCESS`.
-    #[schemars(regex(pattern = r"^s3[an]?://[^/]+"))]
+    #[schemars(regex(pattern = r"^(s3[an]?|gs|az)://[^/]+"))]
     pub path: String,
     /// ErrorIfExists (default): fail if the folder holds anything. Overwrite: replace the files directly in it, at the commit.
     pub mode: Option<OutputMode>,
@@ -145,17 +147,17 @@ pub struct FileSpec {
     /// The file's bytes, in base64.
     pub binary_content: Option<String>,
     /// An object to copy, of at most 16Gi.
-    #[schemars(regex(pattern = r"^s3[an]?://[^/]+/."))]
+    #[schemars(regex(pattern = r"^(s3[an]?|gs|az)://[^/]+/."))]
     pub url: Option<String>,
     /// A ConfigMap in the job's namespace. Each key becomes a file.
-    pub config_map: Option<ConfigMapSource>,
+    pub config_map: Option<Reference>,
     /// Whether this is a zip, tar or gzipped tar archive to unpack into a folder called `name`.
     pub extract: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct ConfigMapSource {
-    /// The ConfigMap's name.
+pub struct Reference {
+    /// Its name, in the job's namespace.
     #[schemars(length(max = 253), regex(pattern = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
     pub name: String,
 }

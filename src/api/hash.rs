@@ -6,15 +6,23 @@ use crate::model::sha256;
 
 const RESULT_FIELDS: [&str; 11] =
     ["image", "input", "output", "files", "map", "combine", "reduce", "shuffle", "properties", "storage", "runToken"];
-const TASK_TUNING: [&str; 6] = ["resources", "maxMemory", "parallelism", "maxAttempts", "speculative", "slowStart"];
+const TASK_TUNING: [&str; 7] =
+    ["scratchSize", "resources", "maxMemory", "parallelism", "maxAttempts", "speculative", "slowStart"];
 
 /// Hashes `spec` as the user wrote it, so that new defaults in a later version rerun nothing.
 pub fn result_hash(spec: &Value) -> String {
     let mut result = spec.as_object().cloned().unwrap_or_default();
     result.retain(|field, _| RESULT_FIELDS.contains(&field.as_str()));
-    for (section, tuning) in [("map", &TASK_TUNING[..]), ("reduce", &TASK_TUNING), ("input", &["nearNodes"])] {
+    for (section, tuning) in
+        [("map", &TASK_TUNING[..]), ("reduce", &TASK_TUNING), ("input", &["nearNodes", "waitForSuccess"])]
+    {
         if let Some(Value::Object(fields)) = result.get_mut(section) {
             fields.retain(|field, _| !tuning.contains(&field.as_str()));
+            // Where a pod runs does not change the result. What is in it may.
+            let template = fields.remove("podTemplate").unwrap_or_default();
+            for part in ["containers", "initContainers", "volumes"] {
+                fields.extend(template["spec"].get(part).map(|given| (format!("podTemplate.{part}"), given.clone())));
+            }
         }
     }
     let mut result = super::to_json(&result);
@@ -45,6 +53,7 @@ mod tests {
         edited["suspend"] = json!(true);
         edited["map"]["parallelism"] = json!(3);
         edited["input"]["nearNodes"] = json!({"zone": "a"});
+        edited["map"]["podTemplate"] = json!({"spec": {"tolerations": [{"operator": "Exists"}]}});
         assert_eq!(result_hash(&edited), result_hash(&spec()));
         edited["runToken"] = json!("again");
         assert_ne!(result_hash(&edited), result_hash(&spec()));

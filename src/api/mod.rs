@@ -1,10 +1,12 @@
 //! The `MapReduceJob` resource: its types, defaults, validation and conditions.
 
 pub mod conditions;
+pub mod cron;
 mod data;
 mod hash;
 pub mod manifest;
 pub mod names;
+mod pod;
 pub mod properties;
 pub mod schema;
 mod spec;
@@ -16,6 +18,7 @@ pub mod yaml;
 
 pub use data::*;
 pub use hash::result_hash;
+pub use pod::Open;
 pub use spec::*;
 pub use status::*;
 pub use steps::*;

@@ -19,6 +19,13 @@ pub const APP_MASTER_ROLE: &str = "appmaster";
 
 /// The chart creates this account in each namespace that may run jobs.
 pub const APP_MASTER_ACCOUNT: &str = "kmr-appmaster";
+/// No user code may run as one of these.
+pub const RESERVED_ACCOUNTS: [&str; 2] = [APP_MASTER_ACCOUNT, "kmr-operator"];
+pub const WORKER_CONTAINER: &str = "worker";
+
+/// On a job that a `CronMapReduceJob` made: that resource's name, cut to fit a label.
+pub const CRON_LABEL: &str = "kmr.dev/cron";
+pub const SCHEDULED_TIME_ANNOTATION: &str = "kmr.dev/scheduled-time";
 
 /// The start of `name`, at most `length` long and still a valid name.
 pub fn shortened(name: &str, length: usize) -> &str {

@@ -3,10 +3,10 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use super::MapReduceJob;
+use super::{MapReduceJob, cron::CronMapReduceJob};
 
-pub fn definition() -> Value {
-    let mut crd = super::to_json(&MapReduceJob::crd());
+fn definition<K: CustomResourceExt>() -> Value {
+    let mut crd = super::to_json(&K::crd());
     // Deleting the definition would delete every job.
     crd["metadata"]["annotations"] = json!({"helm.sh/resource-policy": "keep"});
     let root = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
@@ -15,18 +15,38 @@ pub fn definition() -> Value {
     crd
 }
 
-pub fn definition_yaml() -> String {
-    let yaml = serde_yaml::to_string(&definition()).expect("JSON is valid YAML");
-    format!("# Generated from the types in src/api by e2e/generate. Do not edit.\n{yaml}")
+pub fn definitions() -> [Value; 2] {
+    [definition::<MapReduceJob>(), definition::<CronMapReduceJob>()]
+}
+
+pub fn schema_of(definition: &Value) -> &Value {
+    &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+}
+
+pub fn definitions_yaml() -> String {
+    let document = |definition| {
+        let yaml = serde_yaml::to_string(&definition).expect("JSON is valid YAML");
+        format!("# Generated from the types in src/api by e2e/generate. Do not edit.\n{yaml}")
+    };
+    definitions().map(document).join("---\n")
+}
+
+/// The first field of `wanted` that `served` lacks, and that the API server would therefore drop.
+pub fn missing_field(wanted: &Value, served: &Value) -> Option<String> {
+    let [wanted, served] = [wanted, served].map(|schema| &schema.get("items").unwrap_or(schema)["properties"]);
+    wanted.as_object()?.iter().find_map(|(name, field)| match served.get(name) {
+        None => Some(name.clone()),
+        Some(served) => Some(format!("{name}.{}", missing_field(field, served)?)),
+    })
 }
 
 /// Finds the first unknown field, wrong type or value out of range. Locations may be local, so their patterns and
 /// the CEL rules are left to [`super::validate`] and the store.
 pub fn check_spec(spec: &Value) -> Result<(), String> {
-    check(spec, &definition()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"], "spec")
+    check(spec, &schema_of(&definition::<MapReduceJob>())["properties"]["spec"], "spec")
 }
 
-fn check(value: &Value, schema: &Value, path: &str) -> Result<(), String> {
+pub(super) fn check(value: &Value, schema: &Value, path: &str) -> Result<(), String> {
     let (fits, wanted) = match schema["type"].as_str() {
         Some("object") => (value.is_object(), "a mapping"),
         Some("array") => (value.is_array(), "a list, such as [a, b]"),
@@ -81,7 +101,7 @@ fn check_text(text: &str, schema: &Value, path: &str) -> Result<(), String> {
     if !choices.is_empty() && !choices.contains(&text) {
         return Err(format!("{path} must be one of {}", choices.join(", ")));
     }
-    let pattern = schema["pattern"].as_str().filter(|pattern| !pattern.starts_with("^s3"));
+    let pattern = schema["pattern"].as_str().filter(|pattern| !pattern.starts_with("^(s3"));
     if pattern.and_then(|pattern| regex::Regex::new(pattern).ok()).is_some_and(|pattern| !pattern.is_match(text)) {
         return Err(format!("{path} cannot be {text:?}. {}", schema["description"].as_str().unwrap_or_default()));
     }
@@ -103,11 +123,15 @@ mod tests {
     #[test]
     fn the_shipped_definitions_match_the_types() {
         let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
-        for file in ["crds/mapreducejobs.yaml", "charts/kmr/files/mapreducejobs.yaml", "manifests/install.yaml"] {
-            let text = std::fs::read_to_string(root.join(file)).unwrap();
-            let mut documents = super::super::manifest::documents(text.as_bytes()).unwrap().into_iter();
-            let shipped = documents.find(|document| document["kind"] == "CustomResourceDefinition").unwrap();
-            assert!(shipped["spec"] == definition()["spec"], "{file} is out of date; run e2e/generate");
+        for definition in definitions() {
+            let plural = definition["spec"]["names"]["plural"].as_str().unwrap();
+            for file in
+                [&format!("crds/{plural}.yaml"), &format!("charts/kmr/files/{plural}.yaml"), "manifests/install.yaml"]
+            {
+                let shipped = super::super::manifest::documents(&std::fs::read(root.join(file)).unwrap()).unwrap();
+                let is_current = shipped.iter().any(|document| document["spec"] == definition["spec"]);
+                assert!(is_current, "{file} is out of date; run e2e/generate");
+            }
         }
     }
 
@@ -121,9 +145,11 @@ mod tests {
             }
         }
         let mut found = Vec::new();
-        undescribed(&definition()["spec"]["versions"][0]["schema"]["openAPIV3Schema"], "", &mut found);
+        for definition in definitions() {
+            undescribed(schema_of(&definition), "", &mut found);
+            assert!(serde_yaml::to_string(&definition).unwrap().len() < 100_000);
+        }
         assert_eq!(found, [""; 0]);
-        assert!(definition_yaml().len() < 100_000);
     }
 
     #[test]

@@ -9,7 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CombineSpec, FileSpec, InputSpec, JobStatus, MapSpec, OutputSpec, ReduceSpec, Resources, ShuffleSpec, Size, Span,
+    CombineSpec, FileSpec, InputSpec, JobStatus, MapSpec, Open, OutputSpec, ReduceSpec, Reference, Resources,
+    ShuffleSpec, Size, Span,
 };
 
 /// What to run, over which data, and where the result goes.
@@ -86,6 +87,22 @@ pub struct JobSpec {
     /// The Kueue LocalQueue that admits the job's worker pods.
     #[schemars(length(max = 63), regex(pattern = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
     pub queue: Option<String>,
+    /// Among a namespace's waiting jobs, those with a higher priority start first, and then the older ones. Default 0.
+    pub priority: Option<i32>,
+    /// The PriorityClass of all the job's pods.
+    pub priority_class_name: Option<String>,
+    /// The account of the worker pods, as for a cloud's workload identity. They get no API token from it.
+    pub service_account_name: Option<String>,
+    /// Secrets with which all the job's pods pull their images.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub image_pull_secrets: Vec<Reference>,
+    /// Jobs that must succeed before this one starts. If one of them fails, so does this one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 100))]
+    pub depends_on: Vec<Reference>,
+    /// Deletes the resource this long after its run has ended. The output stays. By default it is kept.
+    #[schemars(range(min = 0))]
+    pub ttl_seconds_after_finished: Option<i32>,
     /// While true the job has no pods. Finished tasks are kept, and no attempts are used up.
     pub suspend: Option<bool>,
     /// Any change to this text starts a new run.
@@ -95,12 +112,14 @@ pub struct JobSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct StorageSpec {
-    /// A Secret in the job's namespace with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and optionally AWS_ENDPOINT_URL, AWS_REGION and AWS_SESSION_TOKEN. Default kmr-storage.
+    /// A Secret in the job's namespace with the store's keys: for S3, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and optionally AWS_ENDPOINT_URL, AWS_REGION, AWS_SESSION_TOKEN and ca.crt. Default kmr-storage.
     #[schemars(length(max = 253), regex(pattern = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
     pub secret_name: Option<String>,
     /// The folder for working data. Default `_kmr/` in the output's bucket. Jobs that share an output must share it.
-    #[schemars(regex(pattern = r"^s3[an]?://[^/]+"))]
+    #[schemars(regex(pattern = r"^(s3[an]?|gs|az)://[^/]+"))]
     pub staging: Option<String>,
+    /// Whether pods use their accounts' cloud identities in place of a Secret. The chart must allow it, and sets the staging folder.
+    pub workload_identity: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -113,6 +132,14 @@ pub struct AppMasterSpec {
     pub max_attempts: Option<i32>,
     /// An AppMaster that runs out of memory is replaced by one with twice as much, up to this. By default it gets no more.
     pub max_memory: Option<Size>,
+    /// As in a pod's spec.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub node_selector: BTreeMap<String, String>,
+    /// As in a pod's spec.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tolerations: Vec<Open>,
+    /// As in a pod's spec.
+    pub affinity: Option<Open>,
 }
 
 impl JobSpec {
@@ -122,6 +149,10 @@ impl JobSpec {
 
     pub fn secret_name(&self) -> &str {
         self.storage.as_ref().and_then(|storage| storage.secret_name.as_deref()).unwrap_or("kmr-storage")
+    }
+
+    pub fn uses_workload_identity(&self) -> bool {
+        self.storage.as_ref().is_some_and(|storage| storage.workload_identity == Some(true))
     }
 
     pub fn staging(&self) -> Option<&str> {

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Size;
-use crate::model::Failure;
+use crate::model::{AttemptCounts, Failure};
 
 /// What the job is doing, or how it ended.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -17,6 +17,9 @@ pub struct JobStatus {
     pub phase: Option<Phase>,
     /// What the job is waiting for, or why it ended.
     pub message: Option<String>,
+    /// What holds the job up, in one word: Dependency, Input, Turn, Output, Admission or Trouble.
+    #[schemars(with = "Option<String>")]
+    pub waiting_for: Option<Wait>,
     /// Reconciling, Stalled, Ready, Complete, Failed, Finished and Suspended.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
@@ -29,7 +32,7 @@ pub struct JobStatus {
     pub hash: Option<String>,
     /// The URL of the run's working data, markers, logs and history.
     pub staging: Option<String>,
-    /// The Secret that opens `staging`.
+    /// The Secret that opens `staging`, unless workload identity does.
     pub secret_name: Option<String>,
     /// The SHA-256 digest of the staged job.json.
     pub job_digest: Option<String>,
@@ -49,6 +52,8 @@ pub struct JobStatus {
     pub reduces: Option<String>,
     /// How far the run is, such as 45%.
     pub progress: Option<String>,
+    /// How the run's attempts have ended so far.
+    pub attempts: Option<AttemptCounts>,
     /// The memory that worker pods were raised to after running out.
     pub raised_memory: Option<RaisedMemory>,
     /// Why the run failed.
@@ -68,7 +73,26 @@ pub enum Phase {
     Suspended,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Wait {
+    Dependency,
+    Input,
+    /// Its namespace runs as many jobs as it may.
+    Turn,
+    /// Another job is writing it.
+    Output,
+    /// Quota or a scheduling gate holds the AppMaster's pod.
+    Admission,
+    /// Something that is missing or out of reach.
+    Trouble,
+}
+
 impl Phase {
+    /// Whether the job has, or is about to have, an AppMaster.
+    pub fn is_running(self) -> bool {
+        matches!(self, Self::Accepted | Self::Running | Self::Committing)
+    }
+
     pub fn is_final(self) -> bool {
         matches!(self, Self::Succeeded | Self::Failed | Self::Killed)
     }
@@ -91,6 +115,8 @@ pub struct AppMasterStatus {
     pub raised_memory: Option<Size>,
     /// The previous AppMaster's pod, if it was seen to end.
     pub ended_pod: Option<String>,
+    /// When its pod was let through a scheduling gate.
+    pub admit_time: Option<Time>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

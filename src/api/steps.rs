@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Amount, Size};
+use super::{Amount, Open, Size};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -101,6 +101,13 @@ pub struct TaskSpec {
     /// Environment variables for the command.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub env: Vec<EnvVar>,
+    /// ConfigMaps and Secrets whose keys become variables, as for any container.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub env_from: Vec<Open>,
+    /// Merged into each pod, as `kubectl patch` would. The container that runs tasks is named `worker`, and any other is a sidecar.
+    pub pod_template: Option<Open>,
+    /// The disk that each pod asks for, and may use, for spills and working directories. By default there is no limit.
+    pub scratch_size: Option<Size>,
     /// What stands between key and value on the command's standard input. Default: tab.
     #[schemars(length(min = 1))]
     pub input_separator: Option<String>,
@@ -128,7 +135,7 @@ pub struct TaskSpec {
 
 impl TaskSpec {
     pub fn resources(&self) -> Resources {
-        self.resources.clone().unwrap_or_else(|| Resources::of("250m", "1Gi", "1Gi"))
+        self.resources.clone().unwrap_or_else(Resources::for_a_worker)
     }
 
     pub fn input_separator(&self) -> &str {
@@ -137,12 +144,15 @@ impl TaskSpec {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct EnvVar {
     /// The variable's name.
     #[schemars(regex(pattern = r"^[^=]+$"))]
     pub name: String,
     /// Its value, taken as it is. Default: empty.
     pub value: Option<String>,
+    /// Where its value comes from, as for any container.
+    pub value_from: Option<Open>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -156,6 +166,10 @@ pub struct Resources {
 }
 
 impl Resources {
+    pub fn for_a_worker() -> Self {
+        Self::of("250m", "1Gi", "1Gi")
+    }
+
     pub fn of(cpu: &str, memory: &str, memory_limit: &str) -> Self {
         let entry = |name: &str, amount: &str| (name.to_owned(), Amount(amount.to_owned()));
         Self {

@@ -24,7 +24,7 @@ fn require(holds: bool, problem: impl Into<String>) -> Check {
 /// Paths are checked by the store, and plain ranges and patterns against the schema.
 pub fn validate(spec: &JobSpec) -> Result<(), Failure> {
     let checked = check_steps(spec).and_then(|()| check_data(spec)).and_then(|()| check_files(&spec.files));
-    checked.map_err(|problem| Failure::new(Reason::InvalidSpec, problem))
+    checked.and_then(|()| super::pod::check(spec)).map_err(|problem| Failure::new(Reason::InvalidSpec, problem))
 }
 
 fn check_steps(spec: &JobSpec) -> Check {
@@ -74,6 +74,11 @@ fn check_task(step: &str, task: &TaskSpec) -> Check {
 }
 
 fn check_data(spec: &JobSpec) -> Check {
+    let names_a_secret = spec.storage.as_ref().is_some_and(|storage| storage.secret_name.is_some());
+    require(
+        !(names_a_secret && spec.uses_workload_identity()),
+        "storage: choose one of secretName and workloadIdentity",
+    )?;
     let input = &spec.input;
     let mut paths = input.paths.iter().chain([&spec.output.path]).chain(spec.files.iter().flat_map(|file| &file.url));
     require(paths.all(|path| !path.trim().is_empty()), "a path is empty; check for a template's unset variable")?;

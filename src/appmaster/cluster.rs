@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
@@ -26,11 +26,11 @@ use tokio::{
 use super::{AppMaster, Inbox, Links, Message, http, launcher::Launcher};
 use crate::{
     api::{self, JobSpec, manifest::parse_spec, names::REPORT_ANNOTATION, result_hash},
-    pods::{self, EXIT_DISRUPTED, PORT, Run, WorkerTemplate, bounded},
+    pods::{EXIT_DISRUPTED, Installation, PORT, Run, WorkerTemplate, bounded, limits::Limits},
     scheduler::{JobState, Progress},
     signals,
     store::{
-        Credentials, ErrorKind, Location, Patience, Store, StoreError, cleanup,
+        ErrorKind, Location, StoreError, cleanup,
         journal::{JournalError, writer_in},
         staging::{StagedJob, Staging},
     },
@@ -54,10 +54,11 @@ pub struct Args {
     job_digest: String,
     #[arg(long)]
     job_uid: String,
+    #[command(flatten)]
+    installation: Installation,
+    /// Where the storage Secret is mounted.
     #[arg(long)]
-    image: String,
-    #[arg(long)]
-    image_pull_policy: String,
+    keys: Option<std::path::PathBuf>,
     #[arg(long, env = "KMR_POD_IP")]
     pod_ip: IpAddr,
     #[arg(long, env = TOKEN_VARIABLE, hide_env_values = true)]
@@ -91,24 +92,23 @@ fn is_disruption(error: &anyhow::Error) -> bool {
 }
 
 async fn serve(args: Args) -> anyhow::Result<()> {
-    let credentials = Credentials::from_environment().map_err(|why| anyhow!(why))?;
-    let staging = Staging { store: Store::for_cluster(credentials, Patience::LONG), folder: args.staging.clone() };
-    let job = Arc::new(staging.load_job(&args.job_digest).await?);
+    let (staging, job) = Staging::open_in_pod(args.keys.clone(), args.staging.clone(), &args.job_digest).await?;
+    let job = Arc::new(job);
     let client = Client::try_default().await.context("cannot reach the API server")?;
     let address = SocketAddr::new(args.pod_ip, PORT);
     let template = worker_template(&args, &job, address);
     let (pods, jobs) =
-        (Api::namespaced(client.clone(), &template.run.namespace), api::jobs(client, &template.run.namespace));
+        (Api::namespaced(client.clone(), &template.run.namespace), api::jobs(client.clone(), &template.run.namespace));
 
     let (mut master, Links { inbox, orders, progress }) = AppMaster::new(staging.clone(), job.clone(), None);
     // Otherwise the first pods could be launched with resources that have since been corrected.
-    if let Some(spec) = bounded(jobs.get(&job.identity.name)).await.ok().and_then(|live| tuning(&live, &job)) {
-        master.retune(spec);
-    }
+    let (live, limits) =
+        tokio::join!(bounded(jobs.get(&job.identity.name)), Limits::of(client, &template.run.namespace));
+    master.retune(limits.fit(live.ok().and_then(|live| tuning(&live, &job)).unwrap_or_else(|| job.spec.clone())));
     tokio::spawn(
         axum::serve(TcpListener::bind(address).await?, http::router(inbox.clone(), &args.token)).into_future(),
     );
-    tokio::spawn(follow_edits(jobs, job.clone(), inbox.clone()));
+    tokio::spawn(follow_edits(jobs, job.clone(), limits, inbox.clone()));
     let launching = tokio::spawn(Launcher::new(pods.clone(), template, inbox).run(orders));
     let reporting = tokio::spawn(report(pods, args.pod.clone(), progress));
 
@@ -130,10 +130,10 @@ fn worker_template(args: &Args, job: &StagedJob, master: SocketAddr) -> WorkerTe
         id: job.identity.run.clone(),
         staging: args.staging.to_string(),
         job_digest: args.job_digest.clone(),
-        secret_name: job.spec.secret_name().to_owned(),
-        image: pods::Image { name: args.image.clone(), pull_policy: args.image_pull_policy.clone() },
+        secret_name: args.keys.as_ref().map(|_| job.spec.secret_name().to_owned()),
+        installation: args.installation.clone(),
     };
-    WorkerTemplate { run, spec: job.spec.clone(), master }
+    WorkerTemplate { run, master }
 }
 
 /// The live spec, if it is valid and still asks for this run's result.
@@ -141,14 +141,14 @@ fn tuning(live: &DynamicObject, job: &StagedJob) -> Option<JobSpec> {
     parse_spec(&live.data["spec"]).ok().filter(|_| result_hash(&live.data["spec"]) == job.identity.hash)
 }
 
-async fn follow_edits(jobs: Api<DynamicObject>, job: Arc<StagedJob>, inbox: Inbox) {
+async fn follow_edits(jobs: Api<DynamicObject>, job: Arc<StagedJob>, limits: Limits, inbox: Inbox) {
     let config = watcher::Config::default().fields(&format!("metadata.name={}", job.identity.name));
     let (mut edits, mut generation) = (pin!(watcher(jobs, config).default_backoff().applied_objects()), None);
     while let Some(edit) = edits.next().await {
         match edit {
             Ok(live) if std::mem::replace(&mut generation, live.metadata.generation) != generation => {
                 if let Some(spec) = tuning(&live, &job) {
-                    inbox.send(Message::Retune(Box::new(spec))).await;
+                    inbox.send(Message::Retune(Box::new(limits.fit(spec)))).await;
                 }
             }
             Ok(_) => {}

@@ -10,7 +10,7 @@ use tokio::{
 use super::{AppMaster, Launch, Message, Order, plan::Plan, policy};
 use crate::{
     engine::run::Segments,
-    model::{AttemptEnd, AttemptId, AttemptRecord, Failure, Millis, Role, TaskKind, WorkerId, now},
+    model::{AttemptEnd, AttemptId, AttemptRecord, Failure, Millis, TaskKind, WorkerId, now},
     scheduler::{Action, JobState, Next, Results, Scheduler},
     worker::protocol::{Assignment, LONG_POLL, MapOutput, Place, Reply, Request},
 };
@@ -184,8 +184,7 @@ impl<'a> Dispatcher<'a> {
                 worker,
                 resources: policy::resources(spec, worker.role).with_memory(shape.memory),
                 avoid,
-                near: if worker.role == Role::Reduce { Default::default() } else { spec.input.near_nodes.clone() },
-                queue: spec.queue.clone(),
+                spec: spec.clone(),
             }),
         };
         _ = self.master.orders.send(order);

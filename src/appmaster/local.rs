@@ -1,6 +1,12 @@
 //! Runs a job in this process, with the same AppMaster and workers as in a cluster.
 
-use std::{collections::BTreeMap, fs, pin::pin, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    fs,
+    pin::pin,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, anyhow};
 use tokio::{
@@ -19,7 +25,9 @@ use crate::{
         Location, Patience, Store, claim, cleanup,
         commit::{self, Outcome},
         journal::{Decision, Event, Journal, writer_in},
+        listing,
         output::{Places, Success, check_writable},
+        probe,
         staging::{Identity, StagedJob, Staging, run_folder},
         submit::{Submission, stage},
     },
@@ -30,9 +38,10 @@ use crate::{
 const PLACE: &str = "local";
 
 pub async fn run(manifest: &Manifest, workers: usize, show: impl Fn(&Progress)) -> anyhow::Result<Success> {
-    let stopped = signals::termination()?;
     let Places { output, staging_root } = Places::of(&manifest.spec)?;
-    let store = Store::for_this_machine(Patience::SHORT);
+    let store = Store::for_this_machine(manifest.spec.uses_workload_identity());
+    wait_for_input(&store, manifest).await?;
+    let stopped = signals::termination()?;
     let lock = LocalRoot::lock(&store, &staging_root).await?;
     let run = format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S"), random_hex::<4>());
     let staging = Staging { store: store.clone(), folder: run_folder(&staging_root, None, &manifest.name, &run) };
@@ -60,7 +69,24 @@ pub async fn run(manifest: &Manifest, workers: usize, show: impl Fn(&Progress)) 
     success
 }
 
+async fn wait_for_input(store: &Store, manifest: &Manifest) -> Result<(), Failure> {
+    let (began, mut announced) = (Instant::now(), None);
+    while let Some(marker) = listing::awaited_marker(store, &manifest.spec.input).await? {
+        if manifest.spec.active_deadline().is_some_and(|deadline| began.elapsed() > deadline) {
+            return Err(Failure::deadline_exceeded());
+        }
+        if announced.replace(marker.clone()) != announced {
+            tracing::warn!("waiting for {marker}");
+        }
+        sleep(Duration::from_secs(1)).await;
+    }
+    Ok(())
+}
+
 async fn admit(staging: &Staging, submission: Submission<'_>) -> Result<StagedJob, Failure> {
+    if staging.folder.bucket().is_some() {
+        probe::race(staging).await?;
+    }
     let job = staging.load_job(&stage(staging, submission).await?).await?;
     if let Some(claim) = claim::acquire(staging, &job).await? {
         let (name, marker) = (claim.holder.name, claim.staging.join("job.json"));

@@ -11,11 +11,7 @@ pub mod plan;
 mod policy;
 mod sample;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use dispatch::Dispatcher;
@@ -35,7 +31,8 @@ use crate::{
         ErrorKind,
         commit::{self, Harvest, Outcome},
         journal::{Decision, Event, Journal, Result},
-        output::Skipped,
+        listing,
+        output::{self, Skipped},
         staging::{StagedJob, Staging},
     },
     worker::protocol::{Master, Reply, Request},
@@ -77,8 +74,8 @@ pub struct Launch {
     pub worker: WorkerId,
     pub resources: Resources,
     pub avoid: Vec<String>,
-    pub near: BTreeMap<String, String>,
-    pub queue: Option<String>,
+    /// With the latest tuning.
+    pub spec: Arc<JobSpec>,
 }
 
 #[derive(Clone)]
@@ -117,7 +114,7 @@ pub struct AppMaster {
     staging: Staging,
     job: Arc<StagedJob>,
     /// The staged spec, with the latest tuning.
-    spec: JobSpec,
+    spec: Arc<JobSpec>,
     /// Set outside a cluster.
     local_workers: Option<usize>,
     inbox: mpsc::Receiver<Message>,
@@ -128,13 +125,13 @@ pub struct AppMaster {
 impl AppMaster {
     pub fn new(staging: Staging, job: Arc<StagedJob>, local_workers: Option<usize>) -> (Self, Links) {
         let (inbox, orders) = (mpsc::channel(INBOX), mpsc::unbounded_channel());
-        let (progress, spec) = (watch::channel(Progress::default()), job.spec.clone());
+        let (progress, spec) = (watch::channel(Progress::default()), Arc::new(job.spec.clone()));
         let master = Self { staging, job, spec, local_workers, inbox: inbox.1, orders: orders.0, progress: progress.0 };
         (master, Links { inbox: Inbox(inbox.0), orders: orders.1, progress: progress.1 })
     }
 
     pub fn retune(&mut self, spec: JobSpec) {
-        self.spec = spec;
+        self.spec = Arc::new(spec);
     }
 
     /// Takes the run over and sees it to its end. After an error, another AppMaster can go on.
@@ -158,7 +155,7 @@ impl AppMaster {
     async fn decide(&mut self, journal: &mut Journal, mut epoch: u64) -> Result<Decision> {
         let mut rounds = 1..MAX_ROUNDS;
         let decision = loop {
-            let plan = match plan::find_or_make(&self.staging, &self.job).await {
+            let plan = match self.find_or_make_plan(journal).await {
                 Ok(plan) => plan,
                 Err(failure) if failure.reason == Reason::StoreUnavailable => {
                     return Err(crate::store::StoreError::new(ErrorKind::Unavailable, failure.message).into());
@@ -184,6 +181,26 @@ impl AppMaster {
         };
         journal.append(vec![Event::Decided(decision.clone())]).await?;
         Ok(decision)
+    }
+
+    async fn find_or_make_plan(&self, journal: &Journal) -> std::result::Result<Plan, Failure> {
+        let (Staging { store, .. }, StagedJob { identity, output, spec, .. }) = (&self.staging, &*self.job);
+        if let Some(plan) = self.staging.find_plan().await? {
+            return Ok(plan);
+        }
+        // Otherwise the operator has seen to all this, but it may not look with its own identity.
+        if spec.uses_workload_identity() {
+            output::check_not_done(store, output, identity).await?;
+            output::check_writable(store, output, spec.output.mode()).await?;
+            while let Some(marker) = listing::awaited_marker(store, &spec.input).await? {
+                let news = Some(format!("{marker} is not there yet"));
+                self.progress
+                    .send_if_modified(|shown| std::mem::replace(&mut shown.waiting_for, news) != shown.waiting_for);
+                journal.check_still_owner().await?;
+                sleep(IDLE_CHECK).await;
+            }
+        }
+        Ok(self.staging.fix_plan(plan::make(store, spec, output).await?).await?)
     }
 
     async fn run_tasks(

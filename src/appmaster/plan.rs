@@ -13,12 +13,7 @@ use crate::{
         splits::{self, InputFile, Split, Strategy},
     },
     model::{Failure, Reason},
-    store::{
-        Location, Store,
-        listing::list_input,
-        output::check_not_overwritten,
-        staging::{StagedJob, Staging},
-    },
+    store::{Location, Store, listing::list_input, output::check_not_overwritten},
     worker::{
         protocol::Boundaries,
         transfer::{Live, ObjectReader},
@@ -51,13 +46,6 @@ impl Plan {
 
     pub fn input_size(&self) -> u64 {
         self.files.iter().map(|file| file.size).sum()
-    }
-}
-
-pub async fn find_or_make(staging: &Staging, job: &StagedJob) -> Result<Plan, Failure> {
-    match staging.find_plan().await? {
-        Some(plan) => Ok(plan),
-        None => Ok(staging.fix_plan(make(&staging.store, &job.spec, &job.output).await?).await?),
     }
 }
 

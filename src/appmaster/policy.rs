@@ -16,6 +16,8 @@ pub fn of(spec: &JobSpec, plan: &Plan, local_workers: Option<usize>) -> Policy {
     let reduce = spec.reduce.clone().unwrap_or_default();
     let stage = |task: &TaskSpec| {
         let resources = task.resources();
+        let shared = (&spec.priority_class_name, &spec.service_account_name, &spec.image_pull_secrets, &spec.queue);
+        let pod = serde_json::json!([resources, task.pod_template, task.scratch_size, shared]).to_string();
         StagePolicy {
             parallelism: task.parallelism.unwrap_or(16) as usize,
             max_attempts: task.max_attempts.unwrap_or(4) as u32,
@@ -24,7 +26,7 @@ pub fn of(spec: &JobSpec, plan: &Plan, local_workers: Option<usize>) -> Policy {
             speculative: task.speculative.unwrap_or(true) && local_workers.is_none(),
             memory: resources.memory(),
             max_memory: task.max_memory.map_or(0, |size| size.0),
-            revision: BuildHasherDefault::<DefaultHasher>::new().hash_one(&resources),
+            revision: BuildHasherDefault::<DefaultHasher>::new().hash_one(pod),
         }
     };
     let shared_workers = local_workers.or(spec.uber.unwrap_or_else(|| is_small(spec, plan)).then_some(1));
@@ -44,6 +46,7 @@ fn is_small(spec: &JobSpec, plan: &Plan) -> bool {
     let asks_for_pods = spec.input.split_size.is_some()
         || spec.input.format() == InputFormat::NLine
         || spec.map.task.parallelism.is_some()
+        || spec.pods_differ()
         || !spec.pod_reuse();
     !asks_for_pods && plan.splits.len() <= MAX_UBER_MAPS && plan.reduces <= 1 && plan.input_size() <= MAX_UBER_INPUT
 }

@@ -15,7 +15,7 @@ use std::{
 use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
-use crate::{api, appmaster, operator, worker};
+use crate::{api, appmaster, operator, pods::version, worker};
 
 /// MapReduce for Kubernetes.
 #[derive(Parser)]
@@ -42,7 +42,7 @@ enum Command {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         arguments: Vec<String>,
     },
-    /// Prints the CustomResourceDefinition.
+    /// Prints the CustomResourceDefinitions.
     Crd,
     /// Runs the operator. The chart does this.
     Operator(operator::Args),
@@ -56,6 +56,11 @@ enum Command {
 
 /// Runs `kmr` with the process's arguments.
 pub fn main() -> ExitCode {
+    let role = std::env::args().nth(1).unwrap_or_default();
+    if let Some(problem) = std::env::var(version::VARIABLE).ok().and_then(|stamp| version::mismatch(&role, &stamp)) {
+        display::say(&problem);
+        return version::EXIT_MISMATCH.into();
+    }
     let command = Cli::parse().command;
     let is_service = matches!(command, Command::Operator(_) | Command::Appmaster(_) | Command::Worker(_));
     start_logging(is_service);
@@ -79,7 +84,7 @@ async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Plan { file } => run::plan(&file).await?,
         Command::Submit(args) => submit::main(args).await?,
         Command::Streaming { arguments } => return Ok(streaming::main(&arguments).await),
-        Command::Crd => print(&api::schema::definition_yaml())?,
+        Command::Crd => print(&api::schema::definitions_yaml())?,
         Command::Operator(args) => operator::main(args).await?,
         Command::Appmaster(args) => return appmaster::cluster::main(args).await,
         Command::Worker(args) => worker::pod::main(args).await?,
@@ -102,7 +107,11 @@ fn start_logging(is_service: bool) {
     let filter = EnvFilter::new(if setting.contains('=') { setting } else { format!("error,kmr={setting}") });
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
     let log = log.with_ansi(std::io::stderr().is_terminal());
-    if is_service { log.init() } else { log.without_time().init() }
+    match std::env::var("KMR_LOG_FORMAT").as_deref() {
+        Ok("json") => log.json().flatten_event(true).init(),
+        _ if is_service => log.init(),
+        _ => log.without_time().init(),
+    }
 }
 
 /// A static glibc would load the name service plugins of whatever image it finds itself in, and crash on them.

@@ -14,7 +14,7 @@ use super::display;
 use crate::{
     api::{self, JobSpec, manifest::Manifest},
     appmaster::{local, plan},
-    store::{Patience, Store, glob, output::Places},
+    store::{Store, glob, output::Places},
 };
 
 /// Far more than Kubernetes would take.
@@ -47,7 +47,8 @@ pub async fn run(manifest: &Manifest, workers: Option<NonZero<usize>>) -> anyhow
 
 pub async fn plan(file: &Path) -> anyhow::Result<()> {
     let mut spec = load(file)?.spec.with_defaults();
-    let plan = plan::make(&Store::for_this_machine(Patience::SHORT), &spec, &Places::of(&spec)?.output).await?;
+    let plan =
+        plan::make(&Store::for_this_machine(spec.uses_workload_identity()), &spec, &Places::of(&spec)?.output).await?;
     spec.reduce.iter_mut().for_each(|reduce| reduce.tasks = Some(plan.reduces as i32));
     let splits = plan.splits.iter().map(|split| {
         let pieces = split.iter().map(

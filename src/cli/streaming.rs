@@ -89,7 +89,7 @@ async fn run(words: &[String]) -> anyhow::Result<()> {
         Trip::Cluster => {
             let cluster = Cluster::connect(arguments.one("namespace").map(str::to_owned)).await?;
             if luggage.needs_upload() {
-                let store = match Credentials::from_environment() {
+                let store = match Credentials::from_environment(false) {
                     Ok(credentials) => Store::for_cluster(credentials, Patience::SHORT),
                     Err(_) => cluster.store(spec.secret_name()).await?,
                 };
@@ -105,13 +105,21 @@ async fn run(words: &[String]) -> anyhow::Result<()> {
 fn complete(spec: &mut JobSpec, arguments: &Arguments, trip: Trip) -> anyhow::Result<()> {
     let size = arguments.one("max-record-size").map(str::parse).transpose();
     spec.input.max_record_size = size.map_err(|why| anyhow!("--max-record-size: {why}"))?;
-    spec.storage = arguments.one("secret").map(|name| StorageSpec { secret_name: Some(name.into()), staging: None });
+    spec.storage =
+        arguments.one("secret").map(|name| StorageSpec { secret_name: Some(name.into()), ..Default::default() });
     let needs_image = trip != Trip::Local && (spec.maps_run_commands() || spec.reduces_run_commands());
     spec.image = arguments.one("image").or(needs_image.then_some(DEFAULT_IMAGE)).map(str::to_owned);
     if needs_image && !arguments.has("image") {
         display::say(&format!("Commands run in {DEFAULT_IMAGE}; choose another image with --image."));
     }
-    match (spec.input.paths.iter().chain([&spec.output.path]).find(|path| !path.starts_with("s3://")), trip) {
+    match (
+        spec.input
+            .paths
+            .iter()
+            .chain([&spec.output.path])
+            .find(|path| !["s3://", "gs://", "az://"].iter().any(|scheme| path.starts_with(scheme))),
+        trip,
+    ) {
         (Some(path), Trip::Cluster) => {
             let advice = "if it is in HDFS, copy it there with hadoop distcp; if it is on this machine, add --local";
             bail!("a job in a cluster cannot use {path}, which is not an s3:// URL; {advice}")

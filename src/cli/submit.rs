@@ -88,8 +88,7 @@ impl Cluster {
     /// The store as the job's Secret describes it.
     pub async fn store(&self, secret: &str) -> anyhow::Result<Store> {
         let found = bounded(Api::<Secret>::namespaced(self.client.clone(), &self.namespace).get(secret)).await;
-        let data = found.with_context(|| format!("cannot read the Secret {secret}"))?.data.unwrap_or_default();
-        let credentials = Credentials::read(|key| Some(String::from_utf8_lossy(&data.get(key)?.0).into_owned()));
+        let credentials = Credentials::from_secret(&found.with_context(|| format!("cannot read the Secret {secret}"))?);
         Ok(Store::for_cluster(credentials.map_err(|why| anyhow!("the Secret {secret} {why}"))?, Patience::SHORT))
     }
 

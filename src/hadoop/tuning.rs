@@ -19,7 +19,7 @@ pub fn translate(arguments: &Arguments, conf: &mut Conf, spec: &mut JobSpec) -> 
     let app_master = AppMasterSpec {
         resources: resources(names, spec.app_master_resources(), conf)?,
         max_attempts: conf.positive("mapreduce.am.max-attempts")?,
-        max_memory: None,
+        ..Default::default()
     };
     spec.app_master = (app_master != AppMasterSpec::default()).then_some(app_master);
     let timeout = conf.number::<i64>("mapreduce.task.timeout")?;
@@ -62,7 +62,8 @@ fn task(kind: &str, arguments: &Arguments, conf: &mut Conf, task: &mut TaskSpec)
     for (_, pair) in arguments.each(&["cmdenv"]) {
         variables.push(assignment("-cmdenv", &conf.expand(pair)?)?);
     }
-    task.env = variables.into_iter().map(|(name, value)| EnvVar { name, value: Some(value) }).collect();
+    task.env =
+        variables.into_iter().map(|(name, value)| EnvVar { name, value: Some(value), value_from: None }).collect();
     Ok(())
 }
 

@@ -29,6 +29,26 @@ pub enum AttemptEnd {
     Killed(Failure),
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct AttemptCounts {
+    /// Attempts that finished their task.
+    pub succeeded: i64,
+    /// Attempts that count against `maxAttempts`.
+    pub failed: i64,
+    /// Attempts that were evicted, overtaken or no longer needed.
+    pub killed: i64,
+}
+
+impl AttemptCounts {
+    pub fn count(&mut self, end: &AttemptEnd) {
+        *match end {
+            AttemptEnd::Succeeded(_) => &mut self.succeeded,
+            AttemptEnd::Failed(_) => &mut self.failed,
+            AttemptEnd::Killed(_) => &mut self.killed,
+        } += 1;
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TaskOutput {

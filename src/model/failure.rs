@@ -59,6 +59,12 @@ pub enum Reason {
     AppMasterFailed,
     DeadlineExceeded,
     CommitFailed,
+    DependencyFailed,
+    DependencyMissing,
+    DependencyCycle,
+    VersionMismatch,
+    /// There is nothing to do, so the run is aborted and the job succeeds.
+    AlreadyDone,
     Killed,
     Internal,
 }

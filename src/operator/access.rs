@@ -1,4 +1,6 @@
-//! Reaches a job's store and ConfigMaps, with nothing but what the job itself names.
+//! Reaches a job's store and ConfigMaps, with nothing that the job has no right to.
+
+use std::sync::LazyLock;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::Api;
@@ -7,7 +9,7 @@ use super::{Operator, observe::Observed};
 use crate::{
     model::{Failure, Reason},
     pods::bounded,
-    store::{Credentials, Patience, Store, journal::JournalError, staging::Staging},
+    store::{Credentials, Location, Store, journal::JournalError, staging::Staging},
 };
 
 impl From<kube::Error> for Failure {
@@ -28,32 +30,55 @@ impl From<JournalError> for Failure {
 impl Operator {
     pub(super) async fn staging(&self, seen: &Observed) -> Result<Staging, Failure> {
         let Observed { namespace, status, .. } = seen;
-        if !self.job_namespaces.contains(namespace) {
-            let message = format!("jobs may not run in {namespace}; add that namespace to the chart's jobNamespaces");
-            return Err(Failure::new(Reason::NamespaceNotEnabled, message));
-        }
-        let (Some(folder), Some(name)) =
-            (status.staging.as_ref().and_then(|url| url.parse().ok()), &status.secret_name)
-        else {
+        self.check_enabled(namespace)?;
+        let Some(folder) = status.staging.as_ref().and_then(|url| url.parse::<Location>().ok()) else {
             return Err(Failure::new(Reason::InvalidSpec, "the run has no staging folder"));
         };
+        let store = match &status.secret_name {
+            Some(name) => self.store_in_secret(seen, name).await?,
+            None => self.own_store(namespace, &folder)?,
+        };
+        Ok(Staging { store, folder })
+    }
+
+    pub(super) fn check_enabled(&self, namespace: &str) -> Result<(), Failure> {
+        let message = || format!("jobs may not run in {namespace}; add that namespace to the chart's jobNamespaces");
+        if self.is_enabled(namespace) { Ok(()) } else { Err(Failure::new(Reason::NamespaceNotEnabled, message())) }
+    }
+
+    async fn store_in_secret(&self, seen: &Observed, name: &str) -> Result<Store, Failure> {
         let unusable = |problem: String| Failure::new(Reason::SecretMissing, format!("the Secret {name} {problem}"));
-        let secrets = Api::<Secret>::namespaced(self.client.clone(), namespace);
+        let secrets = Api::<Secret>::namespaced(self.client.clone(), &seen.namespace);
         let secret = match bounded(secrets.get_opt(name)).await? {
             // The job may have been moved to a new Secret, and the old one deleted.
             None if seen.spec.secret_name() != name => bounded(secrets.get_opt(seen.spec.secret_name())).await?,
             found => found,
         };
         let advice = "create it with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL or AWS_REGION";
-        let data = secret.ok_or_else(|| unusable(format!("does not exist; {advice}")))?.data.unwrap_or_default();
-        let credentials = Credentials::read(|key| Some(String::from_utf8_lossy(&data.get(key)?.0).into_owned()));
-        let credentials = credentials.map_err(unusable)?;
-        let origin = credentials.origin();
-        if !self.allowed_origins.is_empty() && !self.allowed_origins.contains(&origin) {
+        let secret = secret.ok_or_else(|| unusable(format!("does not exist; {advice}")))?;
+        let (credentials, allowed) =
+            (Credentials::from_secret(&secret).map_err(unusable)?, &self.args.allowed_endpoints);
+        let is_allowed = |origin: &String| allowed.iter().any(|url| url.origin().ascii_serialization() == *origin);
+        if let Some(origin) = credentials.origins().find(|origin| !allowed.is_empty() && !is_allowed(origin)) {
             let message = format!("the Secret {name} names {origin}, which is not in the chart's allowedEndpoints");
             return Err(Failure::new(Reason::StoreDenied, message));
         }
-        Ok(Staging { store: Store::for_cluster(credentials, Patience::SHORT), folder })
+        Ok(Store::for_operator(credentials))
+    }
+
+    /// The operator's own identity, for a run that is staged in its namespace's part of the administrator's root.
+    fn own_store(&self, namespace: &str, folder: &Location) -> Result<Store, Failure> {
+        // One for the process, so that its tokens are reused.
+        static STORE: LazyLock<Result<Store, String>> =
+            LazyLock::new(|| Credentials::from_environment(true).map(Store::for_operator));
+        let denied = |why: String| Failure::new(Reason::StoreDenied, why);
+        let root = self.args.identity_root.as_ref().filter(|root| folder.is_within(&root.join(namespace)));
+        let root =
+            root.ok_or_else(|| denied(format!("{folder} is not under the chart's workloadIdentity.stagingRoot")))?;
+        Ok(STORE
+            .clone()
+            .map_err(|why| denied(format!("the operator has no identity: {why}")))?
+            .confined_to(root.clone()))
     }
 
     /// Those of the job's ConfigMaps that exist.

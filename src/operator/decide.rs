@@ -2,10 +2,11 @@
 
 use super::{
     observe::{AppMasterPod, Observed},
+    roster::Dependencies,
     status,
 };
 use crate::{
-    api::{AppMasterStatus, JobStatus, Phase},
+    api::{AppMasterStatus, JobStatus, Phase, Wait},
     model::{Failure, Reason},
     scheduler::PodState,
 };
@@ -33,6 +34,8 @@ pub enum Step {
     Tidy,
     /// Clears away all the job's runs, and removes the finalizer.
     Purge,
+    /// Deletes the resource, whose time to live has passed.
+    Expire,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -62,6 +65,7 @@ pub fn next_step(seen: &Observed) -> Step {
         (true, true) if status.cleaned_up != Some(true) => Step::Tidy,
         _ if deleting => Step::Purge,
         _ if seen.wants_new_run() => Step::Begin,
+        _ if seen.time_to_live().is_some_and(|left| left.is_zero()) => Step::Expire,
         _ => Step::Rest,
     }
 }
@@ -85,11 +89,31 @@ fn step_of_live_run(seen: &Observed) -> Step {
         }
     }
     match (phase, &status.app_master) {
-        (Phase::New, _) => Step::Stage,
+        (Phase::New, _) => step_before_staging(seen),
         (Phase::Submitted, _) => Step::Admit,
         (_, Some(app_master)) => step_for_app_master(seen, app_master),
         (_, None) => Step::WindUp(Why::Finish(Failure::new(Reason::Internal, "the run has no AppMaster"))),
     }
+}
+
+/// The job's files may be what its dependencies write, so it is staged only after them.
+fn step_before_staging(seen: &Observed) -> Step {
+    let status = match &seen.dependencies {
+        _ if seen.places.is_err() => return Step::Stage,
+        Dependencies::Met => return Step::Stage,
+        Dependencies::Unfinished(name) => {
+            status::waiting(seen, Wait::Dependency, &format!("the job {name} has not succeeded yet"))
+        }
+        Dependencies::Missing(name) => {
+            let problem = format!("it depends on {name}, which does not exist; apply that job, or correct dependsOn");
+            match seen.active_for() > seen.spec.pod_startup_timeout() {
+                true => status::ended(seen, Err(Failure::new(Reason::DependencyMissing, problem))),
+                false => status::waiting(seen, Wait::Dependency, &problem),
+            }
+        }
+        Dependencies::Hopeless(failure) => status::ended(seen, Err(failure.clone())),
+    };
+    Step::Record(Box::new(status))
 }
 
 fn reason_to_stop(seen: &Observed) -> Option<Failure> {
@@ -112,16 +136,20 @@ fn step_for_app_master(seen: &Observed, app_master: &AppMasterStatus) -> Step {
         };
     };
     let limit = seen.spec.pod_startup_timeout();
+    // Time behind a scheduling gate does not count.
+    let began = app_master.admit_time.as_ref().map_or(*created, |time| time.0);
+    let is_late = seen.since(began) > limit && seen.status.waiting_for != Some(Wait::Admission);
     let late = |why: &Failure| {
         let message = format!("the AppMaster did not start in {}s: {why}", limit.as_secs());
         Step::WindUp(Why::Finish(Failure::new(why.reason, message)))
     };
     match (state, report) {
-        (PodState::Ended(how) | PodState::Refused(how), _) => after_loss(seen, app_master, how),
+        (PodState::Refused(how), _) => Step::WindUp(Why::Finish(how.clone())),
+        (PodState::Ended(how), _) => after_loss(seen, app_master, how),
         (_, Some(report)) if report.state.is_final() => Step::WindUp(Why::Confirm),
         (_, None) if seen.deleted_at.is_some() => Step::WindUp(Why::Finish(Failure::new(Reason::Killed, "deleted"))),
-        (PodState::Stuck(why), _) if seen.since(*created) > limit => late(why),
-        (PodState::Alive, None) if seen.since(*created) > limit => {
+        (PodState::Stuck(why), _) if is_late => late(why),
+        (PodState::Alive, None) if is_late => {
             late(&Failure::new(Reason::StartupTimeout, "check its pod's Events and log, or raise startupTimeout"))
         }
         _ => Step::Record(Box::new(status::following(seen))),

@@ -35,7 +35,8 @@ pub async fn wind_up(staging: &Staging, why: &Why, writer: String, ended_pod: Op
             Why::Confirm | Why::Replace(_) => journal.decision().await?,
         };
         let Some(decision) = decision else { return Ok(Ending::Undecided) };
-        let is_for_an_app_master = matches!(decision, Decision::Commit(_)) && !matches!(why, Why::Finish(_));
+        let may_commit_here = matches!(why, Why::Finish(_)) && !staging.store.is_confined();
+        let is_for_an_app_master = matches!(decision, Decision::Commit(_)) && !may_commit_here;
         if is_for_an_app_master && commit::marked_outcome(staging).await?.is_none() {
             return Ok(Ending::Committing);
         }
@@ -50,7 +51,9 @@ pub async fn wind_up(staging: &Staging, why: &Why, writer: String, ended_pod: Op
 /// Ends a run whose resource is gone, which frees its claim.
 pub async fn end_orphan(staging: &Staging, output: &Location, writer: String) -> Result<()> {
     let why = Why::Finish(Failure::new(Reason::Killed, "its job no longer exists"));
-    wind_up(staging, &why, writer, None).await?;
+    if wind_up(staging, &why, writer, None).await? == Ending::Committing {
+        return Ok(());
+    }
     // Without a history, it is only what late requests brought back after a purge.
     match staging.store.exists(&staging.history()).await? {
         true => Ok(cleanup::sweep(staging, output).await?),

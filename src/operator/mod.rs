@@ -1,172 +1,167 @@
 //! Turns `MapReduceJob`s into runs. Each reconcile observes, decides one step, takes it, and writes status once.
 
 mod access;
+mod cron;
 pub mod decide;
 pub mod ending;
+mod events;
+mod lease;
+mod metrics;
 pub mod observe;
+mod reconcile;
+mod roster;
+mod server;
+mod start;
 pub mod status;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod watch;
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex},
+    net::SocketAddr,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
-use anyhow::Context as _;
-use futures::StreamExt;
-use k8s_openapi::api::core::v1::{ObjectReference, Pod};
-use kube::{
-    Api, Client, ResourceExt,
-    api::{DynamicObject, PartialObjectMeta, Patch, PatchParams, PostParams},
-    runtime::{
-        Controller, controller,
-        controller::Action,
-        events::{Event, EventType, Recorder},
-        watcher,
-    },
-};
-use observe::Observed;
-use serde_json::json;
+use anyhow::{Context as _, ensure};
+use kube::{Client, runtime::events::Recorder};
+use lease::Candidate;
+use metrics::Metrics;
+use roster::Roster;
+use serde_json::Value;
+use tokio::{net::TcpListener, time::sleep};
 
 use crate::{
-    api::{self, JobStatus, MapReduceJob, Phase, names},
-    pods::{self, Image, bounded},
+    api::schema,
+    pods::{Installation, bounded},
+    store::Location,
 };
-
-/// A reconcile may wait on a slow store, so there are enough for such jobs not to hold up the rest.
-const CONCURRENCY: u16 = 64;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// kmr's own image, for AppMasters and workers.
-    #[arg(long)]
-    image: String,
-    #[arg(long, default_value = "IfNotPresent", value_parser = ["Always", "IfNotPresent", "Never"])]
-    image_pull_policy: String,
+    #[command(flatten)]
+    installation: Installation,
     /// A namespace in which jobs may run. Repeat it for each.
     #[arg(long = "job-namespace")]
     job_namespaces: Vec<String>,
+    /// Watches only those namespaces, and so needs no ClusterRole.
+    #[arg(long)]
+    namespaced: bool,
     /// A store that jobs may use, such as https://s3.eu-west-1.amazonaws.com. Repeat it for each. Default: any.
     #[arg(long = "allowed-endpoint")]
     allowed_endpoints: Vec<url::Url>,
+    /// How many jobs a namespace may run at once.
+    #[arg(long, default_value_t = 20)]
+    max_running_jobs: usize,
+    /// NAMESPACE=NUMBER: the same, for one namespace. Repeat it for each.
+    #[arg(long, value_parser = parse_cap)]
+    max_running_jobs_in: Vec<(String, usize)>,
+    /// Allows workload identity. The operator uses its own identity only under this URL.
+    #[arg(long)]
+    identity_root: Option<Location>,
+    /// Where probes and metrics are served.
+    #[arg(long, default_value = "0.0.0.0:8080")]
+    listen: SocketAddr,
+}
+
+fn parse_cap(text: &str) -> Result<(String, usize), String> {
+    let parsed = text.split_once('=').and_then(|(namespace, cap)| Some((namespace.to_owned(), cap.parse().ok()?)));
+    parsed.ok_or_else(|| "write NAMESPACE=NUMBER".into())
 }
 
 struct Operator {
+    args: Args,
     client: Client,
     recorder: Recorder,
-    image: Image,
-    job_namespaces: Vec<String>,
-    allowed_origins: Vec<String>,
+    metrics: Metrics,
+    roster: Mutex<Roster>,
     /// By UID, the jobs whose latest steps all failed. After a restart the count begins again.
     failing_since: Mutex<HashMap<String, jiff::Timestamp>>,
+    leading_since: std::sync::OnceLock<jiff::Timestamp>,
+    is_ready: std::sync::atomic::AtomicBool,
 }
 
-type JobMeta = PartialObjectMeta<MapReduceJob>;
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 pub async fn main(args: Args) -> anyhow::Result<()> {
+    ensure!(args.identity_root.as_ref().is_none_or(|root| root.bucket().is_some()), "--identity-root must be a URL");
     let terminated = crate::signals::termination()?;
     let client = Client::try_default().await.context("cannot reach the API server")?;
-    let mut controller = Controller::new(Api::<JobMeta>::all(client.clone()), watcher::Config::default())
-        .with_config(controller::Config::default().concurrency(CONCURRENCY));
-    for namespace in &args.job_namespaces {
-        let app_masters =
-            watcher::Config::default().labels(&format!("{}={}", names::ROLE_LABEL, names::APP_MASTER_ROLE));
-        controller = controller.owns(Api::<PartialObjectMeta<Pod>>::namespaced(client.clone(), namespace), app_masters);
-    }
-    let operator = Operator {
+    let listener = TcpListener::bind(args.listen).await.with_context(|| format!("cannot listen on {}", args.listen))?;
+    let operator = Arc::new(Operator {
+        roster: Mutex::new(Roster::new(args.max_running_jobs, args.max_running_jobs_in.iter().cloned().collect())),
+        args,
         recorder: Recorder::new(client.clone(), "kmr-operator".into()),
-        client,
-        image: Image { name: args.image, pull_policy: args.image_pull_policy },
-        job_namespaces: args.job_namespaces,
+        client: client.clone(),
+        metrics: Metrics::new(),
         failing_since: Mutex::default(),
-        allowed_origins: args.allowed_endpoints.iter().map(|url| url.origin().ascii_serialization()).collect(),
-    };
-    tracing::info!(namespaces = ?operator.job_namespaces, "watching for jobs");
-    let reconciling = controller.run(reconcile, after_error, Arc::new(operator)).for_each(|outcome| async move {
-        if let Err(controller::Error::QueueError(error)) = outcome {
-            tracing::warn!(%error, "a watch failed");
-        }
+        leading_since: Default::default(),
+        is_ready: false.into(),
     });
+    tokio::spawn(axum::serve(listener, server::router(operator.clone())).into_future());
+
+    let mut candidate = Candidate::new(client);
+    let leading = async {
+        operator.wait_for_definitions().await;
+        operator.is_ready.store(true, Relaxed);
+        candidate.win().await;
+        tracing::info!(namespaces = ?operator.args.job_namespaces, "leading, and watching for jobs");
+        operator.metrics.leader.set(1);
+        operator.leading_since.get_or_init(jiff::Timestamp::now);
+        tokio::select! {
+            error = candidate.hold() => error,
+            _ = async { tokio::join!(operator.clone().watch_jobs(), cron::run(operator.clone())) } => {
+                anyhow::anyhow!("the watches ended")
+            }
+        }
+    };
     // Every step can be cut short and repeated, so there is nothing to wait for.
     tokio::select! {
-        () = reconciling => {}
+        error = leading => return Err(error),
         () = terminated => {}
     }
+    candidate.resign().await;
+    tracing::info!("stopped on request");
     Ok(())
 }
 
-fn after_error(job: Arc<JobMeta>, error: &kube::Error, _: Arc<Operator>) -> Action {
-    if pods::has_code(error, 409) {
-        return Action::requeue(Duration::from_millis(100));
-    }
-    tracing::warn!(namespace = job.namespace(), job = job.name_any(), %error, "will try again");
-    Action::requeue(Duration::from_secs(3))
-}
-
-/// Reads the job afresh, since acting on a cached status could launch something twice.
-async fn reconcile(meta: Arc<JobMeta>, operator: Arc<Operator>) -> kube::Result<Action> {
-    let jobs = api::jobs(operator.client.clone(), &meta.namespace().unwrap_or_default());
-    let Some(job) = bounded(jobs.get_opt(&meta.name_any())).await? else { return Ok(Action::await_change()) };
-    let seen = operator.observe(&job).await?;
-    let outcome = operator.take(decide::next_step(&seen), &seen).await;
-
-    if let Some(keep) = outcome.finalizer {
-        set_finalizer(&jobs, &job, keep).await?;
-        if let Some(note) = outcome.warning {
-            operator.announce(&job, EventType::Warning, "LeftBehind", &note).await;
-        }
-        return Ok(Action::await_change());
-    }
-    let status = status::stamped(outcome.status, &seen);
-    if api::to_json(&status) != api::to_json(&seen.status) {
-        let mut updated = job.clone();
-        updated.data["status"] = api::to_json(&status);
-        bounded(jobs.replace_status(&job.name_any(), &PostParams::default(), &updated)).await?;
-        operator.announce_change(&job, &seen, &status, outcome.warning).await;
-    }
-    Ok(outcome.again_in.map_or_else(Action::await_change, Action::requeue))
-}
-
-async fn set_finalizer(jobs: &Api<DynamicObject>, job: &DynamicObject, keep: bool) -> kube::Result<()> {
-    let others = job.finalizers().iter().map(String::as_str).filter(|name| *name != names::FINALIZER);
-    let finalizers: Vec<_> = others.chain(keep.then_some(names::FINALIZER)).collect();
-    let patch =
-        Patch::Merge(json!({"metadata": {"resourceVersion": job.resource_version(), "finalizers": finalizers}}));
-    bounded(jobs.patch_metadata(&job.name_any(), &PatchParams::default(), &patch)).await.map(drop)
-}
-
 impl Operator {
-    async fn announce_change(&self, job: &DynamicObject, seen: &Observed, status: &JobStatus, warning: Option<String>) {
-        if let Some(note) = warning {
-            self.announce(job, EventType::Warning, "Trouble", &note).await;
-        }
-        if (status.phase, &status.run) != (seen.status.phase, &seen.status.run) {
-            let kind = if status.phase() == Phase::Failed { EventType::Warning } else { EventType::Normal };
-            let note = status.message.as_deref().unwrap_or_default();
-            self.announce(job, kind, &format!("{:?}", status.phase()), note).await;
+    /// With an older definition, the API server would silently drop part of every status.
+    async fn wait_for_definitions(&self) {
+        let mut pause = Duration::from_millis(250);
+        while let Err(error) = self.check_definitions().await {
+            tracing::warn!("not ready: {error:#}");
+            sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_secs(10));
         }
     }
 
-    async fn announce(&self, job: &DynamicObject, type_: EventType, reason: &str, note: &str) {
-        const MAX_NOTE: usize = 1000;
-        tracing::info!(namespace = job.namespace(), job = job.name_any(), "{reason}: {note}");
-        let note = Some(note[..note.floor_char_boundary(MAX_NOTE)].to_owned());
-        let event = Event { type_, reason: reason.into(), note, action: "Reconcile".into(), secondary: None };
-        let about = ObjectReference {
-            api_version: Some("kmr.dev/v1".into()),
-            kind: Some("MapReduceJob".into()),
-            namespace: job.namespace(),
-            name: job.metadata.name.clone(),
-            uid: job.uid(),
-            // Otherwise the recorder would fold events with different notes into the first.
-            resource_version: job.resource_version(),
-            field_path: None,
-        };
-        if let Err(error) = bounded(self.recorder.publish(&event, &about)).await {
-            tracing::debug!(%error, "cannot send an Event");
+    async fn check_definitions(&self) -> anyhow::Result<()> {
+        let request = http::Request::get("/openapi/v3/apis/kmr.dev/v1").body(Vec::new())?;
+        let served: Value = bounded(self.client.request(request)).await.context("cannot read kmr's definitions")?;
+        for definition in schema::definitions() {
+            let kind = definition["spec"]["names"]["kind"].as_str().unwrap_or_default();
+            let served = &served["components"]["schemas"][format!("dev.kmr.v1.{kind}")];
+            if let Some(field) = schema::missing_field(schema::schema_of(&definition), served) {
+                anyhow::bail!("the definition of {kind} lacks {field}; apply the output of `kmr crd`");
+            }
         }
+        Ok(())
+    }
+
+    /// The namespaces to watch for jobs, where `None` is all of them.
+    fn scopes(&self) -> Vec<Option<&str>> {
+        match self.args.namespaced {
+            true => self.args.job_namespaces.iter().map(|namespace| Some(namespace.as_str())).collect(),
+            false => vec![None],
+        }
+    }
+
+    fn is_enabled(&self, namespace: &str) -> bool {
+        self.args.job_namespaces.iter().any(|enabled| enabled == namespace)
     }
 }

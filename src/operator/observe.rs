@@ -6,13 +6,13 @@ use jiff::Timestamp;
 use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::Time};
 use kube::{Api, ResourceExt, api::DynamicObject};
 
-use super::Operator;
+use super::{Operator, lock, roster::Dependencies};
 use crate::{
-    api::{JobSpec, JobStatus, manifest::parse_spec, names, result_hash},
-    model::Failure,
+    api::{JobSpec, JobStatus, Phase, Wait, manifest::parse_spec, names, result_hash},
+    model::{Failure, Reason},
     pods::{self, bounded},
     scheduler::{PodState, Progress},
-    store::output::Places,
+    store::{Location, output::Places},
 };
 
 #[derive(Clone, Debug)]
@@ -21,6 +21,7 @@ pub struct Observed {
     pub namespace: String,
     pub name: String,
     pub uid: String,
+    pub version: String,
     pub generation: Option<i64>,
     pub deleted_at: Option<Timestamp>,
     pub has_finalizer: bool,
@@ -35,6 +36,7 @@ pub struct Observed {
     pub status: JobStatus,
     /// The pod that `status.appMaster` names, if it exists.
     pub pod: Option<AppMasterPod>,
+    pub dependencies: Dependencies,
 }
 
 #[derive(Clone, Debug)]
@@ -54,6 +56,7 @@ impl Observed {
             namespace: job.namespace().unwrap_or_default(),
             name: job.name_any(),
             uid: job.uid().unwrap_or_default(),
+            version: job.resource_version().unwrap_or_default(),
             generation: job.metadata.generation,
             deleted_at: job.metadata.deletion_timestamp.as_ref().map(|time| time.0),
             has_finalizer: job.finalizers().iter().any(|name| name == names::FINALIZER),
@@ -64,7 +67,33 @@ impl Observed {
             hash: result_hash(spec),
             status: status.unwrap_or_default(),
             pod: None,
+            dependencies: Dependencies::Met,
         })
+    }
+
+    /// With workload identity, the administrator chooses where the job is staged.
+    pub fn stage_under(&mut self, root: Option<&Location>) -> Result<Places, Failure> {
+        let invalid = |message: String| Failure::new(Reason::InvalidSpec, message);
+        self.places.clone()?;
+        let advice = "set workloadIdentity.stagingRoot in the chart, or use a Secret";
+        let root = root.ok_or_else(|| invalid(format!("storage.workloadIdentity is not allowed here; {advice}")))?;
+        if self.spec.staging().is_some_and(|given| given.parse().as_ref() != Ok(root)) {
+            return Err(invalid(format!("with workloadIdentity, staging is in {root}; remove storage.staging")));
+        }
+        // The operator copies these, and must not read for one namespace what belongs to another.
+        let own = root.join(&self.namespace);
+        let is_foreign = |url: &&String| !url.parse::<Location>().is_ok_and(|file| file.is_within(&own));
+        if let Some(url) = self.spec.files.iter().flat_map(|file| &file.url).find(is_foreign) {
+            return Err(invalid(format!("with workloadIdentity, the file {url} must be under {own}; copy it there")));
+        }
+        self.spec.storage.get_or_insert_default().staging = Some(root.to_string());
+        Places::of(&self.spec)
+    }
+
+    /// Until the resource is to be deleted, if ever.
+    pub fn time_to_live(&self) -> Option<Duration> {
+        let seconds = self.spec.ttl_seconds_after_finished.filter(|_| self.status.phase().is_final())?;
+        Some(Duration::from_secs(seconds.unsigned_abs().into()).saturating_sub(self.ended_for()))
     }
 
     pub fn since(&self, time: Timestamp) -> Duration {
@@ -93,7 +122,7 @@ impl Observed {
         let status = &self.status;
         // The mistake may have been in a field that the hash leaves out.
         let is_corrected = status.job_digest.is_none()
-            && status.failure.as_ref().is_some_and(|failure| failure.reason == crate::model::Reason::InvalidSpec)
+            && status.failure.as_ref().is_some_and(|failure| failure.reason == Reason::InvalidSpec)
             && status.observed_generation != self.generation;
         status.hash.as_ref() != Some(&self.hash) || self.rerun.is_some() && self.rerun == status.run || is_corrected
     }
@@ -102,7 +131,17 @@ impl Observed {
 impl Operator {
     pub(super) async fn observe(&self, job: &DynamicObject) -> kube::Result<Observed> {
         let mut seen = Observed::of(job, Timestamp::now()).map_err(kube::Error::SerdeError)?;
-        let has_pods = seen.status.cleaned_up != Some(true) && self.job_namespaces.contains(&seen.namespace);
+        if seen.spec.uses_workload_identity() {
+            seen.places = seen.stage_under(self.args.identity_root.as_ref());
+        }
+        // The operator may not delete jobs elsewhere.
+        seen.spec.ttl_seconds_after_finished.take_if(|_| !self.is_enabled(&seen.namespace));
+        // A job that waits for its input has seen its dependencies succeed, and they may have expired since.
+        if seen.status.phase() == Phase::New && seen.status.waiting_for != Some(Wait::Input) {
+            let wanted = seen.spec.depends_on.iter().map(|other| other.name.as_str());
+            seen.dependencies = lock(&self.roster).dependencies(&seen.namespace, &seen.name, wanted);
+        }
+        let has_pods = seen.status.cleaned_up != Some(true) && self.is_enabled(&seen.namespace);
         let Some(app_master) = seen.status.app_master.as_ref().filter(|_| has_pods) else { return Ok(seen) };
         let pod = match bounded(self.pods(&seen).get_opt(&app_master.pod)).await {
             // A namespace that is being deleted loses its Roles before its jobs.

@@ -4,14 +4,18 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{decide::Why, ending::Ending, observe::Observed};
 use crate::{
-    api::{AppMasterStatus, JobStatus, Phase, RaisedMemory, Size, conditions, names::run_prefix},
+    api::{AppMasterStatus, JobStatus, Phase, RaisedMemory, Size, Wait, conditions, names::run_prefix},
     model::{Failure, Reason},
     scheduler::{JobState, PodState},
     store::{Location, commit::Outcome, staging::run_folder},
 };
 
 pub fn in_phase(status: JobStatus, phase: Phase, message: impl Into<String>) -> JobStatus {
-    JobStatus { phase: Some(phase), message: Some(message.into()), ..status }
+    JobStatus { phase: Some(phase), message: Some(message.into()), waiting_for: None, ..status }
+}
+
+pub fn waiting(seen: &Observed, what: Wait, why: &str) -> JobStatus {
+    JobStatus { message: Some(format!("waiting: {why}")), waiting_for: Some(what), ..seen.status.clone() }
 }
 
 /// A run that is being replaced says nothing about the new spec, or GitOps tools would take its end for that spec's.
@@ -35,7 +39,7 @@ pub fn begun(seen: &Observed) -> JobStatus {
     let (folder, secret_name) = match &seen.places {
         Ok(places) => {
             let folder = run_folder(&places.staging_root, Some(&seen.namespace), &seen.name, &run);
-            (Some(folder), Some(seen.spec.secret_name().to_owned()))
+            (Some(folder), (!seen.spec.uses_workload_identity()).then(|| seen.spec.secret_name().to_owned()))
         }
         // Keeps track of the earlier runs.
         Err(_) => (runs_folder(&seen.status).map(|runs| runs.join(&run)), seen.status.secret_name.clone()),
@@ -61,7 +65,14 @@ pub fn accepted(seen: &Observed) -> JobStatus {
     let before = seen.status.app_master.clone().unwrap_or_default();
     let (number, prefix) = (before.number + 1, run_prefix(&seen.name, seen.status.run.as_deref().unwrap_or_default()));
     let ended_pod = seen.pod.as_ref().filter(|pod| pod.has_terminated).map(|_| before.pod.clone());
-    let next = AppMasterStatus { number, pod: format!("{prefix}-am-{number}"), launched: false, ended_pod, ..before };
+    let next = AppMasterStatus {
+        number,
+        pod: format!("{prefix}-am-{number}"),
+        launched: false,
+        ended_pod,
+        admit_time: None,
+        ..before
+    };
     in_phase(JobStatus { app_master: Some(next), ..reported(seen) }, Phase::Accepted, "starting the AppMaster")
 }
 
@@ -79,8 +90,15 @@ fn replaced(seen: &Observed, how: &Failure) -> JobStatus {
 }
 
 pub fn launched(seen: &Observed) -> JobStatus {
-    let app_master = seen.status.app_master.clone().map(|named| AppMasterStatus { launched: true, ..named });
-    JobStatus { app_master, ..seen.status.clone() }
+    let mut status = JobStatus { waiting_for: None, ..seen.status.clone() };
+    if let Some(named) = &mut status.app_master {
+        named.launched = true;
+        let is_gated = seen.pod.as_ref().is_some_and(|pod| matches!(pod.state, PodState::Queued(_)));
+        if seen.status.waiting_for == Some(Wait::Admission) && !is_gated {
+            named.admit_time = Some(Time(seen.now));
+        }
+    }
+    status
 }
 
 /// The figures from the AppMaster's report.
@@ -92,6 +110,7 @@ fn reported(seen: &Observed) -> JobStatus {
         let (map, reduce) = (report.raised_memory.0.map(Size), report.raised_memory.1.map(Size));
         status.maps = Some(format!("{}/{}", maps.0, maps.1));
         status.reduces = Some(format!("{}/{}", reduces.0, reduces.1));
+        status.attempts = Some(report.attempts);
         status.progress = Some(format!("{}%", report.percent));
         status.raised_memory = map.or(reduce).map(|_| RaisedMemory { map, reduce });
     }
@@ -105,18 +124,19 @@ pub fn following(seen: &Observed) -> JobStatus {
     if status.phase() == Phase::Committing || report.is_some_and(|report| report.state == JobState::Committing) {
         return committing(status);
     }
-    let message = match (&pod.state, report.filter(|report| report.maps.is_some()), &seen.places) {
+    let obstacle = report.and_then(|report| report.waiting_for.as_ref());
+    let maps = report.and_then(|report| report.maps);
+    let message = match (&pod.state, &seen.places, obstacle, maps) {
+        (PodState::Queued(why), ..) => format!("waiting: {why}"),
         (PodState::Stuck(why), ..) => format!("waiting for the AppMaster: {why}"),
-        (_, None, _) => "starting the AppMaster and listing the input".into(),
-        (.., Err(invalid)) => format!("running with its earlier settings, because {invalid}"),
-        (_, Some(report), _) => match &report.waiting_for {
-            Some(why) => format!("waiting: {why}"),
-            None if report.maps.is_some_and(|(done, all)| done < all) => "running maps".into(),
-            None => "running reduces".into(),
-        },
+        (_, Err(invalid), ..) => format!("running with its earlier settings, because {invalid}"),
+        (.., Some(why), _) => format!("waiting: {why}"),
+        (.., None) => "starting the AppMaster and listing the input".into(),
+        (.., Some((done, all))) if done < all => "running maps".into(),
+        _ => "running reduces".into(),
     };
-    let has_tasks = report.is_some_and(|report| report.maps.is_some());
-    in_phase(status, if has_tasks { Phase::Running } else { Phase::Accepted }, message)
+    let status = in_phase(status, if maps.is_some() { Phase::Running } else { Phase::Accepted }, message);
+    JobStatus { waiting_for: matches!(pod.state, PodState::Queued(_)).then_some(Wait::Admission), ..status }
 }
 
 fn committing(status: JobStatus) -> JobStatus {
@@ -141,6 +161,7 @@ pub fn ended(seen: &Observed, outcome: Outcome) -> JobStatus {
             let (maps, reduces, progress) = (all(&status.maps), all(&status.reduces), Some("100%".into()));
             in_phase(JobStatus { maps, reduces, progress, ..status }, Phase::Succeeded, "the output is committed")
         }
+        Err(failure) if failure.reason == Reason::AlreadyDone => in_phase(status, Phase::Succeeded, failure.message),
         Err(failure) => {
             let phase = if failure.reason == Reason::Killed { Phase::Killed } else { Phase::Failed };
             in_phase(JobStatus { failure: Some(failure.clone()), ..status }, phase, failure.message)

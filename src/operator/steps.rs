@@ -1,33 +1,27 @@
 //! Takes the step that was decided. Each can be cut short at any point, and repeated.
 
-use std::{sync::PoisonError, time::Duration};
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::{
     Api,
-    api::{DeleteParams, ListParams, PostParams},
+    api::{DeleteParams, ListParams, Preconditions},
 };
 
 use super::{
     Operator,
     decide::{Step, Why},
-    ending::{end_orphan, wind_up},
+    ending::{Ending, wind_up},
+    lock,
     observe::Observed,
     status,
 };
 use crate::{
-    api::{self, JobStatus, Phase, names},
-    model::{Failure, Millis, Reason, random_hex},
-    pods::{self, Run, TOKEN_KEY, bounded, has_code},
+    api::{self, JobStatus, Phase, Wait, names},
+    model::{Failure, Reason},
+    pods::{Run, bounded, has_code},
     scheduler::PodState,
-    store::{
-        claim::{self, Claim},
-        cleanup,
-        journal::writer_in,
-        output::{Success, check_writable},
-        staging::{Identity, Staging},
-        submit::{Submission, stage},
-    },
+    store::{cleanup, journal::writer_in, staging::Staging},
 };
 
 const SOON: Duration = Duration::from_millis(500);
@@ -37,6 +31,9 @@ const ROUTINE: Duration = Duration::from_secs(15);
 const POD_PATIENCE: Duration = Duration::from_secs(60);
 /// How long cleanup keeps trying a store that it cannot reach.
 const CLEANUP_PATIENCE: Duration = Duration::from_secs(300);
+
+/// With workload identity, how many AppMasters a run may have in all before its commit is left unfinished.
+const MAX_APP_MASTERS: i32 = 50;
 
 pub struct Taken {
     pub status: JobStatus,
@@ -48,27 +45,27 @@ pub struct Taken {
 
 impl Taken {
     /// A change of status brings on the next reconcile by itself.
-    fn with(status: JobStatus) -> Self {
+    pub(super) fn with(status: JobStatus) -> Self {
         Self { status, finalizer: None, warning: None, again_in: None }
     }
 
-    fn again_in(self, pause: Duration) -> Self {
+    pub(super) fn again_in(self, pause: Duration) -> Self {
         Self { again_in: Some(pause), ..self }
     }
 
-    fn waiting(seen: &Observed, why: &str) -> Self {
-        let status = JobStatus { message: Some(format!("waiting: {why}")), ..seen.status.clone() };
-        Self { warning: Some(why.to_owned()), ..Self::with(status) }.again_in(RETRY)
+    pub(super) fn waiting(seen: &Observed, what: Wait, why: &str) -> Self {
+        Self { warning: Some(why.to_owned()), ..Self::with(status::waiting(seen, what, why)) }.again_in(RETRY)
     }
 }
 
-type Result<T = Taken> = std::result::Result<T, Failure>;
+pub(super) type Result<T = Taken> = std::result::Result<T, Failure>;
 
 impl Operator {
     pub(super) async fn take(&self, step: Step, seen: &Observed) -> Taken {
         let unchanged = || Taken::with(seen.status.clone());
         let taken = match &step {
-            Step::Rest => Ok(unchanged()),
+            Step::Rest => Ok(Taken { again_in: seen.time_to_live().map(|left| left.max(SOON)), ..unchanged() }),
+            Step::Expire => self.expire(seen).await.map(|()| unchanged()),
             Step::AddFinalizer => Ok(Taken { finalizer: Some(true), ..unchanged() }),
             Step::Begin => Ok(self.begin(seen).await),
             Step::Record(status) => Ok(Taken::with((**status).clone()).again_in(next_look(seen))),
@@ -81,10 +78,15 @@ impl Operator {
             Step::Purge => self.purge(seen).await.map(|()| Taken { finalizer: Some(false), ..unchanged() }),
         };
         let failing_for = self.note_outcome(seen, taken.is_ok());
+        if let Some(failure) = taken.as_ref().err().filter(|failure| failure.reason != Reason::AlreadyDone) {
+            self.metrics.count_error(failure.reason);
+        }
         let failure = match taken {
             Ok(taken) => return taken,
-            Err(failure) if failure.reason == Reason::StoreDenied => {
-                let secret = seen.status.secret_name.as_deref().unwrap_or_default();
+            Err(failure)
+                if failure.reason == Reason::StoreDenied
+                    && let Some(secret) = &seen.status.secret_name =>
+            {
                 Failure::new(failure.reason, format!("{failure} (the job uses the Secret {secret})"))
             }
             Err(failure) => failure,
@@ -108,7 +110,7 @@ impl Operator {
 
     /// Returns how long the job's steps have been failing without a break.
     fn note_outcome(&self, seen: &Observed, worked: bool) -> Duration {
-        let mut failing_since = self.failing_since.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut failing_since = lock(&self.failing_since);
         if worked {
             failing_since.remove(&seen.uid);
             return Duration::ZERO;
@@ -139,87 +141,20 @@ impl Operator {
         Taken::with(status)
     }
 
-    async fn stage(&self, seen: &Observed) -> Result {
-        let output = seen.places.clone()?.output;
-        let staging = self.staging(seen).await?;
-        let identity = Identity {
-            namespace: Some(seen.namespace.clone()),
-            name: seen.name.clone(),
-            run: seen.status.run.clone().unwrap_or_default(),
-            hash: seen.hash.clone(),
-        };
-        if seen.status.run_number == Some(1)
-            && let Some(Success { identity: found, .. }) = Success::find(&staging.store, &output).await?
-            && identity == (Identity { run: identity.run.clone(), ..found })
-        {
-            let message = "the output was committed by an earlier job with this name and spec";
-            return Ok(Taken::with(status::in_phase(status::ended(seen, Ok(())), Phase::Succeeded, message)));
-        }
-        let start_time = seen.status.start_time.as_ref().map_or(seen.now, |time| time.0).as_millisecond() as Millis;
-        let config_maps = &self.config_maps(seen).await?;
-        let digest =
-            stage(&staging, Submission { identity, start_time, spec: &seen.spec, output, config_maps }).await?;
-        Ok(Taken::with(status::staged(seen, digest)))
-    }
-
-    async fn admit(&self, seen: &Observed) -> Result {
-        let staging = self.staging(seen).await?;
-        let checks = async {
-            let job = staging.load_job(seen.status.job_digest.as_deref().unwrap_or_default()).await?;
-            let rival = claim::acquire(&staging, &job).await?;
-            if rival.is_none() && seen.status.app_master.is_none() {
-                check_writable(&staging.store, &job.output, job.spec.output.mode()).await?;
-            }
-            Result::Ok(rival)
-        };
-        match checks.await {
-            Ok(None) => Ok(Taken::with(status::accepted(seen))),
-            Ok(Some(rival)) => self.wait_for(seen, &staging, rival).await,
-            Err(failure) if failure.reason == Reason::StoreUnavailable => Err(failure),
-            Err(failure) => self.wind_up(seen, &Why::Stop(failure)).await,
-        }
-    }
-
-    /// Ends the rival's run if its resource is gone, since then nobody else will.
-    async fn wait_for(&self, seen: &Observed, ours: &Staging, Claim { holder, staging, output, .. }: Claim) -> Result {
-        let mut who = format!("a local run of {}, staged in {staging},", holder.name);
-        if let Some(namespace) = &holder.namespace {
-            let job = bounded(api::jobs(self.client.clone(), namespace).get_opt(&holder.name)).await?;
-            if job.is_none_or(|job| job.data["status"]["run"] != holder.run.as_str()) && staging.is_within(&ours.root())
-            {
-                let theirs = Staging { store: ours.store.clone(), folder: staging };
-                end_orphan(&theirs, &output, writer_in("operator")).await?;
-            }
-            who = format!("the job {namespace}/{}", holder.name);
-        }
-        Ok(Taken { warning: None, ..Taken::waiting(seen, &format!("{who} is writing {output}")) })
-    }
-
-    async fn launch(&self, seen: &Observed) -> Result {
-        let (run, app_master) = (self.run(seen), seen.status.app_master.clone().unwrap_or_default());
-        let string_data = Some([(TOKEN_KEY.to_owned(), random_hex::<32>())].into());
-        let token =
-            Secret { metadata: run.metadata(&run.prefix()), string_data, immutable: Some(true), ..Secret::default() };
-        match bounded(self.secrets(seen).create(&PostParams::default(), &token)).await {
-            Err(error) if !has_code(&error, 409) => return Err(error.into()),
-            _ => {}
-        }
-        // Earlier pods are of no more use, and may hold all the quota.
-        if app_master.number > 1 {
-            let others = pods_of(seen).fields(&format!("metadata.name!={}", app_master.pod));
-            bounded(self.pods(seen).delete_collection(&DeleteParams::default(), &others)).await?;
-        }
-        let resources = seen.spec.app_master_resources().with_memory(app_master.raised_memory.map_or(0, |size| size.0));
-        match pods::create(&self.pods(seen), &run.app_master_pod(&app_master, &resources)).await {
-            Ok(()) | Err(PodState::Alive) => Ok(Taken::with(status::launched(seen))),
-            Err(PodState::Queued(why)) => Ok(Taken::waiting(seen, &why)),
-            Err(PodState::Stuck(failure) | PodState::Ended(failure)) => Err(failure),
-            Err(PodState::Refused(failure)) => self.wind_up(seen, &Why::Finish(failure)).await,
-        }
-    }
-
-    async fn wind_up(&self, seen: &Observed, why: &Why) -> Result {
+    pub(super) async fn wind_up(&self, seen: &Observed, why: &Why) -> Result {
         let ending = wind_up(&self.staging(seen).await?, why, writer_in("operator"), seen.ended_pod()).await?;
+        let why = &match (why, &ending) {
+            // The operator may not finish this commit itself.
+            (Why::Finish(how), Ending::Committing) => {
+                let is_spent = seen.status.app_master.as_ref().is_some_and(|last| last.number >= MAX_APP_MASTERS);
+                if is_spent || seen.deleted_at.is_some() {
+                    let message = format!("with workload identity only an AppMaster can finish the commit, and {how}");
+                    return Err(Failure::new(Reason::CommitFailed, message));
+                }
+                Why::Replace(how.clone())
+            }
+            _ => why.clone(),
+        };
         let status = status::wound_up(seen, why, ending);
         let warning = match why {
             Why::Replace(how) if !status.phase().is_final() => Some(format!("replacing the AppMaster: {how}")),
@@ -273,11 +208,18 @@ impl Operator {
         Ok(())
     }
 
-    fn secrets(&self, seen: &Observed) -> Api<Secret> {
+    async fn expire(&self, seen: &Observed) -> Result<()> {
+        // It may have been rerun or edited since it was read.
+        let unchanged = Preconditions { uid: Some(seen.uid.clone()), resource_version: Some(seen.version.clone()) };
+        let options = DeleteParams::default().preconditions(unchanged);
+        Ok(bounded(api::jobs(self.client.clone(), &seen.namespace).delete(&seen.name, &options)).await.map(drop)?)
+    }
+
+    pub(super) fn secrets(&self, seen: &Observed) -> Api<Secret> {
         Api::namespaced(self.client.clone(), &seen.namespace)
     }
 
-    fn run(&self, seen: &Observed) -> Run {
+    pub(super) fn run(&self, seen: &Observed) -> Run {
         let status = seen.status.clone();
         Run {
             namespace: seen.namespace.clone(),
@@ -286,20 +228,25 @@ impl Operator {
             id: status.run.unwrap_or_default(),
             staging: status.staging.unwrap_or_default(),
             job_digest: status.job_digest.unwrap_or_default(),
-            secret_name: status.secret_name.unwrap_or_default(),
-            image: self.image.clone(),
+            secret_name: status.secret_name,
+            installation: self.args.installation.clone(),
         }
     }
 }
 
-fn pods_of(seen: &Observed) -> ListParams {
+pub(super) fn pods_of(seen: &Observed) -> ListParams {
     ListParams::default().labels(&format!("{}={}", names::RUN_LABEL, seen.status.run.as_deref().unwrap_or_default()))
 }
 
 /// Deadlines pass without any event.
-fn next_look(seen: &Observed) -> Duration {
+pub(super) fn next_look(seen: &Observed) -> Duration {
     let to_deadline = seen.spec.active_deadline().map_or(ROUTINE, |limit| limit.saturating_sub(seen.active_for()));
-    if seen.status.phase() == Phase::Accepted { RETRY } else { to_deadline.clamp(SOON, ROUTINE) }
+    match seen.status.phase() {
+        Phase::Accepted => RETRY,
+        // What it waits for may take hours, so it is looked for less and less often.
+        Phase::New => (seen.active_for() / 10).clamp(RETRY, ROUTINE).min(to_deadline.max(SOON)),
+        _ => to_deadline.clamp(SOON, ROUTINE),
+    }
 }
 
 fn left_behind(seen: &Observed, why: &Failure) -> String {
@@ -321,14 +268,14 @@ pub fn after_failure(seen: &Observed, step: &Step, failure: Failure, failing_for
             let warning = is_overdue.then(|| left_behind(seen, &failure));
             Taken { finalizer: Some(false), warning, ..Taken::with(status.clone()) }
         }
-        Step::Stage if !may_pass || seen.active_for() > seen.spec.staging_timeout() => {
+        Step::Stage if !may_pass || failing_for > seen.spec.staging_timeout() => {
             Taken::with(status::ended(seen, Err(failure)))
         }
         Step::Tidy if is_unstaged || failing_for > CLEANUP_PATIENCE => {
             Taken { warning, ..Taken::with(JobStatus { cleaned_up: Some(true), ..status.clone() }) }
         }
         // The message of a run that has ended or is suspended says why, and keeps saying it.
-        Step::Tidy | Step::Purge | Step::RemovePods => Taken::with(status.clone()).again_in(RETRY),
-        _ => Taken::waiting(seen, &failure.message),
+        Step::Tidy | Step::Purge | Step::RemovePods | Step::Expire => Taken::with(status.clone()).again_in(RETRY),
+        _ => Taken::waiting(seen, Wait::Trouble, &failure.message),
     }
 }

@@ -124,3 +124,31 @@ fn deletion_creates_no_pod_and_lets_go_after_five_minutes() {
     assert_eq!((after(300).finalizer, after(301).finalizer), (None, Some(false)));
     assert!(after(301).warning.unwrap().contains("s3://b/_kmr/n/j/"));
 }
+
+#[test]
+fn time_behind_a_gate_is_not_time_spent_starting() {
+    let with = |seen: Observed, state| {
+        let pod = AppMasterPod { created: Timestamp::UNIX_EPOCH, state, has_terminated: false, report: None };
+        Observed { pod: Some(pod), ..seen }
+    };
+    let gated = with(accepted(json!({})), PodState::Queued("gated".into())).then(status::following).later(9999);
+    assert_eq!(gated.status.message.as_deref(), Some("waiting: gated"));
+    let admitted = with(gated, PodState::Alive);
+    assert!(matches!(next_step(&admitted), Step::Record(_)));
+    let starting = admitted.then(status::following).later(600);
+    assert!(matches!(next_step(&starting), Step::Record(_)));
+    assert!(matches!(next_step(&starting.later(1)), Step::WindUp(Why::Finish(_))));
+}
+
+#[test]
+fn workload_identity_reaches_only_the_namespaces_part_of_the_root() {
+    let places = |mut extra: Value, root: Option<&str>| {
+        extra["storage"]["workloadIdentity"] = json!(true);
+        job(extra).stage_under(root.map(|root| root.parse().unwrap()).as_ref()).map(|it| it.staging_root.to_string())
+    };
+    let root = Some("s3://admin/kmr");
+    assert_eq!(places(json!({"files": [{"url": "s3://admin/kmr/n/f"}]}), root).unwrap(), "s3://admin/kmr");
+    assert!(places(json!({}), None).is_err());
+    assert!(places(json!({"storage": {"staging": "s3://victim/x"}}), root).is_err());
+    assert!(places(json!({"files": [{"url": "s3://admin/kmr/other/f"}]}), root).is_err());
+}

@@ -1,7 +1,10 @@
 //! A run's pods: what they look like, and what Kubernetes says about them.
 
+pub mod limits;
+mod run;
 mod state;
-mod template;
+pub mod version;
+mod worker;
 
 use std::time::Duration;
 
@@ -10,8 +13,9 @@ use kube::{
     Api,
     api::{DeleteParams, PostParams},
 };
+pub use run::{Installation, Run, TOKEN_KEY};
 pub use state::{deleted, has_terminated, state};
-pub use template::{Image, Run, TOKEN_KEY, WorkerTemplate};
+pub use worker::WorkerTemplate;
 
 use crate::{
     model::{Failure, Reason},

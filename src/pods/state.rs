@@ -2,9 +2,12 @@
 
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition};
 
-use super::EXIT_DISRUPTED;
+use super::{EXIT_DISRUPTED, version::EXIT_MISMATCH};
 use crate::{
-    api::Amount,
+    api::{
+        Amount,
+        names::{APP_MASTER_ROLE, WORKER_CONTAINER},
+    },
     model::{Failure, Reason},
     scheduler::PodState,
 };
@@ -15,14 +18,18 @@ pub fn deleted() -> PodState {
 
 /// Whether the kubelet has seen the pod's process end. A pod that is merely deleted may live on, on a lost node.
 pub fn has_terminated(pod: &Pod) -> bool {
-    let main = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten()).next();
+    let main = containers(pod).find(|container| is_main(&container.name));
     let ended = main.and_then(|container| container.state.as_ref()?.terminated.as_ref());
     ended.is_some_and(|ended| ended.reason.as_deref() != Some("ContainerStatusUnknown"))
 }
 
 pub fn state(pod: &Pod) -> PodState {
     if let Some(failure) = end(pod) {
-        return PodState::Ended(failure);
+        return if failure.reason == Reason::VersionMismatch {
+            PodState::Refused(failure)
+        } else {
+            PodState::Ended(failure)
+        };
     }
     if pod.metadata.deletion_timestamp.is_some() {
         return deleted();
@@ -43,6 +50,16 @@ pub fn state(pod: &Pod) -> PodState {
 fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
     let lists = pod.status.iter().flat_map(|status| [&status.init_container_statuses, &status.container_statuses]);
     lists.flatten().flatten()
+}
+
+fn is_main(container: &str) -> bool {
+    [WORKER_CONTAINER, APP_MASTER_ROLE].contains(&container)
+}
+
+/// A sidecar may come and go as it likes.
+fn is_essential(pod: &Pod, container: &str) -> bool {
+    let mut inits = pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten());
+    is_main(container) || inits.any(|init| init.name == container && init.restart_policy.is_none())
 }
 
 fn conditions(pod: &Pod) -> impl Iterator<Item = &PodCondition> {
@@ -71,16 +88,18 @@ fn end(pod: &Pod) -> Option<Failure> {
     let status = pod.status.as_ref()?;
     let said = status.message.as_deref().unwrap_or_default();
     if status.reason.as_deref() == Some("Evicted") && said.contains("exceed") && said.contains("limit") {
-        let advice = "raise ephemeral-storage in resources, or use smaller splits and more reduce tasks";
+        let advice =
+            "raise scratchSize, or ephemeral-storage in resources, or use smaller splits and more reduce tasks";
         return Some(Failure::new(Reason::DiskFull, format!("its disk is full ({}); {advice}", first_sentence(said))));
     }
-    let exits = containers(pod).filter_map(|container| container.state.as_ref()?.terminated.as_ref());
+    let exits = containers(pod)
+        .filter(|container| is_essential(pod, &container.name))
+        .filter_map(|container| container.state.as_ref()?.terminated.as_ref());
     let crash = exits.into_iter().find(|exit| exit.exit_code != 0);
     if crash.is_some_and(|exit| exit.reason.as_deref() == Some("OOMKilled")) {
-        let limit = pod
-            .spec
-            .as_ref()
-            .and_then(|spec| spec.containers.first()?.resources.as_ref()?.limits.as_ref()?.get("memory"));
+        let limit = pod.spec.as_ref().and_then(|spec| {
+            spec.containers.iter().find(|it| is_main(&it.name))?.resources.as_ref()?.limits.as_ref()?.get("memory")
+        });
         return Some(Failure::out_of_memory(limit.map_or(0, |limit| Amount(limit.0.clone()).value() as u64)));
     }
     if !matches!(status.phase.as_deref(), Some("Failed" | "Succeeded")) && crash.is_none() && !has_terminated(pod) {
@@ -90,8 +109,13 @@ fn end(pod: &Pod) -> Option<Failure> {
         || status.reason.is_some()
         || conditions(pod).any(|condition| condition.type_ == "DisruptionTarget" && condition.status == "True");
     let crash = crash.filter(|exit| exit.reason.as_deref() != Some("ContainerStatusUnknown") && !was_ended);
+    // Only kmr's own exit codes mean anything.
+    let is_ours = has_terminated(pod);
     Some(match crash {
-        Some(exit) if exit.exit_code != i32::from(EXIT_DISRUPTED) => {
+        Some(exit) if is_ours && exit.exit_code == i32::from(EXIT_MISMATCH) => {
+            Failure::new(Reason::VersionMismatch, exit.message.as_deref().unwrap_or_default().trim())
+        }
+        Some(exit) if !is_ours || exit.exit_code != i32::from(EXIT_DISRUPTED) => {
             let last_words = exit.message.as_deref().and_then(|log| log.lines().last()).unwrap_or("no message");
             let message = format!("its pod ended with code {} ({last_words})", exit.exit_code);
             Failure { exit_code: Some(exit.exit_code), ..Failure::new(Reason::WorkerCrashed, message) }
@@ -139,6 +163,11 @@ mod tests {
         for (deleted, status, expected) in [
             (false, container("Running", json!({"running": {}})), None),
             (true, container("Running", json!({"running": {}})), Some(Reason::Disrupted)),
+            (
+                false,
+                json!({"containerStatuses": [{"name": "sidecar", "state": {"terminated": {"exitCode": 1}}}]}),
+                None,
+            ),
             (false, exit(137, "OOMKilled"), Some(Reason::OutOfMemory)),
             (false, exit(137, "Error"), Some(Reason::WorkerCrashed)),
             (true, exit(137, "Error"), Some(Reason::Disrupted)),

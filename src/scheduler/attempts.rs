@@ -120,6 +120,7 @@ impl Scheduler {
     /// Draws the consequences of an attempt's end that need not wait for the journal.
     pub(super) fn account_for(&mut self, record: &AttemptRecord) {
         let id = record.id.task;
+        self.ended.count(&record.end);
         let kinds = ["MAPS", "MERGES", "REDUCES"][id.kind as usize];
         let mut count = |what: &str| self.results.counters.add(JOB_GROUP, &format!("{what}_{kinds}"), 1);
         count("TOTAL_LAUNCHED");

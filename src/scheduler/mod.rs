@@ -24,8 +24,8 @@ use serde::{Deserialize, Serialize};
 use stage::{Stage, TaskState};
 
 use crate::model::{
-    AttemptEnd, AttemptId, AttemptRecord, Counters, Failure, Millis, PendingFile, Reason, ShuffleOutput, TaskId,
-    TaskKind, WorkerId,
+    AttemptCounts, AttemptEnd, AttemptId, AttemptRecord, Counters, Failure, Millis, PendingFile, Reason, ShuffleOutput,
+    TaskId, TaskKind, WorkerId,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,6 +87,7 @@ pub struct Scheduler {
     preempted_at: Option<Millis>,
     maps_done_at: Option<Millis>,
     nodes: Nodes,
+    ended: AttemptCounts,
     /// Each task's last failure in the journal, until set-up.
     replayed_failures: BTreeMap<TaskId, AttemptRecord>,
     results: Results,
@@ -110,6 +111,7 @@ impl Scheduler {
             preempted_at: None,
             maps_done_at: None,
             nodes: Nodes::default(),
+            ended: AttemptCounts::default(),
             replayed_failures: BTreeMap::new(),
             results: Results::default(),
             failure: None,

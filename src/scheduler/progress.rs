@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{JobState, PodState, Scheduler};
-use crate::model::TaskKind;
+use crate::model::{AttemptCounts, TaskKind};
 
 const SETUP_SHARE: f64 = 0.05;
 const TASKS_SHARE: f64 = 0.9;
@@ -16,6 +16,7 @@ pub struct Progress {
     pub maps: Option<(usize, usize)>,
     pub reduces: Option<(usize, usize)>,
     pub percent: u8,
+    pub attempts: AttemptCounts,
     /// What holds the job up.
     pub waiting_for: Option<String>,
     /// The memory of new map and reduce pods, where it is more than the spec asks for.
@@ -38,6 +39,7 @@ impl Scheduler {
             maps,
             reduces,
             percent: (fraction * 100.0).round() as u8,
+            attempts: self.ended,
             waiting_for: match self.obstacle() {
                 Some(PodState::Queued(why)) => Some(why.clone()),
                 Some(PodState::Stuck(failure)) => Some(failure.message.clone()),

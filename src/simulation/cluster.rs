@@ -151,7 +151,7 @@ impl Job {
         let staging = staging(seen.status.staging.as_deref().unwrap_or("s3://bucket/none"));
         let places = seen.places.clone()?;
         Ok(match step {
-            Step::Rest | Step::AddFinalizer => unreachable!(),
+            Step::Rest | Step::AddFinalizer | Step::Expire => unreachable!(),
             Step::Begin => status::begun(seen),
             Step::Record(status) => *status,
             Step::Stage => self.stage(seen, &staging).await?,

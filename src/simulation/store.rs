@@ -230,7 +230,7 @@ impl Backend for Connection {
         .await
     }
 
-    async fn complete_upload(&self, upload: UploadRef<'_>, _: &[String]) -> Result<()> {
+    async fn complete_upload(&self, upload: UploadRef<'_>, _: &[String], _: &str) -> Result<()> {
         let id = upload.id.to_owned();
         self.call("complete", upload.target, move |state, _| {
             let Some(Pending { target, owner, content }) = state.uploads.remove(&id) else {

@@ -22,6 +22,9 @@ async fn abort_uploads(staging: &Staging, output: &Location, records: &[Location
     let store = &staging.store;
     let lookups = stream::iter(0..records.len()).map(|index| async move {
         let Some(record) = store.get_json::<UploadRecord>(&records[index]).await? else { return Ok(None) };
+        if store.is_confined() && !record.target.is_within(&staging.folder) {
+            return Ok(None);
+        }
         let listed = store.pending_uploads(&record.target).await?;
         Result::Ok(Some((record, listed)))
     });

@@ -2,6 +2,7 @@
 
 use std::{
     ops::Range,
+    path::PathBuf,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -11,15 +12,22 @@ use std::{
 
 use bytes::Bytes;
 use serde::{Serialize, de::DeserializeOwned};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    sync::{Mutex, MutexGuard},
+    time::{Instant, sleep, timeout},
+};
 
 use super::{
-    Backend, Credentials, ErrorKind, Listing, Location, Object, Result, StoreError, UploadRef, fs::FileSystem, s3::S3,
+    Backend, Credentials, ErrorKind, Listing, Location, Object, Result, StoreError, UploadRef, cloud::Clouds,
+    fs::FileSystem,
 };
 use crate::model::{Counters, FORMAT_VERSION, STORE_GROUP};
 
 /// Room for the plan or the commit of a job with a million files.
 const MAX_DOCUMENT: u64 = 512 << 20;
+/// What the operator reads. Tenants can write these documents, and must not be able to use up its memory.
+pub const MAX_SHARED_DOCUMENT: u64 = 64 << 20;
+const SMALL_DOCUMENT: u64 = 2 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Patience {
@@ -43,6 +51,12 @@ pub struct Store {
     patience: Patience,
     /// Requests for objects' content: reads, then writes. Each try counts.
     counts: Arc<[AtomicU64; 2]>,
+    /// The only folder that may be used.
+    confined_to: Option<Arc<Location>>,
+    /// An object that these keys could read. If they no longer can, they are being rotated.
+    canary: Option<Arc<Location>>,
+    /// Whether the process serves many tenants.
+    is_shared: bool,
 }
 
 const GETS: usize = 0;
@@ -51,22 +65,53 @@ const PUTS: usize = 1;
 impl Store {
     /// Object storage only: a job in a cluster must not reach the files of the pod that serves it.
     pub fn for_cluster(credentials: Credentials, patience: Patience) -> Self {
-        Self::over(Arc::new(S3::new(credentials)), patience)
+        Self::over(Arc::new(Clouds::new(credentials, None)), patience)
+    }
+
+    /// With the keys in a mounted Secret, as they change, or else with the pod's workload identity.
+    pub fn for_pod(keys: Option<PathBuf>) -> Result<Self, String> {
+        let credentials = match &keys {
+            Some(folder) => Credentials::from_folder(folder).map_err(|why| format!("the storage Secret {why}"))?,
+            None => Credentials::from_environment(true)?,
+        };
+        Ok(Self::over(Arc::new(Clouds::new(credentials, keys)), Patience::LONG))
     }
 
     pub fn over(objects: Arc<dyn Backend>, patience: Patience) -> Self {
+        let files = Err("a job in a cluster can use only s3://, gs:// and az:// URLs".into());
         Self {
             objects: Ok(objects),
-            files: Err("a job in a cluster can use only s3:// URLs".into()),
+            files,
             patience,
             counts: Arc::default(),
+            confined_to: None,
+            canary: None,
+            is_shared: false,
         }
     }
 
-    /// Local files, and S3 if the environment has keys.
-    pub fn for_this_machine(patience: Patience) -> Self {
-        let objects = Credentials::from_environment().map(|credentials| Arc::new(S3::new(credentials)) as _);
-        Self { objects, files: Ok(Arc::new(FileSystem)), patience, counts: Arc::default() }
+    /// Local files, and object storage if the environment has keys.
+    pub fn for_this_machine(with_identity: bool) -> Self {
+        let objects = Credentials::from_environment(with_identity).map(|keys| Arc::new(Clouds::new(keys, None)) as _);
+        Self { objects, files: Ok(Arc::new(FileSystem)), ..Self::over(Arc::new(FileSystem), Patience::SHORT) }
+    }
+
+    pub fn for_operator(credentials: Credentials) -> Self {
+        Self { is_shared: true, ..Self::for_cluster(credentials, Patience::SHORT) }
+    }
+
+    pub fn confined_to(self, root: Location) -> Self {
+        Self { confined_to: Some(root.into()), ..self }
+    }
+
+    /// Whether it holds the operator's own identity, which must never touch a job's input or output.
+    pub fn is_confined(&self) -> bool {
+        self.confined_to.is_some()
+    }
+
+    /// From now on, outwaits a time in which even `readable` is refused.
+    pub fn outwaiting_rotation(&self, readable: Location) -> Self {
+        Self { canary: Some(readable.into()), ..self.clone() }
     }
 
     pub fn with_patience(&self, patience: Patience) -> Self {
@@ -92,13 +137,20 @@ impl Store {
     where
         F: Future<Output = Result<T>>,
     {
-        let backend = if at.bucket().is_some() { &self.objects } else { &self.files };
-        let backend = backend.as_ref().map_err(|why| StoreError::new(ErrorKind::Refused, format!("{at}: {why}")))?;
-        let (started, mut pause) = (Instant::now(), Duration::from_millis(50));
+        let backend = self.backend(at)?;
+        let (started, mut pause, mut was_refused) = (Instant::now(), Duration::from_millis(50), false);
         loop {
-            let outcome = timeout(self.patience.each_try, request(&**backend)).await.unwrap_or_else(|_| {
-                Err(StoreError::new(ErrorKind::Unavailable, format!("the store gave no answer in time about {at}")))
-            });
+            let mut outcome = within(self.patience.each_try, at, request(backend)).await;
+            if let (Err(error @ StoreError { kind: ErrorKind::Refused, .. }), Some(canary)) =
+                (&mut outcome, &self.canary)
+            {
+                let check = within(self.patience.each_try, canary, self.backend(canary)?.head(canary)).await;
+                let keys_are_dead = check.is_err_and(|error| error.kind == ErrorKind::Refused);
+                // The keys may have been replaced between the request and the check, so one refusal proves nothing.
+                if !std::mem::replace(&mut was_refused, !keys_are_dead) || keys_are_dead {
+                    error.kind = ErrorKind::Unavailable;
+                }
+            }
             match outcome {
                 Err(error) if error.kind == ErrorKind::Unavailable && started.elapsed() < self.patience.retrying => {
                     tracing::debug!(%error, "retrying");
@@ -110,8 +162,35 @@ impl Store {
         }
     }
 
+    pub(super) fn backend(&self, at: &Location) -> Result<&dyn Backend> {
+        let refused = |why: &str| StoreError::new(ErrorKind::Refused, format!("{at}: {why}"));
+        if let Some(root) = self.confined_to.as_ref().filter(|root| !at.is_within(root)) {
+            return Err(refused(&format!("the operator uses its own identity only under {root}")));
+        }
+        let backend = if at.bucket().is_some() { &self.objects } else { &self.files };
+        backend.as_deref().map_err(|why| refused(why))
+    }
+
     pub async fn get(&self, at: &Location) -> Result<Option<Bytes>> {
-        if_found(self.retry(at, |backend| backend.get(at, MAX_DOCUMENT)).await)
+        if_found(self.retry(at, |backend| self.get_once(backend, at)).await)
+    }
+
+    /// A shared process holds one large document at a time.
+    async fn get_once(&self, backend: &dyn Backend, at: &Location) -> Result<Bytes> {
+        static TURN: Mutex<()> = Mutex::const_new(());
+        struct Held(Bytes, #[expect(dead_code, reason = "it is held, not read")] MutexGuard<'static, ()>);
+        impl AsRef<[u8]> for Held {
+            fn as_ref(&self) -> &[u8] {
+                &self.0
+            }
+        }
+        match backend.get(at, if self.is_shared { SMALL_DOCUMENT } else { MAX_DOCUMENT }).await {
+            Err(error) if self.is_shared && error.kind == ErrorKind::Unreadable => {
+                let turn = TURN.lock().await;
+                Ok(Bytes::from_owner(Held(backend.get(at, MAX_SHARED_DOCUMENT).await?, turn)))
+            }
+            outcome => outcome,
+        }
     }
 
     pub async fn get_json<T: DeserializeOwned>(&self, at: &Location) -> Result<Option<T>> {
@@ -141,9 +220,9 @@ impl Store {
     pub async fn create_or_get(&self, at: &Location, bytes: Bytes) -> Result<Bytes> {
         let bytes = &bytes;
         self.retry(at, |backend| async move {
-            match backend.create(at, bytes.clone()).await {
+            match create(backend, at, bytes.clone()).await {
                 Ok(()) => Ok(bytes.clone()),
-                Err(error) if error.kind == ErrorKind::AlreadyExists => if_found(backend.get(at, MAX_DOCUMENT).await)?
+                Err(error) if error.kind == ErrorKind::AlreadyExists => if_found(self.get_once(backend, at).await)?
                     .ok_or_else(|| StoreError::new(ErrorKind::Unavailable, format!("{at} is being written"))),
                 Err(error) => Err(error),
             }
@@ -153,13 +232,10 @@ impl Store {
 
     /// Tries to create `at`, which exists and holds `bytes`, to see whether the store honours create-if-absent.
     pub async fn check_conditional_writes(&self, at: &Location, bytes: Bytes) -> Result<()> {
-        match self.retry(at, |backend| backend.create(at, bytes.clone())).await {
+        match self.retry(at, |backend| create(backend, at, bytes.clone())).await {
             Err(error) if error.kind == ErrorKind::AlreadyExists => Ok(()),
             Err(error) => Err(error),
-            Ok(()) => Err(StoreError::new(
-                ErrorKind::Refused,
-                "the store ignores If-None-Match, so output could be written twice; use one with conditional writes",
-            )),
+            Ok(()) => Err(super::probe::unfit_store()),
         }
     }
 
@@ -181,6 +257,7 @@ impl Store {
     }
 
     pub async fn delete(&self, objects: &[Location]) -> Result<()> {
+        objects.iter().try_for_each(|object| self.backend(object).map(drop))?;
         for batch in objects.chunks(10_000) {
             self.retry(&batch[0], |backend| backend.delete(batch)).await?;
         }
@@ -210,7 +287,7 @@ impl Store {
     /// have been completed or may have expired, and only the object's metadata tells which.
     pub async fn publish(&self, upload: UploadRef<'_>, parts: &[String], owner: &str, size: u64) -> Result<()> {
         self.retry(upload.target, |backend| async move {
-            match backend.complete_upload(upload, parts).await {
+            match backend.complete_upload(upload, parts, owner).await {
                 Err(_) if if_found(backend.is_published(upload, owner, size).await)? == Some(true) => Ok(()),
                 outcome => outcome,
             }
@@ -225,6 +302,17 @@ impl Store {
     pub async fn pending_uploads(&self, target: &Location) -> Result<Option<Vec<String>>> {
         self.retry(target, |backend| backend.pending_uploads(target)).await
     }
+}
+
+async fn within<T>(limit: Duration, at: &Location, request: impl Future<Output = Result<T>>) -> Result<T> {
+    let late = |_| Err(StoreError::new(ErrorKind::Unavailable, format!("the store gave no answer in time about {at}")));
+    timeout(limit, request).await.unwrap_or_else(late)
+}
+
+/// Some stores leave the loser of a race unanswered, so this waits less long than other requests do.
+pub(super) async fn create(backend: &dyn Backend, at: &Location, bytes: Bytes) -> Result<()> {
+    let limit = Duration::from_secs(15 + (bytes.len() >> 20) as u64);
+    within(limit, at, backend.create(at, bytes)).await
 }
 
 fn if_found<T>(outcome: Result<T>) -> Result<Option<T>> {

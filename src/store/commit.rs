@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use super::{
     ErrorKind, Location, StoreError, UploadRef, claim,
-    client::encode,
+    client::{MAX_SHARED_DOCUMENT, encode},
     history,
     journal::{Decision, Journal, JournalError, LEASE, Result},
     output::{self, PublishedFile, SUCCESS, Skipped, Success},
@@ -61,7 +61,14 @@ pub async fn prepare(staging: &Staging, job: &StagedJob, harvest: Harvest) -> su
     let delete = leftovers.map(str::to_owned).collect();
     let published = files.iter().map(|file| PublishedFile { name: file.name.clone(), size: file.size }).collect();
     let success = Success { identity: job.identity.clone(), files: published, counters, skipped };
-    Ok(Decision::Commit(CommitPlan { output: job.output.clone(), publish: files, delete, success }))
+    let plan = CommitPlan { output: job.output.clone(), publish: files, delete, success };
+    // The operator must be able to read it back, in its journal entry.
+    if job.identity.namespace.is_some() && encode(&plan).len() as u64 > MAX_SHARED_DOCUMENT - 4096 {
+        let message =
+            format!("{} files are too many for one commit; use fewer tasks or partitions", plan.publish.len());
+        return Ok(Decision::Abort(Failure::new(Reason::TooManyTasks, message)));
+    }
+    Ok(Decision::Commit(plan))
 }
 
 /// Whether the store has dropped any of these uploads, as a bucket's lifecycle rule does to old ones.

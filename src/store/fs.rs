@@ -204,7 +204,7 @@ impl Backend for FileSystem {
         call("write", upload.target, move |_| File::open(pending)?.sync_data()).await
     }
 
-    async fn complete_upload(&self, upload: UploadRef<'_>, _: &[String]) -> Result<()> {
+    async fn complete_upload(&self, upload: UploadRef<'_>, _: &[String], _: &str) -> Result<()> {
         let pending = PathBuf::from(upload.id);
         call("write", upload.target, move |path| {
             folder_for(path)?;

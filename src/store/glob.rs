@@ -102,6 +102,15 @@ fn component(name: &str) -> Result<Component, String> {
     Regex::new(&(pattern + "$")).map(Component::Pattern).map_err(|_| format!("{name} has an empty or backward range"))
 }
 
+/// The folder, or object, that `components` name before their first pattern.
+pub fn fixed_part(bucket: &super::Location, components: &[Component]) -> super::Location {
+    let literals = components.iter().map_while(|component| match component {
+        Component::Literal(name) => Some(name),
+        Component::Pattern(_) => None,
+    });
+    literals.fold(bucket.with_key(""), |folder, name| folder.join(name))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -41,7 +41,7 @@ pub async fn write(journal: &Journal, outcome: &Outcome) -> Result<()> {
         return Ok(());
     }
     let job = staging.find_job().await?.ok_or(JournalError::Gone)?;
-    let failure = outcome.as_ref().err();
+    let failure = outcome.as_ref().err().filter(|failure| failure.reason != Reason::AlreadyDone);
     let mut history = History {
         identity: job.identity,
         outcome: failure

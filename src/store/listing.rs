@@ -30,10 +30,30 @@ pub async fn list_input(store: &Store, input: &InputSpec) -> Result<Vec<Object>,
     Ok(files)
 }
 
-async fn list_path(store: &Store, input: &InputSpec, path: &str) -> Result<Vec<Object>, Failure> {
+/// With `waitForSuccess`, the first `_SUCCESS` that is not there yet.
+pub async fn awaited_marker(store: &Store, input: &InputSpec) -> Result<Option<Location>, Failure> {
+    for path in input.paths.iter().filter(|_| input.wait_for_success == Some(true)) {
+        let (location, alternatives) = parse(path)?;
+        for place in alternatives.iter().map(|components| glob::fixed_part(&location, components)) {
+            let is_file = !place.key().is_empty() && store.exists(&place).await?;
+            let marker = if is_file { place.parent() } else { place }.join(super::output::SUCCESS);
+            if !store.exists(&marker).await? {
+                return Ok(Some(marker));
+            }
+        }
+    }
+    Ok(None)
+}
+
+fn parse(path: &str) -> Result<(Location, Vec<Vec<Component>>), Failure> {
     let invalid = |why| Failure::new(Reason::InvalidSpec, format!("input path {path}: {why}"));
     let location: Location = path.parse().map_err(invalid)?;
     let alternatives = glob::parse(location.key()).map_err(invalid)?;
+    Ok((location, alternatives))
+}
+
+async fn list_path(store: &Store, input: &InputSpec, path: &str) -> Result<Vec<Object>, Failure> {
+    let (location, alternatives) = parse(path)?;
     let is_glob = alternatives.len() > 1 || alternatives.iter().flatten().any(|c| matches!(c, Component::Pattern(_)));
 
     let (mut files, mut folders) = (Vec::new(), Vec::new());

@@ -8,19 +8,38 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-/// An S3 key or an absolute path. Names are taken as they are written: `%20` is three characters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cloud {
+    S3,
+    Google,
+    Azure,
+}
+
+impl Cloud {
+    pub const ALL: [Self; 3] = [Self::S3, Self::Google, Self::Azure];
+
+    fn scheme(self) -> &'static str {
+        ["s3", "gs", "az"][self as usize]
+    }
+}
+
+/// An object's key or an absolute path. Names are taken as they are written: `%20` is three characters.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Location {
     /// `None` on the local file system.
-    bucket: Option<String>,
+    bucket: Option<(Cloud, String)>,
     /// With no `/` at either end.
     key: String,
 }
 
 impl Location {
     pub fn bucket(&self) -> Option<&str> {
-        self.bucket.as_deref()
+        self.bucket.as_ref().map(|(_, name)| name.as_str())
+    }
+
+    pub fn cloud(&self) -> Option<Cloud> {
+        self.bucket.as_ref().map(|(cloud, _)| *cloud)
     }
 
     pub fn key(&self) -> &str {
@@ -77,7 +96,8 @@ impl FromStr for Location {
     fn from_str(text: &str) -> Result<Self, String> {
         let (bucket, path) = match text.split_once("://") {
             _ if text.starts_with('/') => (None, text),
-            Some(("s3" | "s3a" | "s3n", rest)) => {
+            Some((scheme @ ("s3" | "s3a" | "s3n" | "gs" | "az"), rest)) => {
+                let cloud = Cloud::ALL.into_iter().find(|cloud| cloud.scheme() == scheme).unwrap_or(Cloud::S3);
                 let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
                 let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);
                 if !bucket.starts_with(|first: char| first.is_ascii_alphanumeric()) || !bucket.bytes().all(allowed) {
@@ -85,7 +105,7 @@ impl FromStr for Location {
                                 keys belong in the storage Secret or the environment"
                         .into());
                 }
-                (Some(bucket.to_owned()), key)
+                (Some((cloud, bucket.to_owned())), key)
             }
             Some(("hdfs" | "webhdfs" | "viewfs", _)) => {
                 return Err(format!(
@@ -94,7 +114,7 @@ impl FromStr for Location {
                 ));
             }
             _ if text.starts_with("file:/") => (None, &text["file:".len()..]),
-            _ => return Err(format!("{text:?} is not a location; write s3://BUCKET/PATH")),
+            _ => return Err(format!("{text:?} is not a location; write s3://BUCKET/PATH, or the same with gs or az")),
         };
         let segments: Vec<_> = path.split('/').filter(|segment| !["", "."].contains(segment)).collect();
         if bucket.is_some() && (segments.contains(&"..") || path.contains(|c: char| c.is_ascii_control())) {
@@ -107,7 +127,7 @@ impl FromStr for Location {
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.bucket {
-            Some(bucket) => write!(f, "s3://{bucket}/{}", self.key),
+            Some((cloud, bucket)) => write!(f, "{}://{bucket}/{}", cloud.scheme(), self.key),
             None => write!(f, "/{}", self.key),
         }
     }
@@ -148,6 +168,7 @@ mod tests {
         assert_eq!(at("s3://b/out").below(&at("s3://b")), Some("out"));
         assert_eq!(at("s3://b/output").below(&at("s3://b/out")), None);
         assert_eq!(at("s3://c/out").below(&at("s3://b/out")), None);
+        assert_eq!(at("gs://b/out").below(&at("s3://b/out")), None);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 pub mod claim;
 pub mod cleanup;
 mod client;
+mod cloud;
 pub mod commit;
 mod credentials;
 mod fs;
@@ -12,7 +13,7 @@ pub mod journal;
 pub mod listing;
 mod location;
 pub mod output;
-mod s3;
+pub mod probe;
 pub mod staging;
 pub mod submit;
 pub mod upload;
@@ -23,7 +24,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 pub use client::{Patience, Store};
 pub use credentials::Credentials;
-pub use location::Location;
+pub use location::{Cloud, Location};
 
 use crate::model::{Failure, Reason};
 
@@ -125,7 +126,7 @@ pub trait Backend: Send + Sync {
     async fn sync_upload(&self, _upload: UploadRef<'_>) -> Result<()> {
         Ok(())
     }
-    async fn complete_upload(&self, upload: UploadRef<'_>, parts: &[String]) -> Result<()>;
+    async fn complete_upload(&self, upload: UploadRef<'_>, parts: &[String], owner: &str) -> Result<()>;
     async fn abort_upload(&self, upload: UploadRef<'_>) -> Result<()>;
     /// Whether the object at the upload's target came from that upload.
     async fn is_published(&self, upload: UploadRef<'_>, owner: &str, size: u64) -> Result<bool>;

@@ -71,16 +71,14 @@ impl Places {
             return Err(invalid(format!("the output {output} overlaps the staging folder {staging_root}; move one")));
         }
         if output.bucket().is_some() != staging_root.bucket().is_some() {
-            return Err(invalid("storage.staging and output.path must both be in S3, or both be local".into()));
+            return Err(invalid(
+                "storage.staging and output.path must both be in object storage, or both be local".into(),
+            ));
         }
         for path in &spec.input.paths {
             let input = parse("input.paths", path)?;
             for components in glob::parse(input.key()).map_err(|why| invalid(format!("input path {path}: {why}")))? {
-                let literals = components.iter().map_while(|component| match component {
-                    Component::Literal(name) => Some(name),
-                    Component::Pattern(_) => None,
-                });
-                let fixed_part = literals.fold(input.with_key(""), |folder, name| folder.join(name));
+                let fixed_part = glob::fixed_part(&input, &components);
                 check_not_overwritten(spec, &output, &fixed_part)?;
                 let is_literal = components.iter().all(|component| matches!(component, Component::Literal(_)));
                 if overwrites && is_literal && output.is_within(&fixed_part.resolved()) {
@@ -99,6 +97,21 @@ pub fn check_not_overwritten(spec: &JobSpec, output: &Location, input: &Location
     if spec.output.mode() == OutputMode::Overwrite && input.resolved().is_within(output) {
         let message = format!("the input {input} is inside the output {output}, which Overwrite replaces; move one");
         return Err(Failure::new(Reason::InvalidSpec, message));
+    }
+    Ok(())
+}
+
+/// A job that was deleted and made again may find that its work is done.
+pub async fn check_not_done(store: &Store, output: &Location, identity: &Identity) -> Result<(), Failure> {
+    let is_first_run = identity.run.ends_with("-1");
+    if is_first_run
+        && let Some(Success { identity: found, .. }) = Success::find(store, output).await?
+        && *identity == (Identity { run: identity.run.clone(), ..found })
+    {
+        return Err(Failure::new(
+            Reason::AlreadyDone,
+            "the output was committed by an earlier job with this name and spec",
+        ));
     }
     Ok(())
 }

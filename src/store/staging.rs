@@ -1,5 +1,7 @@
 //! A run's folder in the store, and the job that is staged there.
 
+use std::path::PathBuf;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -72,6 +74,15 @@ pub fn run_folder(root: &Location, namespace: Option<&str>, name: &str, run: &st
 }
 
 impl Staging {
+    /// For a run's pod: opens the store, and loads the job that the pod was made for.
+    pub async fn open_in_pod(keys: Option<PathBuf>, folder: Location, digest: &str) -> Result<(Self, StagedJob)> {
+        let store = Store::for_pod(keys).map_err(|why| StoreError::new(ErrorKind::Refused, why))?;
+        let staging = Self { store, folder };
+        let staging = Self { store: staging.store.outwaiting_rotation(staging.job()), ..staging };
+        let job = staging.load_job(digest).await?;
+        Ok((staging, job))
+    }
+
     pub fn root(&self) -> Location {
         self.folder.parent().parent().parent()
     }

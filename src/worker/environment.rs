@@ -14,7 +14,7 @@ use crate::{
 const MAX_VALUE: usize = 120 << 10;
 
 pub fn apply(command: &mut Command, attempt: &Attempt, task: &TaskSpec, piece: Option<&(InputFile, Piece)>) {
-    command.env_remove(TOKEN_VARIABLE);
+    command.env_remove(TOKEN_VARIABLE).env_remove(crate::pods::version::VARIABLE);
     let given = attempt.spec.properties.iter().map(|(name, value)| (name.as_str(), value.clone()));
     let name = [("mapreduce.job.name", attempt.site.job.identity.name.clone())];
     for (property, value) in
@@ -26,7 +26,9 @@ pub fn apply(command: &mut Command, attempt: &Attempt, task: &TaskSpec, piece: O
         }
     }
     command.env("TMPDIR", attempt.temp_dir());
-    command.envs(task.env.iter().map(|variable| (&variable.name, variable.value.as_deref().unwrap_or_default())));
+    // The pod has those with a `valueFrom` already.
+    let plain = task.env.iter().filter(|variable| variable.value_from.is_none());
+    command.envs(plain.map(|variable| (&variable.name, variable.value.as_deref().unwrap_or_default())));
 }
 
 fn facts<'a>(attempt: &Attempt) -> Vec<(&'a str, String)> {

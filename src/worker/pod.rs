@@ -17,7 +17,7 @@ use super::{
 use crate::{
     model::WorkerId,
     signals,
-    store::{Credentials, Location, Patience, Store, staging::Staging},
+    store::{Location, staging::Staging},
 };
 
 pub const TOKEN_VARIABLE: &str = "KMR_TOKEN";
@@ -35,6 +35,9 @@ pub struct Args {
     staging: Location,
     #[arg(long)]
     job_digest: String,
+    /// Where the storage Secret is mounted.
+    #[arg(long)]
+    keys: Option<std::path::PathBuf>,
     /// What the job asked for, in bytes.
     #[arg(long)]
     memory: u64,
@@ -49,9 +52,8 @@ pub struct Args {
 
 pub async fn main(args: Args) -> anyhow::Result<()> {
     let terminated = signals::termination()?;
-    let credentials = Credentials::from_environment().map_err(|why| anyhow!(why))?;
-    let staging = Staging { store: Store::for_cluster(credentials, Patience::LONG), folder: args.staging };
-    let job = Arc::new(staging.load_job(&args.job_digest).await?);
+    let (staging, job) = Staging::open_in_pod(args.keys, args.staging, &args.job_digest).await?;
+    let job = Arc::new(job);
     // An empty list of roots, because the job's image may have none and this client needs none.
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(3 * LONG_POLL).build()?;
     let master = Arc::new(Remote {

@@ -1,8 +1,16 @@
 //! A program's standard error: counters, signs of life, and its log.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::{
+    borrow::Cow,
+    cmp::Reverse,
+    io::{self, BufRead, BufReader, Read},
+    sync::LazyLock,
+};
 
-use super::attempt::Attempt;
+use regex::bytes::Regex;
+
+use super::{attempt::Attempt, pod::TOKEN_VARIABLE};
+use crate::store::Credentials;
 
 /// A longer line is logged in pieces.
 const MAX_LINE: usize = 16 << 10;
@@ -43,9 +51,23 @@ fn take_in(line: &[u8], prefix: &str, attempt: &Attempt) -> io::Result<()> {
     match classify(&String::from_utf8_lossy(line), prefix) {
         Line::Counter { group, name, amount } => attempt.live.count(group, name, amount)?,
         Line::Status => {}
-        Line::Log => attempt.live.append_log(line),
+        Line::Log => attempt.live.append_log(&redact(line)),
     }
     Ok(())
+}
+
+/// Hides the store's keys, which `env` or `set -x` would otherwise leave in logs and status.
+fn redact(line: &[u8]) -> Cow<'_, [u8]> {
+    static SECRETS: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        let values: Vec<_> =
+            Credentials::CONFIDENTIAL.iter().chain([&TOKEN_VARIABLE]).flat_map(std::env::var).collect();
+        // Anything shorter would match by chance.
+        let lines = values.iter().flat_map(|value| value.lines()).map(str::trim).filter(|line| line.len() >= 8);
+        let mut patterns: Vec<_> = lines.map(regex::escape).collect();
+        patterns.sort_by_key(|pattern| Reverse(pattern.len()));
+        Regex::new(&patterns.join("|")).ok().filter(|_| !patterns.is_empty())
+    });
+    SECRETS.as_ref().map_or(line.into(), |secrets| secrets.replace_all(line, &b"[hidden]"[..]))
 }
 
 fn classify<'a>(line: &'a str, prefix: &str) -> Line<'a> {

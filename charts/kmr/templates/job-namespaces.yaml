@@ -17,6 +17,15 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get]
+  - apiGroups: [""]
+    resources: [limitranges]
+    verbs: [list]
+  - apiGroups: [kmr.dev]
+    resources: [mapreducejobs]
+    verbs: [create, delete]
+  {{- if not $.Values.rbac.clusterWide }}
+  {{- include "kmr.jobRules" $ | nindent 2 }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -34,6 +43,10 @@ kind: ServiceAccount
 metadata:
   name: kmr-appmaster
   namespace: {{ quote . }}
+  {{- with get $.Values.workloadIdentity.appMasterAnnotations . }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
   labels:
     {{- include "kmr.labels" $ | nindent 4 }}
 ---
@@ -48,6 +61,9 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, create, patch, delete, deletecollection]
+  - apiGroups: [""]
+    resources: [limitranges]
+    verbs: [list]
   - apiGroups: [kmr.dev]
     resources: [mapreducejobs]
     verbs: [get, list, watch]

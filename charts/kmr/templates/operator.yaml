@@ -1,3 +1,4 @@
+{{- $identity := ternary .Values.workloadIdentity dict (not (empty .Values.workloadIdentity.stagingRoot)) -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -6,56 +7,138 @@ metadata:
   labels:
     {{- include "kmr.labels" . | nindent 4 }}
 spec:
-  replicas: 1
-  strategy:
-    type: Recreate
+  replicas: {{ .Values.replicas }}
   selector:
     matchLabels:
       {{- include "kmr.operatorSelector" . | nindent 6 }}
   template:
     metadata:
+      annotations:
+        # Here, because Kustomize can rewrite an annotation along with the image, but not an argument.
+        kmr.dev/image: {{ include "kmr.image" . | quote }}
+        {{- with .Values.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       labels:
         {{- include "kmr.operatorSelector" . | nindent 8 }}
+        {{- with $identity.podLabels }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
     spec:
       serviceAccountName: kmr-operator
-      enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile:
-          type: RuntimeDefault
-      # By default a lost node would leave every job unattended for five minutes.
+      {{- include "kmr.podSecurity" . | nindent 6 }}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
+      {{- with .Values.nodeSelector }}
+      nodeSelector:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      # By default a replica on a lost node would be replaced only after five minutes.
       tolerations:
         - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 15}
         - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 15}
+        {{- with .Values.tolerations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      affinity:
+        {{- if .Values.affinity }}
+        {{- toYaml .Values.affinity | nindent 8 }}
+        {{- else }}
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    {{- include "kmr.operatorSelector" . | nindent 20 }}
+        {{- end }}
       containers:
         - name: operator
           image: {{ include "kmr.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           command: [/kmr, operator]
           args:
-            - --image
-            - {{ include "kmr.image" . | quote }}
-            - --image-pull-policy
-            - {{ .Values.image.pullPolicy }}
+            - --image=$(KMR_IMAGE)
+            - --image-pull-policy={{ .Values.image.pullPolicy }}
+            {{- range .Values.image.pullSecrets }}
+            - {{ printf "--image-pull-secret=%s" . | quote }}
+            {{- end }}
             {{- range .Values.jobNamespaces }}
-            - --job-namespace
-            - {{ quote . }}
+            - --job-namespace={{ . }}
+            {{- end }}
+            {{- if not .Values.rbac.clusterWide }}
+            - --namespaced
+            {{- end }}
+            - --max-running-jobs={{ int .Values.maxRunningJobs }}
+            {{- range $namespace, $cap := .Values.maxRunningJobsIn }}
+            - {{ printf "--max-running-jobs-in=%s=%d" $namespace (int $cap) | quote }}
             {{- end }}
             {{- range .Values.allowedEndpoints }}
-            - --allowed-endpoint
-            - {{ quote . }}
+            - {{ printf "--allowed-endpoint=%s" . | quote }}
+            {{- end }}
+            {{- if and .Values.allowedEndpoints .Values.trialStore.enabled }}
+            - --allowed-endpoint={{ include "kmr.trialEndpoint" . }}
+            {{- end }}
+            {{- with $identity.stagingRoot }}
+            - {{ printf "--identity-root=%s" . | quote }}
+            {{- end }}
+            {{- range $name, $value := $identity.env }}
+            - {{ printf "--identity-env=%s=%s" $name $value | quote }}
+            {{- end }}
+            {{- range $name, $value := $identity.podLabels }}
+            - {{ printf "--identity-label=%s=%s" $name $value | quote }}
             {{- end }}
           env:
+            - name: KMR_IMAGE
+              valueFrom: {fieldRef: {fieldPath: "metadata.annotations['kmr.dev/image']"}}
             - name: KMR_LOG
               value: {{ quote .Values.logLevel }}
+            - name: KMR_LOG_FORMAT
+              value: {{ .Values.logFormat }}
+            {{- range $name, $value := $identity.env }}
+            - name: {{ quote $name }}
+              value: {{ quote $value }}
+            {{- end }}
+          ports:
+            - {name: http, containerPort: 8080}
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 5
           {{- with .Values.resources }}
           resources:
             {{- toYaml . | nindent 12 }}
           {{- end }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
+          {{- include "kmr.containerSecurity" . | nindent 10 }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: kmr-operator
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "kmr.labels" . | nindent 4 }}
+    app.kubernetes.io/component: operator
+spec:
+  selector:
+    {{- include "kmr.operatorSelector" . | nindent 4 }}
+  ports:
+    - {name: http, port: 8080, targetPort: http}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: kmr-operator
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "kmr.labels" . | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      {{- include "kmr.operatorSelector" . | nindent 6 }}

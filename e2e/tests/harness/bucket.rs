@@ -16,7 +16,7 @@ pub struct Bucket {
     pub name: String,
 }
 
-fn mc() -> Command {
+pub fn mc() -> Command {
     let mut command = Command::new("mc");
     command.arg("--quiet");
     command
@@ -38,7 +38,7 @@ impl Bucket {
     }
 
     /// `e2e/run` defines the alias `test`.
-    fn path(&self, key: &str) -> String {
+    pub fn path(&self, key: &str) -> String {
         format!("test/{}/{key}", self.name)
     }
 

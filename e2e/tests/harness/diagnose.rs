@@ -1,6 +1,6 @@
 //! What a failing test prints. Nothing here may panic, since the thread already is.
 
-use super::{OPERATOR_NAMESPACE, Run, Test, kubectl, text};
+use super::{OPERATOR_NAMESPACE, Run, Test, kubectl, operator, text};
 
 fn section(title: &str, body: &str, most_lines: usize) {
     let lines: Vec<_> = body.lines().collect();
@@ -34,7 +34,7 @@ pub fn print(test: &Test) {
     }
     let workers = ["logs", "-l", "kmr.dev/role in (map, reduce, uber)", "--prefix", "--all-containers", "--tail=20"];
     section("logs of the remaining workers", &ask(namespace, &workers), 100);
-    section("log of the operator", &ask(OPERATOR_NAMESPACE, &["logs", "deployment/kmr-operator", "--tail=60"]), 60);
+    section("log of the operator", &ask(OPERATOR_NAMESPACE, &["logs", "-l", operator::PODS, "--tail=30"]), 60);
     let requests: String = test.proxy.requests().iter().map(|request| format!("{request}\n")).collect();
     section("last requests to the store", &requests, 40);
 }

@@ -17,7 +17,7 @@ fn is_final(status: &Value) -> bool {
 }
 
 impl<'a> Job<'a> {
-    pub(super) fn new(test: &'a Test, object: &Value) -> Self {
+    pub fn new(test: &'a Test, object: &Value) -> Self {
         let field = |name: &str| text(&object["metadata"][name]).to_owned();
         Self { test, name: field("name"), uid: field("uid"), run_number: 1 }
     }

@@ -5,6 +5,7 @@ mod command;
 mod diagnose;
 pub mod gated;
 mod job;
+pub mod operator;
 mod proxy;
 mod watch;
 
@@ -20,15 +21,16 @@ use std::{
 
 use serde_json::{Value, json};
 
-use bucket::Bucket;
-pub use command::Run;
+pub use bucket::{Bucket, mc};
+pub use command::{Background, Run};
 pub use job::Job;
-use proxy::Proxy;
-pub use proxy::{Fault, Request, Rule};
+pub use proxy::{Fault, Proxy, Request, Rule};
 pub use watch::Pod;
 use watch::Watch;
 
 pub const OPERATOR_NAMESPACE: &str = "kmr-e2e";
+/// The input of [`Test::small_spec`].
+pub const SMALL: &str = "one\ntwo\nthree\n";
 const PATIENCE: Duration = Duration::from_secs(180);
 
 static CLUSTER: RwLock<()> = RwLock::new(());
@@ -45,6 +47,12 @@ pub fn kubectl(namespace: &str) -> Command {
     // Without an explicit file, kubectl would fall back to the user's own cluster.
     let mut command = Command::new("kubectl");
     command.args(["--kubeconfig", &setting("E2E_KUBECONFIG"), "--namespace", namespace]);
+    command
+}
+
+pub fn helm(namespace: &str) -> Command {
+    let mut command = Command::new("helm");
+    command.args(["--kubeconfig", &setting("E2E_KUBECONFIG"), "--namespace", namespace]).current_dir(repository());
     command
 }
 
@@ -163,10 +171,28 @@ impl Test {
 
     /// Writes the Secret that jobs use by default.
     pub fn set_storage(&self, changes: Value) {
-        let data = merged(self.storage(), changes);
-        self.apply(
-            &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "kmr-storage"}, "stringData": data}),
-        );
+        self.set_secret("kmr-storage", merged(self.storage(), changes));
+    }
+
+    pub fn set_secret(&self, name: &str, data: Value) {
+        self.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data}));
+    }
+
+    /// `object` is such as `mrj/job`, or a kind for a list.
+    pub fn get(&self, object: &str) -> Value {
+        serde_json::from_str(&self.kubectl(&["get", object, "-o", "json"])).unwrap()
+    }
+
+    /// The small job, with a shell script as its mapper.
+    pub fn shell_spec(&self, script: &str, changes: Value) -> Value {
+        let map = json!({"builtin": null, "command": ["sh", "-ec", script]});
+        merged(self.small_spec(json!({"image": setting("E2E_SHELL_IMAGE"), "map": map})), changes)
+    }
+
+    /// The small job with `changes`, writing to a folder of its own name.
+    #[track_caller]
+    pub fn submit_small(&self, name: &str, changes: Value) -> Job<'_> {
+        self.submit(name, merged(self.small_spec(json!({"output": {"path": self.bucket.url(name)}})), changes))
     }
 
     #[track_caller]
@@ -176,7 +202,7 @@ impl Test {
 
     /// A map-only job that copies a small input to `out`, with `changes`.
     pub fn small_spec(&self, changes: Value) -> Value {
-        self.bucket.put("in/small.txt", "one\ntwo\nthree\n");
+        self.bucket.put("in/small.txt", SMALL);
         let spec = json!({
             "input": {"paths": [self.bucket.url("in")]},
             "output": {"path": self.bucket.url("out")},
@@ -206,6 +232,10 @@ impl Test {
             }
         }
         spec
+    }
+
+    pub fn app_master_logs(&self) -> String {
+        self.pods.app_master_logs().into_iter().map(|(_, log)| log).collect()
     }
 
     /// Returns once the pod's processes have ended.
@@ -242,7 +272,7 @@ impl Drop for Test {
 
 /// Skips the jobs' finalizers, which could wait minutes for a proxy that has gone.
 fn empty_namespace(namespace: &str) -> Result<(), String> {
-    let kinds = "mapreducejobs,pods,secrets,configmaps,resourcequotas";
+    let kinds = "cronmapreducejobs,mapreducejobs,pods,secrets,configmaps,resourcequotas,limitranges";
     let deleted = kubectl(namespace)
         .args(["delete", kinds, "--field-selector=metadata.name!=kube-root-ca.crt", "--grace-period=1"])
         .args(["--wait=false", "--ignore-not-found", "-o", "name"])

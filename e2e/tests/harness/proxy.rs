@@ -17,7 +17,7 @@ use std::{
 
 use super::setting;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug)]
 pub enum Fault {
     /// Keeps the request until the rule is lifted. It is lost if its sender goes away first.
     Hold,
@@ -29,6 +29,12 @@ pub enum Fault {
     SlowDown,
     /// Answers 403.
     Deny,
+    /// Answers 307, to this port of the proxy's host.
+    Redirect(u16),
+    /// Answers 200, with a body that depends on the request's head.
+    Answer(fn(&str) -> String),
+    /// Forwards without a signature, and with each other line of the head rewritten.
+    Rewrite(fn(&str) -> String),
 }
 
 #[derive(Clone, Debug)]
@@ -143,6 +149,10 @@ impl Proxy {
         format!("http://{}", self.address)
     }
 
+    pub fn port(&self) -> u16 {
+        self.address.port()
+    }
+
     /// In order of arrival.
     pub fn requests(&self) -> Vec<Request> {
         self.state.lock().unwrap().requests.clone()
@@ -163,7 +173,7 @@ impl Proxy {
 
 /// Serves one request and closes, which spares it from finding the end of a reply.
 fn serve(mut client: &TcpStream, store: &str, state: &Mutex<State>) -> io::Result<()> {
-    let (request, bytes) = read_request(client)?;
+    let (request, mut head, body) = read_request(client)?;
     let is_gate = request.is_gate();
     let (index, found) = state.lock().unwrap().admit(request);
     match &found {
@@ -171,6 +181,14 @@ fn serve(mut client: &TcpStream, store: &str, state: &Mutex<State>) -> io::Resul
         Some((Fault::Refuse, _)) => return Ok(()),
         Some((Fault::SlowDown, _)) => return answer(client, "503 Service Unavailable", &s3_error("SlowDown")),
         Some((Fault::Deny, _)) => return answer(client, "403 Forbidden", &s3_error("AccessDenied")),
+        Some((Fault::Redirect(port), _)) => {
+            let status = format!("307 Temporary Redirect\r\nlocation: http://{}:{port}/", client.local_addr()?.ip());
+            return answer(client, &status, "");
+        }
+        Some((Fault::Answer(reply), _)) => return answer(client, "200 OK", &reply(&head)),
+        Some((Fault::Rewrite(rewrite), _)) => {
+            head = head.split_inclusive('\n').filter(|line| !line.starts_with("authorization:")).map(rewrite).collect();
+        }
         Some((Fault::DropReply, _)) | None => {}
     }
     if is_gate {
@@ -179,7 +197,7 @@ fn serve(mut client: &TcpStream, store: &str, state: &Mutex<State>) -> io::Resul
 
     let mut upstream = TcpStream::connect(store)?;
     // The store may refuse a request and close before it has read the body. Its reply still counts.
-    let _ = upstream.write_all(&bytes);
+    let _ = upstream.write_all(head.as_bytes()).and_then(|()| upstream.write_all(&body));
     let mut reply = BufReader::with_capacity(1 << 16, upstream);
     let mut status_line = String::new();
     reply.read_line(&mut status_line)?;
@@ -192,8 +210,8 @@ fn serve(mut client: &TcpStream, store: &str, state: &Mutex<State>) -> io::Resul
     io::copy(&mut reply, &mut client).map(drop)
 }
 
-/// Returns the request and the bytes to forward, which ask the store to close after its reply.
-fn read_request(client: &TcpStream) -> io::Result<(Request, Vec<u8>)> {
+/// Returns the request, and the head and body to forward. The head asks the store to close after its reply.
+fn read_request(client: &TcpStream) -> io::Result<(Request, String, Vec<u8>)> {
     let mut reader = BufReader::new(client);
     let mut head = String::new();
     let mut length = 0;
@@ -216,11 +234,9 @@ fn read_request(client: &TcpStream) -> io::Result<(Request, Vec<u8>)> {
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
     let request = Request { method: method.into(), path: path.into(), query: query.into(), fault: None, status: None };
 
-    let mut bytes = (head + "connection: close\r\n\r\n").into_bytes();
-    let body = bytes.len();
-    bytes.resize(body + length, 0);
-    reader.read_exact(&mut bytes[body..])?;
-    Ok((request, bytes))
+    let mut body = vec![0; length];
+    reader.read_exact(&mut body)?;
+    Ok((request, head + "connection: close\r\n\r\n", body))
 }
 
 /// Returns when the rule is lifted, or fails when the client hangs up.

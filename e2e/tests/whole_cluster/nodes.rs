@@ -7,12 +7,12 @@ use serde_json::json;
 use crate::harness::{
     Fault, Job, OPERATOR_NAMESPACE, Rule, Run, Test,
     gated::{Arrival, Gated, wait_for_mid_maps},
-    kubectl, repository, wait_until,
+    kubectl, operator, repository, wait_until,
 };
 
 /// The test cluster's two nodes. They are whole again when this is dropped.
 struct Nodes {
-    /// Runs the operator.
+    /// Runs the leading operator.
     safe: &'static str,
     victim: &'static str,
 }
@@ -23,10 +23,10 @@ fn admin(arguments: &[&str]) -> Result<String, String> {
 
 impl Nodes {
     fn find() -> Self {
-        match admin(&["get", "pods", "-o", "jsonpath={.items[*].spec.nodeName}"]).unwrap().as_str() {
+        match admin(&["get", "pod", &operator::leader(), "-o", "jsonpath={.spec.nodeName}"]).unwrap().as_str() {
             "node1" => Self { safe: "node1", victim: "node2" },
             "node2" => Self { safe: "node2", victim: "node1" },
-            other => panic!("expected one operator, on node1 or node2, but found {other:?}"),
+            other => panic!("expected the leader on node1 or node2, but found {other:?}"),
         }
     }
 

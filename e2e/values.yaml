@@ -1,0 +1,4 @@
+# For the release that most tests share.
+logFormat: json
+maxRunningJobsIn:
+  e2e-jobs-over-the-cap-wait-by-priority-and-age: 1

@@ -1,0 +1,2 @@
+images:
+  - {kind: Deployment, path: "spec/template/metadata/annotations/kmr.dev\\/image"}

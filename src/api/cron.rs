@@ -1,0 +1,96 @@
+//! The `CronMapReduceJob` resource.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::JobSpec;
+
+/// When to make a job, and from which template.
+#[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "kmr.dev",
+    version = "v1",
+    kind = "CronMapReduceJob",
+    doc = "Makes a MapReduceJob for each time in a schedule.",
+    namespaced,
+    shortname = "cmrj",
+    status = "CronStatus",
+    printcolumn = r#"{"name": "Schedule", "type": "string", "jsonPath": ".spec.schedule"}"#,
+    printcolumn = r#"{"name": "Zone", "type": "string", "jsonPath": ".spec.timeZone"}"#,
+    printcolumn = r#"{"name": "Last", "type": "date", "jsonPath": ".status.lastScheduleTime"}"#,
+    printcolumn = r#"{"name": "Message", "type": "string", "jsonPath": ".status.message"}"#,
+    printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct CronSpec {
+    /// Minute, hour, day of the month, month and day of the week, as for a CronJob; or a word such as @daily.
+    #[schemars(length(min = 1, max = 256))]
+    pub schedule: String,
+    /// A name such as Europe/Paris. Default: UTC.
+    pub time_zone: Option<String>,
+    /// What to do while an earlier job is unfinished. Allow (default): start beside it. Forbid: wait for it. Replace: delete it.
+    pub concurrency_policy: Option<ConcurrencyPolicy>,
+    /// A job that cannot start within this many seconds of its time is skipped. By default it starts however late.
+    #[schemars(range(min = 1))]
+    pub starting_deadline_seconds: Option<i32>,
+    /// While true no job is made. Jobs that exist go on.
+    pub suspend: Option<bool>,
+    /// How many jobs that succeeded are kept. Default 3.
+    #[schemars(range(min = 0))]
+    pub successful_jobs_history_limit: Option<i32>,
+    /// How many jobs that failed or were killed are kept. Default 1.
+    #[schemars(range(min = 0))]
+    pub failed_jobs_history_limit: Option<i32>,
+    /// The job to make. In its paths, env and properties, `$(scheduledDate-1d)` and `$(scheduledTime:%Y/%m/%d/%H)` stand for the scheduled time.
+    pub job_template: JobTemplate,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ConcurrencyPolicy {
+    Allow,
+    Forbid,
+    Replace,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct JobTemplate {
+    /// For each job.
+    pub metadata: Option<TemplateMetadata>,
+    pub spec: JobSpec,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct TemplateMetadata {
+    /// The job's labels.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    /// The job's annotations.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, String>,
+}
+
+/// What has been scheduled, and what comes next.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CronStatus {
+    /// The generation of the spec that this status describes.
+    pub observed_generation: Option<i64>,
+    /// What happens next, or what is wrong.
+    pub message: Option<String>,
+    /// Ready, or Stalled if the spec is not valid.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// The earliest scheduled time that has been neither started nor skipped.
+    pub next_schedule_time: Option<Time>,
+    /// The scheduled time of the latest job.
+    pub last_schedule_time: Option<Time>,
+    /// When a job last succeeded.
+    pub last_successful_time: Option<Time>,
+    /// How many of its jobs are unfinished.
+    pub active: Option<i32>,
+}

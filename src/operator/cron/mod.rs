@@ -1,0 +1,192 @@
+//! Makes the jobs of `CronMapReduceJob`s.
+
+mod decide;
+mod schedule;
+mod template;
+
+use std::{sync::Arc, time::Duration};
+
+use decide::{Child, Situation};
+use futures::{StreamExt, future::join_all};
+use jiff::Timestamp;
+use k8s_openapi::{NamespaceResourceScope, apimachinery::pkg::apis::meta::v1::Time};
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    api::{ApiResource, DeleteParams, DynamicObject, ListParams, PartialObjectMeta, PostParams},
+    runtime::{Controller, controller, controller::Action, events::EventType, watcher},
+};
+use schedule::Schedule;
+use serde::Deserialize;
+
+use super::Operator;
+use crate::{
+    api::{
+        self, JobStatus, MapReduceJob, Phase,
+        conditions::{self, News},
+        cron::{CronMapReduceJob, CronSpec, CronStatus},
+        manifest::parse_spec,
+        names::{CRON_LABEL, SCHEDULED_TIME_ANNOTATION, shortened},
+    },
+    model::Reason,
+    pods::{bounded, has_code},
+    store::output::Places,
+};
+
+type CronMeta = PartialObjectMeta<CronMapReduceJob>;
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+const RETRY: Duration = Duration::from_secs(5);
+
+pub(super) async fn run(operator: Arc<Operator>) {
+    fn api<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(
+        client: &Client,
+        scope: Option<&str>,
+    ) -> Api<K> {
+        scope.map_or_else(|| Api::all(client.clone()), |namespace| Api::namespaced(client.clone(), namespace))
+    }
+    let controllers = operator.scopes().into_iter().map(|scope| {
+        let jobs = api::<PartialObjectMeta<MapReduceJob>>(&operator.client, scope);
+        Controller::new(api::<CronMeta>(&operator.client, scope), watcher::Config::default())
+            .owns(jobs, watcher::Config::default().labels(CRON_LABEL))
+            .with_config(controller::Config::default().concurrency(8).debounce(Duration::from_millis(200)))
+            .run(reconcile, after_error, operator.clone())
+            .for_each(|outcome| async move {
+                if let Err(controller::Error::QueueError(error)) = outcome {
+                    tracing::warn!(%error, "cannot watch schedules");
+                }
+            })
+    });
+    join_all(controllers).await;
+}
+
+fn after_error(cron: Arc<CronMeta>, error: &kube::Error, operator: Arc<Operator>) -> Action {
+    if !has_code(error, 409) {
+        tracing::warn!(namespace = cron.namespace(), cron = cron.name_any(), %error, "will try again");
+        operator.metrics.count_error(Reason::Disrupted);
+    }
+    Action::requeue(RETRY)
+}
+
+async fn reconcile(meta: Arc<CronMeta>, operator: Arc<Operator>) -> kube::Result<Action> {
+    let (namespace, name) = (meta.namespace().unwrap_or_default(), meta.name_any());
+    let resource = ApiResource::erase::<CronMapReduceJob>(&());
+    let crons = Api::<DynamicObject>::namespaced_with(operator.client.clone(), &namespace, &resource);
+    let found = bounded(crons.get_opt(&name)).await?.filter(|cron| cron.metadata.deletion_timestamp.is_none());
+    let Some(mut cron) = found else { return Ok(Action::await_change()) };
+    let (before, now) = (CronStatus::deserialize(&cron.data["status"]).unwrap_or_default(), Timestamp::now());
+
+    let mut status = CronStatus { observed_generation: cron.metadata.generation, ..before.clone() };
+    let checked =
+        operator.check_enabled(&namespace).map_err(|failure| failure.message).and_then(|()| check(&cron, now));
+    let outcome = match checked {
+        Ok((spec, schedule)) => advance(&operator, &cron, (&spec, &schedule), &before, &mut status).await?,
+        Err(problem) => Err(problem),
+    };
+    let (holding, reason) = if outcome.is_ok() { (["Ready"], "Scheduled") } else { (["Stalled"], "CannotSchedule") };
+    status.message = Some(outcome.clone().unwrap_or_else(|problem| problem));
+    let news = News {
+        holding: &holding,
+        reason,
+        message: status.message.as_deref(),
+        generation: cron.metadata.generation,
+        now,
+    };
+    status.conditions = conditions::updated(&before.conditions, &["Stalled", "Ready"], &news);
+    if api::to_json(&status) != api::to_json(&before) {
+        cron.data["status"] = api::to_json(&status);
+        bounded(crons.replace_status(&name, &PostParams::default(), &cron)).await?;
+        if let Err(problem) = &outcome {
+            operator.announce(&cron, EventType::Warning, reason, problem).await;
+        }
+    }
+    // A time that has passed and is held back may run into its deadline, or be overtaken by the next.
+    let until_next = status.next_schedule_time.and_then(|Time(next)| next.duration_since(now).try_into().ok());
+    Ok(Action::requeue(until_next.unwrap_or(6 * RETRY).min(LONGEST_PAUSE)))
+}
+
+/// Finds mistakes when the resource is applied, and not in the middle of the night.
+fn check(cron: &DynamicObject, now: Timestamp) -> Result<(CronSpec, Schedule), String> {
+    let spec: CronSpec =
+        serde_path_to_error::deserialize(&cron.data["spec"]).map_err(|error| format!("spec.{error}"))?;
+    let schedule = Schedule::parse(&spec.schedule, spec.time_zone.as_deref())?;
+    let time = schedule.first_from(now).ok_or("schedule: no such time ever comes; check the day and month")?;
+    let job = template::job(cron, &time.to_zoned(schedule.zone.clone()))?;
+    parse_spec(&job["spec"]).and_then(|spec| Places::of(&spec)).map_err(|failure| format!("jobTemplate: {failure}"))?;
+    Ok((spec, schedule))
+}
+
+/// Starts at most one job. Returns the message for status, which is an error if the job was refused.
+async fn advance(
+    operator: &Operator,
+    cron: &DynamicObject,
+    (spec, schedule): (&CronSpec, &Schedule),
+    before: &CronStatus,
+    status: &mut CronStatus,
+) -> kube::Result<Result<String, String>> {
+    let (jobs, now) = (api::jobs(operator.client.clone(), &cron.namespace().unwrap_or_default()), Timestamp::now());
+    let labelled = ListParams::default().labels(&format!("{CRON_LABEL}={}", shortened(&cron.name_any(), 63)));
+    let is_ours = |job: &&DynamicObject| {
+        job.owner_references().iter().any(|owner| Some(&owner.uid) == cron.metadata.uid.as_ref())
+    };
+    let children: Vec<_> = bounded(jobs.list(&labelled)).await?.iter().filter(is_ours).filter_map(child).collect();
+    let cursor = before.next_schedule_time.clone().or(cron.creation_timestamp()).map_or(now, |time| time.0);
+    let was_edited = before.observed_generation > Some(0) && before.observed_generation != cron.metadata.generation;
+    let watching_since = operator.leading_since.get().copied().unwrap_or(now);
+    let plan =
+        decide::plan(&Situation { spec, schedule, cursor, was_edited, children: &children, watching_since, now });
+
+    if let Some(time) = plan.start {
+        let job = match template::job(cron, &time.to_zoned(schedule.zone.clone())) {
+            Ok(job) => DynamicObject::deserialize(job).map_err(kube::Error::SerdeError)?,
+            Err(problem) => return Ok(Err(problem)),
+        };
+        match bounded(jobs.create(&PostParams::default(), &job)).await {
+            Err(kube::Error::Api(refusal)) if matches!(refusal.code, 400 | 403 | 422) => {
+                return Ok(Err(format!("cannot create {}: {}", job.name_any(), refusal.message)));
+            }
+            Err(error) if !has_code(&error, 409) => return Err(error),
+            _ => {
+                operator.announce(cron, EventType::Normal, "Started", &format!("made the job {}", job.name_any())).await
+            }
+        }
+    }
+    // Only once status has moved past a job may it go, or it could be made again.
+    let is_recorded = |name: &&String| children.iter().any(|job| job.name == **name && job.scheduled < cursor);
+    for name in plan.delete.iter().filter(is_recorded) {
+        match bounded(jobs.delete(name, &DeleteParams::default())).await {
+            Err(error) if !has_code(&error, 404) => return Err(error),
+            _ => {}
+        }
+    }
+    if plan.skipped > 0 && spec.suspend != Some(true) {
+        let note = format!("{} scheduled times were too late, or overtaken by a later one", plan.skipped);
+        operator.announce(cron, EventType::Warning, "Skipped", &note).await;
+    }
+
+    let latest = |known: &Option<Time>, seen: Option<Timestamp>| known.as_ref().map(|time| time.0).max(seen).map(Time);
+    let successes = children.iter().filter(|job| job.phase == Phase::Succeeded).filter_map(|job| job.completed);
+    status.last_successful_time = latest(&before.last_successful_time, successes.max());
+    status.last_schedule_time =
+        latest(&before.last_schedule_time, children.iter().map(|job| job.scheduled).chain(plan.start).max());
+    status.active =
+        Some(children.iter().filter(|job| !job.phase.is_final()).count() as i32 + i32::from(plan.start.is_some()));
+    status.next_schedule_time = plan.next.map(Time);
+    Ok(Ok(match plan.next.map(|next| next.to_zoned(schedule.zone.clone())) {
+        _ if spec.suspend == Some(true) => "suspended; set spec.suspend to false to go on".into(),
+        Some(next) if next.timestamp() > now => format!("the next job starts at {}", next.strftime("%F %R %Z")),
+        Some(next) => format!("the job for {} waits for an earlier one", next.strftime("%F %R %Z")),
+        None => "the schedule has no further times".into(),
+    }))
+}
+
+fn child(job: &DynamicObject) -> Option<Child> {
+    let status = JobStatus::deserialize(&job.data["status"]).unwrap_or_default();
+    Some(Child {
+        name: job.name_any(),
+        scheduled: job.annotations().get(SCHEDULED_TIME_ANNOTATION)?.parse().ok()?,
+        created: job.creation_timestamp()?.0,
+        phase: status.phase(),
+        completed: status.completion_time.map(|time| time.0),
+        is_going: job.metadata.deletion_timestamp.is_some(),
+    })
+}

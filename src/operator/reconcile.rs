@@ -1,0 +1,78 @@
+//! One look at one job.
+
+use std::{sync::Arc, time::Duration};
+
+use kube::{
+    Api, ResourceExt,
+    api::{DynamicObject, Patch, PatchParams, PostParams},
+    runtime::events::EventType,
+};
+use serde_json::json;
+
+use super::{Operator, decide, observe::Observed, status};
+use crate::{
+    api::{self, JobStatus, Phase, names},
+    model::Reason,
+    pods::{self, bounded},
+};
+
+impl Operator {
+    /// Returns when to look again, even if nothing happens.
+    pub(super) async fn reconcile(self: Arc<Self>, namespace: String, name: String, uid: String) -> Option<Duration> {
+        match self.try_reconcile(&api::jobs(self.client.clone(), &namespace), &name, &uid).await {
+            Ok(pause) => pause,
+            Err(error) if pods::has_code(&error, 409) || pods::has_code(&error, 404) => {
+                Some(Duration::from_millis(200))
+            }
+            Err(error) => {
+                tracing::warn!(namespace, job = name, %error, "will try again");
+                self.metrics.count_error(Reason::Disrupted);
+                Some(Duration::from_secs(3))
+            }
+        }
+    }
+
+    /// Reads the job afresh, since acting on a cached status could launch something twice.
+    async fn try_reconcile(&self, jobs: &Api<DynamicObject>, name: &str, uid: &str) -> kube::Result<Option<Duration>> {
+        let found = bounded(jobs.get_opt(name)).await?;
+        let Some(mut job) = found.filter(|job| job.metadata.uid.as_deref() == Some(uid)) else { return Ok(None) };
+        let seen = self.observe(&job).await?;
+        let outcome = self.take(decide::next_step(&seen), &seen).await;
+
+        if let Some(keep) = outcome.finalizer {
+            set_finalizer(jobs, &job, keep).await?;
+            if let Some(note) = outcome.warning {
+                self.announce(&job, EventType::Warning, "LeftBehind", &note).await;
+            }
+            return Ok(None);
+        }
+        let status = status::stamped(outcome.status, &seen);
+        if api::to_json(&status) != api::to_json(&seen.status) {
+            job.data["status"] = api::to_json(&status);
+            bounded(jobs.replace_status(name, &PostParams::default(), &job)).await?;
+            let namespace = Some(seen.namespace.as_str()).filter(|namespace| self.is_enabled(namespace));
+            self.metrics.count_change(namespace, &seen.status, &status, seen.now);
+            self.announce_change(&job, &seen, &status, outcome.warning).await;
+        }
+        Ok(outcome.again_in)
+    }
+
+    async fn announce_change(&self, job: &DynamicObject, seen: &Observed, status: &JobStatus, warning: Option<String>) {
+        if let Some(note) = warning {
+            self.announce(job, EventType::Warning, "Trouble", &note).await;
+        }
+        if (status.phase, &status.run) != (seen.status.phase, &seen.status.run) {
+            let kind = if status.phase() == Phase::Failed { EventType::Warning } else { EventType::Normal };
+            let note = status.message.as_deref().unwrap_or_default();
+            self.announce(job, kind, &format!("{:?}", status.phase()), note).await;
+        }
+    }
+}
+
+async fn set_finalizer(jobs: &Api<DynamicObject>, job: &DynamicObject, keep: bool) -> kube::Result<()> {
+    let others = job.finalizers().iter().map(String::as_str).filter(|name| *name != names::FINALIZER);
+    let finalizers: Vec<_> = others.chain(keep.then_some(names::FINALIZER)).collect();
+    let patch =
+        Patch::Merge(json!({"metadata": {"resourceVersion": job.resource_version(), "finalizers": finalizers}}));
+    bounded(jobs.patch_metadata(&job.name_any(), &PatchParams::default(), &patch)).await.map(drop)
+}

@@ -1,0 +1,139 @@
+//! The steps that start a run: staging, admission, and the AppMaster's pod.
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::{DeleteParams, PostParams};
+
+use super::{
+    Operator,
+    decide::Why,
+    ending::end_orphan,
+    lock,
+    observe::Observed,
+    roster::Turn,
+    status,
+    steps::{Result, Taken, next_look, pods_of},
+};
+use crate::{
+    api::{self, Wait},
+    model::{Millis, Reason, random_hex},
+    pods::{self, TOKEN_KEY, bounded, has_code, limits::Limits},
+    scheduler::PodState,
+    store::{
+        claim::{self, Claim},
+        journal::writer_in,
+        listing::awaited_marker,
+        output::{check_not_done, check_writable},
+        probe,
+        staging::{Identity, Staging},
+        submit::{Submission, stage},
+    },
+};
+
+impl Operator {
+    pub(super) async fn stage(&self, seen: &Observed) -> Result {
+        let output = seen.places.clone()?.output;
+        let staging = self.staging(seen).await?;
+        let identity = Identity {
+            namespace: Some(seen.namespace.clone()),
+            name: seen.name.clone(),
+            run: seen.status.run.clone().unwrap_or_default(),
+            hash: seen.hash.clone(),
+        };
+        // With workload identity, the AppMaster looks at the input and output.
+        if !staging.store.is_confined() {
+            check_not_done(&staging.store, &output, &identity).await?;
+            if let Some(marker) = awaited_marker(&staging.store, &seen.spec.input).await? {
+                let status = status::waiting(seen, Wait::Input, &format!("{marker} is not there yet"));
+                return Ok(Taken::with(status).again_in(next_look(seen)));
+            }
+        }
+        probe::race(&staging).await?;
+        let start_time = seen.status.start_time.as_ref().map_or(seen.now, |time| time.0).as_millisecond() as Millis;
+        let config_maps = &self.config_maps(seen).await?;
+        let digest =
+            stage(&staging, Submission { identity, start_time, spec: &seen.spec, output, config_maps }).await?;
+        Ok(Taken::with(status::staged(seen, digest)))
+    }
+
+    pub(super) async fn admit(&self, seen: &Observed) -> Result {
+        let turn = lock(&self.roster).take_turn(&seen.namespace, &seen.name, &seen.version);
+        let status = match turn {
+            Turn::Unknown => seen.status.clone(),
+            Turn::Wait(cap) => {
+                let why = format!("other jobs come first, and the namespace runs at most {cap} at once");
+                status::waiting(seen, Wait::Turn, &why)
+            }
+            Turn::Granted => {
+                let taken = self.claim_output(seen).await;
+                if !taken.as_ref().is_ok_and(|taken| taken.status.phase().is_running()) {
+                    lock(&self.roster).give_up_turn(&seen.namespace, &seen.name);
+                }
+                return taken;
+            }
+        };
+        Ok(Taken::with(status).again_in(next_look(seen)))
+    }
+
+    async fn claim_output(&self, seen: &Observed) -> Result {
+        let staging = self.staging(seen).await?;
+        let checks = async {
+            let job = staging.load_job(seen.status.job_digest.as_deref().unwrap_or_default()).await?;
+            let rival = claim::acquire(&staging, &job).await?;
+            if rival.is_none() && seen.status.app_master.is_none() && !staging.store.is_confined() {
+                check_writable(&staging.store, &job.output, job.spec.output.mode()).await?;
+            }
+            Result::Ok(rival)
+        };
+        match checks.await {
+            Ok(None) => Ok(Taken::with(status::accepted(seen))),
+            Ok(Some(rival)) => self.wait_for(seen, &staging, rival).await,
+            Err(failure) if failure.reason == Reason::StoreUnavailable => Err(failure),
+            Err(failure) => self.wind_up(seen, &Why::Stop(failure)).await,
+        }
+    }
+
+    /// Ends the rival's run if its resource is gone, since then nobody else will.
+    async fn wait_for(&self, seen: &Observed, ours: &Staging, Claim { holder, staging, output, .. }: Claim) -> Result {
+        let mut who = format!("a local run of {}, staged in {staging},", holder.name);
+        if let Some(namespace) = &holder.namespace {
+            let job = bounded(api::jobs(self.client.clone(), namespace).get_opt(&holder.name)).await?;
+            if job.is_none_or(|job| job.data["status"]["run"] != holder.run.as_str()) && staging.is_within(&ours.root())
+            {
+                let theirs = Staging { store: ours.store.clone(), folder: staging };
+                end_orphan(&theirs, &output, writer_in("operator")).await?;
+            }
+            who = format!("the job {namespace}/{}", holder.name);
+        }
+        Ok(Taken { warning: None, ..Taken::waiting(seen, Wait::Output, &format!("{who} is writing {output}")) })
+    }
+
+    pub(super) async fn launch(&self, seen: &Observed) -> Result {
+        let (run, app_master) = (self.run(seen), seen.status.app_master.clone().unwrap_or_default());
+        let string_data = Some([(TOKEN_KEY.to_owned(), random_hex::<32>())].into());
+        let token =
+            Secret { metadata: run.metadata(&run.prefix()), string_data, immutable: Some(true), ..Secret::default() };
+        let (secrets, options) = (self.secrets(seen), PostParams::default());
+        let limits = Limits::of(self.client.clone(), &seen.namespace);
+        let (created, limits) = tokio::join!(bounded(secrets.create(&options, &token)), limits);
+        match created {
+            Err(error) if !has_code(&error, 409) => return Err(error.into()),
+            _ => {}
+        }
+        // Earlier pods are of no more use, and may hold all the quota.
+        if app_master.number > 1 {
+            let others = pods_of(seen).fields(&format!("metadata.name!={}", app_master.pod));
+            bounded(self.pods(seen).delete_collection(&DeleteParams::default(), &others)).await?;
+        }
+        // An edit that is not valid must not reach a pod.
+        let spec = match seen.places {
+            Ok(_) => seen.spec.clone(),
+            Err(_) => self.staging(seen).await?.load_job(&run.job_digest).await?.spec,
+        };
+        match pods::create(&self.pods(seen), &run.app_master_pod(&app_master, &limits.fit(spec))).await {
+            Ok(()) | Err(PodState::Alive) => Ok(Taken::with(status::launched(seen))),
+            Err(PodState::Queued(why)) => Ok(Taken::waiting(seen, Wait::Admission, &why)),
+            Err(PodState::Stuck(failure) | PodState::Ended(failure)) => Err(failure),
+            Err(PodState::Refused(failure)) => self.wind_up(seen, &Why::Finish(failure)).await,
+        }
+    }
+}

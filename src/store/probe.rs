@@ -1,0 +1,27 @@
+//! Looks for a store that lets two writers create one object. Passing proves nothing, but failing does.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use tokio::time::timeout;
+
+use super::{ErrorKind, Result, StoreError, client::create, staging::Staging};
+use crate::model::random_hex;
+
+const WRITERS: u8 = 4;
+/// A writer that gets no answer counts as a loser.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+pub async fn race(staging: &Staging) -> Result<()> {
+    // Among the job's files, so that it is swept away with them.
+    let at = &staging.folder.join(format!("files/probe-{}", random_hex::<8>()));
+    let backend = staging.store.backend(at)?;
+    let writes = (0..WRITERS).map(|writer| timeout(PATIENCE, create(backend, at, vec![writer].into())));
+    let winners = join_all(writes).await.into_iter().filter(|outcome| matches!(outcome, Ok(Ok(())))).count();
+    if winners > 1 { Err(unfit_store()) } else { Ok(()) }
+}
+
+pub(super) fn unfit_store() -> StoreError {
+    let problem = "the store does not honour create-if-absent, so output could be written twice";
+    StoreError::new(ErrorKind::Refused, format!("{problem}; use one with atomic conditional writes"))
+}
