@@ -163,6 +163,10 @@ spec:
                     minItems: 1
                     nullable: true
                     type: array
+                  native:
+                    description: The name of a Rust reducer, as for reduce.
+                    nullable: true
+                    type: string
                   outputKeyFields:
                     description: 'How many fields of a line that the command prints are its key. Default: `shuffle.keyFields`.'
                     format: int32
@@ -176,8 +180,8 @@ spec:
                     type: string
                 type: object
                 x-kubernetes-validations:
-                - message: set exactly one of command and builtin
-                  rule: has(self.command) != has(self.builtin)
+                - message: set exactly one of command, builtin and native
+                  rule: '[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)'
               dependsOn:
                 description: Jobs that must succeed before this one starts. If one of them fails, so does this one.
                 items:
@@ -262,6 +266,29 @@ spec:
               input:
                 description: The data to read.
                 properties:
+                  allowEmpty:
+                    description: Whether a path that matches nothing counts as empty. By default it is an error.
+                    nullable: true
+                    type: boolean
+                  columns:
+                    description: 'For Parquet, the columns to read. Default: all.'
+                    items:
+                      type: string
+                    type: array
+                  csv:
+                    description: For Csv.
+                    nullable: true
+                    properties:
+                      delimiter:
+                        description: 'The one ASCII character between fields. Default: a comma.'
+                        nullable: true
+                        pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
+                        type: string
+                      header:
+                        description: Whether each file's first row names its columns. Rows are then JSON objects, and otherwise arrays. Default true.
+                        nullable: true
+                        type: boolean
+                    type: object
                   delimiter:
                     description: 'What ends a record. Default: LF, CRLF or CR.'
                     maxLength: 256
@@ -269,12 +296,16 @@ spec:
                     nullable: true
                     type: string
                   format:
-                    description: 'Text (default): one record a line. KeyValue: each line is cut at `keySeparator`. NLine: `linesPerSplit` lines for each task. Combine: one mapper process reads all the files of a split.'
+                    description: 'Text (default): one record a line. KeyValue: each line is cut at `keySeparator`. NLine: `linesPerSplit` lines for each task. Combine: one mapper process reads all the files of a split. Csv, JsonLines and Parquet: each row as a line of JSON. WholeFile: the mapper runs once for each file, and gets its local path.'
                     enum:
                     - Text
                     - KeyValue
                     - NLine
                     - Combine
+                    - Csv
+                    - JsonLines
+                    - Parquet
+                    - WholeFile
                     - null
                     nullable: true
                     type: string
@@ -322,6 +353,19 @@ spec:
                     minimum: 1.0
                     nullable: true
                     type: integer
+                  maxFailedFiles:
+                    description: For WholeFile, the job still succeeds when the mapper fails on up to this many files. Only their own output is lost, and `_SUCCESS` lists them. Default 0.
+                    format: int32
+                    maximum: 10000.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  maxFilesPerSplit:
+                    description: The most files that one map task gets.
+                    format: int32
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
                   maxRecordSize:
                     description: A longer record, in the input or from a command, fails the job. Default 64Mi, at most 1Gi.
                     minimum: 1.0
@@ -345,9 +389,16 @@ spec:
                     nullable: true
                     type: boolean
                   sendKey:
-                    description: 'Whether the mapper gets each record''s key before its value. The key is the byte offset, except in KeyValue. Default: false for Text, otherwise true.'
+                    description: 'Whether the mapper gets each record''s key before its value. The key is the byte offset, except in KeyValue. Default: true for KeyValue, NLine and Combine.'
                     nullable: true
                     type: boolean
+                  skipHeaderLines:
+                    description: How many lines to drop from the start of each file. For Csv, those above the header.
+                    format: int32
+                    maximum: 1000.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   skipRecordsFrom:
                     description: Input records of this size or more, counting their terminator, are dropped. By default none is.
                     minimum: 1.0
@@ -367,6 +418,211 @@ spec:
                 required:
                 - paths
                 type: object
+              inputs:
+                description: 'In place of `input`: several, each with its own format and map step, as for a join.'
+                items:
+                  description: One of a job's several inputs.
+                  properties:
+                    allowEmpty:
+                      description: Whether a path that matches nothing counts as empty. By default it is an error.
+                      nullable: true
+                      type: boolean
+                    columns:
+                      description: 'For Parquet, the columns to read. Default: all.'
+                      items:
+                        type: string
+                      type: array
+                    csv:
+                      description: For Csv.
+                      nullable: true
+                      properties:
+                        delimiter:
+                          description: 'The one ASCII character between fields. Default: a comma.'
+                          nullable: true
+                          pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
+                          type: string
+                        header:
+                          description: Whether each file's first row names its columns. Rows are then JSON objects, and otherwise arrays. Default true.
+                          nullable: true
+                          type: boolean
+                      type: object
+                    delimiter:
+                      description: 'What ends a record. Default: LF, CRLF or CR.'
+                      maxLength: 256
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    format:
+                      description: 'Text (default): one record a line. KeyValue: each line is cut at `keySeparator`. NLine: `linesPerSplit` lines for each task. Combine: one mapper process reads all the files of a split. Csv, JsonLines and Parquet: each row as a line of JSON. WholeFile: the mapper runs once for each file, and gets its local path.'
+                      enum:
+                      - Text
+                      - KeyValue
+                      - NLine
+                      - Combine
+                      - Csv
+                      - JsonLines
+                      - Parquet
+                      - WholeFile
+                      - null
+                      nullable: true
+                      type: string
+                    hadoopSplits:
+                      description: Cuts the input as Hadoop would, so that there are as many map tasks and each gets the same records.
+                      nullable: true
+                      properties:
+                        blockSize:
+                          description: The file system's block size, which caps a split. Default 32Mi, as for S3A.
+                          minimum: 1.0
+                          nullable: true
+                          pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                          x-kubernetes-int-or-string: true
+                        maps:
+                          description: 'The hint `mapreduce.job.maps`: splits are no larger than the input divided by this. Default 2.'
+                          format: int32
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        maxSize:
+                          description: For Combine, the size at which a split is full. By default there is one split.
+                          minimum: 1.0
+                          nullable: true
+                          pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                          x-kubernetes-int-or-string: true
+                        minSize:
+                          description: Splits are no smaller than this, except at the end of a file.
+                          minimum: 1.0
+                          nullable: true
+                          pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                          x-kubernetes-int-or-string: true
+                      type: object
+                    ignoreSubfolders:
+                      description: Whether to pass over the folders inside an input folder, when `recursive` is off.
+                      nullable: true
+                      type: boolean
+                    keySeparator:
+                      description: 'For KeyValue, the one ASCII character between key and value. Default: tab.'
+                      nullable: true
+                      pattern: ^[\x00-\x7f]$
+                      type: string
+                    linesPerSplit:
+                      description: For NLine, the lines that each task gets. Default 1.
+                      format: int32
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                    map:
+                      description: Its own map step, in place of the one in the job's `map`. The other settings there still apply.
+                      nullable: true
+                      properties:
+                        builtin:
+                          description: As in the job's `map`.
+                          enum:
+                          - identity
+                          - words
+                          - grep
+                          - null
+                          nullable: true
+                          type: string
+                        command:
+                          description: As in the job's `map`.
+                          items:
+                            type: string
+                          minItems: 1
+                          nullable: true
+                          type: array
+                        grep:
+                          description: As in the job's `map`.
+                          nullable: true
+                          properties:
+                            pattern:
+                              description: A regular expression, in RE2 syntax, sought anywhere in the line.
+                              maxLength: 65536
+                              type: string
+                          required:
+                          - pattern
+                          type: object
+                        native:
+                          description: As in the job's `map`.
+                          nullable: true
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set exactly one of command, builtin and native
+                        rule: '[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)'
+                    maxFailedFiles:
+                      description: For WholeFile, the job still succeeds when the mapper fails on up to this many files. Only their own output is lost, and `_SUCCESS` lists them. Default 0.
+                      format: int32
+                      maximum: 10000.0
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    maxFilesPerSplit:
+                      description: The most files that one map task gets.
+                      format: int32
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                    maxRecordSize:
+                      description: A longer record, in the input or from a command, fails the job. Default 64Mi, at most 1Gi.
+                      minimum: 1.0
+                      nullable: true
+                      pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                      x-kubernetes-int-or-string: true
+                    name:
+                      description: Its mapper finds this in KMR_INPUT, and the counter of this name in the group Inputs counts its records.
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9][-_A-Za-z0-9]*$
+                      type: string
+                    nearNodes:
+                      additionalProperties:
+                        type: string
+                      description: Labels of the nodes close to the data. Map pods prefer those nodes.
+                      type: object
+                    paths:
+                      description: Objects, folders or globs (`*`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped. Files ending in .gz, .bz2, .deflate or .zst are decompressed.
+                      items:
+                        pattern: ^(s3[an]?|gs|az)://[^/]+
+                        type: string
+                      maxItems: 10000
+                      type: array
+                    recursive:
+                      description: Whether to read the folders inside an input folder. By default finding one is an error.
+                      nullable: true
+                      type: boolean
+                    sendKey:
+                      description: 'Whether the mapper gets each record''s key before its value. The key is the byte offset, except in KeyValue. Default: true for KeyValue, NLine and Combine.'
+                      nullable: true
+                      type: boolean
+                    skipHeaderLines:
+                      description: How many lines to drop from the start of each file. For Csv, those above the header.
+                      format: int32
+                      maximum: 1000.0
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    skipRecordsFrom:
+                      description: Input records of this size or more, counting their terminator, are dropped. By default none is.
+                      minimum: 1.0
+                      nullable: true
+                      pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                      x-kubernetes-int-or-string: true
+                    splitSize:
+                      description: 'The input for each map task. Large files are cut and small ones packed. Default: a sixteenth of the input, within 8Mi (64Mi for built-in steps) and 128Mi.'
+                      minimum: 1.0
+                      nullable: true
+                      pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                      x-kubernetes-int-or-string: true
+                    waitForSuccess:
+                      description: Whether the job waits until each path's folder has a `_SUCCESS`. For a glob, that is the folder before its first pattern.
+                      nullable: true
+                      type: boolean
+                  required:
+                  - name
+                  - paths
+                  type: object
+                maxItems: 16
+                minItems: 1
+                type: array
               map:
                 description: Turns each input record into keys and values.
                 properties:
@@ -452,6 +708,10 @@ spec:
                     nullable: true
                     pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
                     x-kubernetes-int-or-string: true
+                  native:
+                    description: The name of a Rust step in your own build of kmr, which is `/kmr` in the job's image.
+                    nullable: true
+                    type: string
                   parallelism:
                     description: The most pods at once. Default 16.
                     format: int32
@@ -502,8 +762,8 @@ spec:
                     type: array
                 type: object
                 x-kubernetes-validations:
-                - message: set exactly one of command and builtin
-                  rule: has(self.command) != has(self.builtin)
+                - message: set exactly one of command, builtin and native
+                  rule: '[has(self.command), has(self.builtin), has(self.native)].filter(given, given).size() <= 1'
                 - message: 'builtin: grep and grep.pattern go together'
                   rule: has(self.grep) == (has(self.builtin) && self.builtin == 'grep')
               maxTasks:
@@ -521,13 +781,23 @@ spec:
                 description: Where the result goes.
                 properties:
                   compression:
-                    description: 'How parts are compressed: None (default), Gzip, Bzip2, Deflate or Zstd.'
+                    description: 'How parts are compressed: None (default), Gzip, Bzip2, Deflate or Zstd. For Parquet: Snappy (default), None, Gzip or Zstd.'
                     enum:
                     - None
                     - Gzip
                     - Bzip2
                     - Deflate
                     - Zstd
+                    - Snappy
+                    - null
+                    nullable: true
+                    type: string
+                  format:
+                    description: 'Text (default): key, separator and value. JsonLines: each line is checked to be JSON. Parquet: each line is a JSON object with the fields of `schema`.'
+                    enum:
+                    - Text
+                    - JsonLines
+                    - Parquet
                     - null
                     nullable: true
                     type: string
@@ -535,18 +805,68 @@ spec:
                     description: Whether to leave out parts that would be empty.
                     nullable: true
                     type: boolean
+                  maxPartitions:
+                    description: The job fails if it writes more partitions than this. Default 1000.
+                    format: int32
+                    maximum: 10000.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
                   mode:
-                    description: 'ErrorIfExists (default): fail if the folder holds anything. Overwrite: replace the files directly in it, at the commit.'
+                    description: 'ErrorIfExists (default): fail if the folder holds anything. Overwrite: replace the files directly in it and, with `partitionBy`, all its partitions, at the commit. OverwritePartitions: replace only the partitions that the job writes.'
                     enum:
                     - ErrorIfExists
                     - Overwrite
+                    - OverwritePartitions
                     - null
                     nullable: true
                     type: string
+                  partitionBy:
+                    description: Names for the leading fields of each line. They are taken off it, and choose its folder, such as `dt=2026-01-31/`.
+                    items:
+                      maxLength: 64
+                      pattern: ^[A-Za-z][_A-Za-z0-9]*$
+                      type: string
+                    maxItems: 8
+                    type: array
                   path:
                     description: The folder that gets `part-00000` and so on, and then `_SUCCESS`.
                     pattern: ^(s3[an]?|gs|az)://[^/]+
                     type: string
+                  schema:
+                    description: For Parquet, its columns. Any of them may be null.
+                    items:
+                      properties:
+                        name:
+                          description: The column's name, and that of the field that fills it.
+                          minLength: 1
+                          type: string
+                        scale:
+                          description: For Decimal, how many of its 18 digits follow the point. Default 0.
+                          format: int32
+                          maximum: 18.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        type:
+                          description: String, Boolean, Int32, Int64, Double, Decimal, Date, Timestamp or Json. A value may also be given as text, such as "12.50".
+                          enum:
+                          - String
+                          - Boolean
+                          - Int32
+                          - Int64
+                          - Double
+                          - Decimal
+                          - Date
+                          - Timestamp
+                          - Json
+                          type: string
+                      required:
+                      - name
+                      - type
+                      type: object
+                    maxItems: 1000
+                    type: array
                   separator:
                     description: 'What stands between a key and its value. Default: tab.'
                     nullable: true
@@ -653,6 +973,10 @@ spec:
                     nullable: true
                     pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
                     x-kubernetes-int-or-string: true
+                  native:
+                    description: The name of a Rust step in your own build of kmr, which is `/kmr` in the job's image.
+                    nullable: true
+                    type: string
                   outputKeyFields:
                     description: How many fields of a line that the command prints are its key. Default 1.
                     format: int32
@@ -728,8 +1052,8 @@ spec:
                     type: integer
                 type: object
                 x-kubernetes-validations:
-                - message: set exactly one of command and builtin
-                  rule: has(self.command) != has(self.builtin)
+                - message: set exactly one of command, builtin and native
+                  rule: '[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)'
               runToken:
                 description: Any change to this text starts a new run.
                 nullable: true
@@ -827,13 +1151,15 @@ spec:
                 nullable: true
                 type: boolean
             required:
-            - input
-            - map
             - output
             type: object
             x-kubernetes-validations:
-            - message: image is required when a step has a command
-              rule: has(self.image) || !(has(self.map.command) || has(self.combine) && has(self.combine.command) || has(self.reduce) && has(self.reduce.command))
+            - message: set exactly one of input and inputs
+              rule: has(self.input) != has(self.inputs)
+            - message: map is required, with one of command, builtin and native
+              rule: has(self.map) && (has(self.map.command) || has(self.map.builtin) || has(self.map.native)) || has(self.inputs) && self.inputs.all(each, has(each.map))
+            - message: image is required unless every step is built in
+              rule: has(self.image) || (!has(self.map) || !has(self.map.command) && !has(self.map.native)) && (!has(self.combine) || has(self.combine.builtin)) && (!has(self.reduce) || has(self.reduce.builtin)) && (!has(self.inputs) || self.inputs.all(each, !has(each.map) || has(each.map.builtin)))
             - message: combine needs a reduce step; add reduce or remove combine
               rule: '!has(self.combine) || has(self.reduce)'
           status:
@@ -1244,6 +1570,10 @@ spec:
                             minItems: 1
                             nullable: true
                             type: array
+                          native:
+                            description: The name of a Rust reducer, as for reduce.
+                            nullable: true
+                            type: string
                           outputKeyFields:
                             description: 'How many fields of a line that the command prints are its key. Default: `shuffle.keyFields`.'
                             format: int32
@@ -1257,8 +1587,8 @@ spec:
                             type: string
                         type: object
                         x-kubernetes-validations:
-                        - message: set exactly one of command and builtin
-                          rule: has(self.command) != has(self.builtin)
+                        - message: set exactly one of command, builtin and native
+                          rule: '[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)'
                       dependsOn:
                         description: Jobs that must succeed before this one starts. If one of them fails, so does this one.
                         items:
@@ -1343,6 +1673,29 @@ spec:
                       input:
                         description: The data to read.
                         properties:
+                          allowEmpty:
+                            description: Whether a path that matches nothing counts as empty. By default it is an error.
+                            nullable: true
+                            type: boolean
+                          columns:
+                            description: 'For Parquet, the columns to read. Default: all.'
+                            items:
+                              type: string
+                            type: array
+                          csv:
+                            description: For Csv.
+                            nullable: true
+                            properties:
+                              delimiter:
+                                description: 'The one ASCII character between fields. Default: a comma.'
+                                nullable: true
+                                pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
+                                type: string
+                              header:
+                                description: Whether each file's first row names its columns. Rows are then JSON objects, and otherwise arrays. Default true.
+                                nullable: true
+                                type: boolean
+                            type: object
                           delimiter:
                             description: 'What ends a record. Default: LF, CRLF or CR.'
                             maxLength: 256
@@ -1350,12 +1703,16 @@ spec:
                             nullable: true
                             type: string
                           format:
-                            description: 'Text (default): one record a line. KeyValue: each line is cut at `keySeparator`. NLine: `linesPerSplit` lines for each task. Combine: one mapper process reads all the files of a split.'
+                            description: 'Text (default): one record a line. KeyValue: each line is cut at `keySeparator`. NLine: `linesPerSplit` lines for each task. Combine: one mapper process reads all the files of a split. Csv, JsonLines and Parquet: each row as a line of JSON. WholeFile: the mapper runs once for each file, and gets its local path.'
                             enum:
                             - Text
                             - KeyValue
                             - NLine
                             - Combine
+                            - Csv
+                            - JsonLines
+                            - Parquet
+                            - WholeFile
                             - null
                             nullable: true
                             type: string
@@ -1403,6 +1760,19 @@ spec:
                             minimum: 1.0
                             nullable: true
                             type: integer
+                          maxFailedFiles:
+                            description: For WholeFile, the job still succeeds when the mapper fails on up to this many files. Only their own output is lost, and `_SUCCESS` lists them. Default 0.
+                            format: int32
+                            maximum: 10000.0
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          maxFilesPerSplit:
+                            description: The most files that one map task gets.
+                            format: int32
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
                           maxRecordSize:
                             description: A longer record, in the input or from a command, fails the job. Default 64Mi, at most 1Gi.
                             minimum: 1.0
@@ -1426,9 +1796,16 @@ spec:
                             nullable: true
                             type: boolean
                           sendKey:
-                            description: 'Whether the mapper gets each record''s key before its value. The key is the byte offset, except in KeyValue. Default: false for Text, otherwise true.'
+                            description: 'Whether the mapper gets each record''s key before its value. The key is the byte offset, except in KeyValue. Default: true for KeyValue, NLine and Combine.'
                             nullable: true
                             type: boolean
+                          skipHeaderLines:
+                            description: How many lines to drop from the start of each file. For Csv, those above the header.
+                            format: int32
+                            maximum: 1000.0
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
                           skipRecordsFrom:
                             description: Input records of this size or more, counting their terminator, are dropped. By default none is.
                             minimum: 1.0
@@ -1448,6 +1825,211 @@ spec:
                         required:
                         - paths
                         type: object
+                      inputs:
+                        description: 'In place of `input`: several, each with its own format and map step, as for a join.'
+                        items:
+                          description: One of a job's several inputs.
+                          properties:
+                            allowEmpty:
+                              description: Whether a path that matches nothing counts as empty. By default it is an error.
+                              nullable: true
+                              type: boolean
+                            columns:
+                              description: 'For Parquet, the columns to read. Default: all.'
+                              items:
+                                type: string
+                              type: array
+                            csv:
+                              description: For Csv.
+                              nullable: true
+                              properties:
+                                delimiter:
+                                  description: 'The one ASCII character between fields. Default: a comma.'
+                                  nullable: true
+                                  pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
+                                  type: string
+                                header:
+                                  description: Whether each file's first row names its columns. Rows are then JSON objects, and otherwise arrays. Default true.
+                                  nullable: true
+                                  type: boolean
+                              type: object
+                            delimiter:
+                              description: 'What ends a record. Default: LF, CRLF or CR.'
+                              maxLength: 256
+                              minLength: 1
+                              nullable: true
+                              type: string
+                            format:
+                              description: 'Text (default): one record a line. KeyValue: each line is cut at `keySeparator`. NLine: `linesPerSplit` lines for each task. Combine: one mapper process reads all the files of a split. Csv, JsonLines and Parquet: each row as a line of JSON. WholeFile: the mapper runs once for each file, and gets its local path.'
+                              enum:
+                              - Text
+                              - KeyValue
+                              - NLine
+                              - Combine
+                              - Csv
+                              - JsonLines
+                              - Parquet
+                              - WholeFile
+                              - null
+                              nullable: true
+                              type: string
+                            hadoopSplits:
+                              description: Cuts the input as Hadoop would, so that there are as many map tasks and each gets the same records.
+                              nullable: true
+                              properties:
+                                blockSize:
+                                  description: The file system's block size, which caps a split. Default 32Mi, as for S3A.
+                                  minimum: 1.0
+                                  nullable: true
+                                  pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                                  x-kubernetes-int-or-string: true
+                                maps:
+                                  description: 'The hint `mapreduce.job.maps`: splits are no larger than the input divided by this. Default 2.'
+                                  format: int32
+                                  minimum: 1.0
+                                  nullable: true
+                                  type: integer
+                                maxSize:
+                                  description: For Combine, the size at which a split is full. By default there is one split.
+                                  minimum: 1.0
+                                  nullable: true
+                                  pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                                  x-kubernetes-int-or-string: true
+                                minSize:
+                                  description: Splits are no smaller than this, except at the end of a file.
+                                  minimum: 1.0
+                                  nullable: true
+                                  pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                                  x-kubernetes-int-or-string: true
+                              type: object
+                            ignoreSubfolders:
+                              description: Whether to pass over the folders inside an input folder, when `recursive` is off.
+                              nullable: true
+                              type: boolean
+                            keySeparator:
+                              description: 'For KeyValue, the one ASCII character between key and value. Default: tab.'
+                              nullable: true
+                              pattern: ^[\x00-\x7f]$
+                              type: string
+                            linesPerSplit:
+                              description: For NLine, the lines that each task gets. Default 1.
+                              format: int32
+                              minimum: 1.0
+                              nullable: true
+                              type: integer
+                            map:
+                              description: Its own map step, in place of the one in the job's `map`. The other settings there still apply.
+                              nullable: true
+                              properties:
+                                builtin:
+                                  description: As in the job's `map`.
+                                  enum:
+                                  - identity
+                                  - words
+                                  - grep
+                                  - null
+                                  nullable: true
+                                  type: string
+                                command:
+                                  description: As in the job's `map`.
+                                  items:
+                                    type: string
+                                  minItems: 1
+                                  nullable: true
+                                  type: array
+                                grep:
+                                  description: As in the job's `map`.
+                                  nullable: true
+                                  properties:
+                                    pattern:
+                                      description: A regular expression, in RE2 syntax, sought anywhere in the line.
+                                      maxLength: 65536
+                                      type: string
+                                  required:
+                                  - pattern
+                                  type: object
+                                native:
+                                  description: As in the job's `map`.
+                                  nullable: true
+                                  type: string
+                              type: object
+                              x-kubernetes-validations:
+                              - message: set exactly one of command, builtin and native
+                                rule: '[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)'
+                            maxFailedFiles:
+                              description: For WholeFile, the job still succeeds when the mapper fails on up to this many files. Only their own output is lost, and `_SUCCESS` lists them. Default 0.
+                              format: int32
+                              maximum: 10000.0
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                            maxFilesPerSplit:
+                              description: The most files that one map task gets.
+                              format: int32
+                              minimum: 1.0
+                              nullable: true
+                              type: integer
+                            maxRecordSize:
+                              description: A longer record, in the input or from a command, fails the job. Default 64Mi, at most 1Gi.
+                              minimum: 1.0
+                              nullable: true
+                              pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                              x-kubernetes-int-or-string: true
+                            name:
+                              description: Its mapper finds this in KMR_INPUT, and the counter of this name in the group Inputs counts its records.
+                              maxLength: 63
+                              pattern: ^[A-Za-z0-9][-_A-Za-z0-9]*$
+                              type: string
+                            nearNodes:
+                              additionalProperties:
+                                type: string
+                              description: Labels of the nodes close to the data. Map pods prefer those nodes.
+                              type: object
+                            paths:
+                              description: Objects, folders or globs (`*`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped. Files ending in .gz, .bz2, .deflate or .zst are decompressed.
+                              items:
+                                pattern: ^(s3[an]?|gs|az)://[^/]+
+                                type: string
+                              maxItems: 10000
+                              type: array
+                            recursive:
+                              description: Whether to read the folders inside an input folder. By default finding one is an error.
+                              nullable: true
+                              type: boolean
+                            sendKey:
+                              description: 'Whether the mapper gets each record''s key before its value. The key is the byte offset, except in KeyValue. Default: true for KeyValue, NLine and Combine.'
+                              nullable: true
+                              type: boolean
+                            skipHeaderLines:
+                              description: How many lines to drop from the start of each file. For Csv, those above the header.
+                              format: int32
+                              maximum: 1000.0
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                            skipRecordsFrom:
+                              description: Input records of this size or more, counting their terminator, are dropped. By default none is.
+                              minimum: 1.0
+                              nullable: true
+                              pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                              x-kubernetes-int-or-string: true
+                            splitSize:
+                              description: 'The input for each map task. Large files are cut and small ones packed. Default: a sixteenth of the input, within 8Mi (64Mi for built-in steps) and 128Mi.'
+                              minimum: 1.0
+                              nullable: true
+                              pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                              x-kubernetes-int-or-string: true
+                            waitForSuccess:
+                              description: Whether the job waits until each path's folder has a `_SUCCESS`. For a glob, that is the folder before its first pattern.
+                              nullable: true
+                              type: boolean
+                          required:
+                          - name
+                          - paths
+                          type: object
+                        maxItems: 16
+                        minItems: 1
+                        type: array
                       map:
                         description: Turns each input record into keys and values.
                         properties:
@@ -1533,6 +2115,10 @@ spec:
                             nullable: true
                             pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
+                          native:
+                            description: The name of a Rust step in your own build of kmr, which is `/kmr` in the job's image.
+                            nullable: true
+                            type: string
                           parallelism:
                             description: The most pods at once. Default 16.
                             format: int32
@@ -1583,8 +2169,8 @@ spec:
                             type: array
                         type: object
                         x-kubernetes-validations:
-                        - message: set exactly one of command and builtin
-                          rule: has(self.command) != has(self.builtin)
+                        - message: set exactly one of command, builtin and native
+                          rule: '[has(self.command), has(self.builtin), has(self.native)].filter(given, given).size() <= 1'
                         - message: 'builtin: grep and grep.pattern go together'
                           rule: has(self.grep) == (has(self.builtin) && self.builtin == 'grep')
                       maxTasks:
@@ -1602,13 +2188,23 @@ spec:
                         description: Where the result goes.
                         properties:
                           compression:
-                            description: 'How parts are compressed: None (default), Gzip, Bzip2, Deflate or Zstd.'
+                            description: 'How parts are compressed: None (default), Gzip, Bzip2, Deflate or Zstd. For Parquet: Snappy (default), None, Gzip or Zstd.'
                             enum:
                             - None
                             - Gzip
                             - Bzip2
                             - Deflate
                             - Zstd
+                            - Snappy
+                            - null
+                            nullable: true
+                            type: string
+                          format:
+                            description: 'Text (default): key, separator and value. JsonLines: each line is checked to be JSON. Parquet: each line is a JSON object with the fields of `schema`.'
+                            enum:
+                            - Text
+                            - JsonLines
+                            - Parquet
                             - null
                             nullable: true
                             type: string
@@ -1616,18 +2212,68 @@ spec:
                             description: Whether to leave out parts that would be empty.
                             nullable: true
                             type: boolean
+                          maxPartitions:
+                            description: The job fails if it writes more partitions than this. Default 1000.
+                            format: int32
+                            maximum: 10000.0
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
                           mode:
-                            description: 'ErrorIfExists (default): fail if the folder holds anything. Overwrite: replace the files directly in it, at the commit.'
+                            description: 'ErrorIfExists (default): fail if the folder holds anything. Overwrite: replace the files directly in it and, with `partitionBy`, all its partitions, at the commit. OverwritePartitions: replace only the partitions that the job writes.'
                             enum:
                             - ErrorIfExists
                             - Overwrite
+                            - OverwritePartitions
                             - null
                             nullable: true
                             type: string
+                          partitionBy:
+                            description: Names for the leading fields of each line. They are taken off it, and choose its folder, such as `dt=2026-01-31/`.
+                            items:
+                              maxLength: 64
+                              pattern: ^[A-Za-z][_A-Za-z0-9]*$
+                              type: string
+                            maxItems: 8
+                            type: array
                           path:
                             description: The folder that gets `part-00000` and so on, and then `_SUCCESS`.
                             pattern: ^(s3[an]?|gs|az)://[^/]+
                             type: string
+                          schema:
+                            description: For Parquet, its columns. Any of them may be null.
+                            items:
+                              properties:
+                                name:
+                                  description: The column's name, and that of the field that fills it.
+                                  minLength: 1
+                                  type: string
+                                scale:
+                                  description: For Decimal, how many of its 18 digits follow the point. Default 0.
+                                  format: int32
+                                  maximum: 18.0
+                                  minimum: 0.0
+                                  nullable: true
+                                  type: integer
+                                type:
+                                  description: String, Boolean, Int32, Int64, Double, Decimal, Date, Timestamp or Json. A value may also be given as text, such as "12.50".
+                                  enum:
+                                  - String
+                                  - Boolean
+                                  - Int32
+                                  - Int64
+                                  - Double
+                                  - Decimal
+                                  - Date
+                                  - Timestamp
+                                  - Json
+                                  type: string
+                              required:
+                              - name
+                              - type
+                              type: object
+                            maxItems: 1000
+                            type: array
                           separator:
                             description: 'What stands between a key and its value. Default: tab.'
                             nullable: true
@@ -1734,6 +2380,10 @@ spec:
                             nullable: true
                             pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
+                          native:
+                            description: The name of a Rust step in your own build of kmr, which is `/kmr` in the job's image.
+                            nullable: true
+                            type: string
                           outputKeyFields:
                             description: How many fields of a line that the command prints are its key. Default 1.
                             format: int32
@@ -1809,8 +2459,8 @@ spec:
                             type: integer
                         type: object
                         x-kubernetes-validations:
-                        - message: set exactly one of command and builtin
-                          rule: has(self.command) != has(self.builtin)
+                        - message: set exactly one of command, builtin and native
+                          rule: '[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)'
                       runToken:
                         description: Any change to this text starts a new run.
                         nullable: true
@@ -1908,13 +2558,15 @@ spec:
                         nullable: true
                         type: boolean
                     required:
-                    - input
-                    - map
                     - output
                     type: object
                     x-kubernetes-validations:
-                    - message: image is required when a step has a command
-                      rule: has(self.image) || !(has(self.map.command) || has(self.combine) && has(self.combine.command) || has(self.reduce) && has(self.reduce.command))
+                    - message: set exactly one of input and inputs
+                      rule: has(self.input) != has(self.inputs)
+                    - message: map is required, with one of command, builtin and native
+                      rule: has(self.map) && (has(self.map.command) || has(self.map.builtin) || has(self.map.native)) || has(self.inputs) && self.inputs.all(each, has(each.map))
+                    - message: image is required unless every step is built in
+                      rule: has(self.image) || (!has(self.map) || !has(self.map.command) && !has(self.map.native)) && (!has(self.combine) || has(self.combine.builtin)) && (!has(self.reduce) || has(self.reduce.builtin)) && (!has(self.inputs) || self.inputs.all(each, !has(each.map) || has(each.map.builtin)))
                     - message: combine needs a reduce step; add reduce or remove combine
                       rule: '!has(self.combine) || has(self.reduce)'
                 required:

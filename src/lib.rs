@@ -1,4 +1,24 @@
-//! MapReduce for Kubernetes. This crate is the `kmr` program, and offers nothing else.
+//! MapReduce for Kubernetes. This crate is the `kmr` program.
+//!
+//! It also lets you build that program with steps of your own, which then run in-process like the built-in ones:
+//!
+//! ```no_run
+//! struct Lengths;
+//!
+//! impl kmr::Mapper for Lengths {
+//!     fn map(&mut self, _key: &[u8], line: &[u8], task: &mut kmr::Task) -> kmr::Result {
+//!         task.emit(line.len().to_string().as_bytes(), b"1")
+//!     }
+//! }
+//!
+//! fn main() -> std::process::ExitCode {
+//!     kmr::Steps::new().mapper("lengths", || Lengths).main()
+//! }
+//! ```
+//!
+//! A job names the step with `map: {native: lengths}`.
+
+#![warn(missing_docs)]
 
 mod api;
 mod appmaster;
@@ -16,6 +36,8 @@ mod store;
 mod worker;
 
 pub use cli::main;
+pub use engine::steps::{Error, Mapper, Reducer, Result, Task, Values};
+pub use worker::native::Steps;
 
 #[allow(deprecated, reason = "the other provider takes minutes longer to build")]
 fn install_tls_provider() {

@@ -22,9 +22,10 @@ fn an_invalid_spec_is_refused_at_apply() {
     let test = Test::start();
     let valid = test.small_spec(json!({}));
     let cases = [
-        (json!({"map": null}), "spec.map: Required"),
-        (json!({"map": {"command": ["cat"]}, "image": "any"}), "exactly one of command and builtin"),
+        (json!({"map": null}), "map is required"),
+        (json!({"map": {"command": ["cat"]}, "image": "any"}), "exactly one of command, builtin and native"),
         (json!({"map": {"builtin": null, "command": ["cat"]}}), "image is required"),
+        (json!({"input": null}), "exactly one of input and inputs"),
         (json!({"map": {"builtin": "grep"}}), "grep.pattern"),
         (json!({"combine": {"builtin": "sum"}}), "combine needs a reduce step"),
         (json!({"reduce": {"builtin": "sum", "tasks": 0}}), "spec.reduce.tasks"),

@@ -4,18 +4,29 @@ use serde_json::Value;
 
 use crate::model::sha256;
 
-const RESULT_FIELDS: [&str; 11] =
-    ["image", "input", "output", "files", "map", "combine", "reduce", "shuffle", "properties", "storage", "runToken"];
+const RESULT_FIELDS: [&str; 12] = [
+    "image",
+    "input",
+    "inputs",
+    "output",
+    "files",
+    "map",
+    "combine",
+    "reduce",
+    "shuffle",
+    "properties",
+    "storage",
+    "runToken",
+];
 const TASK_TUNING: [&str; 7] =
     ["scratchSize", "resources", "maxMemory", "parallelism", "maxAttempts", "speculative", "slowStart"];
+const INPUT_TUNING: [&str; 2] = ["nearNodes", "waitForSuccess"];
 
 /// Hashes `spec` as the user wrote it, so that new defaults in a later version rerun nothing.
 pub fn result_hash(spec: &Value) -> String {
     let mut result = spec.as_object().cloned().unwrap_or_default();
     result.retain(|field, _| RESULT_FIELDS.contains(&field.as_str()));
-    for (section, tuning) in
-        [("map", &TASK_TUNING[..]), ("reduce", &TASK_TUNING), ("input", &["nearNodes", "waitForSuccess"])]
-    {
+    for (section, tuning) in [("map", &TASK_TUNING[..]), ("reduce", &TASK_TUNING), ("input", &INPUT_TUNING)] {
         if let Some(Value::Object(fields)) = result.get_mut(section) {
             fields.retain(|field, _| !tuning.contains(&field.as_str()));
             // Where a pod runs does not change the result. What is in it may.
@@ -25,6 +36,12 @@ pub fn result_hash(spec: &Value) -> String {
             }
         }
     }
+    let inputs = result.get_mut("inputs").and_then(Value::as_array_mut).into_iter().flatten();
+    inputs
+        .filter_map(Value::as_object_mut)
+        .for_each(|input| input.retain(|field, _| !INPUT_TUNING.contains(&&**field)));
+    // With `inputs`, it may have held only tuning.
+    result.retain(|field, given| field != "map" || given.as_object().is_none_or(|fields| !fields.is_empty()));
     let mut result = super::to_json(&result);
     result.sort_all_objects();
     sha256(result.to_string().as_bytes())[..16].to_owned()

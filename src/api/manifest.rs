@@ -1,4 +1,4 @@
-//! Reads a job from YAML, as `kubectl apply` would.
+//! Reads jobs from YAML, as `kubectl apply` would.
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::Deserialize;
@@ -29,6 +29,9 @@ pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, String> {
 }
 
 pub fn parse_spec(spec: &Value) -> Result<JobSpec, Failure> {
+    if spec["input"].is_null() == spec["inputs"].is_null() {
+        return Err(Failure::new(Reason::InvalidSpec, "spec: set exactly one of input and inputs"));
+    }
     let invalid = |error| Failure::new(Reason::InvalidSpec, format!("spec.{error}"));
     let spec = serde_path_to_error::deserialize(super::to_json(spec)).map_err(invalid)?;
     super::validate(&spec)?;
@@ -36,17 +39,30 @@ pub fn parse_spec(spec: &Value) -> Result<JobSpec, Failure> {
 }
 
 impl Manifest {
-    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        Self::from_documents(&documents(bytes)?)
+    /// Each job comes after those that it depends on.
+    pub fn parse_all(bytes: &[u8]) -> Result<Vec<Self>, String> {
+        let documents = documents(bytes)?;
+        let jobs: Vec<_> = documents.iter().filter(|document| document["kind"] == "MapReduceJob").collect();
+        let parse = |job: &&Value| {
+            let name_it =
+                |why| if jobs.len() > 1 { format!("in the job {}, {why}", job["metadata"]["name"]) } else { why };
+            Self::of(job, &documents).map_err(name_it)
+        };
+        let (mut waiting, mut ordered) = (jobs.iter().map(parse).collect::<Result<Vec<_>, _>>()?, Vec::<Self>::new());
+        while !waiting.is_empty() {
+            let is_due =
+                |job: &Self| job.spec.depends_on.iter().all(|it| waiting.iter().all(|other| other.name != it.name));
+            let next = waiting.remove(waiting.iter().position(is_due).ok_or("dependsOn is circular; break it")?);
+            if ordered.iter().any(|other| other.name == next.name) {
+                return Err(format!("it holds two jobs named {}; rename one", next.name));
+            }
+            ordered.push(next);
+        }
+        if ordered.is_empty() { Err("it holds no document with kind: MapReduceJob".into()) } else { Ok(ordered) }
     }
 
-    pub fn from_documents(documents: &[Value]) -> Result<Self, String> {
-        let of_kind = |kind: &'static str| documents.iter().filter(move |document| document["kind"] == kind);
-        let job = match of_kind("MapReduceJob").collect::<Vec<_>>()[..] {
-            [job] => job,
-            [] => return Err("it holds no document with kind: MapReduceJob".into()),
-            _ => return Err("it holds several jobs; put each in a file of its own".into()),
-        };
+    /// `documents` may hold its ConfigMaps.
+    pub fn of(job: &Value, documents: &[Value]) -> Result<Self, String> {
         if job["apiVersion"] != "kmr.dev/v1" {
             return Err("the job's apiVersion must be kmr.dev/v1".into());
         }
@@ -61,7 +77,11 @@ impl Manifest {
         }
         schema::check_spec(&job["spec"])?;
         let spec = parse_spec(&job["spec"]).map_err(|failure| failure.message)?;
-        let config_maps = of_kind("ConfigMap").map(serde_path_to_error::deserialize).collect::<Result<_, _>>();
+        let config_maps = documents
+            .iter()
+            .filter(|document| document["kind"] == "ConfigMap")
+            .map(serde_path_to_error::deserialize)
+            .collect::<Result<_, _>>();
         Ok(Self { name, spec, config_maps: config_maps.map_err(|error| format!("in a ConfigMap, {error}"))? })
     }
 }

@@ -2,10 +2,12 @@
 
 pub mod conditions;
 pub mod cron;
-mod data;
+mod files;
 mod hash;
+mod input;
 pub mod manifest;
 pub mod names;
+mod output;
 mod pod;
 pub mod properties;
 pub mod schema;
@@ -16,8 +18,10 @@ mod units;
 mod validate;
 pub mod yaml;
 
-pub use data::*;
+pub use files::*;
 pub use hash::result_hash;
+pub use input::*;
+pub use output::*;
 pub use pod::Open;
 pub use spec::*;
 pub use status::*;

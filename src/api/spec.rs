@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CombineSpec, FileSpec, InputSpec, JobStatus, MapSpec, Open, OutputSpec, ReduceSpec, Reference, Resources,
-    ShuffleSpec, Size, Span,
+    CombineSpec, FileSpec, InputMap, InputSpec, JobStatus, MapSpec, NamedInput, Open, OutputSpec, ReduceSpec,
+    Reference, Resources, ShuffleSpec, Size, Span,
 };
 
 /// What to run, over which data, and where the result goes.
@@ -32,9 +32,14 @@ use super::{
 )]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.input) != has(self.inputs)", "message": "set exactly one of input and inputs"},
     {
-        "rule": "has(self.image) || !(has(self.map.command) || has(self.combine) && has(self.combine.command) || has(self.reduce) && has(self.reduce.command))",
-        "message": "image is required when a step has a command",
+        "rule": "has(self.map) && (has(self.map.command) || has(self.map.builtin) || has(self.map.native)) || has(self.inputs) && self.inputs.all(each, has(each.map))",
+        "message": "map is required, with one of command, builtin and native",
+    },
+    {
+        "rule": "has(self.image) || (!has(self.map) || !has(self.map.command) && !has(self.map.native)) && (!has(self.combine) || has(self.combine.builtin)) && (!has(self.reduce) || has(self.reduce.builtin)) && (!has(self.inputs) || self.inputs.all(each, !has(each.map) || has(each.map.builtin)))",
+        "message": "image is required unless every step is built in",
     },
     {
         "rule": "!has(self.combine) || has(self.reduce)",
@@ -46,7 +51,12 @@ pub struct JobSpec {
     #[schemars(length(min = 1))]
     pub image: Option<String>,
     /// The data to read.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub input: InputSpec,
+    /// In place of `input`: several, each with its own format and map step, as for a join.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1, max = 16))]
+    pub inputs: Vec<NamedInput>,
     /// Where the result goes.
     pub output: OutputSpec,
     /// Files that appear in each task's working directory. They are copied once, when a run starts.
@@ -54,6 +64,7 @@ pub struct JobSpec {
     #[schemars(length(max = 256))]
     pub files: Vec<FileSpec>,
     /// Turns each input record into keys and values.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub map: MapSpec,
     /// Shrinks map output before the shuffle. It may run any number of times, or never.
     pub combine: Option<CombineSpec>,
@@ -142,7 +153,36 @@ pub struct AppMasterSpec {
     pub affinity: Option<Open>,
 }
 
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
 impl JobSpec {
+    /// There is always at least one.
+    pub fn all_inputs(&self) -> impl Iterator<Item = &InputSpec> {
+        self.inputs.iter().map(|named| &named.input).chain(self.inputs.is_empty().then_some(&self.input))
+    }
+
+    pub fn all_inputs_mut(&mut self) -> impl Iterator<Item = &mut InputSpec> {
+        let only = self.inputs.is_empty().then_some(&mut self.input);
+        self.inputs.iter_mut().map(|named| &mut named.input).chain(only)
+    }
+
+    /// The job as the tasks of one input see it: with that input's settings in `input`, and its step in `map`.
+    pub fn for_input(&self, index: usize) -> Self {
+        let (mut view, MapSpec { builtin, grep, task }) = (self.clone(), self.map.clone());
+        let shared = InputMap { command: task.command, builtin, grep, native: task.native };
+        view.inputs.iter_mut().for_each(|named| _ = named.map.get_or_insert_with(|| shared.clone()));
+        if let Some(NamedInput { input, map, .. }) = self.inputs.get(index).cloned() {
+            view.input = input;
+            if let Some(own) = map {
+                (view.map.builtin, view.map.grep) = (own.builtin, own.grep);
+                (view.map.task.command, view.map.task.native) = (own.command, own.native);
+            }
+        }
+        view
+    }
+
     pub fn shuffle(&self) -> ShuffleSpec {
         self.shuffle.clone().unwrap_or_default()
     }
@@ -194,20 +234,32 @@ impl JobSpec {
         self.pod_reuse.unwrap_or(true)
     }
 
-    /// Whether a map task starts a program of the user's.
-    pub fn maps_run_commands(&self) -> bool {
-        self.map.task.command.is_some() || self.combine.as_ref().is_some_and(|combine| combine.command.is_some())
+    /// Whether any map task runs code of the user's.
+    pub fn maps_run_user_code(&self) -> bool {
+        let mut own = self.inputs.iter().flat_map(|named| &named.map);
+        self.map.task.command.is_some()
+            || self.map.task.native.is_some()
+            || own.any(|map| map.builtin.is_none())
+            || self.combine.as_ref().is_some_and(|combine| combine.builtin.is_none())
     }
 
-    pub fn reduces_run_commands(&self) -> bool {
-        self.reduce.as_ref().is_some_and(|reduce| reduce.task.command.is_some())
+    pub fn reduces_run_user_code(&self) -> bool {
+        self.reduce.as_ref().is_some_and(|reduce| reduce.builtin.is_none())
+    }
+
+    pub fn has_native_steps(&self) -> bool {
+        let own = self.inputs.iter().flat_map(|named| &named.map).map(|map| &map.native);
+        let later = self.combine.iter().map(|it| &it.native).chain(self.reduce.iter().map(|it| &it.task.native));
+        own.chain(later).chain([&self.map.task.native]).any(Option::is_some)
     }
 
     /// Writes out the defaults that shape the result, so that a run keeps them whichever version continues it.
     pub fn with_defaults(mut self) -> Self {
-        self.input.format = Some(self.input.format());
-        self.input.send_key = Some(self.input.send_key());
-        self.input.max_record_size = Some(self.input.max_record_size());
+        for input in self.all_inputs_mut() {
+            input.format = Some(input.format());
+            input.send_key = Some(input.send_key());
+            input.max_record_size = Some(input.max_record_size());
+        }
         self.output.mode = Some(self.output.mode());
         self.output.compression = Some(self.output.compression());
         let shuffle = self.shuffle();

@@ -10,7 +10,10 @@ use super::{Amount, Open, Size};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "has(self.command) != has(self.builtin)", "message": "set exactly one of command and builtin"},
+    {
+        "rule": "[has(self.command), has(self.builtin), has(self.native)].filter(given, given).size() <= 1",
+        "message": "set exactly one of command, builtin and native",
+    },
     {
         "rule": "has(self.grep) == (has(self.builtin) && self.builtin == 'grep')",
         "message": "builtin: grep and grep.pattern go together",
@@ -23,6 +26,25 @@ pub struct MapSpec {
     pub grep: Option<GrepSpec>,
     #[serde(flatten)]
     pub task: TaskSpec,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [
+    {
+        "rule": "[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)",
+        "message": "set exactly one of command, builtin and native",
+    },
+]))]
+pub struct InputMap {
+    /// As in the job's `map`.
+    #[schemars(length(min = 1))]
+    pub command: Option<Vec<String>>,
+    /// As in the job's `map`.
+    pub builtin: Option<MapBuiltin>,
+    /// As in the job's `map`.
+    pub grep: Option<GrepSpec>,
+    /// As in the job's `map`.
+    pub native: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -43,12 +65,17 @@ pub struct GrepSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "has(self.command) != has(self.builtin)", "message": "set exactly one of command and builtin"},
+    {
+        "rule": "[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)",
+        "message": "set exactly one of command, builtin and native",
+    },
 ]))]
 pub struct CombineSpec {
     /// A program that reads what a reducer reads and writes what a mapper writes. It runs in the map pod.
     #[schemars(length(min = 1))]
     pub command: Option<Vec<String>>,
+    /// The name of a Rust reducer, as for reduce.
+    pub native: Option<String>,
     /// identity, sum or aggregate, as for reduce.
     pub builtin: Option<ReduceBuiltin>,
     /// What separates the fields of a line that the command prints. Default: `shuffle.separator`.
@@ -62,7 +89,10 @@ pub struct CombineSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "has(self.command) != has(self.builtin)", "message": "set exactly one of command and builtin"},
+    {
+        "rule": "[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)",
+        "message": "set exactly one of command, builtin and native",
+    },
 ]))]
 pub struct ReduceSpec {
     /// identity: every record. sum: each key with the sum of its 64-bit integers. aggregate: Hadoop's aggregate package.
@@ -98,6 +128,8 @@ pub struct TaskSpec {
     /// A program and its arguments, run without a shell. It speaks the Hadoop Streaming protocol.
     #[schemars(length(min = 1))]
     pub command: Option<Vec<String>>,
+    /// The name of a Rust step in your own build of kmr, which is `/kmr` in the job's image.
+    pub native: Option<String>,
     /// Environment variables for the command.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub env: Vec<EnvVar>,

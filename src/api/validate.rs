@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
-use super::{FileSpec, InputFormat, JobSpec, MapBuiltin, Partitioner, TaskSpec};
+use super::{
+    ColumnType, Compression, FileSpec, InputFormat, JobSpec, MapBuiltin, OutputFormat, OutputMode, OutputSpec,
+    Partitioner, TaskSpec,
+};
 use crate::{
     engine::key_fields::KeyFields,
     model::{Failure, Reason},
@@ -23,29 +26,61 @@ fn require(holds: bool, problem: impl Into<String>) -> Check {
 
 /// Paths are checked by the store, and plain ranges and patterns against the schema.
 pub fn validate(spec: &JobSpec) -> Result<(), Failure> {
-    let checked = check_steps(spec).and_then(|()| check_data(spec)).and_then(|()| check_files(&spec.files));
-    checked.and_then(|()| super::pod::check(spec)).map_err(|problem| Failure::new(Reason::InvalidSpec, problem))
+    check(spec).map_err(|problem| Failure::new(Reason::InvalidSpec, problem))
 }
 
-fn check_steps(spec: &JobSpec) -> Check {
-    let one_of = |step: &str, command: &Option<Vec<String>>, builtin: bool| {
-        require(command.is_some() != builtin, format!("{step}: set exactly one of command and builtin"))
-    };
-    one_of("map", &spec.map.task.command, spec.map.builtin.is_some())?;
-    check_task("map", &spec.map.task)?;
-    let greps = spec.map.builtin == Some(MapBuiltin::Grep);
-    require(greps == spec.map.grep.is_some(), "map: builtin: grep and grep.pattern go together")?;
-    if let Some(grep) = &spec.map.grep {
-        regex::bytes::Regex::new(&grep.pattern).map_err(|error| {
-            format!("map.grep.pattern is not valid: {}", error.to_string().lines().last().unwrap_or_default())
+fn check(spec: &JobSpec) -> Check {
+    for index in 0..spec.all_inputs().count() {
+        let view = &spec.for_input(index);
+        check_map(view).and_then(|()| check_input(view)).map_err(|problem| match spec.inputs.get(index) {
+            Some(named) => format!("in the input {}, {problem}", named.name),
+            None => problem,
         })?;
     }
+    require(are_distinct(spec.inputs.iter().map(|named| &named.name)), "inputs: give each a name of its own")?;
+    check_later_steps(spec)?;
+    check_places(spec)?;
+    check_output(&spec.output)?;
+    check_files(&spec.files)?;
+    super::pod::check(spec)
+}
+
+fn are_distinct<T: Ord>(mut items: impl Iterator<Item = T>) -> bool {
+    let mut seen = BTreeSet::new();
+    items.all(|item| seen.insert(item))
+}
+
+fn at_most_one(given: &[bool]) -> bool {
+    given.iter().filter(|&&given| given).count() <= 1
+}
+
+fn one_kind(step: &str, given: [bool; 3]) -> Check {
+    require(
+        at_most_one(&given) && given.contains(&true),
+        format!("{step}: set exactly one of command, builtin and native"),
+    )
+}
+
+fn check_map(JobSpec { map, .. }: &JobSpec) -> Check {
+    one_kind("map", [map.task.command.is_some(), map.builtin.is_some(), map.task.native.is_some()])?;
+    check_task("map", &map.task)?;
+    let greps = map.builtin == Some(MapBuiltin::Grep);
+    require(greps == map.grep.is_some(), "map: builtin: grep and grep.pattern go together")?;
+    match map.grep.as_ref().map(|grep| regex::bytes::Regex::new(&grep.pattern)) {
+        Some(Err(error)) => {
+            Err(format!("map.grep.pattern is not valid: {}", error.to_string().lines().last().unwrap_or_default()))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_later_steps(spec: &JobSpec) -> Check {
     if let Some(combine) = &spec.combine {
-        one_of("combine", &combine.command, combine.builtin.is_some())?;
+        one_kind("combine", [combine.command.is_some(), combine.builtin.is_some(), combine.native.is_some()])?;
         require(spec.reduce.is_some(), "combine needs a reduce step; add reduce or remove combine")?;
     }
     if let Some(reduce) = &spec.reduce {
-        one_of("reduce", &reduce.task.command, reduce.builtin.is_some())?;
+        one_kind("reduce", [reduce.task.command.is_some(), reduce.builtin.is_some(), reduce.task.native.is_some()])?;
         check_task("reduce", &reduce.task)?;
     }
     let shuffle = spec.shuffle();
@@ -73,22 +108,70 @@ fn check_task(step: &str, task: &TaskSpec) -> Check {
     }
 }
 
-fn check_data(spec: &JobSpec) -> Check {
+fn check_places(spec: &JobSpec) -> Check {
     let names_a_secret = spec.storage.as_ref().is_some_and(|storage| storage.secret_name.is_some());
     require(
         !(names_a_secret && spec.uses_workload_identity()),
         "storage: choose one of secretName and workloadIdentity",
     )?;
-    let input = &spec.input;
-    let mut paths = input.paths.iter().chain([&spec.output.path]).chain(spec.files.iter().flat_map(|file| &file.url));
-    require(paths.all(|path| !path.trim().is_empty()), "a path is empty; check for a template's unset variable")?;
+    let (inputs, files) =
+        (spec.all_inputs().flat_map(|input| &input.paths), spec.files.iter().flat_map(|file| &file.url));
+    let mut paths = inputs.chain(files).chain([&spec.output.path]);
+    require(paths.all(|path| !path.trim().is_empty()), "a path is empty; check for a template's unset variable")
+}
+
+fn check_input(JobSpec { input, map, .. }: &JobSpec) -> Check {
+    use InputFormat::*;
+    let format = input.format();
     require(input.max_record_size().0 <= MAX_RECORD_SIZE, "input.maxRecordSize may be at most 1Gi")?;
-    let (nline, key_value) = (input.format() == InputFormat::NLine, input.format() == InputFormat::KeyValue);
-    require(input.lines_per_split.is_none() || nline, "input.linesPerSplit needs format: NLine")?;
-    require(input.key_separator.is_none() || key_value, "input.keySeparator needs format: KeyValue")?;
-    let ways_to_split = [nline, input.split_size.is_some(), input.hadoop_splits.is_some()];
-    let one_way = ways_to_split.into_iter().filter(|&chosen| chosen).count() <= 1;
-    require(one_way, "input: choose one of splitSize, hadoopSplits and format: NLine")
+    for (field, is_set, applies) in [
+        ("linesPerSplit", input.lines_per_split.is_some(), format == NLine),
+        ("keySeparator", input.key_separator.is_some(), format == KeyValue),
+        ("csv", input.csv.is_some(), format == Csv),
+        ("columns", !input.columns.is_empty(), format == Parquet),
+        ("maxFailedFiles", input.max_failed_files.is_some(), format == WholeFile),
+        ("skipHeaderLines", input.skip_header_lines.is_some(), !matches!(format, Parquet | WholeFile)),
+        ("delimiter", input.delimiter.is_some(), format.is_plain()),
+        ("sendKey", input.send_key(), format.is_plain()),
+        ("hadoopSplits", input.hadoop_splits.is_some(), format.is_plain()),
+        ("skipRecordsFrom", input.skip_records_from.is_some(), format.is_plain() || format == JsonLines),
+    ] {
+        let hint = if field == "delimiter" && format == Csv { "set csv.delimiter" } else { "change the format" };
+        require(
+            !is_set || applies,
+            format!("input.{field} does not go with format: {format:?}; remove it, or {hint}"),
+        )?;
+    }
+    require(format != WholeFile || map.builtin.is_none(), "format: WholeFile needs a command or a native mapper")?;
+    require(are_distinct(input.columns.iter()), "input.columns names a column twice")?;
+    let packs = input.split_size.is_some() || input.max_files_per_split.is_some();
+    let one_way = at_most_one(&[format == NLine, packs, input.hadoop_splits.is_some()]);
+    require(one_way, "input: choose one of splitSize or maxFilesPerSplit, hadoopSplits, and format: NLine")
+}
+
+fn check_output(output: &OutputSpec) -> Check {
+    let is_parquet = output.format() == OutputFormat::Parquet;
+    require(is_parquet != output.schema.is_empty(), "output: format: Parquet and schema go together")?;
+    let is_compressible = match output.compression() {
+        Compression::Snappy => is_parquet,
+        Compression::Bzip2 | Compression::Deflate => !is_parquet,
+        _ => true,
+    };
+    require(
+        is_compressible,
+        format!("output.compression cannot be {:?} for this format; use Zstd", output.compression()),
+    )?;
+    let names = output.schema.iter().map(|column| &column.name).chain(&output.partition_by);
+    require(
+        are_distinct(names),
+        "output: a name is twice in schema and partitionBy; a partition is not also a column",
+    )?;
+    let scales_fit = output.schema.iter().all(|column| column.scale.is_none() || column.kind == ColumnType::Decimal);
+    require(scales_fit, "output.schema: scale needs type: Decimal")?;
+    let is_partitioned = !output.partition_by.is_empty();
+    let needs_partitions = output.mode() == OutputMode::OverwritePartitions || output.max_partitions.is_some();
+    require(is_partitioned || !needs_partitions, "output: OverwritePartitions and maxPartitions need partitionBy")?;
+    require(!is_partitioned || output.separator.as_deref() != Some(""), "output.partitionBy needs a separator")
 }
 
 fn check_files(files: &[FileSpec]) -> Check {

@@ -71,7 +71,7 @@ pub async fn run(manifest: &Manifest, workers: usize, show: impl Fn(&Progress)) 
 
 async fn wait_for_input(store: &Store, manifest: &Manifest) -> Result<(), Failure> {
     let (began, mut announced) = (Instant::now(), None);
-    while let Some(marker) = listing::awaited_marker(store, &manifest.spec.input).await? {
+    while let Some(marker) = listing::awaited_marker(store, &manifest.spec).await? {
         if manifest.spec.active_deadline().is_some_and(|deadline| began.elapsed() > deadline) {
             return Err(Failure::deadline_exceeded());
         }

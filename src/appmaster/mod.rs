@@ -10,6 +10,7 @@ pub mod local;
 pub mod plan;
 mod policy;
 mod sample;
+mod splitting;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -25,7 +26,7 @@ use tokio::{
 use crate::{
     api::{JobSpec, Resources},
     engine::splits::split_length,
-    model::{AttemptEnd, AttemptRecord, Failure, Reason, TaskKind, WorkerId},
+    model::{AttemptEnd, AttemptRecord, Failure, INPUTS_GROUP, Reason, TaskId, TaskKind, WorkerId},
     scheduler::{JobState, PodState, Progress, Results, Scheduler},
     store::{
         ErrorKind,
@@ -162,8 +163,9 @@ impl AppMaster {
                 }
                 Err(failure) => break Decision::Abort(failure),
             };
-            let harvest = match self.run_tasks(journal, epoch, &plan).await? {
-                Ok(results) => harvest(results, &plan),
+            let results = self.run_tasks(journal, epoch, &plan).await?;
+            let harvest = match results.and_then(|results| harvest(results, &plan, &self.job.spec)) {
+                Ok(harvest) => harvest,
                 Err(failure) => break Decision::Abort(failure),
             };
             if !commit::any_expired(&self.staging, &self.job.output, &harvest.files).await? {
@@ -192,7 +194,7 @@ impl AppMaster {
         if spec.uses_workload_identity() {
             output::check_not_done(store, output, identity).await?;
             output::check_writable(store, output, spec.output.mode()).await?;
-            while let Some(marker) = listing::awaited_marker(store, &spec.input).await? {
+            while let Some(marker) = listing::awaited_marker(store, spec).await? {
                 let news = Some(format!("{marker} is not there yet"));
                 self.progress
                     .send_if_modified(|shown| std::mem::replace(&mut shown.waiting_for, news) != shown.waiting_for);
@@ -271,12 +273,25 @@ async fn write_journal(
     }
 }
 
-fn harvest(Results { counters, files, mut skipped, .. }: Results, plan: &Plan) -> Harvest {
+fn harvest(results: Results, plan: &Plan, spec: &JobSpec) -> std::result::Result<Harvest, Failure> {
+    let Results { mut counters, files, skipped, mut failed_files, .. } = results;
+    spec.inputs.iter().for_each(|named| counters.add(INPUTS_GROUP, &named.name, 0));
+    let pieces = |task: TaskId| if task.kind == TaskKind::Map { &plan.splits[task.index as usize][..] } else { &[] };
+    failed_files.sort_unstable();
+    for (input, index) in spec.all_inputs().zip(0..) {
+        let is_of_this_input =
+            |task| pieces(task).first().is_some_and(|it| plan.files[it.file as usize].input == index);
+        if let Some((_, url)) =
+            failed_files.iter().filter(|(task, _)| is_of_this_input(*task)).nth(input.max_failed_files())
+        {
+            let message = format!("the mapper failed on more files than input.maxFailedFiles allows, such as {url}");
+            return Err(Failure { input: Some(url.clone()), ..Failure::new(Reason::ProgramFailed, message) });
+        }
+    }
+    let whole = |task| (task, pieces(task).iter().map(|piece| plan.files[piece.file as usize].url.clone()).collect());
+    let in_part = failed_files.into_iter().map(|(task, url)| (task, vec![url]));
+    let mut skipped: Vec<_> = skipped.into_iter().map(whole).chain(in_part).collect();
     skipped.sort_unstable();
-    let skipped = skipped.into_iter().map(|task| {
-        let pieces = if task.kind == TaskKind::Map { &plan.splits[task.index as usize][..] } else { &[] };
-        let inputs = pieces.iter().map(|piece| plan.files[piece.file as usize].url.clone()).collect();
-        Skipped { task: task.to_string(), inputs }
-    });
-    Harvest { files, counters, skipped: skipped.collect() }
+    let skipped = skipped.into_iter().map(|(task, inputs)| Skipped { task: task.to_string(), inputs }).collect();
+    Ok(Harvest { files, counters, skipped })
 }

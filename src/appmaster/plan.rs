@@ -1,23 +1,23 @@
 //! `splits.json`: the tasks of a run, fixed once for all its AppMasters.
 
-use std::{io, sync::Arc};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::sample;
+use super::{sample, splitting};
 use crate::{
     api::{InputFormat, InputSpec, JobSpec, Partitioner},
     engine::{
         codec::Codec,
-        lines::{LineReader, LineRules},
-        splits::{self, InputFile, Split, Strategy},
+        splits::{self, InputFile, Split},
     },
     model::{Failure, Reason},
-    store::{Location, Store, listing::list_input, output::check_not_overwritten},
-    worker::{
-        protocol::Boundaries,
-        transfer::{Live, ObjectReader},
+    store::{
+        Location, Store,
+        listing::{check_count, list_input},
+        output::check_not_overwritten,
     },
+    worker::protocol::Boundaries,
 };
 
 const INPUT_PER_REDUCER: u64 = 256 << 20;
@@ -51,11 +51,15 @@ impl Plan {
 
 pub async fn make(store: &Store, spec: &JobSpec, output: &Location) -> Result<Plan, Failure> {
     let mut files = Vec::new();
-    for object in list_input(store, &spec.input).await? {
-        check_not_overwritten(spec, output, &object.location)?;
-        let url = object.location.to_string();
-        check_readable(&url, &spec.input)?;
-        files.push(InputFile { url, size: object.size, version: object.version });
+    let views = Vec::from_iter((0..spec.all_inputs().count()).map(|input| spec.for_input(input)));
+    for (input, view) in views.iter().enumerate() {
+        for object in list_input(store, &view.input).await? {
+            check_not_overwritten(spec, output, &object.location)?;
+            let url = object.location.to_string();
+            check_readable(&url, &view.input)?;
+            files.push(InputFile { url, size: object.size, version: object.version, input });
+        }
+        check_count(files.len())?;
     }
     let total: u64 = files.iter().map(|file| file.size).sum();
     let by_size = total.div_ceil(INPUT_PER_REDUCER).clamp(1, MAX_DEFAULT_REDUCERS) as u32;
@@ -65,13 +69,17 @@ pub async fn make(store: &Store, spec: &JobSpec, output: &Location) -> Result<Pl
         Failure::new(Reason::TooManyTasks, format!("the job needs more than {} tasks; {advice}", spec.max_tasks()))
     };
     let limit = spec.max_tasks().checked_sub(reduces as usize).ok_or_else(too_many)?;
-    let splits = match spec.input.format() {
-        InputFormat::NLine => split_by_lines(store, &files, &spec.input, limit).await?,
-        _ => splits::plan(&files, strategy(spec, total), limit).ok(),
-    };
-    let splits = splits.ok_or_else(too_many)?;
+    let mut splits = Vec::new();
+    for (input, view) in views.iter().enumerate() {
+        let [first, end] = [input, input + 1].map(|input| files.partition_point(|file| file.input < input));
+        let more = splitting::split(store, view, &files[first..end], total, limit - splits.len()).await?;
+        let mut more = more.ok_or_else(too_many)?;
+        more.iter_mut().flatten().for_each(|piece| piece.file += first as u32);
+        splits.append(&mut more);
+    }
+    let splits = splits::largest_first(splits);
     let boundaries = match spec.shuffle().partitioner() {
-        Partitioner::TotalOrder if reduces > 1 => sample::boundaries(store, spec, &files, reduces).await?,
+        Partitioner::TotalOrder if reduces > 1 => sample::boundaries(store, &views[0], &files, reduces).await?,
         _ => Boundaries::default(),
     };
     let sizes: Vec<_> = splits.iter().map(|split| expanded_size(split, &files)).collect();
@@ -99,6 +107,8 @@ fn maps_per_merge(wanted: Option<bool>, split_sizes: &[u64], reduces: u64) -> Op
 
 fn check_readable(url: &str, input: &InputSpec) -> Result<(), Failure> {
     let problem = match Codec::unsupported(url) {
+        _ if matches!(input.format(), InputFormat::WholeFile | InputFormat::Parquet) => return Ok(()),
+        _ if url.ends_with(".parquet") => "it is Parquet; set input.format".into(),
         Some(suffix) => format!("kmr does not read {suffix} files; recompress it with gzip or zstd"),
         None if input.format() == InputFormat::NLine && Codec::of_name(url).is_some() => {
             "NLine cannot split a compressed file; decompress it".into()
@@ -106,51 +116,6 @@ fn check_readable(url: &str, input: &InputSpec) -> Result<(), Failure> {
         None => return Ok(()),
     };
     Err(Failure::new(Reason::BadInput, format!("cannot read {url}: {problem}")))
-}
-
-fn strategy(spec: &JobSpec, total: u64) -> Strategy {
-    let (input, by_default) = (&spec.input, splits::default_split_size(total, !spec.maps_run_commands()));
-    let Some(hadoop) = &input.hadoop_splits else {
-        return Strategy::Packed(input.split_size.map_or(by_default, |size| size.0));
-    };
-    if input.format() == InputFormat::Combine {
-        return Strategy::HadoopCombine(hadoop.max_size.map_or(u64::MAX, |size| size.0));
-    }
-    let (min_size, block_size) = (hadoop.min_size.map_or(1, |size| size.0), hadoop.block_size.map(|size| size.0));
-    let maps = hadoop.maps.unwrap_or(2) as u64;
-    Strategy::Hadoop(splits::hadoop_split_size(total, maps, min_size, block_size.unwrap_or(32 << 20)))
-}
-
-/// `None` if there would be more than `limit`.
-async fn split_by_lines(
-    store: &Store,
-    files: &[InputFile],
-    input: &InputSpec,
-    limit: usize,
-) -> Result<Option<Vec<Split>>, Failure> {
-    let (store, files, live) = (store.clone(), files.to_vec(), Live::new());
-    // Only where lines end matters, so each is skipped rather than held.
-    let rules = LineRules { skip_from: Some(1), ..LineRules::newlines(1 << 20) };
-    let per_split = input.lines_per_split.unwrap_or(1) as usize;
-    let scan = move || -> io::Result<_> {
-        let mut splits = Vec::new();
-        for (file, index) in files.iter().zip(0..) {
-            let mut lines = LineReader::new(ObjectReader::open(&store, &live, file, 0..file.size, 1 << 20)?, 0, &rules);
-            while lines.position() < file.size {
-                let start = lines.position();
-                let mut count = 0;
-                while count < per_split && lines.advance()?.is_some() {
-                    count += 1;
-                }
-                if splits.len() == limit {
-                    return Ok(None);
-                }
-                splits.push(vec![splits::piece_of_lines(index, start..lines.position())]);
-            }
-        }
-        Ok(Some(splits::largest_first(splits)))
-    };
-    Ok(tokio::task::spawn_blocking(scan).await.map_err(io::Error::other)??)
 }
 
 #[cfg(test)]

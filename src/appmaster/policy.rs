@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use super::plan::Plan;
 use crate::{
-    api::{InputFormat, JobSpec, Resources, TaskSpec},
+    api::{InputFormat, InputSpec, JobSpec, Resources, TaskSpec},
     model::{Millis, Role},
     scheduler::{Policy, Pooling, StagePolicy},
 };
@@ -43,8 +43,11 @@ pub fn of(spec: &JobSpec, plan: &Plan, local_workers: Option<usize>) -> Policy {
 
 /// A small input may still be heavy work, which a job shows by asking for several pods or splits.
 fn is_small(spec: &JobSpec, plan: &Plan) -> bool {
-    let asks_for_pods = spec.input.split_size.is_some()
-        || spec.input.format() == InputFormat::NLine
+    let asks_for_splits = |input: &InputSpec| {
+        let has_heavy_records = matches!(input.format(), InputFormat::NLine | InputFormat::WholeFile);
+        input.split_size.is_some() || input.max_files_per_split.is_some() || has_heavy_records
+    };
+    let asks_for_pods = spec.all_inputs().any(asks_for_splits)
         || spec.map.task.parallelism.is_some()
         || spec.pods_differ()
         || !spec.pod_reuse();

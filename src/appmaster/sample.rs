@@ -32,6 +32,7 @@ const MAX_KEYS_READ: usize = 20 * KEYS_PER_WINDOW;
 pub async fn boundaries(store: &Store, spec: &JobSpec, files: &[InputFile], parts: u32) -> Result<Boundaries, Failure> {
     let order = rules::layout(spec, parts, &Boundaries::default())?.order;
     let (step, mut input_rules) = (rules::builtin_map(spec)?, rules::input(spec));
+    input_rules.skip_lines = 0;
     input_rules.lines.max_length = input_rules.lines.max_length.min(COMPRESSED_WINDOW as usize);
     let windows = windows(files, (u64::from(parts) * 10).clamp(100, 1000));
     let reads = stream::iter(windows).map(|(index, start)| async move {

@@ -49,7 +49,11 @@ pub fn progress() -> impl Fn(&Progress) {
 pub fn success(success: &Success, output: &str) {
     counters(&success.counters);
     for skipped in &success.skipped {
-        say(&format!("warning: task {} failed and was skipped {}", skipped.task, skipped.inputs.join(" ")));
+        say(&format!(
+            "warning: task {} failed, and the output lacks its share of: {}",
+            skipped.task,
+            skipped.inputs.join(" ")
+        ));
     }
     let (files, bytes) = (success.files.len(), success.files.iter().map(|file| file.size).sum::<u64>());
     say(&format!("Succeeded: {files} file{}, {bytes} bytes, in {output}", if files == 1 { "" } else { "s" }));

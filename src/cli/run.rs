@@ -22,7 +22,7 @@ const MAX_MANIFEST: u64 = 64 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A manifest with one MapReduceJob and any ConfigMaps that it uses. Relative paths start at its folder.
+    /// A manifest with MapReduceJobs and any ConfigMaps that they use. Relative paths start at its folder.
     file: PathBuf,
     /// How many tasks to run at once. Default: one for each core.
     #[arg(long)]
@@ -30,7 +30,10 @@ pub struct Args {
 }
 
 pub async fn main(args: Args) -> anyhow::Result<()> {
-    run(&load(&args.file)?, args.workers).await
+    for manifest in load(&args.file)? {
+        run(&manifest, args.workers).await?;
+    }
+    Ok(())
 }
 
 pub async fn run(manifest: &Manifest, workers: Option<NonZero<usize>>) -> anyhow::Result<()> {
@@ -46,7 +49,7 @@ pub async fn run(manifest: &Manifest, workers: Option<NonZero<usize>>) -> anyhow
 }
 
 pub async fn plan(file: &Path) -> anyhow::Result<()> {
-    let mut spec = load(file)?.spec.with_defaults();
+    let mut spec = load(file)?.swap_remove(0).spec.with_defaults();
     let plan =
         plan::make(&Store::for_this_machine(spec.uses_workload_identity()), &spec, &Places::of(&spec)?.output).await?;
     spec.reduce.iter_mut().for_each(|reduce| reduce.tasks = Some(plan.reduces as i32));
@@ -68,14 +71,17 @@ pub fn read(file: &Path) -> anyhow::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn load(file: &Path) -> anyhow::Result<Manifest> {
-    let mut manifest = Manifest::parse(&read(file)?).map_err(|why| anyhow!("cannot use {}: {why}", file.display()))?;
+fn load(file: &Path) -> anyhow::Result<Vec<Manifest>> {
+    let mut jobs = Manifest::parse_all(&read(file)?).map_err(|why| anyhow!("cannot use {}: {why}", file.display()))?;
     let file = std::path::absolute(file)?;
-    anchor(&mut manifest.spec, file.parent().unwrap_or(&file))?;
-    let (output, place) = (Places::of(&manifest.spec)?.output, file.canonicalize().unwrap_or(file));
-    let holds_it = output.local_path().as_deref() == place.parent();
-    ensure!(!holds_it, "the output {output} is the folder that holds the manifest; name a folder of its own");
-    Ok(manifest)
+    let place = file.canonicalize().unwrap_or_else(|_| file.clone());
+    for Manifest { spec, .. } in &mut jobs {
+        anchor(spec, file.parent().unwrap_or(&file))?;
+        let output = Places::of(spec)?.output;
+        let holds_it = output.local_path().as_deref() == place.parent();
+        ensure!(!holds_it, "the output {output} is the folder that holds the manifest; name a folder of its own");
+    }
+    Ok(jobs)
 }
 
 /// Makes relative paths start at `folder`.
@@ -92,7 +98,7 @@ pub fn anchor(spec: &mut JobSpec, folder: &Path) -> anyhow::Result<()> {
         *path = format!("{}/{rest}", spell(base.to_str().context("the folder's name is not UTF-8; rename it")?));
         anyhow::Ok(())
     };
-    spec.input.paths.iter_mut().try_for_each(|path| anchor(path, glob::escape))?;
+    spec.all_inputs_mut().flat_map(|input| &mut input.paths).try_for_each(|path| anchor(path, glob::escape))?;
     let staging = spec.storage.iter_mut().flat_map(|storage| &mut storage.staging);
     let urls = spec.files.iter_mut().flat_map(|file| &mut file.url);
     staging.chain(urls).chain([&mut spec.output.path]).try_for_each(|path| anchor(path, str::to_owned))

@@ -79,7 +79,7 @@ async fn run(words: &[String]) -> anyhow::Result<()> {
     let metadata = json!({"name": arguments.one("name").unwrap_or(&name), "namespace": arguments.one("namespace")});
     let job =
         api::to_json(&json!({"apiVersion": "kmr.dev/v1", "kind": "MapReduceJob", "metadata": metadata, "spec": spec}));
-    let manifest = Manifest::from_documents(std::slice::from_ref(&job)).map_err(Refusal::Configuration)?;
+    let manifest = Manifest::of(&job, &[]).map_err(Refusal::Configuration)?;
     match trip {
         Trip::Manifest => Ok(super::print(&api::yaml::to_yaml(&job))?),
         Trip::Local => {
@@ -107,7 +107,7 @@ fn complete(spec: &mut JobSpec, arguments: &Arguments, trip: Trip) -> anyhow::Re
     spec.input.max_record_size = size.map_err(|why| anyhow!("--max-record-size: {why}"))?;
     spec.storage =
         arguments.one("secret").map(|name| StorageSpec { secret_name: Some(name.into()), ..Default::default() });
-    let needs_image = trip != Trip::Local && (spec.maps_run_commands() || spec.reduces_run_commands());
+    let needs_image = trip != Trip::Local && (spec.maps_run_user_code() || spec.reduces_run_user_code());
     spec.image = arguments.one("image").or(needs_image.then_some(DEFAULT_IMAGE)).map(str::to_owned);
     if needs_image && !arguments.has("image") {
         display::say(&format!("Commands run in {DEFAULT_IMAGE}; choose another image with --image."));

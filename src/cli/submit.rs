@@ -33,12 +33,13 @@ pub struct Args {
 
 pub async fn main(args: Args) -> anyhow::Result<()> {
     let (bytes, unusable) = (super::run::read(&args.file)?, |why| anyhow!("cannot use {}: {why}", args.file.display()));
-    manifest::Manifest::parse(&bytes).map_err(unusable)?;
+    manifest::Manifest::parse_all(&bytes).map_err(unusable)?;
     let documents = manifest::documents(&bytes).map_err(unusable)?;
     let (jobs, others): (Vec<_>, Vec<_>) = documents.iter().partition(|document| document["kind"] == "MapReduceJob");
     if let Some(other) = others.iter().find(|document| document["kind"] != "ConfigMap") {
         return Err(unusable(format!("it also holds a {}; use kubectl apply", other["kind"])));
     }
+    anyhow::ensure!(jobs.len() == 1, unusable("it holds several jobs; use kubectl apply".into()));
     let stated = jobs[0]["metadata"]["namespace"].as_str().map(str::to_owned);
     let cluster = Cluster::connect(args.namespace.or(stated)).await?;
     for config_map in others {

@@ -5,12 +5,13 @@ use std::{cmp::Ordering, collections::BTreeMap, io};
 use memchr::{memchr, memrchr};
 
 use super::{
-    Sink, Source, Step, Workspace,
+    Sink, Workspace,
     builtin::{Sum, bad_value, integer_value},
     collector::Collector,
     excerpt,
     order::{Groups, Order},
     partition::Layout,
+    steps::{self, Reducer, Task, Values},
     sums::Sums,
 };
 use crate::model::{Failure, Reason};
@@ -38,6 +39,7 @@ const FUNCTIONS: [(&str, Function); 8] = [
     ("ValueHistogram", Function::ValueHistogram),
 ];
 
+#[derive(Clone)]
 pub struct Aggregate {
     /// A combiner emits partial results under the whole key; a reducer emits final ones under the id.
     pub combining: bool,
@@ -45,17 +47,13 @@ pub struct Aggregate {
     pub workspace: Workspace,
 }
 
-impl Step for Aggregate {
-    fn run(&self, input: &mut dyn Source, output: &mut dyn Sink) -> io::Result<()> {
-        let mut fold: Option<Fold> = None;
-        while let Some(record) = input.next()? {
-            if record.starts_group {
-                fold.take().map_or(Ok(()), |done| done.emit(self.combining, output))?;
-                fold = Some(Fold::start(record.key, &self.workspace)?);
-            }
-            fold.as_mut().map_or(Ok(()), |fold| fold.add(record.value))?;
+impl Reducer for Aggregate {
+    fn reduce(&mut self, key: &[u8], values: &mut Values, task: &mut Task) -> steps::Result {
+        let mut fold = Fold::start(key, &self.workspace)?;
+        while let Some(value) = values.next_value()? {
+            fold.add(value)?;
         }
-        fold.map_or(Ok(()), |done| done.emit(self.combining, output))
+        Ok(fold.emit(self.combining, task.sink)?)
     }
 }
 
@@ -176,7 +174,7 @@ impl Tally<'_> {
         }
         let Some(mut overflow) = self.overflow else { return self.sums.drain(each) };
         self.sums.drain_into(&mut overflow)?;
-        Sum.run(&mut Groups::new(overflow.merge(0)?, &Order::Bytes), &mut Each(each))
+        steps::run_reducer(Sum, &mut Groups::new(overflow.merge(0)?, &Order::Bytes), &mut Each(each), &())
     }
 }
 

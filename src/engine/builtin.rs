@@ -1,71 +1,73 @@
-//! Steps that run inside the worker.
+//! The steps that come with kmr.
 
 use std::io;
 
 use regex::bytes::Regex;
 
-use super::{Sink, Source, Step, cut::Cut, excerpt};
+use super::{
+    cut::Cut,
+    excerpt,
+    steps::{Mapper, Reducer, Result, Task, Values},
+};
 use crate::model::{Failure, Reason};
 
 /// Passes records on: all of them, or those that match a pattern.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Identity {
     /// For input that is lines rather than keys and values.
     pub cut: Option<Cut>,
     pub pattern: Option<Regex>,
 }
 
-impl Step for Identity {
-    fn run(&self, input: &mut dyn Source, output: &mut dyn Sink) -> io::Result<()> {
-        while let Some(record) = input.next()? {
-            if self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(record.value)) {
-                let (key, value) = self.cut.as_ref().map_or((record.key, record.value), |cut| cut.apply(record.value));
-                output.push(key, value)?;
-            }
+impl Mapper for Identity {
+    #[inline]
+    fn map(&mut self, key: &[u8], value: &[u8], task: &mut Task) -> Result {
+        if self.pattern.as_ref().is_some_and(|pattern| !pattern.is_match(value)) {
+            return Ok(());
         }
-        Ok(())
+        let (key, value) = self.cut.as_ref().map_or((key, value), |cut| cut.apply(value));
+        task.emit(key, value)
     }
 }
 
 /// Emits each word of a value with the count 1.
-pub struct Words;
+#[derive(Clone, Default)]
+pub struct Words {
+    batch: Vec<u8>,
+}
 
-impl Step for Words {
-    fn run(&self, input: &mut dyn Source, output: &mut dyn Sink) -> io::Result<()> {
+impl Mapper for Words {
+    #[inline]
+    fn map(&mut self, _: &[u8], value: &[u8], task: &mut Task) -> Result {
         const BATCH: usize = 16 << 10;
-        let mut text = Vec::new();
-        while let Some(record) = input.next()? {
-            if text.len() + record.value.len() < BATCH {
-                text.extend_from_slice(record.value);
-                text.push(b' ');
-            } else {
-                output.push_words(&text)?;
-                output.push_words(record.value)?;
-                text.clear();
-            }
+        if self.batch.len() + value.len() < BATCH {
+            self.batch.extend_from_slice(value);
+            self.batch.push(b' ');
+        } else {
+            self.finish(task)?;
+            task.sink.push_words(value)?;
         }
-        output.push_words(&text).map(drop)
+        Ok(())
+    }
+
+    fn finish(&mut self, task: &mut Task) -> Result {
+        task.sink.push_words(&self.batch)?;
+        self.batch.clear();
+        Ok(())
     }
 }
 
 /// Emits each key with the sum of its values.
+#[derive(Clone)]
 pub struct Sum;
 
-impl Step for Sum {
-    fn run(&self, input: &mut dyn Source, output: &mut dyn Sink) -> io::Result<()> {
-        let (mut key, mut total) = (Vec::new(), None);
-        let mut emit = |key: &[u8], total: Option<i64>| match total {
-            Some(total) => output.push(key, itoa::Buffer::new().format(total).as_bytes()),
-            None => Ok(()),
-        };
-        while let Some(record) = input.next()? {
-            if record.starts_group {
-                emit(&key, total.take())?;
-                record.key.clone_into(&mut key);
-            }
-            total = Some(add_checked(&key, total.unwrap_or(0), integer_value(&key, record.value)?)?);
+impl Reducer for Sum {
+    fn reduce(&mut self, key: &[u8], values: &mut Values, task: &mut Task) -> Result {
+        let mut total = 0;
+        while let Some(value) = values.next_value()? {
+            total = add_checked(key, total, integer_value(key, value)?)?;
         }
-        emit(&key, total)
+        task.emit(key, itoa::Buffer::new().format(total).as_bytes())
     }
 }
 

@@ -14,7 +14,7 @@ use super::{
     splits::Piece,
 };
 
-const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+pub const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 /// How far back to look for a place where delimiters are unambiguous, before reading from the file's start.
 const LOOK_BACK: u64 = 64 << 10;
 
@@ -31,6 +31,8 @@ pub enum InputKey {
 pub struct InputRules {
     pub lines: LineRules,
     pub key: InputKey,
+    /// How many lines at the start of a file are no records.
+    pub skip_lines: usize,
 }
 
 pub type Bytestream<'a> = Box<dyn Read + Send + 'a>;
@@ -52,7 +54,7 @@ impl<'a> PieceReader<'a> {
         rules: &InputRules,
         open: impl Fn(std::ops::Range<u64>) -> io::Result<Bytestream<'a>>,
     ) -> io::Result<Self> {
-        let (stream, position, owned) = match codec {
+        let (stream, position, mut owned) = match codec {
             Some(codec) if piece.head && piece.length > 0 => (codec.decoder(open(0..u64::MAX)?)?, 0, 0..u64::MAX),
             Some(_) => (Box::new(io::empty()) as Bytestream, 0, 0..0),
             None => {
@@ -62,6 +64,9 @@ impl<'a> PieceReader<'a> {
                 (open(from..end)?, from, if piece.head { 0 } else { piece.start + width }..end + width)
             }
         };
+        if !owned.is_empty() {
+            owned.start = owned.start.max(end_of_header(codec, rules, &open)?);
+        }
         let lines = LineReader::new(stream, position, &rules.lines);
         Ok(Self { lines, key: rules.key, owned, offset: 0, digits: itoa::Buffer::new() })
     }
@@ -79,6 +84,11 @@ impl<'a> PieceReader<'a> {
             }
         }
         Ok(false)
+    }
+
+    /// Where the record that [`Self::advance`] last found begins.
+    pub fn offset(&self) -> u64 {
+        self.offset
     }
 
     /// The record that [`Self::advance`] last found.
@@ -104,6 +114,28 @@ impl Source for PieceReader<'_> {
     fn next(&mut self) -> io::Result<Option<Record<'_>>> {
         Ok(self.advance()?.then(|| self.record()))
     }
+}
+
+/// The file's content from its start, decompressed.
+pub fn whole<'a>(codec: Option<Codec>, stream: Bytestream<'a>) -> io::Result<Bytestream<'a>> {
+    match codec {
+        Some(codec) => codec.decoder(stream),
+        None => Ok(stream),
+    }
+}
+
+/// The offset of the first line that is not to be skipped.
+pub fn end_of_header<'a>(
+    codec: Option<Codec>,
+    rules: &InputRules,
+    open: impl Fn(std::ops::Range<u64>) -> io::Result<Bytestream<'a>>,
+) -> io::Result<u64> {
+    if rules.skip_lines == 0 {
+        return Ok(0);
+    }
+    let mut lines = LineReader::new(whole(codec, open(0..0)?)?, 0, &rules.lines);
+    (0..rules.skip_lines).try_for_each(|_| lines.advance().map(drop))?;
+    Ok(lines.position())
 }
 
 /// An offset, at or before `start`, from which a search finds the same delimiters as one from the file's start.

@@ -10,6 +10,7 @@ pub mod codec;
 pub mod collector;
 pub mod combine;
 pub mod cut;
+pub mod formats;
 pub mod input;
 pub mod key_fields;
 pub mod lines;
@@ -21,6 +22,7 @@ mod repeats;
 pub mod run;
 mod scan;
 pub mod splits;
+pub mod steps;
 mod sums;
 #[cfg(test)]
 mod tests;
@@ -109,6 +111,6 @@ impl Workspace {
 }
 
 /// The start of `bytes`, quoted and safe to print.
-fn excerpt(bytes: &[u8]) -> String {
+pub fn excerpt(bytes: &[u8]) -> String {
     format!("{:?}", String::from_utf8_lossy(&bytes[..bytes.len().min(80)]))
 }

@@ -11,12 +11,14 @@ const COST_OF_OPENING: u64 = 64 << 10;
 /// A file's last piece may be this much larger than the others, rather than leave a sliver.
 const SLOP: f64 = 1.1;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct InputFile {
     pub url: String,
     pub size: u64,
     /// The ETag, or what stands in for it. Reading any other version fails.
     pub version: String,
+    /// Which of the job's inputs it belongs to.
+    pub input: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,8 +56,13 @@ pub fn hadoop_split_size(total: u64, maps: u64, min_size: u64, block_size: u64) 
     (total / maps).min(block_size).max(min_size).max(1)
 }
 
-pub fn plan(files: &[InputFile], strategy: Strategy, limit: usize) -> Result<Vec<Split>, TooManySplits> {
-    let pieces = files.iter().zip(0..).flat_map(|(file, index)| cut(file, index, strategy));
+/// Groups pieces into at most `limit` splits, of at most `max_pieces` each.
+pub fn pack(
+    pieces: impl Iterator<Item = Piece>,
+    strategy: Strategy,
+    max_pieces: usize,
+    limit: usize,
+) -> Result<Vec<Split>, TooManySplits> {
     let mut splits: Vec<Split> = Vec::new();
     let mut filled = 0;
     for piece in pieces {
@@ -66,7 +73,7 @@ pub fn plan(files: &[InputFile], strategy: Strategy, limit: usize) -> Result<Vec
             Strategy::HadoopCombine(size) => (filled < size, piece.length),
         };
         match splits.last_mut() {
-            Some(split) if fits => split.push(piece),
+            Some(split) if fits && split.len() < max_pieces => split.push(piece),
             _ => {
                 splits.push(vec![piece]);
                 filled = 0;
@@ -77,10 +84,25 @@ pub fn plan(files: &[InputFile], strategy: Strategy, limit: usize) -> Result<Vec
             return Err(TooManySplits);
         }
     }
-    Ok(largest_first(splits))
+    Ok(splits)
 }
 
-fn cut(file: &InputFile, index: u32, strategy: Strategy) -> impl Iterator<Item = Piece> {
+/// The pieces of a file that can be cut only where its format says.
+pub fn cut_at(file: &InputFile, index: u32, offsets: Vec<u64>) -> impl Iterator<Item = Piece> + use<> {
+    offsets.into_iter().chain([file.size]).scan(0, move |next, end| {
+        let start = std::mem::replace(next, end);
+        Some(Piece { file: index, start, length: end - start, head: start == 0 })
+    })
+}
+
+#[cfg(test)]
+pub fn plan(files: &[InputFile], strategy: Strategy, limit: usize) -> Result<Vec<Split>, TooManySplits> {
+    pack(files.iter().zip(0..).flat_map(|(file, index)| cut(file, index, strategy)), strategy, usize::MAX, limit)
+        .map(largest_first)
+}
+
+/// The pieces of a file of lines.
+pub fn cut(file: &InputFile, index: u32, strategy: Strategy) -> impl Iterator<Item = Piece> {
     let whole = match Codec::of_name(&file.url) {
         None => false,
         // Hadoop cuts bzip2 files, and the number of parts must match. The first piece still reads everything.
@@ -123,7 +145,7 @@ mod tests {
     use super::*;
 
     fn lengths(files: &[(&str, u64)], strategy: Strategy) -> Vec<Vec<u64>> {
-        let file = |&(url, size): &(&str, u64)| InputFile { url: url.into(), size, version: String::new() };
+        let file = |&(url, size): &(&str, u64)| InputFile { url: url.into(), size, ..InputFile::default() };
         let splits = plan(&files.iter().map(file).collect::<Vec<_>>(), strategy, 100).unwrap();
         splits.iter().map(|split| split.iter().map(|piece| piece.length).collect()).collect()
     }
@@ -151,7 +173,7 @@ mod tests {
 
     #[test]
     fn a_tiny_split_size_is_refused_without_planning_it_all() {
-        let huge = InputFile { url: "a".into(), size: 1 << 50, version: String::new() };
+        let huge = InputFile { url: "a".into(), size: 1 << 50, ..InputFile::default() };
         assert_eq!(plan(&[huge], Strategy::Packed(1), 100), Err(TooManySplits));
     }
 }

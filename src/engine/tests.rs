@@ -28,7 +28,7 @@ impl Sink for Pairs {
 
 fn drain(mut source: impl Source) -> io::Result<Pairs> {
     let mut pairs = Pairs::new();
-    builtin::Identity::default().run(&mut source, &mut pairs)?;
+    steps::run_mapper(builtin::Identity::default(), &mut source, &mut pairs, &())?;
     Ok(pairs)
 }
 
@@ -55,7 +55,11 @@ fn records_of(mut bytes: &[u8], delimiter: Option<&[u8]>) -> Pairs {
 }
 
 fn read_pieces(bytes: &[u8], pieces: &[Piece], delimiter: Option<Vec<u8>>) -> Pairs {
-    let rules = InputRules { lines: LineRules { delimiter, max_length: 100, skip_from: None }, key: InputKey::Offset };
+    let rules = InputRules {
+        lines: LineRules { delimiter, max_length: 100, skip_from: None },
+        key: InputKey::Offset,
+        skip_lines: 0,
+    };
     let read = |piece| {
         let reader = PieceReader::open(piece, None, &rules, |range| Ok(Box::new(&bytes[range.start as usize..])));
         drain(reader.unwrap()).unwrap()
@@ -72,7 +76,7 @@ fn splits_together_yield_each_record_exactly_once() {
         let delimiter = rng.bool().then(|| random_bytes(rng, alphabet, 1..5));
         let size = rng.u64(1..20);
         let strategy = [Strategy::Packed(size), Strategy::Hadoop(size), Strategy::HadoopCombine(size)][rng.usize(..3)];
-        let file = InputFile { url: "f".into(), size: bytes.len() as u64, version: String::new() };
+        let file = InputFile { url: "f".into(), size: bytes.len() as u64, ..InputFile::default() };
         let mut pieces = plan(&[file], strategy, 100).unwrap().concat();
         pieces.sort_by_key(|piece| piece.start);
 
@@ -170,7 +174,7 @@ fn distinct_values_are_counted_exactly_when_they_outgrow_memory() {
     values.iter().for_each(|value| buffer.push(0, b"UniqValueCount:k", value.as_bytes(), 1));
 
     let mut output = Pairs::new();
-    let step = Aggregate { combining: false, workspace: workspace(16 << 10, &scratch) };
+    let step = steps::reducing(Aggregate { combining: false, workspace: workspace(16 << 10, &scratch) });
     step.run(&mut Groups::new(buffer.sorted(), &Order::Bytes), &mut output).unwrap();
 
     let distinct = values.iter().collect::<BTreeSet<_>>().len();

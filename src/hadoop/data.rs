@@ -132,5 +132,6 @@ pub fn output(arguments: &Arguments, conf: &mut Conf) -> Result<OutputSpec> {
         compression,
         separator: conf.text("mapreduce.output.textoutputformat.separator"),
         lazy: arguments.has("lazyOutput").then_some(true),
+        ..OutputSpec::default()
     })
 }

@@ -129,6 +129,7 @@ fn combine(
             Some(CombineSpec {
                 command: Some(command::translate("combiner", combiner, shipments, conf)?),
                 builtin: None,
+                native: None,
                 output_separator: as_a_reducer.then(|| separator.to_owned()),
                 output_key_fields: as_a_reducer.then(|| reduce.output_key_fields.unwrap_or(1)),
             })

@@ -57,6 +57,9 @@ pub struct TaskOutput {
     pub shuffle: Option<ShuffleOutput>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<PendingFile>,
+    /// The whole files that the mapper failed on, and that were passed over.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed_files: Vec<String>,
 }
 
 /// A map's object in staging: its partitions one after another, then an index of them.

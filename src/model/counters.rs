@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 pub const TASK_GROUP: &str = "Task";
 pub const JOB_GROUP: &str = "Job";
 pub const STORE_GROUP: &str = "Store";
+/// The records of each of several inputs.
+pub const INPUTS_GROUP: &str = "Inputs";
 
 /// The most counters that a job's own programs may define.
 pub const MAX_USER_COUNTERS: usize = 1000;

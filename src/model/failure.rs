@@ -44,6 +44,8 @@ pub enum Reason {
     OutputExists,
     TooManyTasks,
     TooManyCounters,
+    TooManyPartitions,
+    BadOutput,
     ProgramFailed,
     OutOfMemory,
     DiskFull,
@@ -72,7 +74,14 @@ pub enum Reason {
 impl Reason {
     /// Whether another attempt at the same task is certain to end the same way.
     pub fn is_permanent(self) -> bool {
-        matches!(self, Self::InputChanged | Self::RecordTooLarge | Self::TooManyCounters)
+        matches!(
+            self,
+            Self::InvalidSpec
+                | Self::InputChanged
+                | Self::RecordTooLarge
+                | Self::TooManyCounters
+                | Self::TooManyPartitions
+        )
     }
 }
 
@@ -94,6 +103,11 @@ impl Failure {
             Reason::DeadlineExceeded,
             "the run took longer than activeDeadlineSeconds; raise it, and rerun the job",
         )
+    }
+
+    pub fn too_many_partitions(limit: usize) -> Self {
+        let advice = "check that each line starts with the fields of output.partitionBy, or raise output.maxPartitions";
+        Self::new(Reason::TooManyPartitions, format!("the output has over {limit} partitions; {advice}"))
     }
 
     pub fn too_many_counters() -> Self {

@@ -42,7 +42,7 @@ impl Operator {
         // With workload identity, the AppMaster looks at the input and output.
         if !staging.store.is_confined() {
             check_not_done(&staging.store, &output, &identity).await?;
-            if let Some(marker) = awaited_marker(&staging.store, &seen.spec.input).await? {
+            if let Some(marker) = awaited_marker(&staging.store, &seen.spec).await? {
                 let status = status::waiting(seen, Wait::Input, &format!("{marker} is not there yet"));
                 return Ok(Taken::with(status).again_in(next_look(seen)));
             }

@@ -12,6 +12,6 @@ pub fn stamp(role: &str) -> String {
 pub fn mismatch(role: &str, stamp: &str) -> Option<String> {
     let (starter, version) = stamp.split_once(' ').filter(|(_, version)| *version != VERSION)?;
     Some(format!(
-        "the {role} is kmr {VERSION}, but its {starter} is kmr {version}; give each version its own image tag"
+        "the {role} is kmr {VERSION}, but its {starter} is kmr {version}; give each version its own image tag, and rebuild native steps"
     ))
 }

@@ -51,9 +51,11 @@ impl WorkerTemplate {
 
     fn own_part(&self, launch: &Launch, template: &Value) -> Value {
         let (run, job, worker) = (&self.run, &*launch.spec, launch.worker);
-        let runs_commands = worker.role != Role::Reduce && job.maps_run_commands()
-            || worker.role != Role::Map && job.reduces_run_commands();
-        let binary = if runs_commands { format!("{TOOLS}/kmr") } else { "/kmr".into() };
+        let runs_user_code = worker.role != Role::Reduce && job.maps_run_user_code()
+            || worker.role != Role::Map && job.reduces_run_user_code();
+        // With native steps, the job's image has its own build of kmr.
+        let installs = runs_user_code && !job.has_native_steps();
+        let binary = if installs { format!("{TOOLS}/kmr") } else { "/kmr".into() };
         let (id, master, memory) = (worker.to_string(), self.master.to_string(), launch.resources.memory().to_string());
         let command =
             vec![&binary, "worker", "--id", &id, "--master", &master, "--memory", &memory, "--scratch", SCRATCH];
@@ -77,11 +79,13 @@ impl WorkerTemplate {
             volumes.push(json!({"name": "kmr-work", "emptyDir": {"sizeLimit": scratch}}));
         }
         let mut spec = json!({"serviceAccountName": job.service_account_name, "volumes": volumes});
-        if runs_commands {
+        if installs {
             // The same resources, so that the pod asks for no more and passes the same quotas.
             let mut install = run.container("kmr-install", &["/kmr", "install", &binary], &resources);
             install["volumeMounts"] = json!([{"name": "kmr-bin", "mountPath": TOOLS}]);
             spec["initContainers"] = json!([install]);
+        }
+        if runs_user_code {
             container["image"] = json!(job.image);
             container["imagePullPolicy"] = Value::Null;
             container["securityContext"]["readOnlyRootFilesystem"] = json!(false);
@@ -99,12 +103,13 @@ fn scratch_size(job: &JobSpec, role: Role) -> Option<Amount> {
 
 /// Adds the nodes to avoid and to prefer to whatever affinity the pod has.
 fn steer(pod: &mut PodSpec, Launch { worker, avoid, spec, .. }: &Launch) {
-    let near = Some(&spec.input.near_nodes).filter(|near| worker.role != Role::Reduce && !near.is_empty());
-    if avoid.is_empty() && near.is_none() {
+    let near = spec.all_inputs().map(|input| &input.near_nodes);
+    let near: Vec<_> = near.filter(|labels| worker.role != Role::Reduce && !labels.is_empty()).collect();
+    if avoid.is_empty() && near.is_empty() {
         return;
     }
     let affinity = pod.affinity.get_or_insert_default().node_affinity.get_or_insert_default();
-    if let Some(near) = near {
+    for near in near {
         let close = near.iter().map(|(key, value)| json!({"key": key, "operator": "In", "values": [value]}));
         let preference = json!({"weight": 100, "preference": {"matchExpressions": Value::from_iter(close)}});
         affinity.preferred_during_scheduling_ignored_during_execution.get_or_insert_default().push(typed(preference));

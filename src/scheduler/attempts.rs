@@ -197,6 +197,7 @@ impl Scheduler {
         stage.weight_done += stage.task(id).weight;
         self.results.counters.merge(&output.counters);
         self.results.files.extend(output.files);
+        self.results.failed_files.extend(output.failed_files.into_iter().map(|url| (id, url)));
         let shuffle = output.shuffle.map(|shuffle| (record.id, shuffle));
         if id.kind == TaskKind::Map && self.merges.len() > 0 {
             self.results.unmerged.extend(shuffle.map(|shuffle| (id.index, shuffle)));

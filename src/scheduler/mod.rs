@@ -68,6 +68,7 @@ pub struct Results {
     /// By map, what merges read.
     pub unmerged: BTreeMap<u32, (AttemptId, ShuffleOutput)>,
     pub skipped: Vec<TaskId>,
+    pub failed_files: Vec<(TaskId, String)>,
 }
 
 pub struct Scheduler {

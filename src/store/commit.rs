@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
 use super::{
-    ErrorKind, Location, StoreError, UploadRef, claim,
+    ErrorKind, Listing, Location, Store, StoreError, UploadRef, claim,
     client::{MAX_SHARED_DOCUMENT, encode},
     history,
     journal::{Decision, Journal, JournalError, LEASE, Result},
@@ -15,7 +15,7 @@ use super::{
     staging::{StagedJob, Staging},
 };
 use crate::{
-    api::OutputMode,
+    api::{OutputMode, OutputSpec},
     model::{Counters, Failure, PendingFile, Reason},
 };
 
@@ -30,7 +30,7 @@ pub type Outcome = std::result::Result<(), Failure>;
 pub struct CommitPlan {
     pub output: Location,
     pub publish: Vec<PendingFile>,
-    /// Names directly in the output folder that an overwrite removes.
+    /// The paths below the output folder that an overwrite removes.
     pub delete: Vec<String>,
     pub success: Success,
 }
@@ -52,12 +52,21 @@ pub async fn prepare(staging: &Staging, job: &StagedJob, harvest: Harvest) -> su
         let message = format!("tasks {first} and {second} both wrote {name}; put the task's number in the file's name");
         return Ok(Decision::Abort(Failure::new(Reason::ProgramFailed, message)));
     }
-    let present = staging.store.list(&job.output).await?;
-    if job.spec.output.mode() == OutputMode::ErrorIfExists && !output::is_empty(&present) {
-        return Ok(Decision::Abort(output::exists(&job.output)));
+    let (spec, partitions) = (&job.spec.output, partitions(&job.spec.output, &files));
+    if partitions.len() > spec.max_partitions() {
+        return Ok(Decision::Abort(Failure::too_many_partitions(spec.max_partitions())));
     }
+    let present = staging.store.list(&job.output).await?;
+    let old = match spec.mode() {
+        OutputMode::ErrorIfExists if output::is_empty(&present) => Vec::new(),
+        OutputMode::ErrorIfExists => return Ok(Decision::Abort(output::exists(&job.output))),
+        OutputMode::Overwrite => old_output(&staging.store, spec, present).await?,
+        OutputMode::OverwritePartitions => {
+            list_all(&staging.store, partitions.iter().map(|name| job.output.join(name)).collect()).await?
+        }
+    };
     let replaced: BTreeSet<_> = files.iter().map(|file| file.name.as_str()).chain([SUCCESS]).collect();
-    let leftovers = present.objects.iter().map(|object| object.location.name()).filter(|name| !replaced.contains(name));
+    let leftovers = old.iter().filter_map(|object| object.below(&job.output)).filter(|name| !replaced.contains(name));
     let delete = leftovers.map(str::to_owned).collect();
     let published = files.iter().map(|file| PublishedFile { name: file.name.clone(), size: file.size }).collect();
     let success = Success { identity: job.identity.clone(), files: published, counters, skipped };
@@ -69,6 +78,31 @@ pub async fn prepare(staging: &Staging, job: &StagedJob, harvest: Harvest) -> su
         return Ok(Decision::Abort(Failure::new(Reason::TooManyTasks, message)));
     }
     Ok(Decision::Commit(plan))
+}
+
+/// The folders, such as `dt=1/hour=2`, that `files` are in.
+fn partitions<'a>(spec: &OutputSpec, files: &'a [PendingFile]) -> BTreeSet<&'a str> {
+    let is_partition = |folder: &&str| {
+        let columns = folder.split('/').map(|name| name.split_once('=').map(|(column, _)| column));
+        columns.eq(spec.partition_by.iter().map(|column| Some(column.as_str())))
+    };
+    files.iter().filter_map(|file| Some(file.name.rsplit_once('/')?.0)).filter(is_partition).collect()
+}
+
+/// The files directly in the output, and those of all its partitions. Any other folder is someone else's.
+async fn old_output(
+    store: &Store,
+    spec: &OutputSpec,
+    Listing { objects, mut folders, .. }: Listing,
+) -> super::Result<Vec<Location>> {
+    let prefix = spec.partition_by.first().map(|column| format!("{column}="));
+    folders.retain(|folder| prefix.as_ref().is_some_and(|prefix| folder.name().starts_with(prefix)));
+    Ok([objects.into_iter().map(|object| object.location).collect(), list_all(store, folders).await?].concat())
+}
+
+async fn list_all(store: &Store, folders: Vec<Location>) -> super::Result<Vec<Location>> {
+    let listings = stream::iter(folders).map(|folder| async move { store.list_deep(&folder).await });
+    listings.buffered(CONCURRENT_REQUESTS).try_concat().await
 }
 
 /// Whether the store has dropped any of these uploads, as a bucket's lifecycle rule does to old ones.
@@ -188,7 +222,7 @@ async fn give_up(journal: &mut Journal, plan: &CommitPlan, error: StoreError) ->
         }
     }
     let message =
-        format!("the commit failed, and {} may be incomplete: {error}; rerun with mode Overwrite", plan.output);
+        format!("the commit failed, and {} may be incomplete: {error}; rerun with a mode that overwrites", plan.output);
     let failure = Failure::new(Reason::CommitFailed, message);
     journal.under_lease(staging.store.put(&staging.folder.join("COMMIT_FAIL"), encode(&failure))).await?;
     Ok(Err(failure))

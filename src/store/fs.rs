@@ -75,6 +75,12 @@ fn write_behind(file: &File, offset: u64) {
     }
 }
 
+/// Otherwise it is shuffle data, which need not outlive a power cut.
+fn is_output(upload: UploadRef<'_>) -> bool {
+    let staging = Path::new(upload.id).ancestors().nth(2);
+    !upload.target.local_path().zip(staging).is_some_and(|(target, staging)| target.starts_with(staging))
+}
+
 fn list(folder: &Location, path: &Path) -> io::Result<Listing> {
     let entries = match fs::read_dir(path) {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
@@ -137,7 +143,7 @@ impl Backend for FileSystem {
     async fn put(&self, at: &Location, bytes: Bytes) -> Result<()> {
         call("write", at, move |path| {
             let file = written_beside(path, &bytes[..])?;
-            // Earlier renames into this folder must reach the disk before a `_SUCCESS` that vouches for them.
+            // Earlier deletions from this folder must reach the disk before a `_SUCCESS` does.
             File::open(folder_for(path)?)?.sync_all()?;
             Ok(file.persist(path).map(drop)?)
         })
@@ -184,9 +190,7 @@ impl Backend for FileSystem {
 
     async fn put_part(&self, upload: UploadRef<'_>, _: usize, offset: u64, bytes: Bytes) -> Result<String> {
         let pending = PathBuf::from(upload.id);
-        let staging = pending.ancestors().nth(2);
-        let is_output =
-            !upload.target.local_path().zip(staging).is_some_and(|(target, staging)| target.starts_with(staging));
+        let is_output = is_output(upload);
         call("write", upload.target, move |_| {
             let file = File::options().write(true).open(pending)?;
             file.write_all_at(&bytes, offset)?;
@@ -205,17 +209,19 @@ impl Backend for FileSystem {
     }
 
     async fn complete_upload(&self, upload: UploadRef<'_>, _: &[String], _: &str) -> Result<()> {
-        let pending = PathBuf::from(upload.id);
+        let (pending, is_output) = (PathBuf::from(upload.id), is_output(upload));
         call("write", upload.target, move |path| {
-            folder_for(path)?;
+            let folder = folder_for(path)?;
             match fs::rename(&pending, path) {
                 // The output folder is a mount of its own.
                 Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
                     written_beside(path, File::open(&pending)?)?.persist(path)?;
-                    fs::remove_file(&pending)
+                    fs::remove_file(&pending)?
                 }
-                outcome => outcome,
+                outcome => outcome?,
             }
+            // The rename must reach the disk before a `_SUCCESS` that vouches for it.
+            if is_output { File::open(folder)?.sync_all() } else { Ok(()) }
         })
         .await
     }

@@ -7,7 +7,7 @@ use super::{
     glob::{self, Component},
 };
 use crate::{
-    api::InputSpec,
+    api::{InputSpec, JobSpec},
     model::{Failure, Reason},
 };
 
@@ -31,8 +31,10 @@ pub async fn list_input(store: &Store, input: &InputSpec) -> Result<Vec<Object>,
 }
 
 /// With `waitForSuccess`, the first `_SUCCESS` that is not there yet.
-pub async fn awaited_marker(store: &Store, input: &InputSpec) -> Result<Option<Location>, Failure> {
-    for path in input.paths.iter().filter(|_| input.wait_for_success == Some(true)) {
+pub async fn awaited_marker(store: &Store, spec: &JobSpec) -> Result<Option<Location>, Failure> {
+    let patient = spec.all_inputs().filter(|input| input.wait_for_success == Some(true));
+    let paths: Vec<_> = patient.flat_map(|input| &input.paths).collect();
+    for path in paths {
         let (location, alternatives) = parse(path)?;
         for place in alternatives.iter().map(|components| glob::fixed_part(&location, components)) {
             let is_file = !place.key().is_empty() && store.exists(&place).await?;
@@ -87,7 +89,7 @@ async fn list_path(store: &Store, input: &InputSpec, path: &str) -> Result<Vec<O
         };
         return Err(Failure::new(Reason::BadInput, problem));
     }
-    if !found {
+    if !found && (input.allow_empty != Some(true) || !is_visible(&location)) {
         return Err(not_found(&location, is_glob));
     }
     files.sort_unstable_by(|a, b| a.location.cmp(&b.location));
@@ -130,7 +132,7 @@ fn is_visible(location: &Location) -> bool {
 fn not_found(path: &Location, is_glob: bool) -> Failure {
     let problem = match is_glob {
         _ if !is_visible(path) => "is skipped, as its name starts with _ or a dot; rename it",
-        true => "matches no files; check the pattern in input.paths",
+        true => "matches no files; check the pattern in input.paths, or set input.allowEmpty",
         false => "does not exist; upload the data or fix input.paths",
     };
     Failure::new(Reason::InputMissing, format!("the input {path} {problem}"))
@@ -143,7 +145,7 @@ fn missing_bucket(error: StoreError) -> Failure {
     }
 }
 
-fn check_count(files: usize) -> Result<(), Failure> {
+pub fn check_count(files: usize) -> Result<(), Failure> {
     if files <= MAX_FILES {
         return Ok(());
     }

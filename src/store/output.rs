@@ -29,7 +29,7 @@ pub struct PublishedFile {
     pub size: u64,
 }
 
-/// A task that failed, and was tolerated.
+/// A task that failed, or a file that its mapper failed on, and that was tolerated.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Skipped {
     pub task: String,
@@ -63,7 +63,7 @@ impl Places {
         let output = parse("output.path", &spec.output.path)?.resolved();
         let staging_root = spec.staging().map_or(Ok(default_root(&output)), |text| parse("storage.staging", text))?;
         let staging_root = staging_root.resolved();
-        let overwrites = spec.output.mode() == OutputMode::Overwrite;
+        let overwrites = spec.output.mode() != OutputMode::ErrorIfExists;
         if output.key().is_empty() && (overwrites || spec.staging().is_none()) {
             return Err(invalid(format!("output.path is the root {output}; name a folder in it")));
         }
@@ -75,7 +75,7 @@ impl Places {
                 "storage.staging and output.path must both be in object storage, or both be local".into(),
             ));
         }
-        for path in &spec.input.paths {
+        for path in spec.all_inputs().flat_map(|input| &input.paths) {
             let input = parse("input.paths", path)?;
             for components in glob::parse(input.key()).map_err(|why| invalid(format!("input path {path}: {why}")))? {
                 let fixed_part = glob::fixed_part(&input, &components);
@@ -94,7 +94,7 @@ impl Places {
 }
 
 pub fn check_not_overwritten(spec: &JobSpec, output: &Location, input: &Location) -> Result<(), Failure> {
-    if spec.output.mode() == OutputMode::Overwrite && input.resolved().is_within(output) {
+    if spec.output.mode() != OutputMode::ErrorIfExists && input.resolved().is_within(output) {
         let message = format!("the input {input} is inside the output {output}, which Overwrite replaces; move one");
         return Err(Failure::new(Reason::InvalidSpec, message));
     }

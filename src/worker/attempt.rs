@@ -12,6 +12,7 @@ use crate::{
         aggregate::Aggregate,
         builtin::{Identity, Sum},
         partition::Layout,
+        steps::{mapping, reducing},
     },
     model::{Failure, PendingFile, Reason, TaskKind, TaskOutput},
     store::{output::SUCCESS, staging::Staging},
@@ -28,6 +29,7 @@ pub struct Attempt<'a> {
     pub site: &'a Site,
     /// With a store that counts only this attempt's requests.
     pub staging: Staging,
+    /// As this attempt's input sees it.
     pub spec: &'a JobSpec,
     pub assignment: Assignment,
     pub layout: Layout,
@@ -39,14 +41,19 @@ pub struct Attempt<'a> {
 }
 
 impl<'a> Attempt<'a> {
-    pub fn prepare(site: &'a Site, assignment: Assignment, memory: u64, live: Arc<Live>) -> io::Result<Self> {
-        let spec = &site.job.spec;
-        let runs_commands = match assignment.attempt.task.kind {
-            TaskKind::Map => spec.maps_run_commands(),
+    pub fn prepare(
+        site: &'a Site,
+        spec: &'a JobSpec,
+        assignment: Assignment,
+        memory: u64,
+        live: Arc<Live>,
+    ) -> io::Result<Self> {
+        let runs_user_code = match assignment.attempt.task.kind {
+            TaskKind::Map => spec.maps_run_user_code(),
             TaskKind::Merge => false,
-            TaskKind::Reduce => spec.reduces_run_commands(),
+            TaskKind::Reduce => spec.reduces_run_user_code(),
         };
-        let allowed = if runs_commands { memory / 2 } else { memory / 4 * 3 };
+        let allowed = if runs_user_code { memory / 2 } else { memory / 4 * 3 };
         let buffers = allowed.saturating_sub(FIXED_MEMORY).clamp(MIN_BUFFERS, MAX_BUFFERS);
         let chunk = (buffers / 64).clamp(256 << 10, 8 << 20);
         let folder = tempfile::Builder::new().prefix(&format!("{}.", assignment.attempt)).tempdir_in(&site.scratch)?;
@@ -56,7 +63,7 @@ impl<'a> Attempt<'a> {
         let layout = rules::layout(spec, assignment.reduces, &assignment.boundaries)?;
         let staging = Staging { store: site.staging.store.with_new_counts(), ..site.staging.clone() };
         let attempt = Self { site, staging, spec, assignment, layout, live, workspace, chunk, folder };
-        if runs_commands {
+        if runs_user_code {
             [attempt.working_dir(), attempt.side_output_dir(), attempt.temp_dir()]
                 .iter()
                 .try_for_each(fs::create_dir)?;
@@ -79,10 +86,10 @@ impl<'a> Attempt<'a> {
 
     pub fn builtin(&self, builtin: ReduceBuiltin, combining: bool, memory: usize) -> Box<dyn Step> {
         match builtin {
-            ReduceBuiltin::Identity => Box::new(Identity::default()),
-            ReduceBuiltin::Sum => Box::new(Sum),
+            ReduceBuiltin::Identity => mapping(Identity::default()),
+            ReduceBuiltin::Sum => reducing(Sum),
             ReduceBuiltin::Aggregate => {
-                Box::new(Aggregate { combining, workspace: self.workspace.with_memory(memory) })
+                reducing(Aggregate { combining, workspace: self.workspace.with_memory(memory) })
             }
         }
     }
@@ -95,18 +102,43 @@ impl<'a> Attempt<'a> {
     /// Adds what the attempt's programs counted, and the files that they left for the output.
     pub fn complete(self, mut output: TaskOutput) -> io::Result<TaskOutput> {
         output.counters.merge(&self.live.take_counters());
-        if self.side_output_dir().is_dir() {
-            self.upload_side_files(&self.side_output_dir(), "", &mut output.files)?;
-        }
+        let mut side_files = Vec::new();
+        self.take_side_files(&mut side_files)?;
+        output.files.append(&mut side_files);
         self.staging.store.add_counts_to(&mut output.counters);
         Ok(output)
+    }
+
+    /// Uploads the files that programs have left for the output so far.
+    pub fn take_side_files(&self, files: &mut Vec<PendingFile>) -> io::Result<()> {
+        if self.side_output_dir().is_dir() {
+            self.upload_side_files(&self.side_output_dir(), "", files)?;
+            self.drop_side_files()?;
+        }
+        Ok(())
+    }
+
+    pub fn drop_side_files(&self) -> io::Result<()> {
+        fs::remove_dir_all(self.side_output_dir()).and_then(|()| fs::create_dir(self.side_output_dir()))
+    }
+
+    /// Where a whole file is put for its mapper. It keeps its name, since programs go by suffixes.
+    pub fn local_copy_of(&self, url: &str) -> PathBuf {
+        let name = url.rsplit('/').next().unwrap_or(url);
+        self.folder.path().join("input").join(&name[name.ceil_char_boundary(name.len().saturating_sub(255))..])
+    }
+
+    /// The name of a map's input, if the job has several.
+    pub fn input_name(&self) -> Option<&str> {
+        let named = self.spec.inputs.get(self.assignment.input()).filter(|_| !self.assignment.pieces.is_empty());
+        named.map(|named| named.name.as_str())
     }
 
     fn upload_side_files(&self, folder: &Path, prefix: &str, files: &mut Vec<PendingFile>) -> io::Result<()> {
         for entry in fs::read_dir(folder)? {
             let entry = entry?;
             let refuse = |why: &str| {
-                let message = format!("{:?} in mapreduce_task_output_dir {why}", entry.file_name());
+                let message = format!("{:?} in KMR_OUTPUT_DIR {why}", entry.file_name());
                 Err(Failure::new(Reason::ProgramFailed, message).into())
             };
             let Some(name) = entry.file_name().to_str().map(|name| format!("{prefix}{name}")) else {
@@ -116,6 +148,8 @@ impl<'a> Attempt<'a> {
                 self.upload_side_files(&entry.path(), &format!("{name}/"), files)?;
             } else if name == SUCCESS || !entry.path().is_file() {
                 return refuse("cannot be part of the output; write it elsewhere");
+            } else if files.iter().any(|file| file.name == name) {
+                return refuse("was written twice; put the input's name or the task's number in its name");
             } else if files.len() >= MAX_SIDE_FILES {
                 return refuse(&format!("is past the limit of {MAX_SIDE_FILES} files for a task; use more tasks"));
             } else {

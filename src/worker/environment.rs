@@ -1,10 +1,10 @@
-//! The variables that a command finds, under Hadoop's names.
+//! The variables that a command finds: Hadoop's, and a few of kmr's own.
 
 use std::process::Command;
 
 use super::{attempt::Attempt, pod::TOKEN_VARIABLE};
 use crate::{
-    api::{TaskSpec, properties},
+    api::{InputFormat, TaskSpec, properties},
     engine::splits::{InputFile, Piece},
     model::TaskKind,
     store::Location,
@@ -25,7 +25,12 @@ pub fn apply(command: &mut Command, attempt: &Attempt, task: &TaskSpec, piece: O
             command.env(variable, &value[..value.floor_char_boundary(MAX_VALUE)]);
         }
     }
-    command.env("TMPDIR", attempt.temp_dir());
+    command.env("TMPDIR", attempt.temp_dir()).env("KMR_OUTPUT_DIR", attempt.side_output_dir());
+    command.envs(attempt.input_name().map(|name| ("KMR_INPUT", name)));
+    if let Some((file, _)) = piece.filter(|_| attempt.spec.input.format() == InputFormat::WholeFile) {
+        command.env("KMR_INPUT_FILE", attempt.local_copy_of(&file.url));
+    }
+    command.envs(piece.map(|(file, _)| ("KMR_INPUT_URL", &file.url)));
     // The pod has those with a `valueFrom` already.
     let plain = task.env.iter().filter(|variable| variable.value_from.is_none());
     command.envs(plain.map(|variable| (&variable.name, variable.value.as_deref().unwrap_or_default())));
@@ -36,7 +41,7 @@ fn facts<'a>(attempt: &Attempt) -> Vec<(&'a str, String)> {
     let is_map = id.task.kind == TaskKind::Map;
     let job_id = format!("{}_0001", job.start_time);
     let task_id = format!("{job_id}_{}_{:06}", if is_map { 'm' } else { 'r' }, id.task.index);
-    let inputs = job.spec.input.paths.iter().map(|path| uri(path)).collect::<Vec<_>>();
+    let inputs = job.spec.all_inputs().flat_map(|input| &input.paths).map(|path| uri(path)).collect::<Vec<_>>();
     vec![
         ("mapreduce.job.id", format!("job_{job_id}")),
         ("mapreduce.job.maps", attempt.assignment.maps.to_string()),

@@ -18,6 +18,7 @@ use crate::{
 const MAX_LOG: usize = 256 << 10;
 const MAX_EXCERPT: usize = 4 << 10;
 const MAX_HEARTBEAT_EXCERPT: usize = 1 << 10;
+const MAX_COUNTER_NAME: usize = 256;
 
 pub struct Live {
     pub pulse: Arc<Pulse>,
@@ -98,6 +99,7 @@ impl Live {
     }
 
     pub fn count(&self, group: &str, name: &str, amount: i64) -> Result<(), Failure> {
+        let [group, name] = [group, name].map(|text| &text[..text.floor_char_boundary(MAX_COUNTER_NAME)]);
         let counters = &mut self.state().counters;
         counters.add(group, name, amount);
         if counters.user_defined() > MAX_USER_COUNTERS { Err(Failure::too_many_counters()) } else { Ok(()) }

@@ -4,10 +4,12 @@ use std::io;
 
 use super::{
     attempt::{Attempt, Counted},
-    part::PartWriter,
+    native,
+    output::Output,
     program::Program,
     rules, shuffle,
     split::SplitReader,
+    whole_files,
 };
 use crate::{
     api::{InputFormat, ReduceBuiltin},
@@ -16,15 +18,16 @@ use crate::{
         collector::Collector,
         combine::{Combiner, SortingCombiner, SumCombiner},
         order::Order,
+        splits::{InputFile, Piece},
     },
-    model::{Counters, TaskOutput},
+    model::{INPUTS_GROUP, TaskOutput},
 };
 
 pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
     let mut output = TaskOutput::default();
     if attempt.assignment.reduces == 0 {
-        let mut part = PartWriter::new(attempt)?;
-        map_into(attempt, &mut part, &mut output.counters)?;
+        let mut part = Output::new(attempt, attempt.workspace.memory)?;
+        map_into(attempt, &mut part, &mut output)?;
         output.files.extend(part.finish()?);
         return Ok(output);
     }
@@ -32,8 +35,8 @@ pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
     let combiner_memory = if attempt.spec.combine.is_some() { memory / 2 } else { 0 };
     let mut collector = Collector::new(&attempt.layout, attempt.workspace.with_memory(memory - combiner_memory));
     match attempt.spec.combine {
-        Some(_) => combine_into(attempt, &mut collector, combiner_memory, &mut output.counters)?,
-        None => map_into(attempt, &mut collector, &mut output.counters).map(drop)?,
+        Some(_) => combine_into(attempt, &mut collector, combiner_memory, &mut output)?,
+        None => map_into(attempt, &mut collector, &mut output).map(drop)?,
     }
 
     let (object, segments) = collector.finish(shuffle::writer(attempt))?;
@@ -47,44 +50,59 @@ fn combine_into(
     attempt: &Attempt,
     collector: &mut Collector,
     memory: usize,
-    counters: &mut Counters,
+    output: &mut TaskOutput,
 ) -> io::Result<()> {
     let (mut combined, combine) = (Counted::new(collector), attempt.spec.combine.clone().unwrap_or_default());
     let mut through = |combiner: &mut dyn Combiner| {
-        let records = map_into(attempt, combiner, counters)?;
+        let records = map_into(attempt, combiner, output)?;
         combiner.flush().map(|()| records)
     };
     let records = match (combine.builtin, &attempt.layout.order) {
         (Some(ReduceBuiltin::Sum), Order::Bytes) => through(&mut SumCombiner::new(memory, &mut combined))?,
         (builtin, _) => {
-            let step = match builtin {
-                Some(builtin) => attempt.builtin(builtin, true, memory / 4),
-                None => Box::new(Program::combiner(attempt, &combine)),
+            let step = match (builtin, &combine.native) {
+                (Some(builtin), _) => attempt.builtin(builtin, true, memory / 4),
+                (_, Some(name)) => native::step(attempt, "reducer", name)?,
+                _ => Box::new(Program::combiner(attempt, &combine)),
             };
             through(&mut SortingCombiner::new(&*step, &attempt.layout, memory / 4 * 3, &mut combined))?
         }
     };
-    counters.count("COMBINE_INPUT_RECORDS", records);
-    counters.count("COMBINE_OUTPUT_RECORDS", combined.records);
+    output.counters.count("COMBINE_INPUT_RECORDS", records);
+    output.counters.count("COMBINE_OUTPUT_RECORDS", combined.records);
     Ok(())
 }
 
-/// Returns how many records the mapper emitted.
-fn map_into<S: Sink + ?Sized>(attempt: &Attempt, sink: &mut S, counters: &mut Counters) -> io::Result<u64> {
-    let (spec, pieces) = (attempt.spec, &attempt.assignment.pieces);
-    let (mut input, mut output) = (SplitReader::new(attempt), Counted::new(sink));
-    if spec.map.task.command.is_none() {
-        rules::builtin_map(spec)?.run(input.next_pieces(pieces.len()), &mut output)?;
-    } else {
-        // A process for each file, so that it can be told which one it reads.
-        let together = if spec.input.format() == InputFormat::Combine { pieces.len() } else { 1 };
-        for pieces in pieces.chunks(together.max(1)) {
-            attempt.live.set_input(&pieces[0].0.url);
-            Program::mapper(attempt, &pieces[0]).run(input.next_pieces(pieces.len()), &mut output)?;
-        }
+pub fn mapper<'a>(attempt: &'a Attempt, piece: &'a (InputFile, Piece)) -> io::Result<Box<dyn Step + 'a>> {
+    let task = &attempt.spec.map.task;
+    match (&task.command, &task.native) {
+        (Some(_), _) => Ok(Box::new(Program::mapper(attempt, piece))),
+        (_, Some(name)) => native::step(attempt, "mapper", name),
+        _ => Ok(rules::builtin_map(attempt.spec)?),
     }
-    counters.count("MAP_INPUT_RECORDS", input.records);
-    counters.count("MAP_OUTPUT_RECORDS", output.records);
-    counters.count("MAP_OUTPUT_BYTES", output.bytes);
-    Ok(output.records)
+}
+
+/// Returns how many records the mapper emitted.
+fn map_into<S: Sink + ?Sized>(attempt: &Attempt, sink: &mut S, output: &mut TaskOutput) -> io::Result<u64> {
+    let mut emitted = Counted::new(sink);
+    let records = match attempt.spec.input.format() {
+        InputFormat::WholeFile => whole_files::map(attempt, &mut emitted, output)?,
+        _ => map_records(attempt, &mut emitted)?,
+    };
+    attempt.input_name().inspect(|name| output.counters.add(INPUTS_GROUP, name, records as i64));
+    output.counters.count("MAP_INPUT_RECORDS", records);
+    output.counters.count("MAP_OUTPUT_RECORDS", emitted.records);
+    output.counters.count("MAP_OUTPUT_BYTES", emitted.bytes);
+    Ok(emitted.records)
+}
+
+fn map_records(attempt: &Attempt, sink: &mut dyn Sink) -> io::Result<u64> {
+    let (spec, pieces, mut input) = (attempt.spec, &attempt.assignment.pieces, SplitReader::new(attempt));
+    // A process for each file, so that it can be told which one it reads.
+    let is_apart = spec.map.task.command.is_some() && spec.input.format() != InputFormat::Combine;
+    for pieces in pieces.chunks(if is_apart { 1 } else { pieces.len().max(1) }) {
+        attempt.live.set_input(&pieces[0].0.url);
+        mapper(attempt, &pieces[0])?.run(input.next_pieces(pieces.len()), sink)?;
+    }
+    Ok(input.records)
 }

@@ -7,6 +7,8 @@ mod files;
 mod live;
 mod map;
 mod merge;
+pub mod native;
+mod output;
 mod part;
 mod pipe;
 pub mod pod;
@@ -15,9 +17,10 @@ pub mod protocol;
 mod reduce;
 pub mod rules;
 mod shuffle;
-mod split;
+pub mod split;
 mod stderr;
 pub mod transfer;
+mod whole_files;
 
 use std::{path::PathBuf, pin::pin, sync::Arc, time::Duration};
 
@@ -100,7 +103,8 @@ async fn run(site: Arc<Site>, assignment: Assignment, memory: u64, live: Arc<Liv
     let work = tokio::task::spawn_blocking({
         let site = site.clone();
         move || {
-            let attempt = attempt::Attempt::prepare(&site, assignment, memory, live)?;
+            let spec = site.job.spec.for_input(assignment.input());
+            let attempt = attempt::Attempt::prepare(&site, &spec, assignment, memory, live)?;
             let output = match id.task.kind {
                 TaskKind::Map => map::run(&attempt)?,
                 TaskKind::Merge => merge::run(&attempt)?,

@@ -1,60 +1,75 @@
-//! Writes a task's `part-00000`.
+//! Writes one `part-00000`, in the job's format.
 
 use std::io;
 
 use super::{attempt::Attempt, rules, transfer::ObjectWriter};
 use crate::{
-    engine::{Sink, codec::Encoder},
+    api::OutputFormat,
+    engine::{
+        codec::Encoder,
+        formats::{bad_output, json_lines, parquet_out},
+    },
     model::PendingFile,
 };
 
 const BATCH: usize = 64 << 10;
 
-pub struct PartWriter<'a> {
+pub struct Part<'a> {
     name: String,
-    separator: &'a [u8],
-    lazy: bool,
+    format: OutputFormat,
+    /// Lines that are not yet written.
     lines: Vec<u8>,
-    encoder: Encoder<ObjectWriter<'a>>,
-    pub records: u64,
+    writer: Writer<'a>,
 }
 
-impl<'a> PartWriter<'a> {
-    pub fn new(attempt: &'a Attempt) -> io::Result<Self> {
-        let codec = rules::output_codec(attempt.spec);
-        let suffix = codec.map_or("", |codec| codec.suffix());
-        let name = format!("part-{:05}{suffix}", attempt.assignment.attempt.task.index);
-        Ok(Self {
-            encoder: Encoder::new(codec, attempt.output_file(&name))?,
-            name,
-            separator: rules::output_separator(attempt.spec).as_bytes(),
-            lazy: attempt.spec.output.lazy == Some(true),
-            lines: Vec::new(),
-            records: 0,
-        })
-    }
-
-    pub fn finish(mut self) -> io::Result<Option<PendingFile>> {
-        if self.lazy && self.records == 0 {
-            return Ok(None);
-        }
-        self.encoder.write_all(&self.lines)?;
-        self.encoder.finish()?.leave_pending(self.name).map(Some)
-    }
+enum Writer<'a> {
+    Lines(Box<Encoder<ObjectWriter<'a>>>),
+    Parquet(Box<parquet_out::Writer<'a, ObjectWriter<'a>>>),
 }
 
-impl Sink for PartWriter<'_> {
+impl<'a> Part<'a> {
+    /// `folder` is empty, or ends in a slash.
+    pub fn new(attempt: &'a Attempt, folder: &str) -> io::Result<Self> {
+        let (output, codec) = (&attempt.spec.output, rules::output_codec(attempt.spec));
+        let is_parquet = output.format() == OutputFormat::Parquet;
+        let suffix = if is_parquet { ".parquet" } else { codec.map_or("", |codec| codec.suffix()) };
+        let name = format!("{folder}part-{:05}{suffix}", attempt.assignment.attempt.task.index);
+        let object = attempt.output_file(&name);
+        let writer = match is_parquet {
+            true => Writer::Parquet(parquet_out::Writer::new(object, &output.schema, output.compression())?.into()),
+            false => Writer::Lines(Encoder::new(codec, object)?.into()),
+        };
+        Ok(Self { name, format: output.format(), lines: Vec::new(), writer })
+    }
+
+    /// Writes the line that `pieces` make up.
     #[inline]
-    fn push(&mut self, key: &[u8], value: &[u8]) -> io::Result<()> {
-        self.records += 1;
-        self.lines.extend_from_slice(key);
-        self.lines.extend_from_slice(self.separator);
-        self.lines.extend_from_slice(value);
-        self.lines.push(b'\n');
-        if self.lines.len() >= BATCH {
-            self.encoder.write_all(&self.lines)?;
-            self.lines.clear();
+    pub fn push<const N: usize>(&mut self, pieces: [&[u8]; N]) -> io::Result<()> {
+        let start = self.lines.len();
+        pieces.iter().for_each(|piece| self.lines.extend_from_slice(piece));
+        match &mut self.writer {
+            Writer::Parquet(writer) => writer.push(&self.lines).map(|()| self.lines.clear()),
+            Writer::Lines(encoder) => {
+                if self.format == OutputFormat::JsonLines {
+                    let line = self.lines[start..].trim_ascii_end();
+                    json_lines::check(line).map_err(|why| bad_output(line, format!("it is not JSON ({why})")))?;
+                    self.lines.truncate(start + line.len());
+                }
+                self.lines.push(b'\n');
+                if self.lines.len() >= BATCH {
+                    encoder.write_all(&self.lines)?;
+                    self.lines.clear();
+                }
+                Ok(())
+            }
         }
-        Ok(())
+    }
+
+    pub fn finish(self) -> io::Result<PendingFile> {
+        let object = match self.writer {
+            Writer::Lines(mut encoder) => encoder.write_all(&self.lines).and_then(|()| encoder.finish()),
+            Writer::Parquet(writer) => writer.finish(),
+        };
+        object?.leave_pending(self.name)
     }
 }

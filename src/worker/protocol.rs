@@ -60,6 +60,13 @@ pub struct Assignment {
     pub report_offsets: bool,
 }
 
+impl Assignment {
+    /// Which of the job's inputs a map reads. A split never has two.
+    pub fn input(&self) -> usize {
+        self.pieces.first().map_or(0, |(file, _)| file.input)
+    }
+}
+
 /// The sort keys at which each TotalOrder partition after the first begins.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Boundaries(pub Vec<k8s_openapi::ByteString>);

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::{attempt::Attempt, fetch::fetch_all, live::Live, part::PartWriter, program::Program};
+use super::{attempt::Attempt, fetch::fetch_all, live::Live, native, output::Output, program::Program};
 use crate::{
     engine::{
         Sink,
@@ -14,16 +14,18 @@ use crate::{
 };
 
 pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
-    let quarter = attempt.workspace.memory / 4;
-    let runs = attempt.live.wait(fetch_all(attempt, 2 * quarter))?;
+    let share = attempt.workspace.memory / if attempt.spec.output.partition_by.is_empty() { 4 } else { 5 };
+    let runs = attempt.live.wait(fetch_all(attempt, 2 * share))?;
     let (size, has_input) = (runs.iter().map(Run::size).sum(), !runs.is_empty());
-    let step = match attempt.spec.reduce.as_ref().and_then(|reduce| reduce.builtin) {
-        Some(builtin) => attempt.builtin(builtin, false, quarter),
-        None => Box::new(Program::reducer(attempt)),
+    let reduce = attempt.spec.reduce.as_ref();
+    let step = match (reduce.and_then(|it| it.builtin), reduce.and_then(|it| it.task.native.as_ref())) {
+        (Some(builtin), _) => attempt.builtin(builtin, false, share),
+        (_, Some(name)) => native::step(attempt, "reducer", name)?,
+        _ => Box::new(Program::reducer(attempt)),
     };
-    let merge = Merge::open(runs, &attempt.workspace.with_memory(quarter))?;
+    let merge = Merge::open(runs, &attempt.workspace.with_memory(share))?;
     let merge = Metered { merge, live: &attempt.live, records: 0 };
-    let (mut input, mut part) = (Groups::new(merge, &attempt.layout.order), PartWriter::new(attempt)?);
+    let (mut input, mut part) = (Groups::new(merge, &attempt.layout.order), Output::new(attempt, share)?);
     if has_input {
         step.run(&mut input, &mut part)?;
     } else {
@@ -37,7 +39,7 @@ pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
     counters.count("REDUCE_INPUT_GROUPS", input.groups);
     counters.count("REDUCE_INPUT_RECORDS", input.records);
     counters.count("REDUCE_OUTPUT_RECORDS", part.records);
-    Ok(TaskOutput { counters, shuffle: None, files: Vec::from_iter(part.finish()?) })
+    Ok(TaskOutput { counters, files: part.finish()?, ..TaskOutput::default() })
 }
 
 struct Metered<'a> {

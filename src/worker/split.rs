@@ -1,12 +1,14 @@
 //! Reads a map's input.
 
-use std::{cell::Cell, collections::VecDeque, io};
+use std::{collections::VecDeque, io, ops::Range, sync::Mutex};
 
 use super::{attempt::Attempt, rules, transfer::ObjectReader};
 use crate::{
+    api::InputFormat,
     engine::{
         Record, Source,
         codec::Codec,
+        formats::{File, Rows, csv::Csv, json_lines::JsonLines, parquet_in::Parquet},
         input::{Bytestream, InputRules, PieceReader},
         splits::{InputFile, Piece},
     },
@@ -25,11 +27,39 @@ pub struct SplitReader<'a> {
     allowance: usize,
     /// For each of the first unopened pieces, its bytes if it is a small file.
     ahead: VecDeque<Option<ObjectReader<'a>>>,
-    open: Option<(&'a str, PieceReader<'a>)>,
+    open: Option<(&'a str, Reader<'a>)>,
     /// The bytes in the pieces opened so far, and in all.
     opened: u64,
     total: u64,
     pub records: u64,
+}
+
+#[expect(clippy::large_enum_variant, reason = "there is only one at a time, and lines are the hot path")]
+enum Reader<'a> {
+    Lines(PieceReader<'a>),
+    /// With the current row.
+    Rows(Box<dyn Rows + 'a>, Vec<u8>),
+}
+
+impl Reader<'_> {
+    #[inline]
+    fn advance(&mut self) -> io::Result<bool> {
+        match self {
+            Self::Lines(lines) => lines.advance(),
+            Self::Rows(rows, row) => {
+                row.clear();
+                rows.next_row(row)
+            }
+        }
+    }
+
+    #[inline]
+    fn record(&mut self) -> Record<'_> {
+        match self {
+            Self::Lines(lines) => lines.record(),
+            Self::Rows(_, row) => Record { key: b"", value: row, starts_group: true },
+        }
+    }
 }
 
 impl<'a> SplitReader<'a> {
@@ -58,9 +88,12 @@ impl<'a> SplitReader<'a> {
     }
 
     fn fetch_ahead(&mut self) -> io::Result<()> {
-        let Attempt { staging, live, chunk, .. } = self.attempt;
+        let Attempt { staging, live, chunk, spec, .. } = self.attempt;
         for (file, piece) in self.unopened.iter().take(FILES_AHEAD).skip(self.ahead.len()) {
-            let is_small = piece.head && piece.length == file.size && file.size <= chunk / 4;
+            let is_small = spec.input.format() != InputFormat::Parquet
+                && piece.head
+                && piece.length == file.size
+                && file.size <= chunk / 4;
             let reader = is_small.then(|| ObjectReader::open(&staging.store, live, file, 0..file.size, *chunk));
             self.ahead.push_back(reader.transpose()?);
         }
@@ -77,16 +110,28 @@ impl<'a> SplitReader<'a> {
         let Some((file, piece)) = self.unopened.split_off_first() else { return Ok(false) };
         self.allowance -= 1;
         let (attempt, done, total) = (self.attempt, self.opened, self.total);
-        let fetched = Cell::new(self.ahead.pop_front().flatten());
+        let fetched = Mutex::new(self.ahead.pop_front().flatten());
         attempt.live.set_input(&file.url);
-        let reader = PieceReader::open(piece, Codec::of_name(&file.url), &self.rules, |range| {
-            let object = match fetched.take() {
+        let open = move |range: Range<u64>| {
+            let done = done + range.start.saturating_sub(piece.start);
+            let object = match fetched.lock().ok().and_then(|mut whole| whole.take()).filter(|_| range.start == 0) {
                 Some(object) => object,
                 None => ObjectReader::open(&attempt.staging.store, &attempt.live, file, range, attempt.chunk)?,
             };
-            Ok(Box::new(Metered { object, attempt, done, total }) as Bytestream)
-        });
-        self.open = Some((&file.url, reader?));
+            Ok(Box::new(Metered { object, attempt, done, total }) as Bytestream<'a>)
+        };
+        let (spec, source) = (attempt.spec, File { size: file.size, codec: Codec::of_name(&file.url), open });
+        let rows = |rows: Box<dyn Rows + 'a>| Reader::Rows(rows, Vec::new());
+        let reader = match spec.input.format() {
+            InputFormat::Csv => {
+                Csv::open(source, piece, &self.rules, rules::dialect(spec)).map(|it| rows(Box::new(it)))
+            }
+            InputFormat::JsonLines => JsonLines::open(source, piece, &self.rules).map(|it| rows(Box::new(it))),
+            InputFormat::Parquet => Parquet::open(source, piece, &spec.input.columns, &attempt.workspace.scratch)
+                .map(|it| rows(Box::new(it))),
+            _ => PieceReader::open(piece, source.codec, &self.rules, source.open).map(Reader::Lines),
+        };
+        self.open = Some((&file.url, reader.map_err(|error| name_the_file(&file.url, error))?));
         self.opened += piece.length;
         Ok(true)
     }
@@ -111,7 +156,7 @@ impl Source for SplitReader<'_> {
 }
 
 #[cold]
-fn name_the_file(url: &str, error: io::Error) -> io::Error {
+pub fn name_the_file(url: &str, error: io::Error) -> io::Error {
     let mut failure = Failure::from(error);
     if matches!(failure.reason, Reason::BadInput | Reason::RecordTooLarge) {
         failure.message = format!("cannot read {url}: {failure}");

@@ -14,7 +14,6 @@ use crate::store::Credentials;
 
 /// A longer line is logged in pieces.
 const MAX_LINE: usize = 16 << 10;
-const MAX_COUNTER_NAME: usize = 256;
 
 #[derive(Debug, PartialEq)]
 enum Line<'a> {
@@ -74,7 +73,6 @@ fn classify<'a>(line: &'a str, prefix: &str) -> Line<'a> {
     let counter = |text: &'a str| {
         let mut fields = text.trim().split(',');
         let (group, name, amount) = (fields.next()?, fields.next()?, fields.next()?.parse().ok()?);
-        let [group, name] = [group, name].map(|text| &text[..text.floor_char_boundary(MAX_COUNTER_NAME)]);
         fields.all(str::is_empty).then_some(Line::Counter { group, name, amount })
     };
     match line.strip_prefix(prefix) {

@@ -49,6 +49,7 @@ impl Folder {
     pub fn job(&self, fields: Value) -> Command {
         let mut spec = json!({"input": {"paths": ["in"]}, "output": {"path": "out"}, "map": {"builtin": "identity"}});
         spec.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        spec.as_object_mut().unwrap().retain(|_, field| !field.is_null());
         let job =
             json!({"apiVersion": "kmr.dev/v1", "kind": "MapReduceJob", "metadata": {"name": "job"}, "spec": spec});
         self.write("job.yaml", job.to_string());
@@ -77,6 +78,10 @@ impl Folder {
     pub fn success(&self) -> Value {
         serde_json::from_str(&self.read("out/_SUCCESS")).unwrap()
     }
+}
+
+pub fn shell(script: &str) -> Value {
+    json!({"command": ["sh", "-c", script]})
 }
 
 /// Each returns stderr.

@@ -4,11 +4,7 @@ use std::{collections::BTreeMap, fs, path::Path, process::Command};
 
 use serde_json::{Value, json};
 
-use crate::folder::{Folder, Outcome, wait_until};
-
-fn shell(script: &str) -> Value {
-    json!({"command": ["sh", "-c", script]})
-}
+use crate::folder::{Folder, Outcome, shell, wait_until};
 
 fn random_lines(count: usize, width: usize, alphabet: std::ops::RangeInclusive<char>) -> Vec<String> {
     let mut random = fastrand::Rng::with_seed(7);

@@ -56,6 +56,12 @@ pub fn helm(namespace: &str) -> Command {
     command
 }
 
+/// Runs a script that may import pyarrow in `folder`, and returns what it prints.
+#[track_caller]
+pub fn pyarrow(folder: &Path, script: &str) -> String {
+    Command::new("python3").args(["-c", script]).env("PYTHONPATH", setting("E2E_PYARROW")).current_dir(folder).run()
+}
+
 /// Polls until `probe` gives a value. Slow probes, which start a process, are repeated less often.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {

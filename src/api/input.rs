@@ -1,0 +1,134 @@
+//! What a job reads.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{InputMap, Size};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct InputSpec {
+    /// Objects, folders or globs (`*`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped. Files ending in .gz, .bz2, .deflate or .zst are decompressed.
+    #[schemars(length(max = 10_000), inner(regex(pattern = r"^(s3[an]?|gs|az)://[^/]+")))]
+    pub paths: Vec<String>,
+    /// Text (default): one record a line. KeyValue: each line is cut at `keySeparator`. NLine: `linesPerSplit` lines for each task. Combine: one mapper process reads all the files of a split. Csv, JsonLines and Parquet: each row as a line of JSON. WholeFile: the mapper runs once for each file, and gets its local path.
+    pub format: Option<InputFormat>,
+    /// For Csv.
+    pub csv: Option<CsvSpec>,
+    /// For Parquet, the columns to read. Default: all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<String>,
+    /// How many lines to drop from the start of each file. For Csv, those above the header.
+    #[schemars(range(min = 0, max = 1000))]
+    pub skip_header_lines: Option<i32>,
+    /// Whether a path that matches nothing counts as empty. By default it is an error.
+    pub allow_empty: Option<bool>,
+    /// The most files that one map task gets.
+    #[schemars(range(min = 1))]
+    pub max_files_per_split: Option<i32>,
+    /// For WholeFile, the job still succeeds when the mapper fails on up to this many files. Only their own output is lost, and `_SUCCESS` lists them. Default 0.
+    #[schemars(range(min = 0, max = 10_000))]
+    pub max_failed_files: Option<i32>,
+    /// Whether to read the folders inside an input folder. By default finding one is an error.
+    pub recursive: Option<bool>,
+    /// Whether to pass over the folders inside an input folder, when `recursive` is off.
+    pub ignore_subfolders: Option<bool>,
+    /// The input for each map task. Large files are cut and small ones packed. Default: a sixteenth of the input, within 8Mi (64Mi for built-in steps) and 128Mi.
+    pub split_size: Option<Size>,
+    /// Cuts the input as Hadoop would, so that there are as many map tasks and each gets the same records.
+    pub hadoop_splits: Option<HadoopSplits>,
+    /// For NLine, the lines that each task gets. Default 1.
+    #[schemars(range(min = 1))]
+    pub lines_per_split: Option<i32>,
+    /// What ends a record. Default: LF, CRLF or CR.
+    #[schemars(length(min = 1, max = 256))]
+    pub delimiter: Option<String>,
+    /// For KeyValue, the one ASCII character between key and value. Default: tab.
+    #[schemars(regex(pattern = r"^[\x00-\x7f]$"))]
+    pub key_separator: Option<String>,
+    /// Whether the mapper gets each record's key before its value. The key is the byte offset, except in KeyValue. Default: true for KeyValue, NLine and Combine.
+    pub send_key: Option<bool>,
+    /// A longer record, in the input or from a command, fails the job. Default 64Mi, at most 1Gi.
+    pub max_record_size: Option<Size>,
+    /// Input records of this size or more, counting their terminator, are dropped. By default none is.
+    pub skip_records_from: Option<Size>,
+    /// Whether the job waits until each path's folder has a `_SUCCESS`. For a glob, that is the folder before its first pattern.
+    pub wait_for_success: Option<bool>,
+    /// Labels of the nodes close to the data. Map pods prefer those nodes.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub near_nodes: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum InputFormat {
+    Text,
+    KeyValue,
+    NLine,
+    Combine,
+    Csv,
+    JsonLines,
+    Parquet,
+    WholeFile,
+}
+
+impl InputFormat {
+    /// Whether records are lines, taken as they are.
+    pub fn is_plain(self) -> bool {
+        matches!(self, Self::Text | Self::KeyValue | Self::NLine | Self::Combine)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CsvSpec {
+    /// The one ASCII character between fields. Default: a comma.
+    #[schemars(regex(pattern = r"^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$"))]
+    pub delimiter: Option<String>,
+    /// Whether each file's first row names its columns. Rows are then JSON objects, and otherwise arrays. Default true.
+    pub header: Option<bool>,
+}
+
+/// One of a job's several inputs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NamedInput {
+    /// Its mapper finds this in KMR_INPUT, and the counter of this name in the group Inputs counts its records.
+    #[schemars(length(max = 63), regex(pattern = r"^[A-Za-z0-9][-_A-Za-z0-9]*$"))]
+    pub name: String,
+    /// Its own map step, in place of the one in the job's `map`. The other settings there still apply.
+    pub map: Option<InputMap>,
+    #[serde(flatten)]
+    pub input: InputSpec,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HadoopSplits {
+    /// The hint `mapreduce.job.maps`: splits are no larger than the input divided by this. Default 2.
+    #[schemars(range(min = 1))]
+    pub maps: Option<i32>,
+    /// Splits are no smaller than this, except at the end of a file.
+    pub min_size: Option<Size>,
+    /// For Combine, the size at which a split is full. By default there is one split.
+    pub max_size: Option<Size>,
+    /// The file system's block size, which caps a split. Default 32Mi, as for S3A.
+    pub block_size: Option<Size>,
+}
+
+impl InputSpec {
+    pub fn format(&self) -> InputFormat {
+        self.format.unwrap_or(InputFormat::Text)
+    }
+
+    pub fn send_key(&self) -> bool {
+        self.send_key.unwrap_or(self.format().is_plain() && self.format() != InputFormat::Text)
+    }
+
+    pub fn max_failed_files(&self) -> usize {
+        self.max_failed_files.unwrap_or(0) as usize
+    }
+
+    pub fn max_record_size(&self) -> Size {
+        self.max_record_size.unwrap_or(Size(64 << 20))
+    }
+}

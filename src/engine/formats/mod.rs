@@ -1,0 +1,73 @@
+//! Formats that are more than lines. Their rows reach a mapper, and leave a reducer, as lines of JSON.
+
+pub mod csv;
+pub mod hive;
+pub mod json_lines;
+pub mod parquet_in;
+mod parquet_json;
+pub mod parquet_out;
+
+use std::{
+    io::{self, Read},
+    ops::Range,
+};
+
+use super::{
+    codec::Codec,
+    input::{self, Bytestream},
+    lines::{LineReader, LineRules},
+};
+use crate::model::{Failure, Reason};
+
+pub trait Rows: Send {
+    /// Appends the next row to `json`, if there is one.
+    fn next_row(&mut self, json: &mut Vec<u8>) -> io::Result<bool>;
+}
+
+/// One input file. `open(range)` reads it from `range.start` to its end, and may fetch `range` ahead.
+#[derive(Clone, Copy)]
+pub struct File<O> {
+    pub size: u64,
+    pub codec: Option<Codec>,
+    pub open: O,
+}
+
+pub trait Open<'a>: Fn(Range<u64>) -> io::Result<Bytestream<'a>> + Send {}
+impl<'a, O: Fn(Range<u64>) -> io::Result<Bytestream<'a>> + Send> Open<'a> for O {}
+
+impl<'a, O: Open<'a>> File<O> {
+    /// From `range.start` in the decompressed content.
+    fn content(&self, range: Range<u64>) -> io::Result<Bytestream<'a>> {
+        let Some(codec) = self.codec.filter(|_| self.size > 0) else { return (self.open)(range) };
+        let mut content = input::whole(Some(codec), (self.open)(0..self.size)?)?;
+        io::copy(&mut content.by_ref().take(range.start), &mut io::sink())?;
+        Ok(content)
+    }
+
+    /// Blames the first line with text at or after `offset`. A piece does not know its line numbers, so this counts.
+    #[cold]
+    fn blame(&self, offset: u64, reason: Reason, problem: &str) -> io::Error {
+        let count = || {
+            let rules = LineRules { skip_from: Some(1 << 20), ..LineRules::newlines(1 << 20) };
+            let (mut lines, mut number) = (LineReader::new(self.content(0..offset)?, 0, &rules), 1u64);
+            while lines.advance()?.is_some_and(|line| line.offset < offset || !line.skipped && lines.line().is_empty())
+            {
+                number += 1;
+            }
+            Ok(number)
+        };
+        count().map_or_else(|error| error, |number| Failure::new(reason, format!("line {number} {problem}")).into())
+    }
+}
+
+fn bad_input(problem: impl Into<String>) -> io::Error {
+    Failure::new(Reason::BadInput, problem).into()
+}
+
+pub fn bad_output(line: &[u8], problem: impl std::fmt::Display) -> io::Error {
+    Failure::new(Reason::BadOutput, format!("cannot write the line {}: {problem}", super::excerpt(line))).into()
+}
+
+fn push_json(json: &mut Vec<u8>, value: &(impl serde::Serialize + ?Sized)) {
+    serde_json::to_writer(json, value).expect("text and numbers can be written to memory");
+}

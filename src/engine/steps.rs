@@ -1,0 +1,177 @@
+//! Steps that run inside the worker, whether built in or a user's own.
+
+use std::{io, path::PathBuf};
+
+use super::{Sink, Source, Step};
+use crate::model::{Failure, Reason};
+
+/// Any error fails the task's attempt, and its text becomes the job's message.
+pub type Error = Box<dyn std::error::Error + Send + Sync>;
+/// What a step's methods return.
+pub type Result<T = ()> = std::result::Result<T, Error>;
+
+/// Turns input records into keys and values. Each attempt gets a new one.
+pub trait Mapper {
+    /// Called for each record. `value` is the line or row, and `key` is empty unless the input's format has keys.
+    fn map(&mut self, key: &[u8], value: &[u8], task: &mut Task) -> Result;
+
+    /// Called after the last record.
+    fn finish(&mut self, _task: &mut Task) -> Result {
+        Ok(())
+    }
+}
+
+/// Receives keys in order. It also serves as a combiner, and each run of a combiner gets a new one.
+pub trait Reducer {
+    /// Called for each key. Values that it leaves unread are passed over.
+    fn reduce(&mut self, key: &[u8], values: &mut Values, task: &mut Task) -> Result;
+
+    /// Called after the last key.
+    fn finish(&mut self, _task: &mut Task) -> Result {
+        Ok(())
+    }
+}
+
+/// What a worker offers a step. The built-in ones need none of it.
+pub trait Host {
+    fn count(&self, _group: &str, _name: &str, _amount: i64) -> io::Result<()> {
+        Ok(())
+    }
+    fn property(&self, _name: &str) -> Option<&str> {
+        None
+    }
+    fn working_dir(&self) -> PathBuf {
+        PathBuf::new()
+    }
+}
+
+impl Host for () {}
+
+/// A step's way to its output, its counters and the job's settings.
+pub struct Task<'a> {
+    pub(super) sink: &'a mut dyn Sink,
+    host: &'a dyn Host,
+}
+
+impl Task<'_> {
+    /// Adds a record to the step's output.
+    #[inline]
+    pub fn emit(&mut self, key: &[u8], value: &[u8]) -> Result {
+        Ok(self.sink.push(key, value)?)
+    }
+
+    /// Adds to a counter. Only attempts that succeed count. It takes a lock, so in a hot loop add up first.
+    pub fn count(&mut self, group: &str, name: &str, amount: i64) -> Result {
+        Ok(self.host.count(group, name, amount)?)
+    }
+
+    /// An entry of the job's `properties`.
+    pub fn property(&self, name: &str) -> Option<&str> {
+        self.host.property(name)
+    }
+
+    /// The path of one of the job's `files`.
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.host.working_dir().join(name)
+    }
+}
+
+/// The values of one key. They are streamed, so each is valid only until the next is asked for.
+pub struct Values<'a> {
+    input: &'a mut dyn Source,
+    /// A group ends only when the first record of the next has been read.
+    ahead: (Vec<u8>, Vec<u8>),
+    state: State,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    AtFirstValue,
+    InGroup,
+    BeforeNextGroup,
+    AtEnd,
+}
+
+impl Values<'_> {
+    /// The key's next value, by split and then as emitted.
+    #[inline]
+    pub fn next_value(&mut self) -> Result<Option<&[u8]>> {
+        match self.state {
+            State::AtFirstValue => {
+                self.state = State::InGroup;
+                return Ok(Some(&self.ahead.1));
+            }
+            State::InGroup => match self.input.next()? {
+                Some(record) if !record.starts_group => return Ok(Some(record.value)),
+                Some(record) => {
+                    record.key.clone_into(&mut self.ahead.0);
+                    record.value.clone_into(&mut self.ahead.1);
+                    self.state = State::BeforeNextGroup;
+                }
+                None => self.state = State::AtEnd,
+            },
+            State::BeforeNextGroup | State::AtEnd => {}
+        }
+        Ok(None)
+    }
+}
+
+pub fn run_mapper(
+    mut mapper: impl Mapper,
+    input: &mut dyn Source,
+    sink: &mut dyn Sink,
+    host: &dyn Host,
+) -> io::Result<()> {
+    let task = &mut Task { sink, host };
+    while let Some(record) = input.next()? {
+        mapper.map(record.key, record.value, task).map_err(blame)?;
+    }
+    mapper.finish(task).map_err(blame)
+}
+
+pub fn run_reducer(
+    mut reducer: impl Reducer,
+    input: &mut dyn Source,
+    sink: &mut dyn Sink,
+    host: &dyn Host,
+) -> io::Result<()> {
+    let (task, mut key) = (&mut Task { sink, host }, Vec::new());
+    let mut values = Values { input, ahead: Default::default(), state: State::InGroup };
+    loop {
+        while values.next_value().map_err(blame)?.is_some() {}
+        if values.state == State::AtEnd {
+            return reducer.finish(task).map_err(blame);
+        }
+        std::mem::swap(&mut key, &mut values.ahead.0);
+        values.state = State::AtFirstValue;
+        reducer.reduce(&key, &mut values, task).map_err(blame)?;
+    }
+}
+
+/// kmr's own failures keep their reason on their way through a step. Any other is the step's.
+#[cold]
+fn blame(error: Error) -> io::Error {
+    let is_ours = |error: &io::Error| {
+        error.get_ref().is_some_and(|cause| cause.is::<Failure>()) || error.kind() == io::ErrorKind::StorageFull
+    };
+    let message = match error.downcast::<io::Error>() {
+        Ok(error) if is_ours(&error) => return *error,
+        Ok(error) => error.to_string(),
+        Err(error) => error.to_string(),
+    };
+    Failure::new(Reason::ProgramFailed, format!("the step failed: {message}")).into()
+}
+
+impl<F: Fn(&mut dyn Source, &mut dyn Sink) -> io::Result<()> + Sync> Step for F {
+    fn run(&self, input: &mut dyn Source, output: &mut dyn Sink) -> io::Result<()> {
+        self(input, output)
+    }
+}
+
+pub fn mapping(mapper: impl Mapper + Clone + Sync + 'static) -> Box<dyn Step> {
+    Box::new(move |input: &mut dyn Source, output: &mut dyn Sink| run_mapper(mapper.clone(), input, output, &()))
+}
+
+pub fn reducing(reducer: impl Reducer + Clone + Sync + 'static) -> Box<dyn Step> {
+    Box::new(move |input: &mut dyn Source, output: &mut dyn Sink| run_reducer(reducer.clone(), input, output, &()))
+}

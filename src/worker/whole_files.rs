@@ -1,0 +1,106 @@
+//! Runs a mapper once for each file, on a local copy of it.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write},
+    os::unix::ffi::OsStrExt,
+};
+
+use super::{attempt::Attempt, map::mapper, transfer::ObjectReader};
+use crate::{
+    engine::{
+        Record, Sink, Source,
+        splits::{InputFile, Piece},
+    },
+    model::{Failure, Reason, TaskOutput},
+};
+
+/// Returns how many files were mapped.
+pub fn map(attempt: &Attempt, sink: &mut dyn Sink, output: &mut TaskOutput) -> io::Result<u64> {
+    let (pieces, live) = (&attempt.assignment.pieces, &attempt.live);
+    // It fetches ahead, so each is opened while the file before it is worked on.
+    let open = |(file, _): &(InputFile, Piece)| {
+        ObjectReader::open(&attempt.staging.store, live, file, 0..file.size, attempt.chunk)
+    };
+    let mut objects = pieces.iter().map(open).peekable();
+    for (piece, done) in pieces.iter().zip(1..) {
+        let copy = attempt.local_copy_of(&piece.0.url);
+        live.set_input(&piece.0.url);
+        let (Some(object), Some(folder)) = (objects.next(), copy.parent()) else { break };
+        fs::create_dir(folder)?;
+        io::copy(&mut BufReader::with_capacity(256 << 10, object?), &mut File::create(&copy)?)?;
+        objects.peek();
+        let run = |sink: &mut dyn Sink| mapper(attempt, piece)?.run(&mut Path(Some(copy.as_os_str().as_bytes())), sink);
+        let may_fail = output.failed_files.len() < attempt.spec.input.max_failed_files();
+        if !may_fail {
+            run(sink)?;
+        } else if !try_apart(attempt, run, sink, output)? {
+            output.failed_files.push(piece.0.url.clone());
+        }
+        attempt.take_side_files(&mut output.files)?;
+        fs::remove_dir_all(folder)?;
+        live.set_progress(done, pieces.len() as u64);
+    }
+    Ok((pieces.len() - output.failed_files.len()) as u64)
+}
+
+/// Gives a file its own attempts, of which only one that succeeds leaves records, files or counts.
+fn try_apart(
+    attempt: &Attempt,
+    run: impl Fn(&mut dyn Sink) -> io::Result<()>,
+    sink: &mut dyn Sink,
+    output: &mut TaskOutput,
+) -> io::Result<bool> {
+    output.counters.merge(&attempt.live.take_counters());
+    for _ in 0..attempt.spec.map.task.max_attempts.unwrap_or(4) {
+        let mut spool = Spool(BufWriter::new(tempfile::tempfile_in(&attempt.workspace.scratch)?));
+        match run(&mut spool).map_err(Failure::from) {
+            Ok(()) => return spool.replay(sink).map(|()| true),
+            Err(failure) if failure.reason == Reason::ProgramFailed => {
+                let input = attempt.live.explain(failure.clone()).input.unwrap_or_default();
+                attempt.live.append_log(format!("kmr: {input}: {failure}\n").as_bytes());
+                attempt.live.take_counters();
+                attempt.drop_side_files()?;
+            }
+            Err(failure) => return Err(failure.into()),
+        }
+    }
+    Ok(false)
+}
+
+/// The mapper's one record.
+struct Path<'a>(Option<&'a [u8]>);
+
+impl Source for Path<'_> {
+    fn next(&mut self) -> io::Result<Option<Record<'_>>> {
+        Ok(self.0.take().map(|value| Record { key: b"", value, starts_group: true }))
+    }
+}
+
+/// Holds records back on disk.
+struct Spool(BufWriter<File>);
+
+impl Sink for Spool {
+    fn push(&mut self, key: &[u8], value: &[u8]) -> io::Result<()> {
+        [key, value]
+            .iter()
+            .try_for_each(|bytes| self.0.write_all(&bytes.len().to_le_bytes()).and_then(|()| self.0.write_all(bytes)))
+    }
+}
+
+impl Spool {
+    fn replay(self, sink: &mut dyn Sink) -> io::Result<()> {
+        let (mut file, mut record) = (BufReader::new(self.0.into_inner()?), [Vec::new(), Vec::new()]);
+        file.rewind()?;
+        while !file.fill_buf()?.is_empty() {
+            for bytes in &mut record {
+                let mut length = [0; size_of::<usize>()];
+                file.read_exact(&mut length)?;
+                bytes.resize(usize::from_le_bytes(length), 0);
+                file.read_exact(bytes)?;
+            }
+            sink.push(&record[0], &record[1])?;
+        }
+        Ok(())
+    }
+}
