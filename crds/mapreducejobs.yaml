@@ -377,7 +377,7 @@ spec:
                 - paths
                 type: object
               inputs:
-                description: 'In place of `input`: several, each with its own format and map step, as for a join.'
+                description: 'In place of `input`: several, each with the fields of `input` and its own map step, as for a join.'
                 items:
                   description: One of a job's several inputs.
                   properties:
@@ -1073,6 +1073,10 @@ spec:
                 description: How to reach the object store.
                 nullable: true
                 properties:
+                  keepHistory:
+                    description: Whether logs and history outlive the resource. They then stay until you delete the job's staging folder and its ConfigMap `kmr-history-UID`.
+                    nullable: true
+                    type: boolean
                   secretName:
                     description: 'A Secret in the job''s namespace with the store''s keys: for S3, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and optionally AWS_ENDPOINT_URL, AWS_REGION, AWS_SESSION_TOKEN and ca.crt. Default kmr-storage.'
                     maxLength: 253
@@ -1357,6 +1361,10 @@ spec:
               startTime:
                 description: When the run began.
                 format: date-time
+                nullable: true
+                type: string
+              trackingUrl:
+                description: The job's web page, if the chart has `ui.url`.
                 nullable: true
                 type: string
               waitingFor:

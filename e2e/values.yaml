@@ -2,3 +2,4 @@
 logFormat: json
 maxRunningJobsIn:
   e2e-jobs-over-the-cap-wait-by-priority-and-age: 1
+ui: {exposed: true}

@@ -419,7 +419,7 @@ spec:
                 - paths
                 type: object
               inputs:
-                description: 'In place of `input`: several, each with its own format and map step, as for a join.'
+                description: 'In place of `input`: several, each with the fields of `input` and its own map step, as for a join.'
                 items:
                   description: One of a job's several inputs.
                   properties:
@@ -1115,6 +1115,10 @@ spec:
                 description: How to reach the object store.
                 nullable: true
                 properties:
+                  keepHistory:
+                    description: Whether logs and history outlive the resource. They then stay until you delete the job's staging folder and its ConfigMap `kmr-history-UID`.
+                    nullable: true
+                    type: boolean
                   secretName:
                     description: 'A Secret in the job''s namespace with the store''s keys: for S3, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and optionally AWS_ENDPOINT_URL, AWS_REGION, AWS_SESSION_TOKEN and ca.crt. Default kmr-storage.'
                     maxLength: 253
@@ -1399,6 +1403,10 @@ spec:
               startTime:
                 description: When the run began.
                 format: date-time
+                nullable: true
+                type: string
+              trackingUrl:
+                description: The job's web page, if the chart has `ui.url`.
                 nullable: true
                 type: string
               waitingFor:
@@ -1826,7 +1834,7 @@ spec:
                         - paths
                         type: object
                       inputs:
-                        description: 'In place of `input`: several, each with its own format and map step, as for a join.'
+                        description: 'In place of `input`: several, each with the fields of `input` and its own map step, as for a join.'
                         items:
                           description: One of a job's several inputs.
                           properties:
@@ -2522,6 +2530,10 @@ spec:
                         description: How to reach the object store.
                         nullable: true
                         properties:
+                          keepHistory:
+                            description: Whether logs and history outlive the resource. They then stay until you delete the job's staging folder and its ConfigMap `kmr-history-UID`.
+                            nullable: true
+                            type: boolean
                           secretName:
                             description: 'A Secret in the job''s namespace with the store''s keys: for S3, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and optionally AWS_ENDPOINT_URL, AWS_REGION, AWS_SESSION_TOKEN and ca.crt. Default kmr-storage.'
                             maxLength: 253
@@ -2735,7 +2747,7 @@ rules:
     verbs: [get, create, delete]
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get]
+    verbs: [get, list, create]
   - apiGroups: [""]
     resources: [limitranges]
     verbs: [list]

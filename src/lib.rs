@@ -28,11 +28,13 @@ mod hadoop;
 mod model;
 mod operator;
 mod pods;
+mod report;
 mod scheduler;
 mod signals;
 #[cfg(test)]
 mod simulation;
 mod store;
+mod web;
 mod worker;
 
 pub use cli::main;

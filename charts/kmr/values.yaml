@@ -50,10 +50,18 @@ workloadIdentity:
   env: {}
   podLabels: {}
 
+# The web page. `kmr ui` always reaches it, by port-forward.
+ui:
+  # Adds the Service kmr-ui. There the page asks for a Kubernetes token, and shows only the jobs that it may read.
+  # It speaks plain HTTP, so put an Ingress or Gateway with TLS in front.
+  exposed: false
+  # The address of that Ingress, for each job's status.trackingUrl.
+  url: ""
+
 networkPolicy:
   # Lets only a namespace's workers reach its AppMasters, and nothing reach the workers.
   enabled: false
-  # The peers that may reach the operator's port, such as Prometheus.
+  # The peers that may reach the operator's ports, such as Prometheus and an Ingress controller.
   operatorFrom: []
   # Egress rules for the pods of jobs, besides the way to the AppMaster. Empty leaves egress open.
   jobEgress: []

@@ -1,5 +1,6 @@
 //! Tests on a real cluster. Start them with `e2e/run`, which sets up what they need.
 
+mod commands;
 mod commit;
 mod control;
 mod crashes;
@@ -20,5 +21,6 @@ mod stores;
 mod streaming;
 mod task_faults;
 mod waiting;
+mod web;
 // Tests start in name order, so these come last, when nothing else is left to hold up.
 mod whole_cluster;

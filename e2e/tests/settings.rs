@@ -1,8 +1,8 @@
-//! Settings and commands that each need only a small job.
+//! Settings that each need only a small job.
 
 use serde_json::json;
 
-use crate::harness::{Test, gated::Gated, manifest, resources, setting};
+use crate::harness::{Test, gated::Gated, resources, setting};
 
 #[test]
 fn without_pod_reuse_each_map_gets_a_pod_that_prefers_near_nodes() {
@@ -74,21 +74,6 @@ fn the_claim_of_a_job_that_was_removed_by_force_is_taken_over() {
     let spec = test.small_spec(json!({"input": {"paths": [test.bucket.url("in/small.txt")]}}));
     test.submit("second", spec).wait_for_phase("Succeeded");
     assert_eq!(test.bucket.output_text("out"), "one\ntwo\nthree\n");
-}
-
-#[test]
-fn submit_waits_prints_counters_and_exits_with_the_result() {
-    let test = Test::start();
-    let submit = |name: &str| {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        serde_yaml::to_writer(&file, &manifest(name, test.small_spec(json!({})))).unwrap();
-        let output = test.kmr().args(["submit", "--wait", "-n", &test.namespace]).arg(file.path()).output().unwrap();
-        (output.status.code(), String::from_utf8(output.stderr).unwrap())
-    };
-    let (code, said) = submit("first");
-    assert!(code == Some(0) && said.contains("MAP_INPUT_RECORDS=3"), "{said}");
-    let (code, said) = submit("second");
-    assert!(code == Some(1) && said.contains("already exists"), "{said}");
 }
 
 #[test]

@@ -26,7 +26,9 @@ const INPUT_TUNING: [&str; 2] = ["nearNodes", "waitForSuccess"];
 pub fn result_hash(spec: &Value) -> String {
     let mut result = spec.as_object().cloned().unwrap_or_default();
     result.retain(|field, _| RESULT_FIELDS.contains(&field.as_str()));
-    for (section, tuning) in [("map", &TASK_TUNING[..]), ("reduce", &TASK_TUNING), ("input", &INPUT_TUNING)] {
+    for (section, tuning) in
+        [("map", &TASK_TUNING[..]), ("reduce", &TASK_TUNING), ("input", &INPUT_TUNING), ("storage", &["keepHistory"])]
+    {
         if let Some(Value::Object(fields)) = result.get_mut(section) {
             fields.retain(|field, _| !tuning.contains(&field.as_str()));
             // Where a pod runs does not change the result. What is in it may.
@@ -40,8 +42,10 @@ pub fn result_hash(spec: &Value) -> String {
     inputs
         .filter_map(Value::as_object_mut)
         .for_each(|input| input.retain(|field, _| !INPUT_TUNING.contains(&&**field)));
-    // With `inputs`, it may have held only tuning.
-    result.retain(|field, given| field != "map" || given.as_object().is_none_or(|fields| !fields.is_empty()));
+    // These may have held only tuning.
+    result.retain(|field, given| {
+        !["map", "storage"].contains(&&**field) || given.as_object().is_none_or(|it| !it.is_empty())
+    });
     let mut result = super::to_json(&result);
     result.sort_all_objects();
     sha256(result.to_string().as_bytes())[..16].to_owned()
@@ -67,6 +71,7 @@ mod tests {
     #[test]
     fn tuning_keeps_the_hash_and_a_run_token_changes_it() {
         let mut edited = spec();
+        edited["storage"] = json!({"keepHistory": true});
         edited["suspend"] = json!(true);
         edited["map"]["parallelism"] = json!(3);
         edited["input"]["nearNodes"] = json!({"zone": "a"});

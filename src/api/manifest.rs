@@ -12,6 +12,8 @@ use crate::model::{Failure, Reason};
 pub struct Manifest {
     pub name: String,
     pub spec: JobSpec,
+    /// As it was written.
+    pub document: Value,
     pub config_maps: Vec<ConfigMap>,
 }
 
@@ -66,23 +68,24 @@ impl Manifest {
         if job["apiVersion"] != "kmr.dev/v1" {
             return Err("the job's apiVersion must be kmr.dev/v1".into());
         }
-        let is_name = |name: &&str| {
-            let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-' || c == '.';
-            name.len() <= 253 && name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(allowed)
-        };
-        let name = job["metadata"]["name"].as_str().filter(is_name);
+        let name = job["metadata"]["name"].as_str().filter(|name| super::names::is_valid(name));
         let name = name.ok_or("metadata.name is required, in lower-case letters, digits and dashes")?.to_owned();
         if job["spec"].is_null() {
             return Err("spec is required".into());
         }
-        schema::check_spec(&job["spec"])?;
+        schema::check_job(job)?;
         let spec = parse_spec(&job["spec"]).map_err(|failure| failure.message)?;
         let config_maps = documents
             .iter()
             .filter(|document| document["kind"] == "ConfigMap")
             .map(serde_path_to_error::deserialize)
             .collect::<Result<_, _>>();
-        Ok(Self { name, spec, config_maps: config_maps.map_err(|error| format!("in a ConfigMap, {error}"))? })
+        Ok(Self {
+            name,
+            spec,
+            document: job.clone(),
+            config_maps: config_maps.map_err(|error| format!("in a ConfigMap, {error}"))?,
+        })
     }
 }
 

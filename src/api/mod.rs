@@ -10,6 +10,7 @@ pub mod names;
 mod output;
 mod pod;
 pub mod properties;
+pub mod reference;
 pub mod schema;
 mod spec;
 mod status;

@@ -27,6 +27,15 @@ pub const WORKER_CONTAINER: &str = "worker";
 pub const CRON_LABEL: &str = "kmr.dev/cron";
 pub const SCHEDULED_TIME_ANNOTATION: &str = "kmr.dev/scheduled-time";
 
+/// On a ConfigMap that says where the history of a deleted job is.
+pub const HISTORY_LABEL: &str = "kmr.dev/history";
+
+/// Whether an object could have this name.
+pub fn is_valid(name: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-' || c == '.';
+    name.len() <= 253 && name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(allowed)
+}
+
 /// The start of `name`, at most `length` long and still a valid name.
 pub fn shortened(name: &str, length: usize) -> &str {
     name[..name.floor_char_boundary(length)].trim_end_matches(['-', '.'])

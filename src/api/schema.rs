@@ -1,5 +1,6 @@
 //! The CustomResourceDefinition, and a check of a spec against its schema for where there is no API server.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
@@ -42,8 +43,12 @@ pub fn missing_field(wanted: &Value, served: &Value) -> Option<String> {
 
 /// Finds the first unknown field, wrong type or value out of range. Locations may be local, so their patterns and
 /// the CEL rules are left to [`super::validate`] and the store.
-pub fn check_spec(spec: &Value) -> Result<(), String> {
-    check(spec, &schema_of(&definition::<MapReduceJob>())["properties"]["spec"], "spec")
+pub fn check_job(job: &Value) -> Result<(), String> {
+    let mut schema = schema_of(&definition::<MapReduceJob>()).clone();
+    (schema["properties"]["apiVersion"], schema["properties"]["kind"]) = (json!({}), json!({}));
+    schema["properties"]["metadata"] = schemars::schema_for!(ObjectMeta).to_value();
+    let mut fields = job.as_object().into_iter().flatten().filter(|(name, _)| *name != "status");
+    fields.try_for_each(|(name, field)| check(field, field_schema(&schema, name, "")?, name))
 }
 
 pub(super) fn check(value: &Value, schema: &Value, path: &str) -> Result<(), String> {
@@ -75,18 +80,18 @@ pub(super) fn check(value: &Value, schema: &Value, path: &str) -> Result<(), Str
     }
 }
 
+fn field_schema<'a>(schema: &'a Value, name: &str, prefix: &str) -> Result<&'a Value, String> {
+    let Some(known) = schema["properties"].as_object() else { return Ok(&schema["additionalProperties"]) };
+    known.get(name).ok_or_else(|| {
+        let likeness = |other: &&String| (strsim::jaro(&name.to_lowercase(), &other.to_lowercase()) * 1e3) as u32;
+        let nearest = known.keys().max_by_key(likeness).map_or("", String::as_str);
+        format!("{prefix}{name} is not a field; did you mean {nearest}?")
+    })
+}
+
 fn check_fields(fields: &serde_json::Map<String, Value>, schema: &Value, path: &str) -> Result<(), String> {
     for (name, field) in fields {
-        let field_schema = match schema["properties"].as_object() {
-            None => &schema["additionalProperties"],
-            Some(known) => known.get(name).ok_or_else(|| {
-                let likeness =
-                    |other: &&String| (strsim::jaro(&name.to_lowercase(), &other.to_lowercase()) * 1e3) as u32;
-                let nearest = known.keys().max_by_key(likeness).map_or("", String::as_str);
-                format!("{path}.{name} is not a field; did you mean {nearest}?")
-            })?,
-        };
-        check(field, field_schema, &format!("{path}.{name}"))?;
+        check(field, field_schema(schema, name, &format!("{path}."))?, &format!("{path}.{name}"))?;
     }
     let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
     match required.find(|&name| fields.get(name).is_none_or(Value::is_null)) {
@@ -155,8 +160,11 @@ mod tests {
     #[test]
     fn mistakes_are_named_by_their_path() {
         let problem = |map: Value| {
-            check_spec(&json!({"input": {"paths": ["in"]}, "output": {"path": "out"}, "map": map})).unwrap_err()
+            check_job(&json!({"spec": {"input": {"paths": ["in"]}, "output": {"path": "out"}, "map": map}}))
+                .unwrap_err()
         };
+        let misplaced = check_job(&json!({"metadata": {"namspace": "etl"}})).unwrap_err();
+        assert_eq!(misplaced, "metadata.namspace is not a field; did you mean namespace?");
         assert_eq!(problem(json!({"comand": []})), "spec.map.comand is not a field; did you mean command?");
         assert_eq!(problem(json!({"command": "cat"})), "spec.map.command must be a list, such as [a, b]");
         assert_eq!(problem(json!({"parallelism": 0})), "spec.map.parallelism must be at least 1");

@@ -53,7 +53,7 @@ pub struct JobSpec {
     /// The data to read.
     #[serde(default, skip_serializing_if = "is_default")]
     pub input: InputSpec,
-    /// In place of `input`: several, each with its own format and map step, as for a join.
+    /// In place of `input`: several, each with the fields of `input` and its own map step, as for a join.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(min = 1, max = 16))]
     pub inputs: Vec<NamedInput>,
@@ -131,6 +131,8 @@ pub struct StorageSpec {
     pub staging: Option<String>,
     /// Whether pods use their accounts' cloud identities in place of a Secret. The chart must allow it, and sets the staging folder.
     pub workload_identity: Option<bool>,
+    /// Whether logs and history outlive the resource. They then stay until you delete the job's staging folder and its ConfigMap `kmr-history-UID`.
+    pub keep_history: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -193,6 +195,10 @@ impl JobSpec {
 
     pub fn uses_workload_identity(&self) -> bool {
         self.storage.as_ref().is_some_and(|storage| storage.workload_identity == Some(true))
+    }
+
+    pub fn keeps_history(&self) -> bool {
+        self.storage.as_ref().is_some_and(|storage| storage.keep_history == Some(true))
     }
 
     pub fn staging(&self) -> Option<&str> {

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Size;
-use crate::model::{AttemptCounts, Failure};
+use crate::model::{AttemptCounts, Failure, Reason};
 
 /// What the job is doing, or how it ended.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -32,6 +32,8 @@ pub struct JobStatus {
     pub hash: Option<String>,
     /// The URL of the run's working data, markers, logs and history.
     pub staging: Option<String>,
+    /// The job's web page, if the chart has `ui.url`.
+    pub tracking_url: Option<String>,
     /// The Secret that opens `staging`, unless workload identity does.
     pub secret_name: Option<String>,
     /// The SHA-256 digest of the staged job.json.
@@ -88,6 +90,15 @@ pub enum Wait {
 }
 
 impl Phase {
+    /// Of a run that was aborted.
+    pub fn after(reason: Reason) -> Self {
+        match reason {
+            Reason::AlreadyDone => Self::Succeeded,
+            Reason::Killed => Self::Killed,
+            _ => Self::Failed,
+        }
+    }
+
     /// Whether the job has, or is about to have, an AppMaster.
     pub fn is_running(self) -> bool {
         matches!(self, Self::Accepted | Self::Running | Self::Committing)

@@ -19,7 +19,7 @@ use kube::{
 use serde_json::json;
 use tokio::{
     net::TcpListener,
-    sync::watch,
+    sync::{oneshot, watch},
     time::{sleep, timeout},
 };
 
@@ -39,6 +39,7 @@ use crate::{
 
 /// Keeps a job to one write a second, besides changes of state.
 const REPORT_PAUSE: Duration = Duration::from_secs(1);
+const RUNNING_PAUSE: Duration = Duration::from_secs(2);
 const LAST_CALLS: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
@@ -109,6 +110,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         axum::serve(TcpListener::bind(address).await?, http::router(inbox.clone(), &args.token)).into_future(),
     );
     tokio::spawn(follow_edits(jobs, job.clone(), limits, inbox.clone()));
+    tokio::spawn(show_running(staging.clone(), inbox.clone()));
     let launching = tokio::spawn(Launcher::new(pods.clone(), template, inbox).run(orders));
     let reporting = tokio::spawn(report(pods, args.pod.clone(), progress));
 
@@ -153,6 +155,20 @@ async fn follow_edits(jobs: Api<DynamicObject>, job: Arc<StagedJob>, limits: Lim
             }
             Ok(_) => {}
             Err(error) => tracing::warn!(%error, "cannot watch the job for edits"),
+        }
+    }
+}
+
+/// The journal has only attempts that have ended. Ends once the run is decided.
+async fn show_running(staging: Staging, inbox: Inbox) {
+    let mut shown = Vec::new();
+    loop {
+        sleep(RUNNING_PAUSE).await;
+        let (reply, replied) = oneshot::channel();
+        inbox.send(Message::ListRunning(reply)).await;
+        let Ok(running) = replied.await else { return };
+        if running != shown && staging.note_running(&running).await.is_ok() {
+            shown = running;
         }
     }
 }

@@ -18,8 +18,6 @@ use crate::{
 const TICK: Duration = Duration::from_millis(500);
 const MAX_MESSAGES_AT_ONCE: usize = 256;
 const MAX_MAP_OUTPUTS: usize = 2000;
-/// Past this many offsets in all, reducers read each object's own index and the journal stays small.
-const MAX_JOURNALED_OFFSETS: u64 = 1_000_000;
 
 /// A request that waits for news.
 struct Parked {
@@ -90,6 +88,7 @@ impl<'a> Dispatcher<'a> {
             Message::Call(request, reply) => self.handle_call(request, reply),
             Message::Pod { worker, node, state } => self.scheduler.pod_changed(worker, node, state, now),
             Message::Abort(failure) => self.scheduler.abort(failure, now),
+            Message::ListRunning(reply) => drop(reply.send(self.scheduler.running())),
             Message::Retune(spec) => {
                 self.scheduler.retune(policy::of(&spec, self.plan, self.master.local_workers));
                 self.master.retune(*spec);
@@ -138,23 +137,10 @@ impl<'a> Dispatcher<'a> {
     }
 
     fn assignment(&self, attempt: AttemptId) -> Assignment {
-        let (plan, is_map) = (self.plan, attempt.task.kind == TaskKind::Map);
-        let pieces = if is_map { &plan.splits[attempt.task.index as usize][..] } else { &[] };
-        let group = plan.maps_per_merge.filter(|_| attempt.task.kind == TaskKind::Merge).unwrap_or(0);
+        let group = self.plan.maps_per_merge.filter(|_| attempt.task.kind == TaskKind::Merge).unwrap_or(0);
         let to_merge =
             self.scheduler.results().unmerged.range(attempt.task.index * group..(attempt.task.index + 1) * group);
-        let is_for_reducers = !is_map || plan.maps_per_merge.is_none();
-        Assignment {
-            attempt,
-            maps: plan.splits.len() as u32,
-            sources: plan.sources(),
-            reduces: plan.reduces,
-            pieces: pieces.iter().map(|piece| (plan.files[piece.file as usize].clone(), *piece)).collect(),
-            boundaries: if is_map { plan.boundaries.clone() } else { Default::default() },
-            to_merge: to_merge.map(|(_, output)| output.clone()).collect(),
-            report_offsets: is_for_reducers
-                && u64::from(plan.sources()) * u64::from(plan.reduces) <= MAX_JOURNALED_OFFSETS,
-        }
+        Assignment { to_merge: to_merge.map(|(_, output)| output.clone()).collect(), ..self.plan.assignment(attempt) }
     }
 
     fn map_outputs(&self, partition: usize, from: usize) -> Option<Reply> {

@@ -37,7 +37,13 @@ use crate::{
 /// What the journal calls the place where a local run's writer is.
 const PLACE: &str = "local";
 
-pub async fn run(manifest: &Manifest, workers: usize, show: impl Fn(&Progress)) -> anyhow::Result<Success> {
+/// `inspect` sees the staging folder of a run that has ended, before it is removed.
+pub async fn run(
+    manifest: &Manifest,
+    workers: usize,
+    show: impl Fn(&Progress),
+    inspect: impl AsyncFnOnce(&Staging),
+) -> anyhow::Result<Success> {
     let Places { output, staging_root } = Places::of(&manifest.spec)?;
     let store = Store::for_this_machine(manifest.spec.uses_workload_identity());
     wait_for_input(&store, manifest).await?;
@@ -61,6 +67,7 @@ pub async fn run(manifest: &Manifest, workers: usize, show: impl Fn(&Progress)) 
         Ok(()) => Success::find(&store, &output).await?.context("_SUCCESS was removed as soon as it was written"),
         Err(failure) => Err(failure.into()),
     };
+    inspect(&staging).await;
     // No resource will ever be deleted to clear this up.
     if let Err(error) = cleanup::purge(&staging).await {
         tracing::debug!(%error, "cannot clean up");

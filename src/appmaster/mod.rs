@@ -26,7 +26,7 @@ use tokio::{
 use crate::{
     api::{JobSpec, Resources},
     engine::splits::split_length,
-    model::{AttemptEnd, AttemptRecord, Failure, INPUTS_GROUP, Reason, TaskId, TaskKind, WorkerId},
+    model::{AttemptEnd, AttemptRecord, Failure, INPUTS_GROUP, Reason, RunningAttempt, TaskId, TaskKind, WorkerId},
     scheduler::{JobState, PodState, Progress, Results, Scheduler},
     store::{
         ErrorKind,
@@ -59,6 +59,7 @@ pub enum Message {
     /// The job's spec, edited in ways that do not affect its result.
     Retune(Box<JobSpec>),
     Abort(Failure),
+    ListRunning(oneshot::Sender<Vec<RunningAttempt>>),
 }
 
 /// For whatever starts and stops workers.

@@ -11,15 +11,17 @@ use crate::{
         codec::Codec,
         splits::{self, InputFile, Split},
     },
-    model::{Failure, Reason},
+    model::{AttemptId, Failure, Reason, TaskKind},
     store::{
         Location, Store,
         listing::{check_count, list_input},
         output::check_not_overwritten,
     },
-    worker::protocol::Boundaries,
+    worker::protocol::{Assignment, Boundaries},
 };
 
+/// Past this many offsets in all, reducers read each object's own index and the journal stays small.
+const MAX_JOURNALED_OFFSETS: u64 = 1_000_000;
 const INPUT_PER_REDUCER: u64 = 256 << 20;
 const MAX_DEFAULT_REDUCERS: u64 = 10_000;
 
@@ -42,6 +44,24 @@ impl Plan {
     /// How many objects each reducer reads.
     pub fn sources(&self) -> u32 {
         if self.maps_per_merge.is_some() { self.merges() } else { self.splits.len() as u32 }
+    }
+
+    /// The part of an assignment that the plan fixes.
+    pub fn assignment(&self, attempt: AttemptId) -> Assignment {
+        let is_map = attempt.task.kind == TaskKind::Map;
+        let pieces = if is_map { &self.splits[attempt.task.index as usize][..] } else { &[] };
+        let is_for_reducers = !is_map || self.maps_per_merge.is_none();
+        Assignment {
+            attempt,
+            maps: self.splits.len() as u32,
+            sources: self.sources(),
+            reduces: self.reduces,
+            pieces: pieces.iter().map(|piece| (self.files[piece.file as usize].clone(), *piece)).collect(),
+            boundaries: if is_map { self.boundaries.clone() } else { Default::default() },
+            to_merge: Vec::new(),
+            report_offsets: is_for_reducers
+                && u64::from(self.sources()) * u64::from(self.reduces) <= MAX_JOURNALED_OFFSETS,
+        }
     }
 
     pub fn input_size(&self) -> u64 {

@@ -1,70 +1,97 @@
-//! What the commands tell a person. It all goes to stderr, and leaves stdout for data.
+//! What the commands tell a person. It goes to stderr, and leaves stdout for data.
 
 use std::{
-    cell::Cell,
-    io::Write,
-    time::{Duration, Instant},
+    cell::RefCell,
+    io::{IsTerminal, Write, stderr},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use crate::{
     model::{Counters, Failure},
-    scheduler::Progress,
-    store::output::Success,
+    store::output::Skipped,
 };
 
+const ERASE_LINE: &str = "\r\x1b[K";
+const BAR: usize = 12;
+
+static METER_IS_SHOWN: AtomicBool = AtomicBool::new(false);
+
 /// Programs, object names and counters must not be able to drive the terminal.
+pub fn safe(text: &str) -> String {
+    text.replace("\r\n", "\n")
+        .chars()
+        .map(|c| if c.is_control() && !"\n\t".contains(c) { '\u{fffd}' } else { c })
+        .collect()
+}
+
 pub fn say(text: &str) {
-    let safe: String =
-        text.chars().map(|c| if c.is_control() && !"\n\t".contains(c) { '\u{fffd}' } else { c }).collect();
-    _ = writeln!(std::io::stderr(), "{safe}");
+    let erase = if METER_IS_SHOWN.swap(false, Relaxed) { ERASE_LINE } else { "" };
+    _ = writeln!(stderr(), "{erase}{}", safe(text));
 }
 
 pub fn error(error: &anyhow::Error) {
-    let Some(failure) = error.downcast_ref::<Failure>() else { return say(&format!("error: {error:#}")) };
-    say(&format!("error: {failure}"));
-    if let Some(input) = &failure.input {
-        say(&format!("input: {input}"));
-    }
-    if let Some(stderr) = &failure.stderr {
-        say("the end of its stderr:");
-        stderr.lines().for_each(|line| say(&format!("  {line}")));
+    match error.downcast_ref::<Failure>() {
+        Some(failure) => say(format!("error: {failure}\n{}", circumstances(failure)).trim_end()),
+        None => say(&format!("error: {error:#}")),
     }
 }
 
-/// Shows progress once a second at most.
-pub fn progress() -> impl Fn(&Progress) {
-    let shown = Cell::new((Instant::now(), 0));
-    move |progress| {
-        let (at, percent) = shown.get();
-        if let (Some(maps), Some(reduces)) = (progress.maps, progress.reduces)
-            && progress.percent != percent
-            && at.elapsed() >= Duration::from_secs(1)
-        {
-            say(&format!("{:>3}%  maps {}/{}  reduces {}/{}", progress.percent, maps.0, maps.1, reduces.0, reduces.1));
-            shown.set((Instant::now(), progress.percent));
-        }
-    }
+pub fn circumstances(failure: &Failure) -> String {
+    let input = failure.input.iter().map(|input| format!("input: {input}\n"));
+    let indented = |text: &String| text.lines().map(|line| format!("  {line}\n")).collect::<String>();
+    input.chain(failure.stderr.iter().map(|text| format!("the end of its stderr:\n{}", indented(text)))).collect()
 }
 
-pub fn success(success: &Success, output: &str) {
-    counters(&success.counters);
-    for skipped in &success.skipped {
-        say(&format!(
-            "warning: task {} failed, and the output lacks its share of: {}",
-            skipped.task,
-            skipped.inputs.join(" ")
-        ));
-    }
-    let (files, bytes) = (success.files.len(), success.files.iter().map(|file| file.size).sum::<u64>());
-    say(&format!("Succeeded: {files} file{}, {bytes} bytes, in {output}", if files == 1 { "" } else { "s" }));
-}
-
-fn counters(counters: &Counters) {
+pub fn counters(counters: &Counters) -> String {
     let mut current = None;
-    for (group, name, value) in counters.iter() {
-        if current.replace(group) != Some(group) {
-            say(group);
+    let lines = counters.iter().map(|(group, name, value)| match current.replace(group) == Some(group) {
+        true => format!("  {name}={value}\n"),
+        false => format!("{group}\n  {name}={value}\n"),
+    });
+    lines.collect()
+}
+
+pub fn skipped(skipped: &[Skipped]) -> String {
+    skipped
+        .iter()
+        .map(|Skipped { task, inputs }| format!("warning: {task} failed and was skipped {}\n", inputs.join(" ")))
+        .collect()
+}
+
+/// Finished tasks, and all.
+type Tasks = (usize, usize);
+
+/// Progress: bars that are redrawn on a terminal, and otherwise a line for each change.
+#[derive(Default)]
+pub struct Meter {
+    shown: RefCell<String>,
+}
+
+impl Meter {
+    pub fn show(&self, percent: &str, tasks: Option<(Tasks, Tasks)>, message: &str) {
+        let has_terminal = stderr().is_terminal();
+        let stage = |name: &str, (done, all): Tasks| {
+            let filled = (BAR * done.min(all)).checked_div(all).unwrap_or(0);
+            match all {
+                0 => String::new(),
+                _ if has_terminal => {
+                    format!("{name} {}{} {done}/{all}  ", "█".repeat(filled), "░".repeat(BAR - filled))
+                }
+                _ => format!("{name} {done}/{all}  "),
+            }
+        };
+        let stages = tasks.map_or(String::new(), |(maps, reduces)| stage("maps", maps) + &stage("reduces", reduces));
+        let line = safe(format!("{percent:>4}  {stages}{message}").trim_end()).replace(['\n', '\t'], " ");
+        if self.shown.replace(line.clone()) == line {
+            return;
         }
-        say(&format!("  {name}={value}"));
+        let width = rustix::termios::tcgetwinsize(stderr()).map_or(0, |size| usize::from(size.ws_col));
+        // A line that wraps cannot be redrawn, and the end of a long message is often the part that helps.
+        if has_terminal && (width == 0 || line.chars().count() < width) {
+            _ = write!(stderr(), "{ERASE_LINE}{line}");
+            METER_IS_SHOWN.store(true, Relaxed);
+        } else {
+            say(&line);
+        }
     }
 }

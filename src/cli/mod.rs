@@ -1,8 +1,17 @@
 //! The command line.
 
+mod cluster;
+mod control;
 mod display;
+mod follow;
+mod gateway;
+mod logs;
+mod plan;
+mod replay;
 mod run;
 mod ship;
+mod source;
+mod status;
 mod streaming;
 mod submit;
 
@@ -12,29 +21,38 @@ use std::{
     process::ExitCode,
 };
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use cluster::Target;
 use tracing_subscriber::EnvFilter;
 
 use crate::{api, appmaster, operator, pods::version, worker};
 
-/// MapReduce for Kubernetes.
+const EXAMPLES: &str = "\
+Examples:
+  kmr run job.yaml              try a job on this machine
+  kmr submit job.yaml --wait    run it on the cluster
+  kmr status wordcount          see what it is doing, or why it failed
+  kmr logs wordcount --failed   read the stderr of the attempts that failed
+  kmr ui                        open the web page";
+
+/// MapReduce for Kubernetes. It also runs as `kubectl mr`.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, after_help = EXAMPLES)]
 struct Cli {
+    // Not global, because `kmr streaming -numReduceTasks` would then be read as `-n`.
+    #[command(flatten)]
+    target: Target,
     #[command(subcommand)]
     command: Command,
 }
 
 #[derive(Subcommand)]
 enum Command {
-    /// Runs a job on this machine, with no cluster.
+    /// Runs jobs on this machine, with no cluster.
     Run(run::Args),
-    /// Prints a job's spec with its defaults, and its splits. Runs nothing.
-    Plan {
-        /// A manifest with one MapReduceJob.
-        file: PathBuf,
-    },
-    /// Applies a job to the current cluster.
+    /// Prints a job's spec with its defaults, its splits and what it would delete. Runs nothing.
+    Plan(plan::Args),
+    /// Applies jobs to the cluster.
     Submit(submit::Args),
     /// Runs a Hadoop Streaming job, given the arguments of `hadoop jar hadoop-streaming.jar`.
     #[command(disable_help_flag = true, override_help = streaming::USAGE)]
@@ -42,10 +60,29 @@ enum Command {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         arguments: Vec<String>,
     },
+    /// Lists jobs, the newest first.
+    List(status::ListArgs),
+    /// Shows a job's progress or failure, its counters, and advice.
+    Status(status::Args),
+    /// Prints the stderr of a job's attempts, even after their pods have gone.
+    Logs(logs::Args),
+    /// Ends a job's current run. Nothing of its output appears.
+    #[command(after_help = "Example:\n  kmr kill wordcount --wait")]
+    Kill(control::Args),
+    /// Starts a new run of a job, and ends the current one.
+    #[command(after_help = "Example:\n  kmr rerun wordcount --wait")]
+    Rerun(control::Args),
+    /// Opens the web page.
+    Ui(gateway::Args),
+    /// Prints a script that completes kmr's commands in a shell.
+    #[command(after_help = "Example:\n  source <(kmr completions bash)")]
+    Completions { shell: clap_complete::Shell },
     /// Prints the CustomResourceDefinitions.
     Crd,
     /// Runs the operator. The chart does this.
     Operator(operator::Args),
+    #[command(hide = true)]
+    Reference,
     #[command(hide = true)]
     Appmaster(appmaster::cluster::Args),
     #[command(hide = true)]
@@ -61,29 +98,42 @@ pub fn main() -> ExitCode {
         display::say(&problem);
         return version::EXIT_MISMATCH.into();
     }
-    let command = Cli::parse().command;
+    let Cli { target, command } = Cli::parse();
     let is_service = matches!(command, Command::Operator(_) | Command::Appmaster(_) | Command::Worker(_));
     start_logging(is_service);
     crate::install_tls_provider();
     resolve_names_without_plugins();
     let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
-        let outcome = runtime.block_on(dispatch(command));
+        let outcome = runtime.block_on(dispatch(command, target));
         // A thread may be stuck on a pipe that some escaped process holds open.
         runtime.shutdown_background();
         outcome
     });
     outcome.unwrap_or_else(|error| {
         display::error(&error);
-        ExitCode::FAILURE
+        if error.is::<follow::Detached>() { follow::EXIT_DETACHED.into() } else { ExitCode::FAILURE }
     })
 }
 
-async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
+/// `outer` is what was given before the command's name.
+async fn dispatch(command: Command, outer: Target) -> anyhow::Result<ExitCode> {
     match command {
         Command::Run(args) => run::main(args).await?,
-        Command::Plan { file } => run::plan(&file).await?,
-        Command::Submit(args) => submit::main(args).await?,
-        Command::Streaming { arguments } => return Ok(streaming::main(&arguments).await),
+        Command::Plan(args) => plan::main(args).await?,
+        Command::Submit(args) => submit::main(args, outer).await?,
+        Command::Streaming { arguments } => return Ok(streaming::main(&arguments, outer).await),
+        Command::List(args) => status::list(args, outer).await?,
+        Command::Status(args) => status::main(args, outer).await?,
+        Command::Logs(args) => logs::main(args, outer).await?,
+        Command::Kill(args) => control::kill(args, outer).await?,
+        Command::Rerun(args) => control::rerun(args, outer).await?,
+        Command::Ui(args) => gateway::ui(args, outer).await?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "kmr", &mut script);
+            print(&String::from_utf8(script)?)?;
+        }
+        Command::Reference => print(&api::reference::markdown())?,
         Command::Crd => print(&api::schema::definitions_yaml())?,
         Command::Operator(args) => operator::main(args).await?,
         Command::Appmaster(args) => return appmaster::cluster::main(args).await,

@@ -1,105 +1,129 @@
-//! `kmr run` and `kmr plan`: a manifest, on this machine.
+//! `kmr run`: jobs on this machine.
 
 use std::{
+    cell::Cell,
     fs,
-    io::Read,
     num::NonZero,
     path::{Path, PathBuf},
+    time::{Duration, Instant},
 };
 
-use anyhow::{Context, anyhow, ensure};
-use serde_json::json;
+use anyhow::{Context, ensure};
 
-use super::display;
+use super::{
+    display::{self, Meter},
+    replay,
+    source::Source,
+};
 use crate::{
-    api::{self, JobSpec, manifest::Manifest},
-    appmaster::{local, plan},
-    store::{Store, glob, output::Places},
+    api::manifest::Manifest,
+    appmaster::local,
+    model::TaskId,
+    report::{Outcome, Record, Report, Standalone, Summary},
+    scheduler::Progress,
+    store::{Location, output::Places, staging::Staging},
+    web::page,
 };
 
-/// Far more than Kubernetes would take.
-const MAX_MANIFEST: u64 = 64 << 20;
+/// How much of the attempts' logs goes into a page.
+const MAX_LOGS: usize = 16 << 20;
+
+const EXAMPLES: &str = "\
+Examples:
+  kmr run job.yaml --html report.html
+  kmr run job.yaml --task m-000003 >records.txt";
 
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A manifest with MapReduceJobs and any ConfigMaps that they use. Relative paths start at its folder.
+    /// A manifest with MapReduceJobs and their ConfigMaps, or - for standard input. Relative paths start at its folder.
     file: PathBuf,
+    /// Only the job of this name.
+    #[arg(long, value_name = "NAME")]
+    job: Option<String>,
     /// How many tasks to run at once. Default: one for each core.
     #[arg(long)]
     workers: Option<NonZero<usize>>,
+    /// Writes the job's web page to this file, whether or not it succeeds.
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Runs only this map task's mapper, prints its records and its stderr, and writes no output.
+    #[arg(long, conflicts_with_all = ["workers", "html"])]
+    task: Option<TaskId>,
+    /// Takes the task's split from the run with this status.staging. By default the input is split afresh.
+    #[arg(long, requires = "task", value_name = "URL")]
+    staging: Option<Location>,
 }
 
 pub async fn main(args: Args) -> anyhow::Result<()> {
-    for manifest in load(&args.file)? {
-        run(&manifest, args.workers).await?;
+    let mut jobs = Source::read(&args.file)?.local_jobs()?;
+    let names = Vec::from_iter(jobs.iter().map(|job| job.name.as_str())).join(", ");
+    jobs.retain(|job| args.job.as_ref().is_none_or(|name| *name == job.name));
+    let needs_one = args.job.is_some() || args.task.is_some() || args.html.is_some();
+    ensure!(jobs.len() == 1 || !needs_one, "choose one of {names} with --job");
+    for job in &jobs {
+        match args.task {
+            Some(task) => replay::main(job, task, args.staging.clone()).await?,
+            None => run(job, args.workers, args.html.as_deref()).await?,
+        }
     }
     Ok(())
 }
 
-pub async fn run(manifest: &Manifest, workers: Option<NonZero<usize>>) -> anyhow::Result<()> {
+pub async fn run(manifest: &Manifest, workers: Option<NonZero<usize>>, html: Option<&Path>) -> anyhow::Result<()> {
     let workers = workers.or(std::thread::available_parallelism().ok()).map_or(1, NonZero::get);
     let plural = if workers == 1 { "" } else { "s" };
     display::say(&format!("Running {} locally, with no cluster, on {workers} worker{plural}.", manifest.name));
     if let Some(image) = &manifest.spec.image {
         display::say(&format!("Commands run on this machine, not in {image}."));
     }
-    let success = local::run(manifest, workers, display::progress()).await?;
-    display::success(&success, &Places::of(&manifest.spec)?.output.to_string());
-    Ok(())
-}
-
-pub async fn plan(file: &Path) -> anyhow::Result<()> {
-    let mut spec = load(file)?.swap_remove(0).spec.with_defaults();
-    let plan =
-        plan::make(&Store::for_this_machine(spec.uses_workload_identity()), &spec, &Places::of(&spec)?.output).await?;
-    spec.reduce.iter_mut().for_each(|reduce| reduce.tasks = Some(plan.reduces as i32));
-    let splits = plan.splits.iter().map(|split| {
-        let pieces = split.iter().map(
-            |piece| json!({"url": plan.files[piece.file as usize].url, "start": piece.start, "length": piece.length}),
-        );
-        pieces.collect::<Vec<_>>()
-    });
-    let document = json!({"spec": api::to_json(&spec), "splits": splits.collect::<Vec<_>>()});
-    Ok(super::print(&serde_yaml::to_string(&document)?)?)
-}
-
-pub fn read(file: &Path) -> anyhow::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let reading = fs::File::open(file).and_then(|file| file.take(MAX_MANIFEST + 1).read_to_end(&mut bytes));
-    reading.with_context(|| format!("cannot read {}", file.display()))?;
-    ensure!(bytes.len() as u64 <= MAX_MANIFEST, "{} is over 64Mi; name large files by url", file.display());
-    Ok(bytes)
-}
-
-fn load(file: &Path) -> anyhow::Result<Vec<Manifest>> {
-    let mut jobs = Manifest::parse_all(&read(file)?).map_err(|why| anyhow!("cannot use {}: {why}", file.display()))?;
-    let file = std::path::absolute(file)?;
-    let place = file.canonicalize().unwrap_or_else(|_| file.clone());
-    for Manifest { spec, .. } in &mut jobs {
-        anchor(spec, file.parent().unwrap_or(&file))?;
-        let output = Places::of(spec)?.output;
-        let holds_it = output.local_path().as_deref() == place.parent();
-        ensure!(!holds_it, "the output {output} is the folder that holds the manifest; name a folder of its own");
-    }
-    Ok(jobs)
-}
-
-/// Makes relative paths start at `folder`.
-pub fn anchor(spec: &mut JobSpec, folder: &Path) -> anyhow::Result<()> {
-    let folder = folder.canonicalize()?;
-    let anchor = |path: &mut String, spell: fn(&str) -> String| {
-        if path.contains("://") || path.starts_with('/') || path.starts_with("file:/") {
-            return Ok(());
+    let mut page_written = Ok(());
+    let write = async |staging: &Staging| {
+        if let Some(file) = html {
+            page_written = write_page(&manifest.name, staging, file)
+                .await
+                .with_context(|| format!("cannot write {}", file.display()));
         }
-        let (mut base, mut rest) = (folder.as_path(), path.as_str());
-        while let Some(below) = rest.strip_prefix("../") {
-            (base, rest) = (base.parent().unwrap_or(base), below);
-        }
-        *path = format!("{}/{rest}", spell(base.to_str().context("the folder's name is not UTF-8; rename it")?));
-        anyhow::Ok(())
     };
-    spec.all_inputs_mut().flat_map(|input| &mut input.paths).try_for_each(|path| anchor(path, glob::escape))?;
-    let staging = spec.storage.iter_mut().flat_map(|storage| &mut storage.staging);
-    let urls = spec.files.iter_mut().flat_map(|file| &mut file.url);
-    staging.chain(urls).chain([&mut spec.output.path]).try_for_each(|path| anchor(path, str::to_owned))
+    let success = local::run(manifest, workers, show_progress(), write).await?;
+    let (files, bytes) = (success.files.len(), success.files.iter().map(|file| file.size).sum::<u64>());
+    let (details, output) = (
+        display::counters(&success.counters) + &display::skipped(&success.skipped),
+        Places::of(&manifest.spec)?.output,
+    );
+    display::say(&format!(
+        "{details}Succeeded: {files} file{}, {bytes} bytes, in {output}",
+        if files == 1 { "" } else { "s" }
+    ));
+    page_written
+}
+
+/// Once a second at most, so that a short job shows none.
+fn show_progress() -> impl Fn(&Progress) {
+    let (meter, shown_at) = (Meter::default(), Cell::new(Instant::now()));
+    move |progress| {
+        if shown_at.get().elapsed() >= Duration::from_secs(1) {
+            meter.show(&format!("{}%", progress.percent), progress.maps.zip(progress.reduces), "");
+            shown_at.set(Instant::now());
+        }
+    }
+}
+
+async fn write_page(name: &str, staging: &Staging, file: &Path) -> anyhow::Result<()> {
+    let (mut record, mut report) = (Record::default(), Report::new(Summary::blank(String::new(), name.into(), 1)));
+    record.fill(&mut report, staging, 0).await?;
+    record.conclude(&mut report, staging).await?;
+    let (logged, mut room) = (Record::log_versions(staging).await?, MAX_LOGS);
+    let mut wanted: Vec<_> = report.attempts.iter().filter(|attempt| logged.contains_key(&attempt.id)).collect();
+    wanted.sort_by_key(|attempt| attempt.outcome != Outcome::Failed);
+    let mut logs = std::collections::BTreeMap::new();
+    for attempt in wanted {
+        let log = if room > 0 { staging.store.get(&staging.log(attempt.id)).await? } else { None };
+        let log = log.unwrap_or("[left out, because the page holds only 16Mi of logs]".into());
+        room = room.saturating_sub(log.len());
+        logs.insert(attempt.id, String::from_utf8_lossy(&log).into_owned());
+    }
+    fs::write(file, page::html(Some(&Standalone { report, logs })))?;
+    display::say(&format!("Wrote {}.", file.display()));
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! Gets the local files of a Streaming job to where its tasks can have them.
+//! Gets the local files of a job to where its tasks can have them.
 
 use std::{
     fs::{self, File},

@@ -6,15 +6,15 @@ use anyhow::{anyhow, bail, ensure};
 use serde_json::json;
 
 use super::{
-    display,
+    cluster::Target,
+    display, follow,
     ship::{Luggage, Trip},
-    submit::Cluster,
+    submit::submit,
 };
 use crate::{
     api::{self, JobSpec, StorageSpec, manifest::Manifest},
     hadoop::{self, Refusal, Translation, args::Arguments},
     model::{Failure, Reason, random_hex},
-    store::{Credentials, Patience, Store},
 };
 
 /// It has a shell, awk and Python, which covers most Streaming jobs.
@@ -31,6 +31,7 @@ Options:
   --image IMAGE           the image for its commands [default: python:3.13-slim]
   --name NAME             the resource's name [default: from mapreduce.job.name]
   --namespace NAMESPACE   [default: the current context's]
+  --context NAME          the kubeconfig context [default: the current one]
   --secret NAME           the Secret with the store's keys [default: kmr-storage]
   --workers N             with --local, how many tasks run at once [default: one for each core]
   --max-record-size SIZE  a longer record fails the job [default: 64Mi]
@@ -43,11 +44,12 @@ Hadoop's options, in any order:
 ";
 
 /// Exits with Hadoop's codes, which scripts test for.
-pub async fn main(words: &[String]) -> ExitCode {
-    let Err(error) = run(words).await else { return ExitCode::SUCCESS };
+pub async fn main(words: &[String], outer: Target) -> ExitCode {
+    let Err(error) = run(words, outer).await else { return ExitCode::SUCCESS };
     display::error(&error);
     let before_any_task = error.downcast_ref::<Failure>().filter(|failure| failure.task.is_none());
     match (error.downcast_ref(), before_any_task.map(|failure| failure.reason)) {
+        _ if error.is::<follow::Detached>() => follow::EXIT_DETACHED.into(),
         (Some(Refusal::FileNotFound(_)), _) => 2.into(),
         (Some(Refusal::Configuration(_)), _) => 3.into(),
         (_, Some(Reason::OutputExists | Reason::InputMissing | Reason::BadInput)) => 5.into(),
@@ -55,7 +57,7 @@ pub async fn main(words: &[String]) -> ExitCode {
     }
 }
 
-async fn run(words: &[String]) -> anyhow::Result<()> {
+async fn run(words: &[String], outer: Target) -> anyhow::Result<()> {
     let arguments = &Arguments::parse(words)?;
     if ["help", "h", "info"].iter().any(|option| arguments.has(option)) {
         return Ok(super::print(USAGE)?);
@@ -76,7 +78,9 @@ async fn run(words: &[String]) -> anyhow::Result<()> {
     let name = name.unwrap_or_else(|| "streaming".into());
     // As on Hadoop, running a command twice makes two jobs.
     let name = if trip == Trip::Cluster { format!("{name}-{}", random_hex::<3>()) } else { name };
-    let metadata = json!({"name": arguments.one("name").unwrap_or(&name), "namespace": arguments.one("namespace")});
+    let given = |option| arguments.one(option).map(str::to_owned);
+    let target = Target { namespace: given("namespace"), context: given("context"), kubeconfig: None }.or(outer);
+    let metadata = json!({"name": arguments.one("name").unwrap_or(&name), "namespace": target.namespace});
     let job =
         api::to_json(&json!({"apiVersion": "kmr.dev/v1", "kind": "MapReduceJob", "metadata": metadata, "spec": spec}));
     let manifest = Manifest::of(&job, &[]).map_err(Refusal::Configuration)?;
@@ -84,19 +88,12 @@ async fn run(words: &[String]) -> anyhow::Result<()> {
         Trip::Manifest => Ok(super::print(&api::yaml::to_yaml(&job))?),
         Trip::Local => {
             let workers = arguments.one("workers").map(str::parse::<NonZero<usize>>).transpose();
-            super::run::run(&manifest, workers.map_err(|_| anyhow!("--workers must be a number above 0"))?).await
+            super::run::run(&manifest, workers.map_err(|_| anyhow!("--workers must be a number above 0"))?, None).await
         }
         Trip::Cluster => {
-            let cluster = Cluster::connect(arguments.one("namespace").map(str::to_owned)).await?;
-            if luggage.needs_upload() {
-                let store = match Credentials::from_environment(false) {
-                    Ok(credentials) => Store::for_cluster(credentials, Patience::SHORT),
-                    Err(_) => cluster.store(spec.secret_name()).await?,
-                };
-                luggage.upload(&store).await?;
-            }
-            let job = cluster.submit(&job).await?;
-            if arguments.has("background") { Ok(()) } else { cluster.follow(&job).await }
+            let cluster = target.connect().await?;
+            let job = submit(&cluster, &job, &spec, &luggage).await?;
+            if arguments.has("background") { Ok(()) } else { follow::follow(&cluster, &job, None).await }
         }
     }
 }
@@ -129,5 +126,5 @@ fn complete(spec: &mut JobSpec, arguments: &Arguments, trip: Trip) -> anyhow::Re
         }
         _ => {}
     }
-    super::run::anchor(spec, &std::env::current_dir()?)
+    super::source::anchor(spec, &std::env::current_dir()?)
 }

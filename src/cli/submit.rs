@@ -1,142 +1,130 @@
-//! `kmr submit`: applies a manifest, and follows the job.
+//! `kmr submit`: applies a manifest, with the local files that it names.
 
-use std::{path::PathBuf, pin::pin};
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, bail};
-use futures::StreamExt;
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::{
-    Api, Client, ResourceExt,
-    api::{DynamicObject, Patch, PatchParams},
-    runtime::{WatchStreamExt, watcher},
-};
+use anyhow::{Context, bail, ensure};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{Api, ResourceExt, api::DynamicObject};
 use serde_json::Value;
 
-use super::display;
+use super::{
+    cluster::{Cluster, Target},
+    display,
+    follow::follow,
+    ship::{Luggage, Trip},
+    source::Source,
+};
 use crate::{
-    api::{self, JobStatus, Phase, manifest},
-    pods::{bounded, has_code},
-    store::{Credentials, Patience, Store, output::Success},
+    api::{
+        self, JobSpec,
+        manifest::{Manifest, documents},
+    },
+    hadoop::shipping::{self, Shipment},
+    store::{Credentials, Location, Patience, Store},
 };
 
+const EXAMPLES: &str = "\
+Examples:
+  kmr submit job.yaml --wait
+  envsubst <job.yaml | kmr submit - -n etl";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A manifest with one MapReduceJob and any ConfigMaps that it uses.
+    /// A manifest with MapReduceJobs and their ConfigMaps, or - for standard input. Local files in `files` go with it.
     file: PathBuf,
-    /// Follows the job, prints its counters, and exits with its result.
+    /// Follows each job, prints its counters, and exits with 1 unless all succeed. Ctrl-C leaves them running.
     #[arg(long)]
     wait: bool,
-    /// Default: the manifest's, or else the current context's.
-    #[arg(long, short)]
-    namespace: Option<String>,
+    #[command(flatten)]
+    target: Target,
 }
 
-pub async fn main(args: Args) -> anyhow::Result<()> {
-    let (bytes, unusable) = (super::run::read(&args.file)?, |why| anyhow!("cannot use {}: {why}", args.file.display()));
-    manifest::Manifest::parse_all(&bytes).map_err(unusable)?;
-    let documents = manifest::documents(&bytes).map_err(unusable)?;
-    let (jobs, others): (Vec<_>, Vec<_>) = documents.iter().partition(|document| document["kind"] == "MapReduceJob");
-    if let Some(other) = others.iter().find(|document| document["kind"] != "ConfigMap") {
-        return Err(unusable(format!("it also holds a {}; use kubectl apply", other["kind"])));
+pub async fn main(args: Args, outer: Target) -> anyhow::Result<()> {
+    let (source, target) = (Source::read(&args.file)?, args.target.or(outer));
+    let (jobs, documents) = (source.jobs()?, documents(&source.bytes).map_err(|why| source.unusable(why))?);
+    for document in &documents {
+        let (kind, stated) = (&document["kind"], document["metadata"]["namespace"].as_str());
+        ensure!(
+            kind == "MapReduceJob" || kind == "ConfigMap",
+            source.unusable(format!("it also holds a {kind}; use kubectl apply"))
+        );
+        if let Some((stated, given)) = stated.zip(target.namespace.as_ref()).filter(|(stated, given)| stated != given) {
+            bail!(source.unusable(format!("it names the namespace {stated}, and -n names {given}; drop one")));
+        }
     }
-    anyhow::ensure!(jobs.len() == 1, unusable("it holds several jobs; use kubectl apply".into()));
-    let stated = jobs[0]["metadata"]["namespace"].as_str().map(str::to_owned);
-    let cluster = Cluster::connect(args.namespace.or(stated)).await?;
-    for config_map in others {
-        cluster.apply(&Api::<ConfigMap>::namespaced(cluster.client.clone(), &cluster.namespace), config_map).await?;
+    let packed = jobs.iter().map(|job| pack(job, &source.folder)).collect::<Result<Vec<_>, _>>()?;
+
+    let cluster = target.connect().await?;
+    let place_of = |document: &Value| {
+        let namespace = document["metadata"]["namespace"].as_str().unwrap_or(&cluster.namespace).to_owned();
+        Cluster { namespace, ..cluster.clone() }
+    };
+    for config_map in documents.iter().filter(|document| document["kind"] == "ConfigMap") {
+        let place = place_of(config_map);
+        place.apply(&Api::<ConfigMap>::namespaced(place.client.clone(), &place.namespace), config_map).await?;
     }
-    let job = cluster.submit(jobs[0]).await?;
-    if args.wait { cluster.follow(&job).await } else { Ok(()) }
+    let mut submitted = Vec::new();
+    for (job, (document, luggage)) in jobs.iter().zip(packed) {
+        let place = place_of(&document);
+        submitted.push((submit(&place, &document, &job.spec, &luggage).await?, place));
+    }
+    for (job, place) in submitted.iter().filter(|_| args.wait) {
+        follow(place, job, None).await?;
+    }
+    Ok(())
 }
 
-pub struct Cluster {
-    client: Client,
-    namespace: String,
+fn is_stored(path: &str) -> bool {
+    path.contains("://") && !path.starts_with("file:")
 }
 
-impl Cluster {
-    pub async fn connect(namespace: Option<String>) -> anyhow::Result<Self> {
-        let client = Client::try_default().await.map_err(|error| {
-            tracing::debug!(%error);
-            anyhow!("no cluster is configured; set KUBECONFIG, or run the job on this machine")
-        })?;
-        Ok(Self { namespace: namespace.unwrap_or_else(|| client.default_namespace().to_owned()), client })
-    }
-
-    async fn apply<K>(&self, api: &Api<K>, object: &Value) -> anyhow::Result<K>
-    where
-        K: Clone + serde::de::DeserializeOwned + std::fmt::Debug,
+/// The job's document, with each local file in it or at a URL.
+fn pack(Manifest { spec, document, .. }: &Manifest, folder: &Path) -> anyhow::Result<(Value, Luggage)> {
+    if let Some(path) =
+        spec.all_inputs().flat_map(|input| &input.paths).chain([&spec.output.path]).find(|path| !is_stored(path))
     {
-        let name = object["metadata"]["name"].as_str().unwrap_or_default();
-        match bounded(api.patch(name, &PatchParams::apply("kmr").force(), &Patch::Apply(object))).await {
-            Err(error) if has_code(&error, 404) => {
-                bail!(
-                    "cannot apply {name}; check that kmr is installed, and that the namespace {} exists",
-                    self.namespace
-                )
-            }
-            Err(kube::Error::Api(status)) => bail!("cannot apply {name}: {}", status.message),
-            applied => applied.with_context(|| format!("cannot apply {name}")),
+        bail!("a job in a cluster cannot use {path}, which is on this machine; name an s3:// URL, or use kmr run");
+    }
+    let (mut places, mut shipments) = (Vec::new(), Vec::new());
+    for (place, file) in spec.files.iter().enumerate() {
+        if let Some(url) = file.url.as_ref().filter(|url| !is_stored(url)) {
+            let path =
+                url.parse::<Location>().ok().and_then(|url| url.local_path()).unwrap_or_else(|| folder.join(url));
+            let source = shipping::Source::Local(
+                path.canonicalize().with_context(|| format!("cannot ship {}", path.display()))?,
+            );
+            shipments.push(Shipment {
+                name: file.name().unwrap_or_default().into(),
+                source,
+                extract: file.extract == Some(true),
+            });
+            places.push(place);
         }
     }
+    let luggage = Luggage::pack(&shipments, &JobSpec { files: Vec::new(), ..spec.clone() }, Trip::Cluster)?;
+    let mut document = document.clone();
+    places
+        .into_iter()
+        .zip(&luggage.files)
+        .for_each(|(place, file)| document["spec"]["files"][place] = api::to_json(file));
+    Ok((document, luggage))
+}
 
-    pub async fn submit(&self, job: &Value) -> anyhow::Result<DynamicObject> {
-        let job = self.apply(&api::jobs(self.client.clone(), &self.namespace), job).await?;
-        display::say(&format!("Submitted {} to the namespace {}.", job.name_any(), self.namespace));
-        Ok(job)
-    }
-
-    /// The store as the job's Secret describes it.
-    pub async fn store(&self, secret: &str) -> anyhow::Result<Store> {
-        let found = bounded(Api::<Secret>::namespaced(self.client.clone(), &self.namespace).get(secret)).await;
-        let credentials = Credentials::from_secret(&found.with_context(|| format!("cannot read the Secret {secret}"))?);
-        Ok(Store::for_cluster(credentials.map_err(|why| anyhow!("the Secret {secret} {why}"))?, Patience::SHORT))
-    }
-
-    /// Returns an error if the job does not succeed. Stopping this leaves the job running.
-    pub async fn follow(&self, job: &DynamicObject) -> anyhow::Result<()> {
-        let status = self.wait(job).await?;
-        if status.phase() != Phase::Succeeded {
-            return Err(status.failure.context("the job did not succeed")?.into());
-        }
-        let output = job.data["spec"]["output"]["path"].as_str().unwrap_or_default();
-        let success = async {
-            let store = self.store(status.secret_name.as_deref().unwrap_or_default()).await?;
-            Success::find(&store, &output.parse().map_err(anyhow::Error::msg)?).await?.context("it is gone")
+pub async fn submit(
+    cluster: &Cluster,
+    job: &Value,
+    spec: &JobSpec,
+    luggage: &Luggage,
+) -> anyhow::Result<DynamicObject> {
+    if luggage.needs_upload() {
+        let store = match Credentials::from_environment(false) {
+            Ok(credentials) => Store::for_cluster(credentials, Patience::SHORT),
+            Err(_) => cluster.store(spec.secret_name()).await?,
         };
-        match success.await {
-            Ok(success) => display::success(&success, output),
-            Err(error) => display::say(&format!("Succeeded. The counters are in {output}/_SUCCESS ({error:#}).")),
-        }
-        Ok(())
+        luggage.upload(&store).await?;
     }
-
-    async fn wait(&self, job: &DynamicObject) -> anyhow::Result<JobStatus> {
-        const MAX_ERRORS: usize = 20;
-        let jobs = api::jobs(self.client.clone(), &self.namespace);
-        let mut updates = pin!(watcher::watch_object(jobs, &job.name_any()).default_backoff());
-        let (mut shown, mut errors) = (String::new(), 0..MAX_ERRORS);
-        while let Some(update) = updates.next().await {
-            let latest = match update {
-                Err(_) if errors.next().is_some() => continue,
-                update => update?.filter(|latest| latest.uid() == job.uid()).context("the job was deleted")?,
-            };
-            errors = 0..MAX_ERRORS;
-            let status: Option<JobStatus> = serde_json::from_value(latest.data["status"].clone())?;
-            let Some(status) = status.filter(|status| status.observed_generation >= job.metadata.generation) else {
-                continue;
-            };
-            if status.phase().is_final() {
-                return Ok(status);
-            }
-            let [percent, maps, reduces, message] = [&status.progress, &status.maps, &status.reduces, &status.message]
-                .map(|text| text.as_deref().unwrap_or("-"));
-            let line = format!("{percent:>4}  maps {maps}  reduces {reduces}  {message}");
-            if line != shown {
-                display::say(&line);
-                shown = line;
-            }
-        }
-        bail!("lost sight of the job")
-    }
+    let job = cluster.apply(&cluster.jobs(), job).await?;
+    display::say(&format!("Submitted {} to the namespace {}.", job.name_any(), cluster.namespace));
+    Ok(job)
 }

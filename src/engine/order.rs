@@ -126,13 +126,33 @@ pub struct Groups<'a, S> {
     sorted: S,
     order: &'a Order,
     current: Vec<u8>,
+    /// How many records came before the current group.
+    before_current: u64,
+    heaviest: Vec<(String, u64)>,
     pub groups: u64,
     pub records: u64,
 }
 
 impl<'a, S: Sorted> Groups<'a, S> {
     pub fn new(sorted: S, order: &'a Order) -> Self {
-        Self { sorted, order, current: Vec::new(), groups: 0, records: 0 }
+        Self { sorted, order, current: Vec::new(), before_current: 0, heaviest: Vec::new(), groups: 0, records: 0 }
+    }
+
+    /// Of the keys with very many values, those with the most.
+    pub fn heaviest_keys(mut self) -> Vec<(String, u64)> {
+        weigh(&mut self.heaviest, &self.current, self.records - self.before_current);
+        self.heaviest
+    }
+}
+
+#[inline]
+fn weigh(heaviest: &mut Vec<(String, u64)>, key: &[u8], values: u64) {
+    const HEAVY: u64 = 1000;
+    const KEPT: usize = 3;
+    if values >= HEAVY {
+        let place = heaviest.partition_point(|(_, other)| *other >= values);
+        heaviest.insert(place, (String::from_utf8_lossy(&key[..key.len().min(80)]).into_owned(), values));
+        heaviest.truncate(KEPT);
     }
 }
 
@@ -143,7 +163,8 @@ impl<S: Sorted> Source for Groups<'_, S> {
         let (key, value) = self.order.decode(sort_key, payload);
         let starts_group = self.records == 0 || key != self.current;
         if starts_group {
-            self.groups += 1;
+            weigh(&mut self.heaviest, &self.current, self.records - self.before_current);
+            (self.groups, self.before_current) = (self.groups + 1, self.records);
             key.clone_into(&mut self.current);
         }
         self.records += 1;

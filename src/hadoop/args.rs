@@ -17,7 +17,7 @@ const OPTIONS: [(Takes, &str); 4] = [
     (Takes::Nothing, "local dry-run lazyOutput background verbose debug info help h"),
     (
         Takes::One,
-        "image name namespace secret workers max-record-size output mapper combiner reducer numReduceTasks partitioner \
+        "image name namespace context secret workers max-record-size output mapper combiner reducer numReduceTasks partitioner \
          inputformat outputformat inputreader io mapdebug reducedebug fs dfs jt tokenCacheFile additionalconfspec",
     ),
     (Takes::OneEach, "D conf files archives libjars cmdenv"),

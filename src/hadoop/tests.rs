@@ -41,7 +41,7 @@ fn tuning_properties_become_fields_under_either_name() {
     ] {
         assert_eq!(spec.pointer(field), Some(&expected), "{field}");
     }
-    crate::api::schema::check_spec(&spec).unwrap();
+    crate::api::schema::check_job(&serde_json::json!({"spec": spec})).unwrap();
     assert_eq!(crate::api::manifest::parse_spec(&spec).unwrap().task_timeout(), None);
 }
 

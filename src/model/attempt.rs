@@ -19,6 +19,17 @@ pub struct AttemptRecord {
     pub end: AttemptEnd,
 }
 
+/// An attempt that has not ended. Only people look at these.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunningAttempt {
+    pub id: AttemptId,
+    pub worker: String,
+    pub node: Option<String>,
+    pub speculative: bool,
+    pub started: Millis,
+    pub progress: f32,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum AttemptEnd {
@@ -60,6 +71,12 @@ pub struct TaskOutput {
     /// The whole files that the mapper failed on, and that were passed over.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failed_files: Vec<String>,
+    /// The starts of a reducer's keys with the most values, and how many each had.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub heaviest_keys: Vec<(String, u64)>,
+    /// The most memory that its pod was seen to use, in bytes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peak_memory: Option<u64>,
 }
 
 /// A map's object in staging: its partitions one after another, then an index of them.

@@ -34,7 +34,6 @@ impl Counters {
         other.iter().for_each(|(group, name, value)| self.add(group, name, value));
     }
 
-    #[cfg(test)]
     pub fn get(&self, group: &str, name: &str) -> Option<i64> {
         self.0.get(group)?.get(name).copied()
     }

@@ -34,6 +34,21 @@ impl fmt::Display for TaskId {
     }
 }
 
+impl FromStr for TaskId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parse = || {
+            let (kind, index) = text.split_once('-')?;
+            Some(Self {
+                kind: TaskKind::ALL.into_iter().find(|known| known.letter() == kind)?,
+                index: index.parse().ok()?,
+            })
+        };
+        parse().ok_or_else(|| format!("{text:?} is not a task, such as m-000003"))
+    }
+}
+
 /// Written `m-000003-e0-1`: the task, the AppMaster's epoch, and a count of the task's attempts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
@@ -54,10 +69,9 @@ impl FromStr for AttemptId {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let parse = || {
-            let [kind, index, epoch, number] = text.split('-').collect::<Vec<_>>()[..] else { return None };
-            let kind = TaskKind::ALL.into_iter().find(|known| known.letter() == kind)?;
-            let task = TaskId { kind, index: index.parse().ok()? };
-            Some(Self { task, epoch: epoch.strip_prefix('e')?.parse().ok()?, number: number.parse().ok()? })
+            let (task, (epoch, number)) =
+                text.split_once("-e").and_then(|(task, rest)| Some((task, rest.split_once('-')?)))?;
+            Some(Self { task: task.parse().ok()?, epoch: epoch.parse().ok()?, number: number.parse().ok()? })
         };
         parse().ok_or_else(|| format!("{text:?} is not an attempt id"))
     }

@@ -26,12 +26,12 @@ use std::{
 };
 
 use anyhow::{Context as _, ensure};
-use kube::{Client, runtime::events::Recorder};
+use kube::{Client, Config, runtime::events::Recorder};
 use lease::Candidate;
 use metrics::Metrics;
 use roster::Roster;
 use serde_json::Value;
-use tokio::{net::TcpListener, time::sleep};
+use tokio::time::sleep;
 
 use crate::{
     api::schema,
@@ -64,6 +64,12 @@ pub struct Args {
     /// Where probes and metrics are served.
     #[arg(long, default_value = "0.0.0.0:8080")]
     listen: SocketAddr,
+    /// Serves the web page here too, to those who bring a Kubernetes token.
+    #[arg(long)]
+    ui_listen: Option<SocketAddr>,
+    /// The address under which people reach that page.
+    #[arg(long)]
+    ui_url: Option<String>,
 }
 
 fn parse_cap(text: &str) -> Result<(String, usize), String> {
@@ -90,8 +96,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub async fn main(args: Args) -> anyhow::Result<()> {
     ensure!(args.identity_root.as_ref().is_none_or(|root| root.bucket().is_some()), "--identity-root must be a URL");
     let terminated = crate::signals::termination()?;
-    let client = Client::try_default().await.context("cannot reach the API server")?;
-    let listener = TcpListener::bind(args.listen).await.with_context(|| format!("cannot listen on {}", args.listen))?;
+    let cluster = Config::infer().await.context("cannot find the API server")?;
+    let client = Client::try_from(cluster.clone())?;
     let operator = Arc::new(Operator {
         roster: Mutex::new(Roster::new(args.max_running_jobs, args.max_running_jobs_in.iter().cloned().collect())),
         args,
@@ -102,7 +108,7 @@ pub async fn main(args: Args) -> anyhow::Result<()> {
         leading_since: Default::default(),
         is_ready: false.into(),
     });
-    tokio::spawn(axum::serve(listener, server::router(operator.clone())).into_future());
+    server::start(&operator, cluster).await?;
 
     let mut candidate = Candidate::new(client);
     let leading = async {

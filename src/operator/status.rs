@@ -163,7 +163,7 @@ pub fn ended(seen: &Observed, outcome: Outcome) -> JobStatus {
         }
         Err(failure) if failure.reason == Reason::AlreadyDone => in_phase(status, Phase::Succeeded, failure.message),
         Err(failure) => {
-            let phase = if failure.reason == Reason::Killed { Phase::Killed } else { Phase::Failed };
+            let phase = Phase::after(failure.reason);
             in_phase(JobStatus { failure: Some(failure.clone()), ..status }, phase, failure.message)
         }
     }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{
     Api,
-    api::{DeleteParams, ListParams, Preconditions},
+    api::{DeleteParams, ListParams, PostParams, Preconditions},
 };
 
 use super::{
@@ -20,6 +20,7 @@ use crate::{
     api::{self, JobStatus, Phase, Wait, names},
     model::{Failure, Reason},
     pods::{Run, bounded, has_code},
+    report::kept,
     scheduler::PodState,
     store::{cleanup, journal::writer_in, staging::Staging},
 };
@@ -131,7 +132,8 @@ impl Operator {
     }
 
     async fn begin(&self, seen: &Observed) -> Taken {
-        let status = status::begun(seen);
+        let page = |site: &String| format!("{}/#/{}/{}", site.trim_end_matches('/'), seen.namespace, seen.name);
+        let status = JobStatus { tracking_url: self.args.ui_url.as_ref().map(page), ..status::begun(seen) };
         // Status is about to lose the only note of where the earlier runs are.
         if status::runs_folder(&status) != status::runs_folder(&seen.status)
             && let Err(failure) = self.purge(seen).await
@@ -201,11 +203,25 @@ impl Operator {
 
     async fn purge(&self, seen: &Observed) -> Result<()> {
         let Some(runs) = status::runs_folder(&seen.status) else { return Ok(()) };
+        if seen.spec.keeps_history() {
+            return if seen.deleted_at.is_some() { self.keep_history(seen).await } else { Ok(()) };
+        }
         let store = self.staging(seen).await?.store;
         for folder in store.list(&runs).await?.folders.into_iter().filter(|run| run.name().starts_with(&seen.uid)) {
             cleanup::purge(&Staging { store: store.clone(), folder }).await?;
         }
         Ok(())
+    }
+
+    /// Each run was tidied when it ended, so only a note of where they are is missing.
+    async fn keep_history(&self, seen: &Observed) -> Result<()> {
+        let config_maps = Api::<ConfigMap>::namespaced(self.client.clone(), &seen.namespace);
+        let note = kept::config_map(&seen.name, &seen.uid, &seen.status);
+        match bounded(config_maps.create(&PostParams::default(), &note)).await {
+            // A namespace that is being deleted takes nothing new.
+            Err(error) if !has_code(&error, 409) && !has_code(&error, 403) => Err(error.into()),
+            _ => Ok(()),
+        }
     }
 
     async fn expire(&self, seen: &Observed) -> Result<()> {

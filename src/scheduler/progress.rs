@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{JobState, PodState, Scheduler};
-use crate::model::{AttemptCounts, TaskKind};
+use super::{JobState, PodState, Scheduler, attempts::Attempt};
+use crate::model::{AttemptCounts, RunningAttempt, TaskKind};
 
 const SETUP_SHARE: f64 = 0.05;
 const TASKS_SHARE: f64 = 0.9;
@@ -47,6 +47,15 @@ impl Scheduler {
             },
             raised_memory: (raised(TaskKind::Map), raised(TaskKind::Reduce)),
         }
+    }
+
+    pub fn running(&self) -> Vec<RunningAttempt> {
+        let running = self.workers.iter().filter_map(|(name, worker)| {
+            let Attempt { id, speculative, started, ref heartbeat, .. } = *worker.attempt()?;
+            let (node, progress) = (worker.node.clone(), heartbeat.progress);
+            Some(RunningAttempt { id, worker: name.to_string(), node, speculative, started, progress })
+        });
+        running.collect()
     }
 
     fn share_done(&self, kind: TaskKind) -> Option<f64> {

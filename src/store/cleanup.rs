@@ -13,7 +13,7 @@ pub async fn sweep(staging: &Staging, output: &Location) -> Result<()> {
         abort_uploads(staging, output, batch).await?;
         staging.store.delete(batch).await?;
     }
-    let folders = ["shuffle", "files", "pending"].map(|name| staging.folder.join(name));
+    let folders = ["shuffle", "files", "live", "pending"].map(|name| staging.folder.join(name));
     try_join_all(folders.iter().map(|folder| staging.store.delete_folder(folder))).await.map(drop)
 }
 

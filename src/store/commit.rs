@@ -90,7 +90,7 @@ fn partitions<'a>(spec: &OutputSpec, files: &'a [PendingFile]) -> BTreeSet<&'a s
 }
 
 /// The files directly in the output, and those of all its partitions. Any other folder is someone else's.
-async fn old_output(
+pub async fn old_output(
     store: &Store,
     spec: &OutputSpec,
     Listing { objects, mut folders, .. }: Listing,

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     api::JobSpec,
-    model::{AttemptId, Failure, Millis, Reason, sha256},
+    model::{AttemptId, Failure, Millis, Reason, RunningAttempt, sha256},
 };
 
 /// Files are staged in chunks, so that copying one takes little memory and leaves no pending upload behind.
@@ -46,6 +46,12 @@ pub struct StagedFile {
     pub extract: bool,
     /// The SHA-256 digests of its pieces, which are also their names under `files/`.
     pub chunks: Vec<String>,
+}
+
+/// `live/running.json`.
+#[derive(Default, Serialize, Deserialize)]
+struct Running {
+    attempts: Vec<RunningAttempt>,
 }
 
 pub enum FileSource {
@@ -166,6 +172,14 @@ impl Staging {
             Some(_) => Err(StoreError::new(ErrorKind::Unreadable, format!("{at} was altered; rerun the job"))),
             None => Err(StoreError::new(ErrorKind::NotFound, format!("{at} was deleted; rerun the job"))),
         }
+    }
+
+    pub async fn note_running(&self, attempts: &[RunningAttempt]) -> Result<()> {
+        self.store.put(&self.folder.join("live/running.json"), encode(&Running { attempts: attempts.into() })).await
+    }
+
+    pub async fn running(&self) -> Result<Vec<RunningAttempt>> {
+        Ok(self.store.get_json::<Running>(&self.folder.join("live/running.json")).await?.unwrap_or_default().attempts)
     }
 
     pub async fn find_plan<T: DeserializeOwned>(&self) -> Result<Option<T>> {

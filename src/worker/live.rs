@@ -32,6 +32,8 @@ struct State {
     progress: f32,
     input: Option<String>,
     log: VecDeque<u8>,
+    has_unsaved_log: bool,
+    peak_memory: Option<u64>,
     counters: Counters,
     process_groups: Vec<Pid>,
 }
@@ -89,13 +91,26 @@ impl Live {
     }
 
     pub fn append_log(&self, bytes: &[u8]) {
-        let log = &mut self.state().log;
+        let State { log, has_unsaved_log, .. } = &mut *self.state();
+        *has_unsaved_log = true;
         log.extend(bytes);
         log.drain(..log.len().saturating_sub(MAX_LOG));
     }
 
     pub fn log(&self) -> Vec<u8> {
         self.state().log.iter().copied().collect()
+    }
+
+    /// Whether the log has grown since this was last asked.
+    pub fn log_has_grown(&self) -> bool {
+        std::mem::take(&mut self.state().has_unsaved_log)
+    }
+
+    /// Returns the most that has been noted.
+    pub fn note_memory(&self, bytes: Option<u64>) -> Option<u64> {
+        let peak = &mut self.state().peak_memory;
+        *peak = bytes.max(*peak);
+        *peak
     }
 
     pub fn count(&self, group: &str, name: &str, amount: i64) -> Result<(), Failure> {

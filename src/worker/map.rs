@@ -83,7 +83,7 @@ pub fn mapper<'a>(attempt: &'a Attempt, piece: &'a (InputFile, Piece)) -> io::Re
 }
 
 /// Returns how many records the mapper emitted.
-fn map_into<S: Sink + ?Sized>(attempt: &Attempt, sink: &mut S, output: &mut TaskOutput) -> io::Result<u64> {
+pub fn map_into<S: Sink + ?Sized>(attempt: &Attempt, sink: &mut S, output: &mut TaskOutput) -> io::Result<u64> {
     let mut emitted = Counted::new(sink);
     let records = match attempt.spec.input.format() {
         InputFormat::WholeFile => whole_files::map(attempt, &mut emitted, output)?,

@@ -1,6 +1,7 @@
 //! Runs attempts, one after another, for as long as the AppMaster has any.
 
 mod attempt;
+mod cgroup;
 mod environment;
 mod fetch;
 mod files;
@@ -15,6 +16,7 @@ pub mod pod;
 mod program;
 pub mod protocol;
 mod reduce;
+pub mod replay;
 pub mod rules;
 mod shuffle;
 pub mod split;
@@ -29,7 +31,7 @@ use live::Live;
 use protocol::{Assignment, Master, Reply, Request};
 use tokio::{
     sync::OnceCell,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 
 use crate::{
@@ -38,6 +40,7 @@ use crate::{
 };
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
+const SAMPLE_PAUSE: Duration = Duration::from_millis(200);
 /// For an attempt that was told to stop, and again for saving its log.
 const GRACE: Duration = Duration::from_secs(2);
 
@@ -72,6 +75,7 @@ pub async fn serve(site: Arc<Site>, worker: WorkerId, memory: u64, dismissed: im
         let result = tokio::select! {
             result = &mut work => Some(result),
             () = keep_in_touch(&site, worker, attempt, &live) => None,
+            () = keep_watch(&site, attempt, &live), if site.in_pod => None,
             () = &mut dismissed => None,
         };
         if result.is_none() {
@@ -80,6 +84,7 @@ pub async fn serve(site: Arc<Site>, worker: WorkerId, memory: u64, dismissed: im
         }
         save_log(&site, attempt, &live).await;
         let Some(result) = result else { return };
+        let result = result.map(|output| TaskOutput { peak_memory: live.note_memory(None), ..output });
         finished = Some(Box::new((attempt, result.map_err(|failure| live.explain(failure)))));
     }
 }
@@ -95,10 +100,31 @@ async fn keep_in_touch(site: &Site, worker: WorkerId, attempt: AttemptId, live: 
     }
 }
 
+/// Samples the memory in use, and saves the log for whoever follows it. Never returns.
+async fn keep_watch(site: &Site, attempt: AttemptId, live: &Live) {
+    let sampling = async {
+        loop {
+            sleep(SAMPLE_PAUSE).await;
+            live.note_memory(cgroup::memory_in_use());
+        }
+    };
+    let saving = async {
+        let began = Instant::now();
+        loop {
+            // Less and less often, or a thousand chatty tasks would flood the store.
+            sleep((began.elapsed() / 20).clamp(2 * HEARTBEAT, 30 * HEARTBEAT)).await;
+            if live.log_has_grown() {
+                save_log(site, attempt, live).await;
+            }
+        }
+    };
+    tokio::join!(sampling, saving);
+}
+
 async fn run(site: Arc<Site>, assignment: Assignment, memory: u64, live: Arc<Live>) -> Result<TaskOutput, Failure> {
     let id = assignment.attempt;
     tracing::debug!(attempt = %id, "starting");
-    let oom_kills = || site.in_pod.then(pod::oom_kills).flatten();
+    let oom_kills = || site.in_pod.then(cgroup::oom_kills).flatten();
     let kills_before = oom_kills();
     let work = tokio::task::spawn_blocking({
         let site = site.clone();

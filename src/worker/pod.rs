@@ -103,13 +103,6 @@ impl Master for Remote {
     }
 }
 
-/// How many processes of this container the kernel has killed for memory, under cgroup v2 or v1.
-pub fn oom_kills() -> Option<u64> {
-    let files = ["/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"];
-    let text = files.into_iter().find_map(|file| fs::read_to_string(file).ok())?;
-    text.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
-}
-
 /// Copies this program to where a container of the job's own image can run it.
 pub fn install(to: &std::path::Path) -> anyhow::Result<()> {
     fs::copy(std::env::current_exe()?, to).map(drop).with_context(|| format!("cannot copy kmr to {}", to.display()))

@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    io::{self, BufWriter, Write},
+    io::{self, BufWriter, Read, Write},
     os::unix::{
         fs::PermissionsExt,
         process::{CommandExt, ExitStatusExt},
@@ -155,8 +155,26 @@ impl<'a> Program<'a> {
             (Some(code), _) => (code, format!("the {role} exited with code {code}")),
             (None, signal) => (128 + signal, format!("the {role} was ended by signal {signal}")),
         };
-        let message = format!("{message}; its stderr should say why");
+        let message = match self.script_from_windows() {
+            Some(name) => format!("{message}; {name} has Windows line ends (CRLF), so save it with LF"),
+            None => format!("{message}; its stderr should say why"),
+        };
         Err(Failure { exit_code: Some(code), ..Failure::new(Reason::ProgramFailed, message) })
+    }
+
+    /// A file of the job that the command runs directly or with a shell, where a CR is taken for part of a word.
+    fn script_from_windows(&self) -> Option<&str> {
+        let is_shell = |text: &str| text.split_whitespace().any(|word| word.ends_with("sh"));
+        self.command.iter().map(String::as_str).find(|word| {
+            let mut start = Vec::new();
+            let file = fs::File::open(self.attempt.working_dir().join(word));
+            _ = file.and_then(|file| file.take(1024).read_to_end(&mut start));
+            let start = String::from_utf8_lossy(&start);
+            let first_line = start.split_once('\n').and_then(|(line, _)| line.strip_suffix('\r'));
+            first_line.is_some_and(|line| {
+                line.starts_with("#!") && (is_shell(line) || *word == self.command[0]) || is_shell(word)
+            })
+        })
     }
 
     fn converse(&self, mut child: Child, group: Pid, input: &mut dyn Source, output: &mut dyn Sink) -> io::Result<()> {

@@ -39,7 +39,8 @@ pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
     counters.count("REDUCE_INPUT_GROUPS", input.groups);
     counters.count("REDUCE_INPUT_RECORDS", input.records);
     counters.count("REDUCE_OUTPUT_RECORDS", part.records);
-    Ok(TaskOutput { counters, files: part.finish()?, ..TaskOutput::default() })
+    let heaviest_keys = input.heaviest_keys();
+    Ok(TaskOutput { counters, heaviest_keys, files: part.finish()?, ..TaskOutput::default() })
 }
 
 struct Metered<'a> {

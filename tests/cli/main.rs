@@ -1,5 +1,6 @@
 //! The `kmr` program, run on local files.
 
+mod debugging;
 mod folder;
 mod inputs;
 mod outputs;

@@ -208,7 +208,10 @@ fn plan_shows_the_splits_and_runs_nothing() {
     folder.write("in", "0123456789\n").job(json!({"input": {"paths": ["in"], "splitSize": 6}}));
     let plan: Value =
         serde_yaml::from_slice(&folder.kmr().args(["plan", "job.yaml"]).output().unwrap().stdout).unwrap();
-    assert_eq!((&plan["splits"][1][0]["start"], &plan["spec"]["output"]["mode"]), (&json!(6), &json!("ErrorIfExists")));
+    assert_eq!(
+        (&plan["splits"]["m-000001"][0]["start"], &plan["spec"]["output"]["mode"]),
+        (&json!(6), &json!("ErrorIfExists"))
+    );
     assert_eq!(folder.names(""), ["in", "job.yaml", "tmp"]);
 }
 

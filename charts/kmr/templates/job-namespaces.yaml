@@ -16,7 +16,7 @@ rules:
     verbs: [get, create, delete]
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get]
+    verbs: [get, list, create]
   - apiGroups: [""]
     resources: [limitranges]
     verbs: [list]

@@ -13,7 +13,7 @@ spec:
   policyTypes: [Ingress]
   {{- with .Values.networkPolicy.operatorFrom }}
   ingress:
-    - ports: [{port: http}]
+    - ports: [{port: http}, {port: ui}]
       from:
         {{- toYaml . | nindent 8 }}
   {{- end }}

@@ -81,6 +81,12 @@ spec:
             {{- if and .Values.allowedEndpoints .Values.trialStore.enabled }}
             - --allowed-endpoint={{ include "kmr.trialEndpoint" . }}
             {{- end }}
+            {{- if .Values.ui.exposed }}
+            - --ui-listen=0.0.0.0:8082
+            {{- end }}
+            {{- with .Values.ui.url }}
+            - {{ printf "--ui-url=%s" . | quote }}
+            {{- end }}
             {{- with $identity.stagingRoot }}
             - {{ printf "--identity-root=%s" . | quote }}
             {{- end }}
@@ -103,6 +109,9 @@ spec:
             {{- end }}
           ports:
             - {name: http, containerPort: 8080}
+            {{- if .Values.ui.exposed }}
+            - {name: ui, containerPort: 8082}
+            {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5

@@ -155,6 +155,30 @@ impl Test {
         command
     }
 
+    /// `kmr` with the words of `line`, in this test's namespace.
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = self.kmr();
+        command.args(line.split(' ')).args(["-n", &self.namespace]);
+        command
+    }
+
+    /// Makes an account that has these rights in this namespace, such as `get,list` on `mrj`. Returns its token.
+    pub fn account(&self, name: &str, verbs: &str, kinds: &str) -> String {
+        self.kubectl(&["delete", "serviceaccount,role,rolebinding", name, "--ignore-not-found"]);
+        self.kubectl(&["create", "serviceaccount", name]);
+        self.kubectl(&["create", "role", name, "--verb", verbs, "--resource", kinds]);
+        self.kubectl(&[
+            "create",
+            "rolebinding",
+            name,
+            "--role",
+            name,
+            "--serviceaccount",
+            &format!("{}:{name}", self.namespace),
+        ]);
+        self.kubectl(&["create", "token", name]).trim().to_owned()
+    }
+
     pub fn try_apply(&self, object: &Value) -> Result<Value, String> {
         let stored = kubectl(&self.namespace).args(["apply", "-f", "-", "-o", "json"]).feed(&object.to_string())?;
         Ok(serde_json::from_slice(&stored).unwrap())

@@ -31,7 +31,7 @@ impl Own {
         kubectl(&self.name).args(["apply", "-f", "-"]).feed(&object.to_string()).unwrap();
     }
 
-    /// As someone who has every right in this namespace, and none outside it.
+    /// From the packaged chart, as someone who has every right in this namespace, and none outside it.
     fn install(&self, changes: Value) {
         self.kubectl(&["create", "rolebinding", "tenant", "--clusterrole=cluster-admin", "--user=tenant"]);
         let image = setting("E2E_KMR_IMAGE");
@@ -43,7 +43,10 @@ impl Own {
             "crds": {"install": false},
             "rbac": {"clusterWide": false},
         });
-        let install = ["install", "own", "charts/kmr", "--kube-as-user=tenant", "--wait", "--timeout=3m", "-f", "-"];
+        let folder = tempfile::tempdir().unwrap();
+        helm(&self.name).args(["package", "charts/kmr", "--destination"]).arg(folder.path()).run();
+        let chart = format!("{}/kmr-{}.tgz", folder.path().display(), env!("CARGO_PKG_VERSION"));
+        let install = ["install", "own", &chart, "--kube-as-user=tenant", "--wait", "--timeout=3m", "-f", "-"];
         helm(&self.name).args(install).feed(&merged(values, changes).to_string()).unwrap();
     }
 

@@ -1,0 +1,175 @@
+//! The commands that talk to a cluster.
+
+use std::{
+    fs::{self, File},
+    process::Command,
+};
+
+use serde_json::{Value, json};
+
+use crate::harness::{
+    Background, Fault, OPERATOR_NAMESPACE, Run, SMALL, Test, kubectl, manifest, resources, setting, text, wait_until,
+};
+
+/// A command that is still running, with all that it has printed.
+struct Watched(Background, tempfile::NamedTempFile);
+
+impl Watched {
+    fn start(command: &mut Command) -> Self {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let append = || File::options().append(true).open(&file).unwrap();
+        Self(Background(command.stdout(append()).stderr(append()).spawn().unwrap()), file)
+    }
+
+    fn said(&self) -> String {
+        fs::read_to_string(&self.1).unwrap()
+    }
+
+    #[track_caller]
+    fn says(&self, words: &str) {
+        wait_until(words, || self.said().contains(words));
+    }
+
+    #[track_caller]
+    fn exits(&mut self, code: i32, words: &[&str]) {
+        wait_until("the command to end", || self.0.0.try_wait().unwrap().is_some());
+        let (found, said) = (self.0.0.wait().unwrap().code(), self.said());
+        assert!(found == Some(code) && words.iter().all(|word| said.contains(word)), "{found:?}: {said}");
+    }
+}
+
+fn gate(test: &Test) -> String {
+    format!("wget -qO /dev/null {}/wait || true", test.proxy.url())
+}
+
+#[test]
+fn submit_ships_files_follows_a_chain_and_exits_with_its_result() {
+    let (test, folder) = (Test::start(), tempfile::tempdir().unwrap());
+    fs::write(folder.path().join("shout.sh"), "#!/bin/sh\nexec tr a-z A-Z\n").unwrap();
+    let first = test.shell_spec("./shout.sh", json!({"files": [{"url": "shout.sh"}]}));
+    let second = json!({"dependsOn": [{"name": "first"}], "input": {"paths": [test.bucket.url("out")]}, "output": {"path": test.bucket.url("copy")}});
+    let jobs = [manifest("second", test.small_spec(second)), manifest("first", first)]
+        .map(|job| serde_yaml::to_string(&job).unwrap());
+    let file = folder.path().join("jobs.yaml");
+    fs::write(&file, format!("\u{feff}{}", jobs.join("---\n").replace('\n', "\r\n"))).unwrap();
+    let mut submit =
+        Watched::start(test.command("submit - --wait").current_dir(&folder).stdin(File::open(&file).unwrap()));
+    submit.exits(0, &["Tracking URL: http"]);
+    assert_eq!(submit.said().matches("MAP_INPUT_RECORDS=3").count(), 2, "{}", submit.said());
+    assert_eq!(test.bucket.output_text("copy"), "ONE\t\nTWO\t\nTHREE\t\n");
+
+    fs::write(&file, manifest("third", test.small_spec(json!({}))).to_string()).unwrap();
+    Watched::start(test.command("submit --wait").arg(&file)).exits(1, &["already exists"]);
+}
+
+#[test]
+fn a_job_is_detached_from_followed_killed_and_rerun() {
+    let (test, folder) = (Test::start(), tempfile::tempdir().unwrap());
+    let hold = test.proxy.inject(Fault::Hold, |request| request.path == "/wait");
+    let spec = test.shell_spec(&format!("echo before >&2; {}; echo after >&2; cat", gate(&test)), json!({}));
+    fs::write(folder.path().join("job.yaml"), manifest("job", spec).to_string()).unwrap();
+    let mut submit = Watched::start(test.command("submit job.yaml --wait").current_dir(&folder));
+    submit.says("maps 0/1");
+    Command::new("kill").args(["-INT", &submit.0.0.id().to_string()]).run();
+    submit.exits(130, &[&format!("kmr kill job -n {}", test.namespace)]);
+
+    Watched::start(&mut test.command("kill job --wait")).exits(0, &["job has ended as Killed"]);
+    // `script` gives it a terminal.
+    let line = format!("{} rerun mrj/job --wait -n {}", setting("E2E_KMR"), test.namespace);
+    let mut on_a_terminal = Command::new("script");
+    on_a_terminal
+        .args(["-qfec", &line, "/dev/null"])
+        .env("KUBECONFIG", setting("E2E_KUBECONFIG"))
+        .stdin(std::process::Stdio::piped());
+    let mut rerun = Watched::start(&mut on_a_terminal);
+    rerun.says("maps ░░░░░░░░░░░░ 0/1");
+    let mut logs = Watched::start(&mut test.command("logs job --follow"));
+    logs.says("before");
+    wait_until("the running attempt to show", || test.command("status job").run().contains("running 1"));
+    hold.lift();
+    rerun.exits(0, &["Succeeded"]);
+    logs.exits(0, &["<==\nbefore\n", "after\n"]);
+    assert_eq!(logs.said().matches("before").count(), 1);
+    assert!(test.command("status job --run 1").run().contains("run 1 of 2\nKilled after"));
+}
+
+/// A kubeconfig whose context `other` is `token`'s, in the test's namespace.
+fn kubeconfig_for(test: &Test, token: &str) -> tempfile::NamedTempFile {
+    let mut config: Value =
+        serde_json::from_str(&test.kubectl(&["config", "view", "--minify", "--flatten", "-o", "json"])).unwrap();
+    let context = json!({"cluster": config["clusters"][0]["name"], "user": "other", "namespace": test.namespace});
+    config["users"] = json!([{"name": "other", "user": {"token": token}}]);
+    config["contexts"] = json!([{"name": "other", "context": context}]);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, config.to_string()).unwrap();
+    file
+}
+
+#[test]
+fn a_failure_is_explained_after_its_pods_and_its_resource_are_gone() {
+    let test = Test::start();
+    let script = r#"printf '\033[2Jattempt %s\n' "${mapreduce_task_attempt_id##*_}" >&2; exit 3"#;
+    let changes = json!({"map": {"maxAttempts": 2}, "storage": {"keepHistory": true}});
+    let job = test.submit("job", test.shell_spec(script, changes));
+    job.fails("ProgramFailed", "code 3");
+    let logs = test.command("logs job --failed").run();
+    assert!(
+        logs.contains("==> m-000000-e0-0 <==\n\u{fffd}[2Jattempt 0\n[failed: ") && logs.contains("attempt 1"),
+        "{logs}"
+    );
+    assert!(!test.command("logs job m-000000-e0-1").run().contains("attempt 0"));
+    let status = test.command("status job").run();
+    assert!(status.contains("in/small.txt") && status.contains("attempt 1") && !status.contains('\x1b'), "{status}");
+
+    // One may only port-forward to the operator, and so never sees the store. The other may only read the Secret.
+    let (through_the_operator, direct) =
+        (test.account("laptop", "get", "pods"), test.account("tenant", "get", "mrj,secrets"));
+    let admin = |line: &str| kubectl(OPERATOR_NAMESPACE).args(line.split(' ')).run();
+    admin("delete role,rolebinding laptop --ignore-not-found");
+    admin("create role laptop --verb=get,list,create --resource=pods,pods/portforward");
+    admin(&format!("create rolebinding laptop --role=laptop --serviceaccount={}:laptop", test.namespace));
+    for token in [through_the_operator, direct] {
+        let (config, mut kmr) = (kubeconfig_for(&test, &token), test.kmr());
+        kmr.env("KUBECONFIG", config.path()).env("KMR_NAMESPACE", OPERATOR_NAMESPACE);
+        assert_eq!(kmr.args(["--context", "other", "logs", "job", "--failed"]).run(), logs);
+    }
+
+    test.kubectl(&["delete", "mrj", "job", "--timeout=2m"]);
+    assert!(test.command("list").run().contains("job    Failed (deleted)"));
+    assert_eq!(test.command("logs job --failed").run(), logs);
+    let report: Value = serde_yaml::from_str(&test.command("status job -o yaml").run()).unwrap();
+    assert_eq!((text(&report["attempts"][1]["outcome"]), &report["failure"]["exitCode"]), ("Failed", &json!(3)));
+    assert!(test.command("status nobody").try_run().unwrap_err().contains("there is no job nobody"));
+}
+
+#[test]
+fn kubectl_mr_lists_jobs_and_gives_advice() {
+    let (test, folder) = (Test::start(), tempfile::tempdir().unwrap());
+    let script = "cat >/dev/null; seq 100; yes hot | head -n 50000; sleep 1";
+    let reduce = json!({"builtin": "identity", "tasks": 3, "resources": resources("128Mi")});
+    test.submit("skewed", test.shell_spec(script, json!({"map": {"resources": resources("1Gi")}, "reduce": reduce})))
+        .succeeds();
+    test.submit_small("sound", json!({})).succeeds();
+    assert_eq!(test.bucket.output_text("sound"), SMALL);
+
+    std::os::unix::fs::symlink(setting("E2E_KMR"), folder.path().join("kubectl-mr")).unwrap();
+    let plugin = |words: &[&str]| {
+        let path = format!("{}:{}", folder.path().display(), setting("PATH"));
+        let mut kubectl = Command::new("kubectl");
+        kubectl
+            .env("PATH", path)
+            .arg("mr")
+            .args(words)
+            .args(["--kubeconfig", &setting("E2E_KUBECONFIG"), "-n", &test.namespace])
+            .run()
+    };
+    let table = plugin(&["list"]);
+    let names: Vec<_> = table.lines().filter_map(|line| line.split(' ').next()).collect();
+    assert_eq!(names, ["NAME", "sound", "skewed"]);
+    let status = plugin(&["status", "skewed"]);
+    assert!(
+        status.contains(r#"Its heaviest keys are "hot" (50000)"#) && status.contains("The map pods had 1024Mi"),
+        "{status}"
+    );
+    assert!(!plugin(&["status", "sound"]).contains("heaviest"));
+}

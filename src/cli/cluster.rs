@@ -1,0 +1,130 @@
+//! The cluster and namespace that a command is about, chosen as `kubectl` would.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, anyhow};
+use async_trait::async_trait;
+use k8s_openapi::api::core::v1::Secret;
+use kube::{
+    Api, Client, Config, ResourceExt,
+    api::{DynamicObject, Patch, PatchParams},
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use serde_json::Value;
+
+use crate::{
+    api::{self, names},
+    model::{Failure, Reason},
+    pods::bounded,
+    report::{reader::Stores, status_of},
+    store::{Credentials, Patience, Store, staging::Staging},
+};
+
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct Target {
+    /// Default: the context's namespace.
+    #[arg(long, short)]
+    pub namespace: Option<String>,
+    /// Default: the current context.
+    #[arg(long)]
+    pub context: Option<String>,
+    /// Default: $KUBECONFIG, or else ~/.kube/config.
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+}
+
+#[derive(Clone)]
+pub struct Cluster {
+    pub client: Client,
+    pub namespace: String,
+}
+
+impl Target {
+    pub fn or(self, outer: Self) -> Self {
+        Self {
+            namespace: self.namespace.or(outer.namespace),
+            context: self.context.or(outer.context),
+            kubeconfig: self.kubeconfig.or(outer.kubeconfig),
+        }
+    }
+
+    pub async fn connect(self) -> anyhow::Result<Cluster> {
+        let options = KubeConfigOptions { context: self.context, ..Default::default() };
+        let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        let config = match file {
+            Ok(file) => Config::from_custom_kubeconfig(file, &options).await,
+            Err(error) if self.kubeconfig.is_none() && options.context.is_none() => Config::incluster().or(Err(error)),
+            Err(error) => Err(error),
+        };
+        let config =
+            config.map_err(|error| anyhow!("no cluster is configured ({error}); set KUBECONFIG or --context"))?;
+        let namespace = self.namespace.unwrap_or_else(|| config.default_namespace.clone());
+        anyhow::ensure!(names::is_valid(&namespace), "{namespace:?} is not the name of a namespace");
+        Ok(Cluster { client: Client::try_from(config).map_err(explain)?, namespace })
+    }
+}
+
+/// One line, in place of the library's chain of causes.
+pub fn explain(error: kube::Error) -> anyhow::Error {
+    match error {
+        kube::Error::Api(status) if status.code == 401 => anyhow!("the cluster does not know you; log in to it again"),
+        kube::Error::Api(status) if status.code == 404 && status.reason != "NotFound" => {
+            anyhow!("kmr is not installed in this cluster; install its chart, or choose another --context")
+        }
+        kube::Error::Api(status) => anyhow!("{}", status.message),
+        other => anyhow!(
+            "cannot reach the cluster ({}); check KUBECONFIG and --context",
+            anyhow::Error::from(other).root_cause()
+        ),
+    }
+}
+
+/// Takes `mrj/NAME` too, as `kubectl` prints it.
+pub fn job_name(text: &str) -> Result<String, String> {
+    let name = text.rsplit('/').next().filter(|name| names::is_valid(name));
+    name.map(str::to_owned).ok_or_else(|| "a job's name has lower-case letters, digits and dashes".into())
+}
+
+impl Cluster {
+    pub fn jobs(&self) -> Api<DynamicObject> {
+        api::jobs(self.client.clone(), &self.namespace)
+    }
+
+    pub async fn job(&self, name: &str) -> anyhow::Result<DynamicObject> {
+        let found = bounded(self.jobs().get_opt(name)).await.map_err(explain)?;
+        found.with_context(|| format!("there is no job {name} in {}; kmr list -A shows all", self.namespace))
+    }
+
+    pub async fn apply<K>(&self, api: &Api<K>, object: &Value) -> anyhow::Result<K>
+    where
+        K: Clone + serde::de::DeserializeOwned + std::fmt::Debug,
+    {
+        let name = object["metadata"]["name"].as_str().unwrap_or_default();
+        let applied = bounded(api.patch(name, &PatchParams::apply("kmr").force(), &Patch::Apply(object))).await;
+        applied.map_err(explain).with_context(|| format!("cannot apply {name}"))
+    }
+
+    /// The store as a Secret in the namespace describes it.
+    pub async fn store(&self, secret: &str) -> anyhow::Result<Store> {
+        let found = bounded(Api::<Secret>::namespaced(self.client.clone(), &self.namespace).get(secret)).await;
+        let credentials = Credentials::from_secret(&found.map_err(explain)?);
+        Ok(Store::for_cluster(credentials.map_err(|why| anyhow!("the Secret {secret} {why}"))?, Patience::SHORT))
+    }
+}
+
+#[async_trait]
+impl Stores for Cluster {
+    async fn open(&self, job: &DynamicObject) -> Result<Staging, Failure> {
+        let (status, own) = (status_of(job), Self { namespace: job.namespace().unwrap_or_default(), ..self.clone() });
+        let opening = async {
+            let store = own.store(status.secret_name.as_deref().context("the job has no Secret")?).await?;
+            anyhow::Ok(Staging {
+                store,
+                folder: status.staging.unwrap_or_default().parse().map_err(anyhow::Error::msg)?,
+            })
+        };
+        let advice = "ask for the right to port-forward to the operator, or to read the job's Secret";
+        opening.await.map_err(|why| Failure::new(Reason::SecretMissing, format!("{why}; {advice}")))
+    }
+}

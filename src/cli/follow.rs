@@ -1,0 +1,95 @@
+//! Watches a run until it ends. Stopping this leaves the run going.
+
+use std::pin::pin;
+
+use anyhow::{Context, bail};
+use futures::StreamExt;
+use kube::{
+    ResourceExt,
+    api::DynamicObject,
+    runtime::{WatchStreamExt, watcher},
+};
+
+use super::{
+    cluster::Cluster,
+    display::{self, Meter},
+    gateway::{Gateway, USUAL_PORT},
+    status,
+};
+use crate::{
+    api::{JobStatus, Phase},
+    report::{Summary, status_of},
+    signals,
+};
+
+/// As a shell reports a command that Ctrl-C ended.
+pub const EXIT_DETACHED: u8 = 130;
+const MAX_ERRORS: usize = 20;
+
+#[derive(Debug, thiserror::Error)]
+#[error("stopped waiting, but the job goes on. To end it: kmr kill {name} -n {namespace}")]
+pub struct Detached {
+    name: String,
+    namespace: String,
+}
+
+/// Shows progress and then counters. It is an error if the run does not succeed.
+pub async fn follow(cluster: &Cluster, job: &DynamicObject, after_run: Option<i32>) -> anyhow::Result<()> {
+    let (name, status) = (job.name_any(), wait(cluster, job, after_run).await?);
+    if status.phase() != Phase::Succeeded {
+        if status.failure.as_ref().is_some_and(|failure| failure.task.is_some()) {
+            display::say(&format!("For the whole of its stderr: kmr logs {name} -n {} --failed", cluster.namespace));
+        }
+        return Err(status.failure.context("the job did not succeed")?.into());
+    }
+    let details = async { Gateway::open(cluster, 0).await?.outline(&name, status.run_number).await };
+    match details.await {
+        Ok(report) => display::say(status::details(&report).trim_end()),
+        Err(error) => display::say(&format!("The counters are in _SUCCESS, but cannot be read from here: {error:#}")),
+    }
+    let output = job.data["spec"]["output"]["path"].as_str().unwrap_or_default();
+    display::say(&format!("Succeeded: {}, in {output}", status.message.unwrap_or_default()));
+    Ok(())
+}
+
+/// Waits for the end of the run that answers `job`, passing over run `after_run` and those before it.
+pub async fn wait(cluster: &Cluster, job: &DynamicObject, after_run: Option<i32>) -> anyhow::Result<JobStatus> {
+    tokio::select! {
+        biased;
+        () = signals::termination()? => Err(Detached { name: job.name_any(), namespace: cluster.namespace.clone() }.into()),
+        status = watch(cluster, job, after_run) => status,
+    }
+}
+
+async fn watch(cluster: &Cluster, job: &DynamicObject, after_run: Option<i32>) -> anyhow::Result<JobStatus> {
+    let mut updates = pin!(watcher::watch_object(cluster.jobs(), &job.name_any()).default_backoff());
+    let (meter, mut errors, mut is_announced) = (Meter::default(), 0..MAX_ERRORS, false);
+    while let Some(update) = updates.next().await {
+        let latest = match update {
+            Err(_) if errors.next().is_some() => continue,
+            update => update?.filter(|latest| latest.uid() == job.uid()).context("the job was deleted")?,
+        };
+        errors = 0..MAX_ERRORS;
+        let (status, Summary { maps, reduces, progress, message, .. }) = (status_of(&latest), Summary::of(&latest));
+        if status.observed_generation < job.metadata.generation || status.run_number <= after_run {
+            meter.show("0%", None, "waiting for the operator");
+            continue;
+        }
+        if !std::mem::replace(&mut is_announced, true) {
+            display::say(&format!("Tracking URL: {}", tracking_url(&cluster.namespace, &job.name_any(), &status)));
+        }
+        if status.phase().is_final() {
+            return Ok(status);
+        }
+        let counts = |tasks: Option<String>| {
+            tasks?.split_once('/').and_then(|(done, all)| done.parse().ok().zip(all.parse().ok()))
+        };
+        meter.show(progress.as_deref().unwrap_or("0%"), counts(maps).zip(counts(reduces)), &message);
+    }
+    bail!("lost sight of the job")
+}
+
+fn tracking_url(namespace: &str, name: &str, status: &JobStatus) -> String {
+    let local = || format!("http://127.0.0.1:{USUAL_PORT}/#/{namespace}/{name} (while kmr ui runs)");
+    status.tracking_url.clone().unwrap_or_else(local)
+}

@@ -1,0 +1,58 @@
+//! `kmr plan`: what a job would do.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use serde_json::{Value, json};
+
+use super::source::Source;
+use crate::{
+    api::{self, JobSpec, OutputMode},
+    appmaster::plan,
+    engine::splits::Piece,
+    model::{TaskId, TaskKind},
+    store::{
+        Store, commit,
+        output::{Places, check_writable},
+    },
+};
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  kmr plan job.yaml | less")]
+pub struct Args {
+    /// A manifest with MapReduceJobs, or - for standard input.
+    file: PathBuf,
+}
+
+pub async fn main(args: Args) -> anyhow::Result<()> {
+    for (index, job) in Source::read(&args.file)?.local_jobs()?.into_iter().enumerate() {
+        let yaml = api::yaml::to_yaml(&describe(&job.name, job.spec.with_defaults()).await?);
+        super::print(&format!("{}{yaml}", if index == 0 { "" } else { "---\n" }))?;
+    }
+    Ok(())
+}
+
+async fn describe(name: &str, spec: JobSpec) -> anyhow::Result<Value> {
+    let (store, output) = (Store::for_this_machine(spec.uses_workload_identity()), Places::of(&spec)?.output);
+    let plan = plan::make(&store, &spec, &output).await?;
+    let piece = |piece: &Piece| json!({"url": plan.files[piece.file as usize].url, "start": piece.start, "length": piece.length});
+    let task = |index| TaskId { kind: TaskKind::Map, index }.to_string();
+    let splits: BTreeMap<_, Value> =
+        plan.splits.iter().zip(0..).map(|(split, index)| (task(index), split.iter().map(piece).collect())).collect();
+    let mut document =
+        json!({"name": name, "spec": spec, "maps": splits.len(), "reducers": plan.reduces, "splits": splits});
+
+    if let Err(failure) = check_writable(&store, &output, spec.output.mode()).await {
+        document["wouldFail"] = failure.message.into();
+    }
+    let mut old = commit::old_output(&store, &spec.output, store.list(&output).await?).await?;
+    match spec.output.mode() {
+        OutputMode::ErrorIfExists => {}
+        OutputMode::Overwrite => document["deletes"] = json!(old),
+        // Which partitions it writes is known only once it has run.
+        OutputMode::OverwritePartitions => {
+            old.retain(|file| file.parent() != output);
+            document["mayDelete"] = json!(old);
+        }
+    }
+    Ok(api::to_json(&document))
+}

@@ -1,0 +1,80 @@
+//! A manifest that a command was given, in a file or on standard input.
+
+use std::{
+    fs,
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, anyhow, ensure};
+
+use crate::{
+    api::{JobSpec, manifest::Manifest},
+    store::{glob, output::Places},
+};
+
+/// Far more than Kubernetes would take.
+const MAX_MANIFEST: u64 = 64 << 20;
+
+pub struct Source {
+    pub bytes: Vec<u8>,
+    /// Where relative paths start.
+    pub folder: PathBuf,
+    /// `None` for standard input.
+    file: Option<PathBuf>,
+}
+
+impl Source {
+    pub fn read(path: &Path) -> anyhow::Result<Self> {
+        let file = Some(path.to_owned()).filter(|path| path != Path::new("-"));
+        let unreadable = || format!("cannot read {}", path.display());
+        let content: Box<dyn Read> = match &file {
+            Some(file) => Box::new(fs::File::open(file).with_context(unreadable)?),
+            None => Box::new(io::stdin()),
+        };
+        let mut bytes = Vec::new();
+        content.take(MAX_MANIFEST + 1).read_to_end(&mut bytes).with_context(unreadable)?;
+        ensure!(bytes.len() as u64 <= MAX_MANIFEST, "{} is over 64Mi; name large files by url", path.display());
+        Ok(Self { bytes, folder: std::path::absolute(path)?.with_file_name(""), file })
+    }
+
+    pub fn unusable(&self, why: impl std::fmt::Display) -> anyhow::Error {
+        anyhow!("cannot use {}: {why}", self.file.as_deref().unwrap_or(Path::new("standard input")).display())
+    }
+
+    pub fn jobs(&self) -> anyhow::Result<Vec<Manifest>> {
+        Manifest::parse_all(&self.bytes).map_err(|why| self.unusable(why))
+    }
+
+    /// With absolute paths, for a run on this machine.
+    pub fn local_jobs(&self) -> anyhow::Result<Vec<Manifest>> {
+        let (mut jobs, file) = (self.jobs()?, self.file.as_ref().and_then(|file| file.canonicalize().ok()));
+        for Manifest { spec, .. } in &mut jobs {
+            anchor(spec, &self.folder)?;
+            let output = Places::of(spec)?.output;
+            let holds_it = file.as_ref().is_some_and(|file| output.local_path().as_deref() == file.parent());
+            ensure!(!holds_it, "the output {output} is the folder that holds the manifest; name a folder of its own");
+        }
+        Ok(jobs)
+    }
+}
+
+/// Makes relative paths start at `folder`.
+pub fn anchor(spec: &mut JobSpec, folder: &Path) -> anyhow::Result<()> {
+    let folder = folder.canonicalize()?;
+    let anchor = |path: &mut String, spell: fn(&str) -> String| {
+        if path.contains("://") || path.starts_with('/') || path.starts_with("file:/") {
+            return Ok(());
+        }
+        let (mut base, mut rest) = (folder.as_path(), path.as_str());
+        while let Some(below) = rest.strip_prefix("../") {
+            (base, rest) = (base.parent().unwrap_or(base), below);
+        }
+        *path = format!("{}/{rest}", spell(base.to_str().context("the folder's name is not UTF-8; rename it")?));
+        anyhow::Ok(())
+    };
+    spec.all_inputs_mut().flat_map(|input| &mut input.paths).try_for_each(|path| anchor(path, glob::escape))?;
+    let staging = spec.storage.iter_mut().flat_map(|storage| &mut storage.staging);
+    let urls = spec.files.iter_mut().flat_map(|file| &mut file.url);
+    staging.chain(urls).chain([&mut spec.output.path]).try_for_each(|path| anchor(path, str::to_owned))
+}

@@ -1,0 +1,130 @@
+//! `kmr list` and `kmr status`.
+
+use std::fmt::Write;
+
+use serde::Serialize;
+
+use super::{
+    cluster::{Target, explain, job_name},
+    display,
+    gateway::Gateway,
+};
+use crate::{
+    api,
+    model::now,
+    report::{Report, Summary, reader::summaries},
+};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Json,
+    Yaml,
+}
+
+impl Format {
+    fn print(self, value: &impl Serialize) -> anyhow::Result<()> {
+        Ok(super::print(&match self {
+            Self::Json => serde_json::to_string_pretty(value)? + "\n",
+            Self::Yaml => api::yaml::to_yaml(&serde_json::to_value(value)?),
+        })?)
+    }
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  kmr list -A\n  kmr list -n etl -o json")]
+pub struct ListArgs {
+    /// In every namespace. Deleted jobs whose history was kept are then left out.
+    #[arg(long, short = 'A')]
+    all_namespaces: bool,
+    /// Default: a table.
+    #[arg(long, short)]
+    output: Option<Format>,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  kmr status wordcount\n  kmr status wordcount --run 1 -o json")]
+pub struct Args {
+    #[arg(value_parser = job_name)]
+    job: String,
+    /// An earlier run, by its number.
+    #[arg(long)]
+    run: Option<i32>,
+    /// The whole report, with every attempt.
+    #[arg(long, short)]
+    output: Option<Format>,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub async fn list(args: ListArgs, outer: Target) -> anyhow::Result<()> {
+    let cluster = args.target.or(outer).connect().await?;
+    let namespace = Some(cluster.namespace.as_str()).filter(|_| !args.all_namespaces);
+    let jobs = summaries(&cluster.client, &cluster.client, namespace).await.map_err(explain)?;
+    match args.output {
+        Some(format) => format.print(&jobs)?,
+        None if jobs.is_empty() => {
+            display::say(&format!("There are no jobs in {}.", namespace.unwrap_or("any namespace")))
+        }
+        None => super::print(&display::safe(&table(&jobs, args.all_namespaces)))?,
+    }
+    Ok(())
+}
+
+fn table(jobs: &[Summary], with_namespaces: bool) -> String {
+    let row = |job: &Summary| {
+        let [maps, reduces] = [&job.maps, &job.reduces].map(|tasks| tasks.clone().unwrap_or("-".into()));
+        let message = job.message.replace(['\n', '\t'], " ");
+        [job.namespace.clone(), job.name.clone(), phase(job), maps, reduces, duration(job), message]
+    };
+    let head = ["NAMESPACE", "NAME", "PHASE", "MAPS", "REDUCES", "TIME", "MESSAGE"].map(String::from);
+    let rows: Vec<_> = [head].into_iter().chain(jobs.iter().map(row)).collect();
+    let widths: [_; 6] = std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
+    let line = |row: &[String; 7]| {
+        let padded =
+            row.iter().zip(widths).skip((!with_namespaces).into()).map(|(cell, width)| format!("{cell:width$}   "));
+        format!("{}{}\n", padded.collect::<String>(), row[6])
+    };
+    rows.iter().map(line).collect()
+}
+
+fn phase(job: &Summary) -> String {
+    format!("{:?}{}", job.phase, if job.deleted { " (deleted)" } else { "" })
+}
+
+fn duration(job: &Summary) -> String {
+    match job.start_time.map(|start| job.end_time.unwrap_or_else(now).saturating_sub(start) / 1000) {
+        None => "-".into(),
+        Some(seconds @ ..60) => format!("{seconds}s"),
+        Some(seconds @ ..3600) => format!("{}m{}s", seconds / 60, seconds % 60),
+        Some(seconds) => format!("{}h{}m", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+pub async fn main(args: Args, outer: Target) -> anyhow::Result<()> {
+    let gateway = Gateway::open(&args.target.or(outer).connect().await?, 0).await?;
+    if let Some(format) = args.output {
+        return format.print(&gateway.json::<Report>(&args.job, args.run, 0).await?);
+    }
+    let report = gateway.outline(&args.job, args.run).await?;
+    let (job, mut text) = (&report.job, String::new());
+    writeln!(text, "{}/{}, run {} of {}", job.namespace, job.name, job.run_number.unwrap_or(0), report.runs)?;
+    writeln!(text, "{} after {}: {}", phase(job), duration(job), job.message)?;
+    if let (Some(maps), Some(reduces), Some(percent)) = (&job.maps, &job.reduces, &job.progress) {
+        writeln!(text, "{percent}  maps {maps}  reduces {reduces}  running {}", report.running.len())?;
+    }
+    text.extend(report.failure.as_ref().map(display::circumstances));
+    Ok(super::print(&display::safe(&(text + &details(&report))))?)
+}
+
+/// What the store adds to a job's status.
+pub fn details(report: &Report) -> String {
+    let advice = report.advice.iter().map(|advice| format!("advice: {}\n", advice.text));
+    let missing = report.unavailable.iter().map(|why| format!("warning: some details are missing: {why}\n"));
+    [display::counters(&report.counters), display::skipped(&report.skipped)]
+        .into_iter()
+        .chain(advice)
+        .chain(missing)
+        .collect()
+}

@@ -1,0 +1,197 @@
+//! What people are told about a job. The command line and the web page show the same report.
+
+mod advice;
+pub mod kept;
+pub mod reader;
+mod record;
+
+use std::collections::BTreeMap;
+
+use kube::{ResourceExt, api::DynamicObject};
+pub use record::Record;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    api::{JobStatus, Phase},
+    model::{AttemptId, Counters, Failure, Millis},
+    store::output::Skipped,
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    /// Empty for a local run.
+    pub namespace: String,
+    pub name: String,
+    pub phase: Phase,
+    pub message: String,
+    pub maps: Option<String>,
+    pub reduces: Option<String>,
+    pub progress: Option<String>,
+    pub run_number: Option<i32>,
+    pub start_time: Option<Millis>,
+    pub end_time: Option<Millis>,
+    /// Whether only its history is left.
+    pub deleted: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub job: Summary,
+    /// How many runs the job has had.
+    pub runs: i32,
+    pub now: Millis,
+    pub failure: Option<Failure>,
+    /// Why the details that the store holds are missing.
+    pub unavailable: Option<String>,
+    pub staging: Option<String>,
+    /// As YAML.
+    pub spec: String,
+    pub markers: Vec<String>,
+    pub app_masters: Vec<AppMaster>,
+    pub counters: Counters,
+    pub skipped: Vec<Skipped>,
+    pub advice: Vec<Advice>,
+    /// Those that have ended, in that order.
+    pub attempts: Vec<Attempt>,
+    pub running: Vec<Attempt>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AppMaster {
+    pub pod: String,
+    pub started: Millis,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Advice {
+    pub topic: Topic,
+    pub text: String,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum Topic {
+    Skew,
+    Memory,
+    Spills,
+    SmallTasks,
+    PodWait,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Attempt {
+    pub id: AttemptId,
+    pub pod: String,
+    pub node: Option<String>,
+    pub started: Millis,
+    pub ended: Option<Millis>,
+    pub outcome: Outcome,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub speculative: bool,
+    #[serde(flatten)]
+    pub details: Details,
+}
+
+/// Each is known for only some attempts.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Details {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<f32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub records: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shuffle_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peak_memory: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Outcome {
+    Running,
+    Succeeded,
+    Failed,
+    Killed,
+}
+
+/// For each attempt that has a log, something that changes when the log does.
+pub type LogVersions = BTreeMap<AttemptId, String>;
+
+/// A report that needs no server.
+#[derive(Serialize)]
+pub struct Standalone {
+    pub report: Report,
+    pub logs: BTreeMap<AttemptId, String>,
+}
+
+pub fn status_of(job: &DynamicObject) -> JobStatus {
+    JobStatus::deserialize(&job.data["status"]).unwrap_or_default()
+}
+
+impl Summary {
+    pub fn of(job: &DynamicObject) -> Self {
+        let status = status_of(job);
+        let [start_time, end_time] =
+            [&status.start_time, &status.completion_time].map(|time| Some(time.as_ref()?.0.as_millisecond() as Millis));
+        Self {
+            namespace: job.namespace().unwrap_or_default(),
+            name: job.name_any(),
+            phase: status.phase(),
+            message: status.message.unwrap_or_else(|| "waiting for the operator; check that it is running".into()),
+            maps: status.maps,
+            reduces: status.reduces,
+            progress: status.progress,
+            run_number: status.run_number,
+            start_time,
+            end_time,
+            deleted: kept::is_kept(job),
+        }
+    }
+
+    /// Of a run that no status describes. Its record says the rest.
+    pub fn blank(namespace: String, name: String, run: i32) -> Self {
+        let (maps, reduces, progress, start_time, end_time) = Default::default();
+        let (phase, message) = (Phase::Killed, "it ended before it ran any task".into());
+        Self {
+            namespace,
+            name,
+            phase,
+            message,
+            maps,
+            reduces,
+            progress,
+            run_number: Some(run),
+            start_time,
+            end_time,
+            deleted: false,
+        }
+    }
+}
+
+impl Report {
+    /// With nothing from the store yet.
+    pub fn new(job: Summary) -> Self {
+        Self {
+            runs: job.run_number.unwrap_or(0),
+            job,
+            now: crate::model::now(),
+            failure: None,
+            unavailable: None,
+            staging: None,
+            spec: String::new(),
+            markers: Vec::new(),
+            app_masters: Vec::new(),
+            counters: Counters::default(),
+            skipped: Vec::new(),
+            advice: Vec::new(),
+            attempts: Vec::new(),
+            running: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! A run's journal, boiled down. It can be brought up to date by reading only the new entries.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::{TryStreamExt, future::try_join_all};
+
+use super::{AppMaster, Attempt, Details, LogVersions, Outcome, Report, advice};
+use crate::{
+    api::{self, Phase},
+    model::{
+        AttemptEnd, AttemptRecord, Counters, Failure, Millis, Reason, RunningAttempt, TASK_GROUP, TaskId, TaskKind,
+    },
+    store::{
+        commit,
+        journal::{Decision, Entry, Event, Journal},
+        output::Skipped,
+        staging::Staging,
+    },
+};
+
+/// These keep a record to some tens of megabytes, whatever is in the journal.
+const MAX_ATTEMPTS: usize = 250_000;
+const MAX_MESSAGES: usize = 5000;
+const MAX_TEXT: usize = 300;
+const MARKERS: [&str; 3] = ["COMMIT_STARTED", "COMMIT_SUCCESS", "COMMIT_FAIL"];
+
+#[derive(Default)]
+pub struct Record {
+    next_entry: u64,
+    spec: String,
+    started: Option<Millis>,
+    decided: Option<Millis>,
+    abort: Option<Failure>,
+    skipped: Vec<Skipped>,
+    messages: usize,
+    pub(super) app_masters: Vec<AppMaster>,
+    pub(super) attempts: Vec<Attempt>,
+    pub(super) counters: Counters,
+    /// Of the reducer with the most records so far: that number, and its heaviest keys.
+    pub(super) heaviest: (u64, Vec<(String, u64)>),
+    /// By kind of task, how many attempts ran out of memory.
+    pub(super) out_of_memory: BTreeMap<TaskKind, usize>,
+}
+
+impl Record {
+    /// Adds what the store knows to `report`, leaving out the first `from` attempts.
+    pub async fn fill(&mut self, report: &mut Report, staging: &Staging, from: usize) -> Result<(), Failure> {
+        self.catch_up(staging).await?;
+        if self.decided.is_some() {
+            let places = MARKERS.map(|name| staging.folder.join(name));
+            let present = try_join_all(places.iter().map(|marker| staging.store.exists(marker))).await?;
+            report.markers =
+                MARKERS.iter().zip(present).filter(|(_, is)| *is).map(|(name, _)| name.to_string()).collect();
+        } else if report.job.phase.is_running() {
+            report.running = self.not_ended(staging.running().await?);
+        }
+        if report.spec.is_empty() {
+            report.spec.clone_from(&self.spec);
+        }
+        report.app_masters.clone_from(&self.app_masters);
+        report.counters.clone_from(&self.counters);
+        report.skipped.clone_from(&self.skipped);
+        report.advice = advice::of(self, &report.running);
+        report.attempts = self.attempts.get(from..).unwrap_or_default().to_vec();
+        if self.attempts.len() == MAX_ATTEMPTS {
+            report.unavailable =
+                Some(format!("only the first {MAX_ATTEMPTS} attempts are shown; history.json has all"));
+        }
+        Ok(())
+    }
+
+    /// For a run that has no status to say how it ended. Call it after [`Self::fill`].
+    pub async fn conclude(&self, report: &mut Report, staging: &Staging) -> Result<(), Failure> {
+        let outcome = match &self.abort {
+            Some(failure) => Some(Err(failure.clone())),
+            None => commit::marked_outcome(staging).await?,
+        };
+        let job = &mut report.job;
+        (job.start_time, job.end_time) = (self.started, self.decided);
+        match outcome {
+            None => {}
+            Some(Ok(())) => {
+                let succeeded = self.attempts.iter().filter(|attempt| attempt.outcome == Outcome::Succeeded);
+                let tasks: BTreeSet<TaskId> = succeeded.map(|attempt| attempt.id.task).collect();
+                let all = |kind| Some(format!("{0}/{0}", tasks.iter().filter(|task| task.kind == kind).count()));
+                (job.maps, job.reduces, job.progress) =
+                    (all(TaskKind::Map), all(TaskKind::Reduce), Some("100%".into()));
+                (job.phase, job.message) = (Phase::Succeeded, "the output is committed".into());
+            }
+            Some(Err(failure)) => {
+                (job.phase, job.message) = (Phase::after(failure.reason), failure.message.clone());
+                report.failure = Some(failure).filter(|_| job.phase != Phase::Succeeded);
+            }
+        }
+        Ok(())
+    }
+
+    async fn catch_up(&mut self, staging: &Staging) -> Result<(), Failure> {
+        if self.started.is_none() {
+            let gone = || Failure::new(Reason::Internal, format!("nothing is staged in {}", staging.folder));
+            let job = staging.find_job().await?.ok_or_else(gone)?;
+            (self.started, self.spec) = (Some(job.start_time), api::yaml::to_yaml(&api::to_json(&job.spec)));
+        }
+        if self.decided.is_none() {
+            let journal = Journal::open(staging.clone(), String::new()).await?;
+            let mut entries = journal.entries(self.next_entry..journal.len());
+            while let Some(entry) = entries.try_next().await? {
+                self.take_in(entry);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn take_in(&mut self, Entry { writer, time, events, .. }: Entry) {
+        self.next_entry += 1;
+        for event in events {
+            match event {
+                Event::AppMasterStarted if self.app_masters.len() < MAX_MESSAGES => {
+                    let pod = short(writer.split('/').next().unwrap_or_default());
+                    self.app_masters.push(AppMaster { pod, started: time });
+                }
+                Event::Attempt(record) if self.attempts.len() < MAX_ATTEMPTS => self.add(record),
+                Event::Decided(Decision::Commit(plan)) => {
+                    (self.decided, self.counters, self.skipped) =
+                        (Some(time), plan.success.counters, plan.success.skipped);
+                }
+                Event::Decided(Decision::Abort(failure)) => (self.decided, self.abort) = (Some(time), Some(failure)),
+                _ => {}
+            }
+        }
+    }
+
+    fn add(&mut self, AttemptRecord { id, worker, node, memory, speculative, started, ended, end }: AttemptRecord) {
+        let mut details = Details { memory: Some(memory), ..Details::default() };
+        let outcome = match &end {
+            AttemptEnd::Succeeded(_) => Outcome::Succeeded,
+            AttemptEnd::Failed(_) => Outcome::Failed,
+            AttemptEnd::Killed(_) => Outcome::Killed,
+        };
+        match end {
+            AttemptEnd::Succeeded(output) => {
+                let count = |name| output.counters.get(TASK_GROUP, name).map(|count| count as u64);
+                details.records = count("MAP_INPUT_RECORDS").or(count("REDUCE_INPUT_RECORDS"));
+                (details.shuffle_bytes, details.peak_memory) = (count("REDUCE_SHUFFLE_BYTES"), output.peak_memory);
+                if let Some(records) = count("REDUCE_INPUT_RECORDS").filter(|&records| records > self.heaviest.0) {
+                    self.heaviest = (records, output.heaviest_keys);
+                }
+                if self.counters.user_defined() <= crate::model::MAX_USER_COUNTERS {
+                    self.counters.merge(&output.counters);
+                }
+            }
+            AttemptEnd::Failed(failure) | AttemptEnd::Killed(failure) => {
+                if failure.reason == Reason::OutOfMemory {
+                    *self.out_of_memory.entry(id.task.kind).or_default() += 1;
+                }
+                self.messages += 1;
+                details.message = (self.messages <= MAX_MESSAGES).then(|| short(&failure.message));
+            }
+        }
+        let (pod, node) = (short(&worker), node.as_deref().map(short));
+        self.attempts.push(Attempt { id, pod, node, started, ended: Some(ended), outcome, speculative, details });
+    }
+
+    /// The list of running attempts lags behind the journal, and may be an earlier AppMaster's.
+    fn not_ended(&self, mut running: Vec<RunningAttempt>) -> Vec<Attempt> {
+        let since = self.app_masters.last().map_or(0, |last| last.started);
+        let ended: BTreeSet<_> = self.attempts.iter().map(|attempt| attempt.id).collect();
+        running.retain(|attempt| attempt.started >= since && !ended.contains(&attempt.id));
+        let shown = running.into_iter().map(|RunningAttempt { id, worker, node, speculative, started, progress }| {
+            let details = Details { progress: Some(progress), ..Details::default() };
+            Attempt { id, pod: worker, node, started, ended: None, outcome: Outcome::Running, speculative, details }
+        });
+        shown.collect()
+    }
+
+    pub async fn log_versions(staging: &Staging) -> Result<LogVersions, Failure> {
+        let logs = staging.store.list(&staging.folder.join("logs")).await?.objects;
+        Ok(logs.into_iter().filter_map(|log| Some((log.location.name().parse().ok()?, log.version))).collect())
+    }
+}
+
+fn short(text: &str) -> String {
+    text[..text.floor_char_boundary(MAX_TEXT)].to_owned()
+}

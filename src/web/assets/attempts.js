@@ -1,0 +1,154 @@
+// @ts-check
+// The attempts of one run, gathered over many polls, and their table.
+
+/**
+ * @typedef {{index: number, firstStarted: number}} Task
+ * @typedef {Attempt & {kind: string, task: Task, end: number}} TaskAttempt `end` is the present while it runs.
+ */
+
+/** @type {Record<string, string>} */
+const KINDS = { m: "Map", g: "Merge", r: "Reduce" };
+const OUTCOMES = ["Failed", "Running", "Killed", "Succeeded"];
+const ATTEMPTS_PER_PAGE = 20;
+
+class RunAttempts {
+  /** In the order that they started. @type {TaskAttempt[]} */
+  ended = [];
+  /** Ended and running, in the order that they started. @type {TaskAttempt[]} */
+  all = [];
+  /** @type {Map<string, Task>} */
+  #tasks = new Map();
+
+  /** Takes a report that was asked for from `ended.length` on. @param {JobReport} report */
+  add(report) {
+    /** @param {Attempt} a @param {Attempt} b */
+    const byStart = (a, b) => a.started - b.started;
+    const now = report.job.endTime ?? report.now;
+    for (const attempt of report.attempts) this.ended.push(this.#annotate(attempt, attempt.ended ?? attempt.started));
+    // Both lists are almost sorted already, which makes sorting them again cheap.
+    this.ended.sort(byStart);
+    this.all = this.ended.concat(report.running.map((attempt) => this.#annotate(attempt, now))).sort(byStart);
+  }
+
+  /** @param {Attempt} attempt @param {number} end @returns {TaskAttempt} */
+  #annotate(attempt, end) {
+    const { id, pod, node, started, ended, outcome, speculative, message, progress } = attempt;
+    const { records, shuffleBytes, memory, peakMemory } = attempt;
+    const [letter, index] = id.split("-", 2);
+    let task = this.#tasks.get(letter + index);
+    if (!task) this.#tasks.set(letter + index, (task = { index: Number(index), firstStarted: started }));
+    task.firstStarted = Math.min(task.firstStarted, started);
+    // Naming every field gives all attempts one shape, which is much faster to build and scan than a spread.
+    return {
+      id, pod, node, started, ended, outcome, speculative, message, progress, records, shuffleBytes, memory, peakMemory,
+      kind: KINDS[letter] ?? "Map", task, end: Math.max(end, started),
+    };
+  }
+}
+
+/** Why a task has this further attempt, or null if it is the first. @param {TaskAttempt} attempt */
+function repeatReason(attempt) {
+  if (attempt.speculative) return "speculative";
+  return attempt.task.firstStarted < attempt.started ? "retry" : null;
+}
+
+/** @param {TaskAttempt} attempt */
+function durationOf(attempt) {
+  return attempt.end - attempt.started;
+}
+
+/** @param {TaskAttempt} attempt */
+function formatMemory({ peakMemory, memory }) {
+  if (peakMemory == null) return NO_VALUE;
+  return formatBytes(peakMemory) + (memory == null ? "" : ` of ${formatBytes(memory)}`);
+}
+
+/** @param {TaskAttempt} attempt */
+function outcomeBadges(attempt) {
+  const reason = repeatReason(attempt);
+  return el("span", {}, stateBadge(attempt.outcome),
+    attempt.progress != null && muted(` ${Math.floor(attempt.progress * 100)}%`), reason && tag(reason));
+}
+
+/**
+ * All that is known of an attempt, for a tooltip or above its log.
+ * @param {TaskAttempt} attempt
+ * @param {string} style
+ */
+function attemptFacts(attempt, style) {
+  return facts([
+    ["Outcome", outcomeBadges(attempt)],
+    ["Pod", attempt.pod],
+    ["Node", attempt.node],
+    ["Started", formatTime(attempt.started)],
+    ["Duration", formatDuration(durationOf(attempt))],
+    ["Records", formatCount(attempt.records)],
+    ["Fetched", formatBytes(attempt.shuffleBytes)],
+    ["Peak memory", formatMemory(attempt)],
+  ], style);
+}
+
+/** @type {Column<TaskAttempt>[]} */
+const ATTEMPT_COLUMNS = [
+  { title: "Attempt log", style: "code", cell: (attempt) => logLink(attempt.id) },
+  { title: "Kind", cell: (attempt) => attempt.kind },
+  { title: "Outcome", cell: outcomeBadges },
+  { title: "Pod", cell: (attempt) => attempt.pod },
+  { title: "Node", cell: (attempt) => attempt.node ?? NO_VALUE },
+  { title: "Started", cell: (attempt) => formatClock(attempt.started) },
+  { title: "Duration", style: "number", cell: (attempt) => formatDuration(durationOf(attempt)) },
+  { title: "Records", style: "number", cell: (attempt) => formatCount(attempt.records) },
+  { title: "Peak memory", style: "number", cell: formatMemory },
+  { title: "Message", style: "rest muted", cell: (attempt) => clipped(attempt.message) },
+];
+
+/** Each order ranks the attempts, lowest first. @type {Map<string, (attempt: TaskAttempt) => number>} */
+const ATTEMPT_ORDERS = new Map([
+  ["Earliest", (attempt) => attempt.started],
+  ["Latest", (attempt) => -attempt.started],
+  ["Longest", (attempt) => -durationOf(attempt)],
+  ["Most records", (attempt) => -(attempt.records ?? 0)],
+  ["Most memory", (attempt) => -(attempt.peakMemory ?? 0)],
+]);
+
+/** @param {TaskAttempt[]} attempts */
+function groupByOutcome(attempts) {
+  return OUTCOMES.map((outcome) => attempts.filter((attempt) => attempt.outcome === outcome));
+}
+
+/** @param {TaskAttempt[]} attempts @param {string} order */
+function sortAttempts(attempts, order) {
+  const rank = ATTEMPT_ORDERS.get(order);
+  if (rank) return attempts.toSorted((a, b) => rank(a) - rank(b));
+  const [failed, ...others] = groupByOutcome(attempts);
+  return failed.concat(...others);
+}
+
+function createAttemptTable() {
+  const counts = el("span", { class: "muted grow" });
+  const search = createSearchBox("Filter by ID, pod, node or message");
+  const outcomes = createSelect("outcome", "Outcome", "All outcomes");
+  const kinds = createSelect("kind", "Kind", "All kinds");
+  const orders = createSelect("sort", "Order", "Failed first");
+  const table = createPagedTable(ATTEMPT_COLUMNS, (attempt) => attempt.id, ATTEMPTS_PER_PAGE);
+  const tools = [counts, search.element, outcomes.element, kinds.element, orders.element];
+  return {
+    element: card("Attempts", tools, table.element),
+    /** @param {TaskAttempt[]} attempts */
+    show(attempts) {
+      const words = search.show();
+      const outcome = outcomes.show(OUTCOMES);
+      const kind = kinds.show(Object.values(KINDS));
+      const matches = attempts.filter((attempt) =>
+        (!outcome || attempt.outcome === outcome) &&
+        (!kind || attempt.kind === kind) &&
+        (!words.length ||
+          containsWords(words, [attempt.id, attempt.pod, attempt.node, attempt.message, repeatReason(attempt)])));
+      table.show(sortAttempts(matches, orders.show([...ATTEMPT_ORDERS.keys()])), "No attempt matches these filters.");
+      patch(counts, groupByOutcome(attempts)
+        .filter((group) => group.length)
+        .map((group) => `${formatCount(group.length)} ${group[0].outcome.toLowerCase()}`)
+        .join(" · "));
+    },
+  };
+}

@@ -1,0 +1,105 @@
+// @ts-check
+// The chart of bytes per reducer, in which skew shows as a spike.
+
+const REDUCER_PLOT = { left: 76, rightMargin: 16, top: 16, bottom: 126, height: 148 };
+const REDUCER_LABEL_WIDTH = 44;
+const HEAVIEST_REDUCERS_SHOWN = 3;
+
+/** @param {TaskAttempt} attempt */
+function fetchedBytes(attempt) {
+  return attempt.shuffleBytes ?? 0;
+}
+
+/** The first of 1, 2, 5, 10, 20, 50… that is at least `least`. @param {number} least */
+function roundStepAbove(least) {
+  const power = 10 ** Math.floor(Math.log10(Math.max(1, least)));
+  return power * ([1, 2, 5].find((factor) => power * factor >= least) ?? 10);
+}
+
+class ReducerChart {
+  /** The last attempt to succeed of each reducer, heaviest first. @type {TaskAttempt[]} */
+  #reducers = [];
+  #reducerCount = 0;
+  /** As last drawn. When reducers outnumber pixels, a column shows its heaviest. @type {TaskAttempt[]} */
+  #columns = [];
+  #columnWidth = 1;
+
+  #canvas = el("canvas", { role: "img", "aria-label": "Bytes fetched by each reducer" });
+  #box = el("div", { class: "chart" }, this.#canvas);
+  #caption = el("span", { class: "muted" });
+  #heaviest = el("tbody");
+
+  /** @param {AbortSignal} signal */
+  constructor(signal) {
+    /** @param {Point} point @returns {TaskAttempt | undefined} */
+    const attemptAt = ({ x }) => this.#columns[Math.floor((x - REDUCER_PLOT.left) / this.#columnWidth)];
+    this.#canvas.addEventListener("click", (event) => {
+      const attempt = attemptAt(pointIn(this.#canvas, event));
+      if (attempt) openLog(attempt.id);
+    });
+    this.element = card("Bytes per reducer", [this.#caption],
+      this.#box, el("table", {}, this.#heaviest), createAttemptTooltip(this.#canvas, attemptAt));
+    redrawOnChange(this.#box, signal, () => this.#draw());
+  }
+
+  /** @param {Summary} job @param {TaskAttempt[]} attempts */
+  show(job, attempts) {
+    const measured = attempts.filter(({ kind, outcome, shuffleBytes }) =>
+      kind === "Reduce" && outcome === "Succeeded" && shuffleBytes != null);
+    const byTask = new Map(measured.map((attempt) => [attempt.task, attempt]));
+    const reducers = [...byTask.values()].sort((a, b) => fetchedBytes(b) - fetchedBytes(a));
+    this.#reducers = reducers;
+    this.element.hidden = !reducers.length;
+    if (!reducers.length) return;
+
+    const planned = parseTaskCount(job.reduces)?.total ?? 0;
+    this.#reducerCount = reducers.reduce((count, { task }) => Math.max(count, task.index + 1), planned);
+    const total = reducers.reduce((sum, attempt) => sum + fetchedBytes(attempt), 0);
+    const middle = (reducers.length - 1) / 2;
+    const median = (fetchedBytes(reducers[Math.floor(middle)]) + fetchedBytes(reducers[Math.ceil(middle)])) / 2;
+    const compared = reducers.length > 1 && median > 0;
+    patch(this.#caption, `${formatBytes(total)} in ${plural(reducers.length, "reducer")}`,
+      compared && ` · median ${formatBytes(median)}`);
+    patch(this.#heaviest, ...reducers.slice(0, HEAVIEST_REDUCERS_SHOWN).map((attempt) =>
+      el("tr", { "data-key": attempt.id },
+        el("td", { class: "code wrap" }, logLink(attempt.id)),
+        el("td", { class: "number muted" }, compared && `${(fetchedBytes(attempt) / median).toFixed(1)} × median`),
+        el("td", { class: "number" }, formatBytes(fetchedBytes(attempt))))));
+    this.#draw();
+  }
+
+  #draw() {
+    const { left, rightMargin, top, bottom, height } = REDUCER_PLOT;
+    const plotWidth = this.#box.clientWidth - left - rightMargin;
+    if (!this.#reducers.length || plotWidth < 2) return;
+    const columnCount = Math.min(this.#reducerCount, Math.floor(plotWidth / 2));
+    const width = (this.#columnWidth = plotWidth / columnCount);
+    this.#columns = [];
+    for (const attempt of this.#reducers) {
+      this.#columns[Math.floor((attempt.task.index * columnCount) / this.#reducerCount)] ??= attempt;
+    }
+
+    const pen = startDrawing(this.#canvas, this.#box.clientWidth, height);
+    const colors = chartColors();
+    const most = fetchedBytes(this.#reducers[0]) || 1;
+    pen.textAlign = "right";
+    for (const share of [0, 0.5, 1]) {
+      const y = bottom - share * (bottom - top);
+      pen.fillStyle = colors.line;
+      pen.fillRect(left, y, plotWidth, 1);
+      pen.fillStyle = colors.muted;
+      pen.fillText(formatBytes(Math.round(most * share)), left - 8, y);
+    }
+    pen.textAlign = "center";
+    const labelStep = roundStepAbove((this.#reducerCount * REDUCER_LABEL_WIDTH) / plotWidth);
+    for (let index = 0; index < this.#reducerCount; index += labelStep) {
+      pen.fillText(String(index), left + ((index + 0.5) / this.#reducerCount) * plotWidth, bottom + 12);
+    }
+    pen.fillStyle = colors.reduce;
+    const barWidth = width < 4 ? Math.ceil(width) : Math.min(width * 0.8, 56);
+    this.#columns.forEach((attempt, column) => {
+      const barHeight = Math.max(1, (fetchedBytes(attempt) / most) * (bottom - top));
+      pen.fillRect(Math.round(left + (column + 0.5) * width - barWidth / 2), bottom - barHeight, barWidth, barHeight);
+    });
+  }
+}

@@ -1,0 +1,122 @@
+// @ts-check
+// The parts of the job page that are plain functions of a report.
+
+/** @type {Map<string, string>} */
+const ADVICE_TITLES = new Map([["SmallTasks", "Small tasks"], ["PodWait", "Waiting for pods"]]);
+const COMMIT_MARKERS = new Map([
+  ["COMMIT_STARTED", "The commit began"],
+  ["COMMIT_SUCCESS", "The output is committed"],
+  ["COMMIT_FAIL", "The commit failed"],
+]);
+const RUNS_LINKED_EACH_SIDE = 5;
+
+/** @param {JobReport} report */
+function jobHeading({ job, runs }) {
+  return [
+    el("h1", {}, job.name),
+    stateBadge(job.phase),
+    job.deleted && tag("deleted, history kept"),
+    job.runNumber != null && job.runNumber < runs && tag(`earlier run: ${job.runNumber} of ${runs}`),
+  ];
+}
+
+/** Links to the first run, the latest, and those around the one shown. @param {JobReport} report */
+function runLinks({ job, runs }) {
+  if (standalone || runs < 2) return [];
+  const shown = job.runNumber ?? runs;
+  const near = Array.from({ length: 2 * RUNS_LINKED_EACH_SIDE + 1 }, (_, i) => shown - RUNS_LINKED_EACH_SIDE + i);
+  const linked = [...new Set([1, ...near, runs].filter((run) => run >= 1 && run <= runs))];
+  return [muted("Run"), ...linked.flatMap((run, i) => [
+    i > 0 && run > linked[i - 1] + 1 && muted("…"),
+    el("a", { href: jobHref(job, { run: run < runs ? run : null }), "aria-current": run === shown && "page" },
+      String(run)),
+  ])];
+}
+
+/** @param {string} label @param {string | null} fraction @param {string} style */
+function taskProgress(label, fraction, style) {
+  const count = parseTaskCount(fraction);
+  if (!count?.total) return null;
+  return el("div", { class: "task-progress" }, muted(label), el("span", {}, formatTaskCount(fraction)),
+    progressBar(count.done / count.total, label, style));
+}
+
+/** @param {JobReport} report */
+function overviewSection({ job, now, failure }) {
+  const overview = [
+    job.startTime != null && facts([
+      ["Duration", formatJobDuration(job, now)],
+      ["Progress", job.progress],
+      ["Started", formatTime(job.startTime)],
+      ["Ended", formatTime(job.endTime)],
+    ]),
+    taskProgress("Maps", job.maps, "map"),
+    taskProgress("Reduces", job.reduces, "reduce"),
+  ];
+  return el("div", { "data-key": "overview" },
+    job.message && job.message !== failure?.message && el("p", { class: "prose message" }, multiline(job.message)),
+    overview.some(Boolean) && el("div", { class: "card overview" }, ...overview));
+}
+
+/** @param {Failure} failure */
+function failureSection({ reason, message, task, attempt, input, exitCode, stderr }) {
+  const section = card("Failure", [el("span", { class: "grow" }, reason), attempt && logLink(attempt, "Open the log")],
+    el("div", { class: "body" },
+      el("p", { class: "prose" }, multiline(message)),
+      facts([["Task", task], ["Attempt", attempt], ["Exit code", exitCode?.toString()], ["Input", input]]),
+      stderr && el("pre", { tabindex: 0, "aria-label": "Standard error" }, multiline(stderr))));
+  section.classList.add("failure");
+  return section;
+}
+
+/** @param {JobReport["advice"]} advice */
+function adviceSection(advice) {
+  return card("Advice", [], el("dl", { class: "advice" }, ...advice.map(({ topic, text }) =>
+    el("div", {}, el("dt", {}, ADVICE_TITLES.get(topic) ?? topic), el("dd", { class: "prose" }, multiline(text))))));
+}
+
+/** What a reader needs first: the state of the job, what went wrong, and what to change. @param {JobReport} report */
+function leadingSections(report) {
+  const { unavailable, failure, advice } = report;
+  return [
+    overviewSection(report),
+    unavailable && el("p", { class: "notice" }, el("strong", {}, "Some details are missing. "), multiline(unavailable)),
+    failure && failureSection(failure),
+    advice.length > 0 && adviceSection(advice),
+  ];
+}
+
+/** @param {JobReport} report */
+function countersSection({ counters }) {
+  const groups = Object.entries(counters).map(([group, values]) => {
+    const body = el("tbody", { "data-key": group },
+      el("tr", {}, el("th", { class: "wrap", colspan: 2, scope: "rowgroup" }, group)));
+    for (const [name, value] of Object.entries(values)) {
+      body.append(el("tr", { "data-key": name },
+        el("td", { class: "wrap" }, name), el("td", { class: "number" }, formatCount(value))));
+    }
+    return body;
+  });
+  return groups.length > 0 && card("Counters", [], el("table", { class: "counters" }, ...groups));
+}
+
+/** @param {JobReport} report */
+function appMastersSection({ appMasters }) {
+  const rows = appMasters.map(({ pod, started }) =>
+    el("tr", {}, el("td", { class: "code wrap" }, pod), el("td", { class: "number" }, formatTime(started))));
+  const restarts = rows.length > 1 && muted(plural(rows.length - 1, "restart"));
+  return rows.length > 0 && card("AppMaster attempts", [restarts], el("table", {}, el("tbody", {}, ...rows)));
+}
+
+/** @param {JobReport} report */
+function commitSection({ job, markers, staging, unavailable }) {
+  if (!markers.length && !staging) return null;
+  const rows = markers.map((marker) => el("tr", {},
+    el("td", { class: "code" }, marker), el("td", { class: "wrap muted" }, COMMIT_MARKERS.get(marker))));
+  // Without the store, no markers does not mean no commit.
+  const none = unavailable ? "Not known." : isFinished(job) ? "None." : "None yet.";
+  return card("Commit markers", [], el("table", {}, el("tbody", {},
+    ...rows,
+    !rows.length && el("tr", {}, el("td", { class: "muted", colspan: 2 }, none)),
+    staging && el("tr", {}, el("td", { class: "muted" }, "Staging"), el("td", { class: "code wrap" }, staging)))));
+}

@@ -1,0 +1,65 @@
+// @ts-check
+// The files of this page are joined into one script, so they share one scope, and this first file sets its mode.
+"use strict";
+
+/**
+ * Times are milliseconds since the epoch, by the server's clock.
+ *
+ * @typedef {object} Summary
+ * @property {string} namespace Empty for a local run.
+ * @property {string} name
+ * @property {string} phase
+ * @property {string | null} message
+ * @property {string | null} maps Done and total, as in "3/8".
+ * @property {string | null} reduces
+ * @property {string | null} progress As in "45%".
+ * @property {number | null} runNumber
+ * @property {number | null} startTime
+ * @property {number | null} endTime
+ * @property {boolean} deleted The resource is gone, but its history was kept.
+ *
+ * @typedef {object} Attempt
+ * @property {string} id Kind, task index, AppMaster epoch and attempt count, as in "m-000003-e0-1".
+ * @property {string} pod
+ * @property {string | null} node
+ * @property {number} started
+ * @property {number | null} ended
+ * @property {"Succeeded" | "Failed" | "Killed" | "Running"} outcome
+ * @property {boolean} [speculative]
+ * @property {string} [message]
+ * @property {number} [progress] From 0 to 1.
+ * @property {number} [records]
+ * @property {number} [shuffleBytes]
+ * @property {number} [memory]
+ * @property {number} [peakMemory]
+ *
+ * @typedef {object} Failure
+ * @property {string} reason
+ * @property {string} message
+ * @property {string} [task]
+ * @property {string} [attempt]
+ * @property {string} [input]
+ * @property {number} [exitCode]
+ * @property {string} [stderr]
+ *
+ * @typedef {object} JobReport
+ * @property {Summary} job
+ * @property {number} runs
+ * @property {number} now
+ * @property {Failure | null} failure
+ * @property {string | null} unavailable Why the details kept in the store are missing.
+ * @property {string | null} staging
+ * @property {string} spec
+ * @property {string[]} markers
+ * @property {{pod: string, started: number}[]} appMasters
+ * @property {Record<string, Record<string, number>>} counters
+ * @property {{topic: string, text: string}[]} advice
+ * @property {Attempt[]} attempts Ended attempts, from the index that was asked for.
+ * @property {Attempt[]} running
+ *
+ * @typedef {{namespace: string, name: string}} JobName
+ *
+ * @typedef {object} View
+ * @property {HTMLElement} element
+ * @property {() => void} onQueryChange Called when the address changes but still names this view.
+ */

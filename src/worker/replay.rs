@@ -1,0 +1,73 @@
+//! Runs one mapper by itself, for someone who is debugging it.
+
+use std::{
+    io::{self, BufWriter, Write},
+    sync::Arc,
+};
+
+use async_trait::async_trait;
+
+use super::{
+    Site,
+    attempt::Attempt,
+    live::Live,
+    map::map_into,
+    protocol::{Assignment, Master, Reply, Request},
+    rules,
+};
+use crate::{
+    engine::Sink,
+    model::{Counters, Failure, TaskOutput},
+};
+
+/// A mapper asks nothing of an AppMaster.
+pub struct NoMaster;
+
+#[async_trait]
+impl Master for NoMaster {
+    async fn call(&self, _: Request) -> Reply {
+        Reply::Exit
+    }
+}
+
+struct Printer<'a, W> {
+    out: W,
+    separator: &'a [u8],
+}
+
+impl<W: Write> Sink for Printer<'_, W> {
+    fn push(&mut self, key: &[u8], value: &[u8]) -> io::Result<()> {
+        [key, self.separator, value, b"\n"].iter().try_for_each(|piece| self.out.write_all(piece))
+    }
+}
+
+/// Prints the mapper's records. Returns its counters or its failure, and its log.
+pub async fn replay(
+    site: Site,
+    assignment: Assignment,
+    stopped: impl Future<Output = ()>,
+) -> (Result<Counters, Failure>, Vec<u8>) {
+    let live = Arc::new(Live::new());
+    let mut work = tokio::task::spawn_blocking({
+        let live = live.clone();
+        move || {
+            let spec = site.job.spec.for_input(assignment.input());
+            let attempt = Attempt::prepare(&site, &spec, assignment, spec.map.task.resources().memory(), live)?;
+            let mut printer =
+                Printer { out: BufWriter::new(io::stdout()), separator: rules::output_separator(&spec).as_bytes() };
+            let mut output = TaskOutput::default();
+            map_into(&attempt, &mut printer, &mut output).and_then(|_| printer.out.flush())?;
+            output.counters.merge(&attempt.live.take_counters());
+            io::Result::Ok(output.counters)
+        }
+    });
+    let joined = tokio::select! {
+        joined = &mut work => joined,
+        () = stopped => {
+            live.stop();
+            work.await
+        }
+    };
+    let outcome = joined.map_err(io::Error::other).flatten();
+    (outcome.map_err(|error| live.explain(error.into())), live.log())
+}
