@@ -163,7 +163,7 @@ fn one_bad_file_in_2000_is_tolerated_and_listed() {
         assert_eq!(
             success["counters"]["Job"]["TOTAL_LAUNCHED_MAPS"].as_i64().unwrap()
                 - success["counters"]["Job"]["NUM_KILLED_MAPS"].as_i64().unwrap_or(0),
-            8
+            20
         );
     }
 }

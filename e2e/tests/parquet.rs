@@ -21,6 +21,7 @@ columns = {
     "list": pa.array([[1, None], []]), "struct": pa.array([{"a": 1}, None]),
     "map": pa.array([[(1, "x")], None], pa.map_(pa.int8(), pa.string())),
 }
+pq.write_table(pa.table(columns), "spark.parquet", use_deprecated_int96_timestamps=True)
 for codec in "snappy", "gzip", "zstd", "lz4", "none":
     pq.write_table(pa.table(columns), f"types/{codec}.parquet", compression=codec)
 pq.write_table(pa.table({"n": range(40_000), "unread": [os.urandom(200) for _ in range(40_000)]}), "many/a.parquet", row_group_size=10_000)
@@ -40,6 +41,9 @@ pq.write_table(pa.table({"n": range(40_000), "unread": [os.urandom(200) for _ in
         "\n",
     );
     assert_eq!(test.bucket.output_text("types"), rows.repeat(5));
+
+    test.submit_small("spark", json!({"input": input("spark.parquet")})).succeeds();
+    assert_eq!(test.bucket.output_text("spark"), rows.replace(".678901\"", ".678901Z\""));
 
     let mut many = input("many");
     (many["columns"], many["splitSize"]) = (json!(["n"]), json!("1Mi"));

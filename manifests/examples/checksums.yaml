@@ -8,7 +8,7 @@ spec:
   input:
     paths: [s3://archives/files]
     format: WholeFile
-    maxFilesPerSplit: 250
+    maxFilesPerSplit: 100
     maxFailedFiles: 10
   output:
     path: s3://results/checksums

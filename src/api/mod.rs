@@ -34,12 +34,24 @@ use kube::{
     Api, Client,
     api::{ApiResource, DynamicObject},
 };
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// Jobs as raw JSON, so that one that does not parse can still be seen, and its hash is of what the user wrote.
 pub fn jobs(client: Client, namespace: &str) -> Api<DynamicObject> {
     Api::namespaced_with(client, namespace, &ApiResource::erase::<MapReduceJob>(&()))
+}
+
+/// Of one namespace, or else of all.
+pub fn jobs_in(client: Client, namespace: Option<&str>) -> Api<DynamicObject> {
+    match namespace {
+        Some(namespace) => jobs(client, namespace),
+        None => Api::all_with(client, &ApiResource::erase::<MapReduceJob>(&())),
+    }
+}
+
+pub fn status_of(job: &DynamicObject) -> JobStatus {
+    JobStatus::deserialize(&job.data["status"]).unwrap_or_default()
 }
 
 /// The JSON that Kubernetes would store for `value`: unset fields are left out.

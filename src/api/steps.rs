@@ -170,6 +170,10 @@ impl TaskSpec {
         self.resources.clone().unwrap_or_else(Resources::for_a_worker)
     }
 
+    pub fn max_attempts(&self) -> u32 {
+        self.max_attempts.unwrap_or(4) as u32
+    }
+
     pub fn input_separator(&self) -> &str {
         self.input_separator.as_deref().unwrap_or("\t")
     }

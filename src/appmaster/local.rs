@@ -46,8 +46,11 @@ pub async fn run(
 ) -> anyhow::Result<Success> {
     let Places { output, staging_root } = Places::of(&manifest.spec)?;
     let store = Store::for_this_machine(manifest.spec.uses_workload_identity());
-    wait_for_input(&store, manifest).await?;
-    let stopped = signals::termination()?;
+    let mut stopped = pin!(signals::termination()?);
+    tokio::select! {
+        waited = wait_for_input(&store, manifest) => waited?,
+        () = &mut stopped => return Err(Failure::new(Reason::Killed, "the job was interrupted").into()),
+    }
     let lock = LocalRoot::lock(&store, &staging_root).await?;
     let run = format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S"), random_hex::<4>());
     let staging = Staging { store: store.clone(), folder: run_folder(&staging_root, None, &manifest.name, &run) };

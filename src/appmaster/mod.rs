@@ -4,6 +4,7 @@
 
 pub mod cluster;
 mod dispatch;
+mod harvest;
 mod http;
 mod launcher;
 pub mod local;
@@ -17,6 +18,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use dispatch::Dispatcher;
 use futures::TryStreamExt;
+use harvest::harvest;
 use plan::Plan;
 use tokio::{
     sync::{mpsc, oneshot, watch},
@@ -26,14 +28,13 @@ use tokio::{
 use crate::{
     api::{JobSpec, Resources},
     engine::splits::split_length,
-    model::{AttemptEnd, AttemptRecord, Failure, INPUTS_GROUP, Reason, RunningAttempt, TaskId, TaskKind, WorkerId},
+    model::{AttemptEnd, AttemptRecord, Failure, Reason, RunningAttempt, TaskKind, WorkerId},
     scheduler::{JobState, PodState, Progress, Results, Scheduler},
     store::{
         ErrorKind,
-        commit::{self, Harvest, Outcome},
+        commit::{self, Outcome},
         journal::{Decision, Event, Journal, Result},
-        listing,
-        output::{self, Skipped},
+        listing, output,
         staging::{StagedJob, Staging},
     },
     worker::protocol::{Master, Reply, Request},
@@ -272,27 +273,4 @@ async fn write_journal(
             }
         }
     }
-}
-
-fn harvest(results: Results, plan: &Plan, spec: &JobSpec) -> std::result::Result<Harvest, Failure> {
-    let Results { mut counters, files, skipped, mut failed_files, .. } = results;
-    spec.inputs.iter().for_each(|named| counters.add(INPUTS_GROUP, &named.name, 0));
-    let pieces = |task: TaskId| if task.kind == TaskKind::Map { &plan.splits[task.index as usize][..] } else { &[] };
-    failed_files.sort_unstable();
-    for (input, index) in spec.all_inputs().zip(0..) {
-        let is_of_this_input =
-            |task| pieces(task).first().is_some_and(|it| plan.files[it.file as usize].input == index);
-        if let Some((_, url)) =
-            failed_files.iter().filter(|(task, _)| is_of_this_input(*task)).nth(input.max_failed_files())
-        {
-            let message = format!("the mapper failed on more files than input.maxFailedFiles allows, such as {url}");
-            return Err(Failure { input: Some(url.clone()), ..Failure::new(Reason::ProgramFailed, message) });
-        }
-    }
-    let whole = |task| (task, pieces(task).iter().map(|piece| plan.files[piece.file as usize].url.clone()).collect());
-    let in_part = failed_files.into_iter().map(|(task, url)| (task, vec![url]));
-    let mut skipped: Vec<_> = skipped.into_iter().map(whole).chain(in_part).collect();
-    skipped.sort_unstable();
-    let skipped = skipped.into_iter().map(|(task, inputs)| Skipped { task: task.to_string(), inputs }).collect();
-    Ok(Harvest { files, counters, skipped })
 }

@@ -20,7 +20,7 @@ pub fn of(spec: &JobSpec, plan: &Plan, local_workers: Option<usize>) -> Policy {
         let pod = serde_json::json!([resources, task.pod_template, task.scratch_size, shared]).to_string();
         StagePolicy {
             parallelism: task.parallelism.unwrap_or(16) as usize,
-            max_attempts: task.max_attempts.unwrap_or(4) as u32,
+            max_attempts: task.max_attempts(),
             max_failed_percent: task.max_failed_percent.unwrap_or(0) as usize,
             // On one machine, a second attempt would only slow the first.
             speculative: task.speculative.unwrap_or(true) && local_workers.is_none(),

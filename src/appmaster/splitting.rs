@@ -15,11 +15,7 @@ use crate::{
     },
     model::Failure,
     store::Store,
-    worker::{
-        rules,
-        split::name_the_file,
-        transfer::{Live, ObjectReader},
-    },
+    worker::{live::Live, rules, split::name_the_file, transfer::ObjectReader},
 };
 
 const CONCURRENT_FILES: usize = 4;

@@ -13,10 +13,10 @@ use kube::{
 use serde_json::Value;
 
 use crate::{
-    api::{self, names},
+    api::{self, names, status_of},
     model::{Failure, Reason},
     pods::bounded,
-    report::{reader::Stores, status_of},
+    report::reader::Stores,
     store::{Credentials, Patience, Store, staging::Staging},
 };
 

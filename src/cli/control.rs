@@ -9,9 +9,11 @@ use super::{
     display, follow,
 };
 use crate::{
-    api::names::{KILL_ANNOTATION, RERUN_ANNOTATION},
+    api::{
+        names::{KILL_ANNOTATION, RERUN_ANNOTATION},
+        status_of,
+    },
     pods::bounded,
-    report::status_of,
 };
 
 #[derive(clap::Args)]

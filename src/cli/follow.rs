@@ -13,12 +13,13 @@ use kube::{
 use super::{
     cluster::Cluster,
     display::{self, Meter},
-    gateway::{Gateway, USUAL_PORT},
+    gateway::Gateway,
     status,
+    ui::USUAL_PORT,
 };
 use crate::{
-    api::{JobStatus, Phase},
-    report::{Summary, status_of},
+    api::{JobStatus, Phase, status_of},
+    report::Summary,
     signals,
 };
 

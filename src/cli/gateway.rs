@@ -3,69 +3,28 @@
 //! They come from the operator, through the API server. For someone who may not port-forward to it, this process serves
 //! them itself, with the job's Secret.
 
-use std::{
-    io::IsTerminal,
-    net::Ipv4Addr,
-    process::{Command, Stdio},
-    sync::Arc,
-    time::Duration,
-};
+use std::{net::Ipv4Addr, sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow, ensure};
-use k8s_openapi::api::core::v1::Pod;
-use kube::{Api, Client, ResourceExt, api::ListParams};
+use k8s_openapi::api::{core::v1::Pod, rbac::v1::RoleBinding};
+use kube::{Api, ResourceExt, api::ListParams};
 use serde::de::DeserializeOwned;
 use tokio::{
     io::{AsyncRead, AsyncWrite, copy_bidirectional},
     net::TcpListener,
 };
 
-use super::{
-    cluster::{Cluster, Target, job_name},
-    display,
-};
+use super::cluster::Cluster;
 use crate::{
     pods::bounded,
     report::{Report, reader::Reader},
-    signals,
     web::{self, Door},
 };
 
-pub const USUAL_PORT: u16 = 7471;
-const OPERATOR: &str = "app.kubernetes.io/name=kmr,app.kubernetes.io/component=operator";
-
-#[derive(clap::Args)]
-#[command(after_help = "Examples:\n  kmr ui\n  kmr ui wordcount -n etl --port 0")]
-pub struct Args {
-    /// Default: the list of jobs.
-    #[arg(value_parser = job_name)]
-    job: Option<String>,
-    /// The port on this machine; 0 picks a free one.
-    #[arg(long, default_value_t = USUAL_PORT)]
-    port: u16,
-    /// Only prints the address.
-    #[arg(long)]
-    no_browser: bool,
-    #[command(flatten)]
-    target: Target,
-}
-
-pub async fn ui(args: Args, outer: Target) -> anyhow::Result<()> {
-    let (stopped, cluster) = (signals::termination()?, args.target.or(outer).connect().await?);
-    let gateway = Gateway::open(&cluster, args.port).await?;
-    let route = args.job.map_or(String::new(), |name| format!("#/{}/{name}", cluster.namespace));
-    let url = format!("{}/{route}", gateway.origin);
-    super::print(&format!("{url}\n"))?;
-    display::say("Serving the page at that address until Ctrl-C.");
-    if !args.no_browser && std::io::stdout().is_terminal() {
-        drop(Command::new("xdg-open").arg(url).stdout(Stdio::null()).stderr(Stdio::null()).spawn());
-    }
-    stopped.await;
-    Ok(())
-}
+const OPERATOR: &str = "app.kubernetes.io/name=kmr,app.kubernetes.io/component=operator,!kmr.dev/role";
 
 pub struct Gateway {
-    origin: String,
+    pub origin: String,
     namespace: String,
     http: reqwest::Client,
 }
@@ -111,35 +70,24 @@ impl Gateway {
     }
 }
 
-/// The replicas that serve the cluster's namespace. `KMR_NAMESPACE` says where to look, for those who may not search.
-async fn operators(Cluster { client, namespace }: &Cluster) -> kube::Result<Vec<Pod>> {
-    let list = async |pods: Api<Pod>| bounded(pods.list(&ListParams::default().labels(OPERATOR))).await;
-    let within = |namespace: &str| Api::namespaced(Client::clone(client), namespace);
-    let mut pods = match std::env::var("KMR_NAMESPACE") {
-        Ok(given) => list(within(&given)).await?,
-        Err(_) => match list(Api::all(client.clone())).await {
-            Ok(pods) => pods,
-            Err(_) => list(within("kmr-system")).await?,
-        },
-    };
-    let flag = format!("--job-namespace={namespace}");
-    let serves = |pod: &Pod| {
-        pod.spec.iter().flat_map(|spec| &spec.containers).any(|it| it.args.iter().flatten().any(|word| *word == flag))
-    };
-    let is_ready = |pod: &Pod| {
-        pod.status
-            .iter()
-            .flat_map(|status| status.conditions.iter().flatten())
-            .any(|it| it.type_ == "Ready" && it.status == "True")
-    };
-    pods.items.retain(|pod| is_ready(pod) && pod.metadata.deletion_timestamp.is_none());
-    pods.items.sort_by_key(|pod| !serves(pod));
-    Ok(pods.items)
+/// Never found by labels alone, which any tenant can put on a pod.
+async fn operators_namespace(Cluster { client, namespace }: &Cluster) -> String {
+    if let Ok(given) = std::env::var("KMR_NAMESPACE") {
+        return given;
+    }
+    let binding = bounded(Api::<RoleBinding>::namespaced(client.clone(), namespace).get("kmr-operator")).await;
+    binding.ok().and_then(|binding| binding.subjects?.pop()?.namespace).unwrap_or("kmr-system".into())
+}
+
+fn is_ready(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    pod.metadata.deletion_timestamp.is_none() && conditions.any(|it| it.type_ == "Ready" && it.status == "True")
 }
 
 async fn tunnel(cluster: &Cluster) -> anyhow::Result<impl AsyncRead + AsyncWrite + Unpin + use<>> {
-    let pod = operators(cluster).await?.into_iter().next().context("no operator is ready")?;
-    let pods = Api::<Pod>::namespaced(cluster.client.clone(), &pod.namespace().unwrap_or_default());
+    let pods = Api::<Pod>::namespaced(cluster.client.clone(), &operators_namespace(cluster).await);
+    let replicas = bounded(pods.list(&ListParams::default().labels(OPERATOR))).await?;
+    let pod = replicas.into_iter().find(is_ready).context("no operator is ready")?;
     let mut forwarder = bounded(pods.portforward(&pod.name_any(), &[web::PRIVATE_PORT])).await?;
     forwarder.take_stream(web::PRIVATE_PORT).context("the port was not opened")
 }

@@ -75,13 +75,22 @@ struct Printer<'a> {
     gateway: Gateway,
     places: BTreeMap<AttemptId, Place>,
     failed: BTreeSet<AttemptId>,
+    /// Why attempts failed, until that is printed.
+    untold: BTreeMap<AttemptId, Option<String>>,
     /// The attempt whose heading was printed last.
     current: Option<AttemptId>,
 }
 
 pub async fn main(args: Args, outer: Target) -> anyhow::Result<()> {
     let gateway = Gateway::open(&args.target.clone().or(outer).connect().await?, 0).await?;
-    let mut printer = Printer { args: &args, gateway, places: BTreeMap::new(), failed: BTreeSet::new(), current: None };
+    let mut printer = Printer {
+        args: &args,
+        gateway,
+        places: BTreeMap::new(),
+        failed: BTreeSet::new(),
+        untold: BTreeMap::new(),
+        current: None,
+    };
     let (mut run, mut seen) = (args.run, 0);
     loop {
         let report: Report = printer.gateway.json(&args.job, run, seen).await?;
@@ -122,12 +131,12 @@ impl Printer<'_> {
     /// Returns how many logs had to be left for another look.
     async fn catch_up(&mut self, newly_ended: &[Attempt], run: Option<i32>) -> anyhow::Result<usize> {
         let failures = newly_ended.iter().filter(|attempt| attempt.outcome == Outcome::Failed);
-        let failures: BTreeMap<_, _> = failures.map(|attempt| (attempt.id, &attempt.details.message)).collect();
-        self.failed.extend(failures.keys());
+        self.untold.extend(failures.map(|attempt| (attempt.id, attempt.details.message.clone())));
+        self.failed.extend(self.untold.keys());
         let mut versions: LogVersions = self.gateway.json(&format!("{}/logs", self.args.job), run, 0).await?;
         versions.retain(|id, version| self.places.get(id).is_none_or(|place| place.version != *version));
         let due: BTreeSet<_> =
-            versions.keys().chain(failures.keys()).copied().filter(|&id| self.is_wanted(id)).collect();
+            versions.keys().chain(self.untold.keys()).copied().filter(|&id| self.is_wanted(id)).collect();
         for &id in due.iter().take(MAX_LOGS) {
             if let Some(version) = versions.remove(&id) {
                 let log = self.gateway.text(&format!("{}/logs/{id}", self.args.job), run, 0).await?;
@@ -138,7 +147,7 @@ impl Printer<'_> {
                     news => self.print(id, news)?,
                 }
             }
-            if let Some(message) = failures.get(&id) {
+            if let Some(message) = self.untold.remove(&id) {
                 self.print(id, &format!("[failed: {}]", message.as_deref().unwrap_or("see history.json")))?;
             }
         }

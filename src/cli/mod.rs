@@ -14,6 +14,7 @@ mod source;
 mod status;
 mod streaming;
 mod submit;
+mod ui;
 
 use std::{
     io::{IsTerminal, Write},
@@ -73,7 +74,7 @@ enum Command {
     #[command(after_help = "Example:\n  kmr rerun wordcount --wait")]
     Rerun(control::Args),
     /// Opens the web page.
-    Ui(gateway::Args),
+    Ui(ui::Args),
     /// Prints a script that completes kmr's commands in a shell.
     #[command(after_help = "Example:\n  source <(kmr completions bash)")]
     Completions { shell: clap_complete::Shell },
@@ -127,7 +128,7 @@ async fn dispatch(command: Command, outer: Target) -> anyhow::Result<ExitCode> {
         Command::Logs(args) => logs::main(args, outer).await?,
         Command::Kill(args) => control::kill(args, outer).await?,
         Command::Rerun(args) => control::rerun(args, outer).await?,
-        Command::Ui(args) => gateway::ui(args, outer).await?,
+        Command::Ui(args) => ui::main(args, outer).await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "kmr", &mut script);
@@ -154,7 +155,8 @@ fn print(text: &str) -> std::io::Result<()> {
 fn start_logging(is_service: bool) {
     let setting = std::env::var("KMR_LOG").unwrap_or_else(|_| if is_service { "info" } else { "warn" }.into());
     // A bare level is about kmr, and not about the libraries under it.
-    let filter = EnvFilter::new(if setting.contains('=') { setting } else { format!("error,kmr={setting}") });
+    let libraries = if is_service { "error" } else { "off" };
+    let filter = EnvFilter::new(if setting.contains('=') { setting } else { format!("{libraries},kmr={setting}") });
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
     let log = log.with_ansi(std::io::stderr().is_terminal());
     match std::env::var("KMR_LOG_FORMAT").as_deref() {

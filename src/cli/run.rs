@@ -118,10 +118,10 @@ async fn write_page(name: &str, staging: &Staging, file: &Path) -> anyhow::Resul
     wanted.sort_by_key(|attempt| attempt.outcome != Outcome::Failed);
     let mut logs = std::collections::BTreeMap::new();
     for attempt in wanted {
-        let log = if room > 0 { staging.store.get(&staging.log(attempt.id)).await? } else { None };
+        let log = if room > 0 { Record::log(staging, attempt.id).await? } else { None };
         let log = log.unwrap_or("[left out, because the page holds only 16Mi of logs]".into());
         room = room.saturating_sub(log.len());
-        logs.insert(attempt.id, String::from_utf8_lossy(&log).into_owned());
+        logs.insert(attempt.id, log);
     }
     fs::write(file, page::html(Some(&Standalone { report, logs })))?;
     display::say(&format!("Wrote {}.", file.display()));

@@ -119,7 +119,7 @@ impl Luggage {
     }
 }
 
-const OWNER: &str = "kmr-streaming";
+const OWNER: &str = "kmr-ship";
 
 async fn send(store: &Store, path: &Path, upload: UploadRef<'_>) -> anyhow::Result<()> {
     let (mut file, mut receipts, mut size) = (File::open(path)?, Vec::new(), 0);

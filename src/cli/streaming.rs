@@ -109,14 +109,7 @@ fn complete(spec: &mut JobSpec, arguments: &Arguments, trip: Trip) -> anyhow::Re
     if needs_image && !arguments.has("image") {
         display::say(&format!("Commands run in {DEFAULT_IMAGE}; choose another image with --image."));
     }
-    match (
-        spec.input
-            .paths
-            .iter()
-            .chain([&spec.output.path])
-            .find(|path| !["s3://", "gs://", "az://"].iter().any(|scheme| path.starts_with(scheme))),
-        trip,
-    ) {
+    match (spec.input.paths.iter().chain([&spec.output.path]).find(|path| !crate::store::is_stored(path)), trip) {
         (Some(path), Trip::Cluster) => {
             let advice = "if it is in HDFS, copy it there with hadoop distcp; if it is on this machine, add --local";
             bail!("a job in a cluster cannot use {path}, which is not an s3:// URL; {advice}")

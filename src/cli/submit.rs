@@ -20,7 +20,7 @@ use crate::{
         manifest::{Manifest, documents},
     },
     hadoop::shipping::{self, Shipment},
-    store::{Credentials, Location, Patience, Store},
+    store::{Credentials, Location, Patience, Store, is_stored},
 };
 
 const EXAMPLES: &str = "\
@@ -75,16 +75,14 @@ pub async fn main(args: Args, outer: Target) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn is_stored(path: &str) -> bool {
-    path.contains("://") && !path.starts_with("file:")
-}
-
 /// The job's document, with each local file in it or at a URL.
 fn pack(Manifest { spec, document, .. }: &Manifest, folder: &Path) -> anyhow::Result<(Value, Luggage)> {
     if let Some(path) =
         spec.all_inputs().flat_map(|input| &input.paths).chain([&spec.output.path]).find(|path| !is_stored(path))
     {
-        bail!("a job in a cluster cannot use {path}, which is on this machine; name an s3:// URL, or use kmr run");
+        bail!(
+            "a job in a cluster cannot use {path}, which is not in object storage; name an s3:// URL, or use kmr run"
+        );
     }
     let (mut places, mut shipments) = (Vec::new(), Vec::new());
     for (place, file) in spec.files.iter().enumerate() {
@@ -103,6 +101,11 @@ fn pack(Manifest { spec, document, .. }: &Manifest, folder: &Path) -> anyhow::Re
         }
     }
     let luggage = Luggage::pack(&shipments, &JobSpec { files: Vec::new(), ..spec.clone() }, Trip::Cluster)?;
+    let advice = "copy them to your namespace's folder under the staging root, and name them by url";
+    ensure!(
+        !(luggage.needs_upload() && spec.uses_workload_identity()),
+        "with workloadIdentity, files over 96Ki cannot be shipped; {advice}"
+    );
     let mut document = document.clone();
     places
         .into_iter()

@@ -154,12 +154,11 @@ struct Tally<'a> {
 
 impl Tally<'_> {
     fn add(&mut self, item: &[u8], count: i64) -> io::Result<()> {
-        static SINGLE: Layout = Layout::SINGLE;
         let half = self.workspace.memory / 2;
         self.sums.add(item, count)?;
         if self.sums.exceeds(half) {
             let overflow =
-                self.overflow.get_or_insert_with(|| Collector::new(&SINGLE, self.workspace.with_memory(half)));
+                self.overflow.get_or_insert_with(|| Collector::new(&Layout::SINGLE, self.workspace.with_memory(half)));
             self.sums.drain_into(overflow)?;
         }
         Ok(())

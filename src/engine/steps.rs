@@ -51,18 +51,39 @@ impl Host for () {}
 pub struct Task<'a> {
     pub(super) sink: &'a mut dyn Sink,
     host: &'a dyn Host,
+    broken: Broken,
+}
+
+/// Remembers an error of kmr's own, so that a step that carries on after it cannot succeed with records missing.
+#[derive(Default)]
+struct Broken(Option<Box<Failure>>);
+
+impl Broken {
+    #[inline]
+    fn check(&self) -> io::Result<()> {
+        match &self.0 {
+            None => Ok(()),
+            Some(failure) => Err(Failure::clone(failure).into()),
+        }
+    }
+
+    #[cold]
+    fn note(&mut self, error: io::Error) -> Error {
+        Box::new(io::Error::from(Failure::clone(self.0.insert(Box::new(error.into())))))
+    }
 }
 
 impl Task<'_> {
-    /// Adds a record to the step's output.
+    /// Adds a record to the step's output. After an error the attempt fails, whatever the step returns.
     #[inline]
     pub fn emit(&mut self, key: &[u8], value: &[u8]) -> Result {
-        Ok(self.sink.push(key, value)?)
+        self.broken.check()?;
+        self.sink.push(key, value).map_err(|error| self.broken.note(error))
     }
 
     /// Adds to a counter. Only attempts that succeed count. It takes a lock, so in a hot loop add up first.
     pub fn count(&mut self, group: &str, name: &str, amount: i64) -> Result {
-        Ok(self.host.count(group, name, amount)?)
+        self.host.count(group, name, amount).map_err(|error| self.broken.note(error))
     }
 
     /// An entry of the job's `properties`.
@@ -82,6 +103,7 @@ pub struct Values<'a> {
     /// A group ends only when the first record of the next has been read.
     ahead: (Vec<u8>, Vec<u8>),
     state: State,
+    broken: Broken,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -101,7 +123,7 @@ impl Values<'_> {
                 self.state = State::InGroup;
                 return Ok(Some(&self.ahead.1));
             }
-            State::InGroup => match self.input.next()? {
+            State::InGroup => match self.input.next().map_err(|error| self.broken.note(error))? {
                 Some(record) if !record.starts_group => return Ok(Some(record.value)),
                 Some(record) => {
                     record.key.clone_into(&mut self.ahead.0);
@@ -122,11 +144,11 @@ pub fn run_mapper(
     sink: &mut dyn Sink,
     host: &dyn Host,
 ) -> io::Result<()> {
-    let task = &mut Task { sink, host };
+    let task = &mut Task { sink, host, broken: Broken::default() };
     while let Some(record) = input.next()? {
         mapper.map(record.key, record.value, task).map_err(blame)?;
     }
-    mapper.finish(task).map_err(blame)
+    mapper.finish(task).map_err(blame).and(task.broken.check())
 }
 
 pub fn run_reducer(
@@ -135,16 +157,17 @@ pub fn run_reducer(
     sink: &mut dyn Sink,
     host: &dyn Host,
 ) -> io::Result<()> {
-    let (task, mut key) = (&mut Task { sink, host }, Vec::new());
-    let mut values = Values { input, ahead: Default::default(), state: State::InGroup };
+    let (task, mut key) = (&mut Task { sink, host, broken: Broken::default() }, Vec::new());
+    let mut values = Values { input, ahead: Default::default(), state: State::InGroup, broken: Broken::default() };
     loop {
         while values.next_value().map_err(blame)?.is_some() {}
         if values.state == State::AtEnd {
-            return reducer.finish(task).map_err(blame);
+            return reducer.finish(task).map_err(blame).and(task.broken.check());
         }
         std::mem::swap(&mut key, &mut values.ahead.0);
         values.state = State::AtFirstValue;
         reducer.reduce(&key, &mut values, task).map_err(blame)?;
+        values.broken.check()?;
     }
 }
 
@@ -174,4 +197,38 @@ pub fn mapping(mapper: impl Mapper + Clone + Sync + 'static) -> Box<dyn Step> {
 
 pub fn reducing(reducer: impl Reducer + Clone + Sync + 'static) -> Box<dyn Step> {
     Box::new(move |input: &mut dyn Source, output: &mut dyn Sink| run_reducer(reducer.clone(), input, output, &()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::Record;
+
+    struct Careless;
+
+    impl Mapper for Careless {
+        fn map(&mut self, key: &[u8], value: &[u8], task: &mut Task) -> Result {
+            task.emit(key, value).or(Ok(()))
+        }
+    }
+
+    struct Records(std::ops::Range<u8>);
+
+    impl Source for Records {
+        fn next(&mut self) -> io::Result<Option<Record<'_>>> {
+            Ok(self.0.next().map(|_| Record { key: b"", value: b"", starts_group: true }))
+        }
+    }
+
+    impl Sink for Records {
+        fn push(&mut self, _: &[u8], _: &[u8]) -> io::Result<()> {
+            if self.0.next() == Some(1) { Err(Failure::new(Reason::BadOutput, "no").into()) } else { Ok(()) }
+        }
+    }
+
+    #[test]
+    fn a_step_that_ignores_a_lost_record_still_fails() {
+        let error = run_mapper(Careless, &mut Records(0..3), &mut Records(0..3), &()).unwrap_err();
+        assert_eq!(Failure::from(error).reason, Reason::BadOutput);
+    }
 }

@@ -63,7 +63,7 @@ fn resolve(option: &str, item: &str, conf: &mut Conf) -> Result<Vec<Shipment>> {
         let name = link.filter(|link| !link.is_empty()).or(path.trim_end_matches('/').rsplit('/').next());
         Shipment { name: name.unwrap_or_default().to_owned(), source, extract: wants_unpacking && is_archive }
     };
-    if ["s3://", "gs://", "az://"].iter().any(|scheme| path.starts_with(scheme)) {
+    if crate::store::is_stored(&path) {
         return Ok(vec![shipment(&path, Source::Stored(path.clone()))]);
     }
     let missing = |error| Refusal::FileNotFound(format!("cannot read -{option} {item}: {error}; check the path"));

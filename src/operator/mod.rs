@@ -1,6 +1,7 @@
 //! Turns `MapReduceJob`s into runs. Each reconcile observes, decides one step, takes it, and writes status once.
 
 mod access;
+mod cleanup;
 mod cron;
 pub mod decide;
 pub mod ending;

@@ -2,11 +2,8 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::{
-    Api,
-    api::{DeleteParams, ListParams, PostParams, Preconditions},
-};
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Api, api::ListParams};
 
 use super::{
     Operator,
@@ -17,19 +14,15 @@ use super::{
     status,
 };
 use crate::{
-    api::{self, JobStatus, Phase, Wait, names},
+    api::{JobStatus, Phase, Wait, names},
     model::{Failure, Reason},
-    pods::{Run, bounded, has_code},
-    report::kept,
-    scheduler::PodState,
-    store::{cleanup, journal::writer_in, staging::Staging},
+    pods::Run,
+    store::journal::writer_in,
 };
 
-const SOON: Duration = Duration::from_millis(500);
+pub const SOON: Duration = Duration::from_millis(500);
 const RETRY: Duration = Duration::from_secs(2);
 const ROUTINE: Duration = Duration::from_secs(15);
-/// How long cleanup waits for pods to go. A worker on a lost node has given up by then.
-const POD_PATIENCE: Duration = Duration::from_secs(60);
 /// How long cleanup keeps trying a store that it cannot reach.
 const CLEANUP_PATIENCE: Duration = Duration::from_secs(300);
 
@@ -163,72 +156,6 @@ impl Operator {
             _ => None,
         };
         Ok(Taken { warning, ..Taken::with(status) }.again_in(RETRY))
-    }
-
-    /// Returns whether any are still there.
-    async fn remove_pods(&self, seen: &Observed) -> Result<bool> {
-        if seen.status.app_master.is_none() {
-            return Ok(false);
-        }
-        let left = bounded(self.pods(seen).list_metadata(&pods_of(seen))).await?.items;
-        if left.iter().any(|pod| pod.metadata.deletion_timestamp.is_none()) {
-            bounded(self.pods(seen).delete_collection(&DeleteParams::default(), &pods_of(seen))).await?;
-        }
-        Ok(!left.is_empty())
-    }
-
-    async fn tidy(&self, seen: &Observed) -> Result {
-        let is_sweeping = seen.pod.as_ref().is_some_and(|pod| {
-            pod.state == PodState::Alive && pod.report.as_ref().is_some_and(|report| report.state.is_final())
-        });
-        let is_patient = seen.ended_for() < POD_PATIENCE;
-        // A worker that is still there could upload something after the sweep.
-        let pods_remain = is_sweeping && is_patient || self.remove_pods(seen).await?;
-        if pods_remain && is_patient {
-            return Ok(Taken::with(seen.status.clone()).again_in(SOON));
-        }
-        if seen.status.app_master.is_some() {
-            match bounded(self.secrets(seen).delete(&self.run(seen).prefix(), &DeleteParams::default())).await {
-                Err(error) if !has_code(&error, 404) => return Err(error.into()),
-                _ => {}
-            }
-        }
-        let staging = self.staging(seen).await?;
-        match staging.find_job().await? {
-            Some(job) if seen.status.job_digest.is_some() => cleanup::sweep(&staging, &job.output).await?,
-            _ => cleanup::purge(&staging).await?,
-        }
-        Ok(Taken::with(JobStatus { cleaned_up: Some(true), ..seen.status.clone() }))
-    }
-
-    async fn purge(&self, seen: &Observed) -> Result<()> {
-        let Some(runs) = status::runs_folder(&seen.status) else { return Ok(()) };
-        if seen.spec.keeps_history() {
-            return if seen.deleted_at.is_some() { self.keep_history(seen).await } else { Ok(()) };
-        }
-        let store = self.staging(seen).await?.store;
-        for folder in store.list(&runs).await?.folders.into_iter().filter(|run| run.name().starts_with(&seen.uid)) {
-            cleanup::purge(&Staging { store: store.clone(), folder }).await?;
-        }
-        Ok(())
-    }
-
-    /// Each run was tidied when it ended, so only a note of where they are is missing.
-    async fn keep_history(&self, seen: &Observed) -> Result<()> {
-        let config_maps = Api::<ConfigMap>::namespaced(self.client.clone(), &seen.namespace);
-        let note = kept::config_map(&seen.name, &seen.uid, &seen.status);
-        match bounded(config_maps.create(&PostParams::default(), &note)).await {
-            // A namespace that is being deleted takes nothing new.
-            Err(error) if !has_code(&error, 409) && !has_code(&error, 403) => Err(error.into()),
-            _ => Ok(()),
-        }
-    }
-
-    async fn expire(&self, seen: &Observed) -> Result<()> {
-        // It may have been rerun or edited since it was read.
-        let unchanged = Preconditions { uid: Some(seen.uid.clone()), resource_version: Some(seen.version.clone()) };
-        let options = DeleteParams::default().preconditions(unchanged);
-        Ok(bounded(api::jobs(self.client.clone(), &seen.namespace).delete(&seen.name, &options)).await.map(drop)?)
     }
 
     pub(super) fn secrets(&self, seen: &Observed) -> Api<Secret> {

@@ -11,13 +11,13 @@ use futures::{StreamExt, future::join_all};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api, ResourceExt,
-    api::{ApiResource, DynamicObject, PartialObjectMeta},
+    api::{DynamicObject, PartialObjectMeta},
     runtime::{WatchStreamExt, watcher},
 };
 use tokio::{sync::Semaphore, time::timeout};
 
 use super::{Operator, lock, roster::Entry};
-use crate::api::{self, MapReduceJob, names};
+use crate::api::{self, names};
 
 /// How many jobs with the same namespace and Secret are reconciled at once. A store that hangs holds up only those.
 const PER_TENANT: usize = 8;
@@ -35,8 +35,7 @@ impl Operator {
     }
 
     async fn follow_jobs(self: &Arc<Self>, scope: Option<&str>, tenants: &Tenants) {
-        let everywhere = || Api::all_with(self.client.clone(), &ApiResource::erase::<MapReduceJob>(&()));
-        let jobs = scope.map_or_else(everywhere, |namespace| api::jobs(self.client.clone(), namespace));
+        let jobs = api::jobs_in(self.client.clone(), scope);
         let mut events = pin!(watcher(jobs, watcher::Config::default().page_size(50)).default_backoff());
         let key = |job: &DynamicObject| (job.namespace().unwrap_or_default(), job.name_any());
         let mut listed = Vec::new();

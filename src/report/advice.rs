@@ -5,14 +5,14 @@ use crate::model::{Millis, TASK_GROUP, TaskKind};
 
 const MI: u64 = 1 << 20;
 
-pub fn of(record: &Record, running: &[Attempt]) -> Vec<Advice> {
+pub fn of(record: &Record, running: &[Attempt], now: Millis) -> Vec<Advice> {
     let all = [
         (Topic::Skew, skew(record)),
         (Topic::Memory, memory(record, TaskKind::Map, "map")),
         (Topic::Memory, memory(record, TaskKind::Reduce, "reduce")),
         (Topic::Spills, spills(record)),
         (Topic::SmallTasks, small_tasks(record)),
-        (Topic::PodWait, pod_wait(record, running)),
+        (Topic::PodWait, pod_wait(record, running, now)),
     ];
     all.into_iter().filter_map(|(topic, text)| Some(Advice { topic, text: text? })).collect()
 }
@@ -74,9 +74,9 @@ fn small_tasks(record: &Record) -> Option<String> {
     (count >= 100 && usual < 1000).then(|| format!("{count} maps took a median of {usual} ms each. {advice}"))
 }
 
-fn pod_wait(record: &Record, running: &[Attempt]) -> Option<String> {
+fn pod_wait(record: &Record, running: &[Attempt], now: Millis) -> Option<String> {
     let mut spans: Vec<_> =
-        record.attempts.iter().chain(running).map(|it| (it.started, it.ended.unwrap_or(it.started))).collect();
+        record.attempts.iter().chain(running).map(|it| (it.started, it.ended.unwrap_or(now))).collect();
     spans.sort_unstable();
     let first = record.app_masters.first()?.started;
     let (mut busy_until, mut idle): (_, Millis) = (first, 0);
@@ -108,7 +108,7 @@ mod tests {
         let (mut record, events) =
             (Record::default(), Value::from_iter([json!("appMasterStarted")].into_iter().chain(attempts)));
         record.take_in(serde_json::from_value(json!({"writer": "am/1", "time": 0, "events": events})).unwrap());
-        of(&record, &[]).into_iter().map(|advice| (advice.topic, advice.text)).collect()
+        of(&record, &[], 0).into_iter().map(|advice| (advice.topic, advice.text)).collect()
     }
 
     fn reducer(index: u8, records: u64) -> Value {

@@ -10,13 +10,14 @@ use serde_json::json;
 use crate::{
     api::{
         self, JobStatus,
-        names::{HISTORY_LABEL, JOB_LABEL, shortened},
+        names::{HISTORY_LABEL, JOB_LABEL, is_valid, shortened},
     },
     pods::{bounded, has_code},
 };
 
 const KEY: &str = "job.json";
-const MAX_LISTED: u32 = 500;
+const MAX_LISTED: usize = 1000;
+const MAX_NOTE: usize = 32 << 10;
 
 pub fn config_map(name: &str, uid: &str, status: &JobStatus) -> ConfigMap {
     let labels =
@@ -42,16 +43,44 @@ pub fn is_kept(job: &DynamicObject) -> bool {
 pub async fn list(client: Client, namespace: &str, name: Option<&str>) -> kube::Result<Vec<DynamicObject>> {
     let selector =
         name.map_or(HISTORY_LABEL.into(), |name| format!("{HISTORY_LABEL},{JOB_LABEL}={}", shortened(name, 63)));
-    let listing = ListParams::default().labels(&selector).limit(MAX_LISTED);
-    let found = match bounded(Api::<ConfigMap>::namespaced(client, namespace).list(&listing)).await {
-        Err(error) if has_code(&error, 403) => return Ok(Vec::new()),
-        found => found?,
-    };
-    let jobs = found.into_iter().filter_map(|config_map| {
-        let mut job: DynamicObject = serde_json::from_str(config_map.data?.get(KEY)?).ok()?;
-        // Whoever wrote the ConfigMap must not be able to speak for another namespace.
-        job.metadata.namespace = Some(namespace.to_owned());
-        Some(job).filter(|job| name.is_none_or(|name| job.name_any() == name))
-    });
-    Ok(jobs.collect())
+    let (config_maps, mut jobs) = (Api::<ConfigMap>::namespaced(client, namespace), Vec::new());
+    let mut listing = ListParams::default().labels(&selector).limit(20);
+    loop {
+        let page = match bounded(config_maps.list(&listing)).await {
+            Err(error) if has_code(&error, 403) => return Ok(jobs),
+            page => page?,
+        };
+        let found = page.iter().filter_map(|config_map| read(config_map, namespace));
+        jobs.extend(found.filter(|job| name.is_none_or(|name| job.name_any() == name)));
+        listing.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if listing.continue_token.is_none() || jobs.len() >= MAX_LISTED {
+            return Ok(jobs);
+        }
+    }
+}
+
+/// Anyone in the namespace may have written the note, so it may speak only for that namespace's own runs.
+fn read(config_map: &ConfigMap, namespace: &str) -> Option<DynamicObject> {
+    let note = config_map.data.as_ref()?.get(KEY).filter(|note| note.len() <= MAX_NOTE)?;
+    let mut job: DynamicObject = serde_json::from_str(note).ok()?;
+    let (status, name, uid) = (api::status_of(&job), job.name_any(), job.uid()?);
+    let own_folder = format!("/{namespace}/{name}/{uid}-{}/", status.run_number?);
+    let is_own = is_valid(&name) && is_valid(&uid) && status.staging.as_ref()?.ends_with(&own_folder);
+    (job.metadata.namespace, job.data) = (Some(namespace.to_owned()), json!({"status": status}));
+    is_own.then_some(job)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_note_cannot_point_at_another_namespaces_run() {
+        let status =
+            JobStatus { run_number: Some(1), staging: Some("s3://b/_kmr/ours/job/u-1/".into()), ..Default::default() };
+        assert_eq!(
+            ["ours", "theirs"].map(|namespace| read(&config_map("job", "u", &status), namespace).is_some()),
+            [true, false]
+        );
+    }
 }

@@ -12,7 +12,7 @@ pub use record::Record;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    api::{JobStatus, Phase},
+    api::{Phase, status_of},
     model::{AttemptId, Counters, Failure, Millis},
     store::output::Skipped,
 };
@@ -130,10 +130,6 @@ pub struct Standalone {
     pub logs: BTreeMap<AttemptId, String>,
 }
 
-pub fn status_of(job: &DynamicObject) -> JobStatus {
-    JobStatus::deserialize(&job.data["status"]).unwrap_or_default()
-}
-
 impl Summary {
     pub fn of(job: &DynamicObject) -> Self {
         let status = status_of(job);
@@ -157,7 +153,7 @@ impl Summary {
     /// Of a run that no status describes. Its record says the rest.
     pub fn blank(namespace: String, name: String, run: i32) -> Self {
         let (maps, reduces, progress, start_time, end_time) = Default::default();
-        let (phase, message) = (Phase::Killed, "it ended before it ran any task".into());
+        let (phase, message) = (Phase::Killed, "it ended before it ran any task, and left no word of why".into());
         Self {
             namespace,
             name,

@@ -2,26 +2,29 @@
 
 use std::{
     cmp::Reverse,
-    collections::VecDeque,
+    collections::{BTreeMap, VecDeque},
     sync::{Arc, Mutex, PoisonError},
+    time::Duration,
 };
 
 use async_trait::async_trait;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, future::OptionFuture, stream};
 use kube::{
-    Api, Client, ResourceExt,
-    api::{ApiResource, DynamicObject, ListParams},
+    Client, ResourceExt,
+    api::{DynamicObject, ListParams},
 };
+use tokio::{sync::Semaphore, time::timeout};
 
-use super::{Record, Report, Summary, kept, status_of};
+use super::{Record, Report, Summary, kept};
 use crate::{
-    api::{self, MapReduceJob},
-    model::{Failure, Reason},
+    api::{self, status_of},
+    model::Failure,
     pods::{bounded, has_code},
     store::staging::Staging,
 };
 
 const MAX_JOBS: usize = 10_000;
+const PATIENCE: Duration = Duration::from_secs(30);
 const CACHED_RUNS: usize = 4;
 const CONCURRENT_NAMESPACES: usize = 16;
 
@@ -36,7 +39,10 @@ type SharedRecord = Arc<tokio::sync::Mutex<Record>>;
 pub struct Reader {
     /// For kept histories. Jobs are read as the viewer.
     pub client: Client,
-    namespaces: Vec<String>,
+    /// For each namespace, a turn to read its store. So one that hangs leaves `reading` enough for the others.
+    turns: BTreeMap<String, Semaphore>,
+    /// A large job's report takes tens of megabytes, in a process that has other work.
+    reading: Semaphore,
     stores: Arc<dyn Stores>,
     /// By the job's UID and the run's number, the latest first.
     records: Mutex<VecDeque<((String, i32), SharedRecord)>>,
@@ -44,12 +50,13 @@ pub struct Reader {
 
 impl Reader {
     pub fn new(client: Client, namespaces: Vec<String>, stores: Arc<dyn Stores>) -> Self {
-        Self { client, namespaces, stores, records: Mutex::default() }
+        let turns = namespaces.into_iter().map(|namespace| (namespace, Semaphore::new(1))).collect();
+        Self { client, turns, reading: Semaphore::new(4), stores, records: Mutex::default() }
     }
 
     /// Passes over the namespaces in which `viewer` may not list jobs.
     pub async fn list(&self, viewer: &Client) -> kube::Result<Vec<Summary>> {
-        let lists = stream::iter(self.namespaces.clone()).map(|namespace| async move {
+        let lists = stream::iter(self.turns.keys().cloned().collect::<Vec<_>>()).map(|namespace| async move {
             match summaries(viewer, &self.client, Some(&namespace)).await {
                 Err(error) if has_code(&error, 403) => Ok(Vec::new()),
                 listed => listed,
@@ -69,11 +76,8 @@ impl Reader {
     /// Of the latest run, unless `run` names another.
     pub async fn staging(&self, job: &DynamicObject, run: Option<i32>) -> Result<Staging, Failure> {
         let latest = self.stores.open(job).await?;
-        let folder = match (run, job.uid().filter(|uid| !uid.contains('/'))) {
-            (None, _) => latest.folder,
-            (Some(run), Some(uid)) => latest.folder.parent().join(format!("{uid}-{run}")),
-            (Some(_), None) => return Err(Failure::new(Reason::Internal, "the job has no UID")),
-        };
+        let earlier = run.map(|run| latest.folder.parent().join(format!("{}-{run}", job.uid().unwrap_or_default())));
+        let folder = earlier.unwrap_or(latest.folder);
         Ok(Staging { folder, ..latest })
     }
 
@@ -90,6 +94,8 @@ impl Reader {
         }
         if earlier.is_some() || status.job_digest.is_some() {
             let reading = async {
+                let _turn = OptionFuture::from(self.turns.get(&report.job.namespace).map(Semaphore::acquire)).await;
+                let _room = self.reading.acquire().await;
                 let staging = self.staging(job, earlier).await?;
                 report.staging = Some(format!("{}/", staging.folder));
                 let record = self.record(job, report.job.run_number.unwrap_or(0));
@@ -97,8 +103,11 @@ impl Reader {
                 record.fill(&mut report, &staging, from).await?;
                 if earlier.is_some() { record.conclude(&mut report, &staging).await } else { Ok(()) }
             };
-            if let Err(failure) = reading.await {
-                report.unavailable = Some(failure.message);
+            // What was read so far is kept, so the next try gets further.
+            match timeout(PATIENCE, reading).await {
+                Ok(Ok(())) => {}
+                Ok(Err(failure)) => report.unavailable = Some(failure.message),
+                Err(_) => report.unavailable = Some("the store is slow to answer; try again".into()),
             }
         }
         report
@@ -117,8 +126,7 @@ impl Reader {
 
 /// Of one namespace with its kept histories, or else of all.
 pub async fn summaries(viewer: &Client, keeper: &Client, namespace: Option<&str>) -> kube::Result<Vec<Summary>> {
-    let everywhere = || Api::all_with(viewer.clone(), &ApiResource::erase::<MapReduceJob>(&()));
-    let jobs = namespace.map_or_else(everywhere, |namespace| api::jobs(viewer.clone(), namespace));
+    let jobs = api::jobs_in(viewer.clone(), namespace);
     let (mut found, mut listing) = (Vec::new(), ListParams::default().limit(100));
     loop {
         let page = bounded(jobs.list(&listing)).await?;

@@ -8,21 +8,23 @@ use super::{AppMaster, Attempt, Details, LogVersions, Outcome, Report, advice};
 use crate::{
     api::{self, Phase},
     model::{
-        AttemptEnd, AttemptRecord, Counters, Failure, Millis, Reason, RunningAttempt, TASK_GROUP, TaskId, TaskKind,
+        AttemptEnd, AttemptId, AttemptRecord, Counters, Failure, MAX_USER_COUNTERS, Millis, Reason, RunningAttempt,
+        TASK_GROUP, TaskId, TaskKind,
     },
     store::{
-        commit,
+        ErrorKind,
+        commit::{self, CommitPlan},
         journal::{Decision, Entry, Event, Journal},
         output::Skipped,
         staging::Staging,
     },
 };
 
-/// These keep a record to some tens of megabytes, whatever is in the journal.
+/// A job's programs can write to its journal, and must not be able to make a record of any size.
 const MAX_ATTEMPTS: usize = 250_000;
 const MAX_MESSAGES: usize = 5000;
 const MAX_TEXT: usize = 300;
-const MARKERS: [&str; 3] = ["COMMIT_STARTED", "COMMIT_SUCCESS", "COMMIT_FAIL"];
+const MAX_LOG: u64 = 256 << 10;
 
 #[derive(Default)]
 pub struct Record {
@@ -47,10 +49,10 @@ impl Record {
     pub async fn fill(&mut self, report: &mut Report, staging: &Staging, from: usize) -> Result<(), Failure> {
         self.catch_up(staging).await?;
         if self.decided.is_some() {
-            let places = MARKERS.map(|name| staging.folder.join(name));
+            let places = commit::MARKERS.map(|name| staging.folder.join(name));
             let present = try_join_all(places.iter().map(|marker| staging.store.exists(marker))).await?;
             report.markers =
-                MARKERS.iter().zip(present).filter(|(_, is)| *is).map(|(name, _)| name.to_string()).collect();
+                commit::MARKERS.iter().zip(present).filter(|(_, is)| *is).map(|(name, _)| name.to_string()).collect();
         } else if report.job.phase.is_running() {
             report.running = self.not_ended(staging.running().await?);
         }
@@ -60,7 +62,7 @@ impl Record {
         report.app_masters.clone_from(&self.app_masters);
         report.counters.clone_from(&self.counters);
         report.skipped.clone_from(&self.skipped);
-        report.advice = advice::of(self, &report.running);
+        report.advice = advice::of(self, &report.running, report.now);
         report.attempts = self.attempts.get(from..).unwrap_or_default().to_vec();
         if self.attempts.len() == MAX_ATTEMPTS {
             report.unavailable =
@@ -120,11 +122,22 @@ impl Record {
                     self.app_masters.push(AppMaster { pod, started: time });
                 }
                 Event::Attempt(record) if self.attempts.len() < MAX_ATTEMPTS => self.add(record),
-                Event::Decided(Decision::Commit(plan)) => {
-                    (self.decided, self.counters, self.skipped) =
-                        (Some(time), plan.success.counters, plan.success.skipped);
+                Event::Decided(Decision::Commit(CommitPlan { success, .. })) => {
+                    (self.decided, self.counters) = (Some(time), Counters::default());
+                    self.count(&success.counters);
+                    let each = success.skipped.iter().flat_map(|it| {
+                        let inputs =
+                            it.inputs.iter().map(|url| vec![short(url)]).chain(it.inputs.is_empty().then(Vec::new));
+                        inputs.map(|inputs| Skipped { task: short(&it.task), inputs })
+                    });
+                    self.skipped = each.take(MAX_MESSAGES).collect();
                 }
-                Event::Decided(Decision::Abort(failure)) => (self.decided, self.abort) = (Some(time), Some(failure)),
+                Event::Decided(Decision::Abort(failure)) => {
+                    let is_small = serde_json::to_vec(&failure).is_ok_and(|json| json.len() < 64 << 10);
+                    self.abort =
+                        Some(if is_small { failure } else { Failure::new(failure.reason, short(&failure.message)) });
+                    self.decided = Some(time);
+                }
                 _ => {}
             }
         }
@@ -143,11 +156,10 @@ impl Record {
                 details.records = count("MAP_INPUT_RECORDS").or(count("REDUCE_INPUT_RECORDS"));
                 (details.shuffle_bytes, details.peak_memory) = (count("REDUCE_SHUFFLE_BYTES"), output.peak_memory);
                 if let Some(records) = count("REDUCE_INPUT_RECORDS").filter(|&records| records > self.heaviest.0) {
-                    self.heaviest = (records, output.heaviest_keys);
+                    let keys = output.heaviest_keys.iter().take(3).map(|(key, values)| (short(key), *values));
+                    self.heaviest = (records, keys.collect());
                 }
-                if self.counters.user_defined() <= crate::model::MAX_USER_COUNTERS {
-                    self.counters.merge(&output.counters);
-                }
+                self.count(&output.counters);
             }
             AttemptEnd::Failed(failure) | AttemptEnd::Killed(failure) => {
                 if failure.reason == Reason::OutOfMemory {
@@ -159,6 +171,14 @@ impl Record {
         }
         let (pod, node) = (short(&worker), node.as_deref().map(short));
         self.attempts.push(Attempt { id, pod, node, started, ended: Some(ended), outcome, speculative, details });
+    }
+
+    fn count(&mut self, more: &Counters) {
+        for (group, name, value) in more.iter().filter(|(group, name, _)| group.len().max(name.len()) <= MAX_TEXT) {
+            if self.counters.user_defined() <= MAX_USER_COUNTERS {
+                self.counters.add(group, name, value);
+            }
+        }
     }
 
     /// The list of running attempts lags behind the journal, and may be an earlier AppMaster's.
@@ -173,8 +193,15 @@ impl Record {
         shown.collect()
     }
 
+    pub async fn log(staging: &Staging, attempt: AttemptId) -> Result<Option<String>, Failure> {
+        match staging.store.read(&staging.log(attempt), 0..MAX_LOG, None).await {
+            Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
+            read => Ok(Some(String::from_utf8_lossy(&read?).into_owned())),
+        }
+    }
+
     pub async fn log_versions(staging: &Staging) -> Result<LogVersions, Failure> {
-        let logs = staging.store.list(&staging.folder.join("logs")).await?.objects;
+        let logs = staging.store.list(&staging.logs()).await?.objects;
         Ok(logs.into_iter().filter_map(|log| Some((log.location.name().parse().ok()?, log.version))).collect())
     }
 }

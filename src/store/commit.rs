@@ -19,6 +19,10 @@ use crate::{
     model::{Counters, Failure, PendingFile, Reason},
 };
 
+const COMMIT_STARTED: &str = "COMMIT_STARTED";
+const COMMIT_SUCCESS: &str = "COMMIT_SUCCESS";
+const COMMIT_FAIL: &str = "COMMIT_FAIL";
+pub const MARKERS: [&str; 3] = [COMMIT_STARTED, COMMIT_SUCCESS, COMMIT_FAIL];
 const CONCURRENT_REQUESTS: usize = 16;
 const MAX_ROUNDS: usize = 4;
 
@@ -128,10 +132,10 @@ pub async fn conclude(journal: &mut Journal, decision: Decision, ended_place: Op
 
 /// How a commit ended, if it has.
 pub async fn marked_outcome(staging: &Staging) -> super::Result<Option<Outcome>> {
-    if staging.store.exists(&staging.folder.join("COMMIT_SUCCESS")).await? {
+    if staging.store.exists(&staging.folder.join(COMMIT_SUCCESS)).await? {
         return Ok(Some(Ok(())));
     }
-    Ok(staging.store.get_json(&staging.folder.join("COMMIT_FAIL")).await?.map(Err))
+    Ok(staging.store.get_json(&staging.folder.join(COMMIT_FAIL)).await?.map(Err))
 }
 
 async fn commit(journal: &mut Journal, plan: &CommitPlan, ended_place: Option<&str>) -> Result<Outcome> {
@@ -180,7 +184,7 @@ async fn publish(journal: &mut Journal, plan: &CommitPlan) -> Result<()> {
     let staging = &journal.staging.clone();
     let (store, success) = (&staging.store, plan.output.join(SUCCESS));
     let manifest = encode(&plan.success);
-    journal.under_lease(store.put(&staging.folder.join("COMMIT_STARTED"), manifest.clone())).await?;
+    journal.under_lease(store.put(&staging.folder.join(COMMIT_STARTED), manifest.clone())).await?;
 
     let present = store.get(&success).await?;
     if !is_ours(present.as_deref(), plan) {
@@ -199,7 +203,7 @@ async fn publish(journal: &mut Journal, plan: &CommitPlan) -> Result<()> {
         }
         journal.under_lease(store.put(&success, manifest.clone())).await?;
     }
-    journal.under_lease(store.put(&staging.folder.join("COMMIT_SUCCESS"), encode(&plan.success.identity))).await
+    journal.under_lease(store.put(&staging.folder.join(COMMIT_SUCCESS), encode(&plan.success.identity))).await
 }
 
 fn is_ours(success: Option<&[u8]>, plan: &CommitPlan) -> bool {
@@ -224,6 +228,6 @@ async fn give_up(journal: &mut Journal, plan: &CommitPlan, error: StoreError) ->
     let message =
         format!("the commit failed, and {} may be incomplete: {error}; rerun with a mode that overwrites", plan.output);
     let failure = Failure::new(Reason::CommitFailed, message);
-    journal.under_lease(staging.store.put(&staging.folder.join("COMMIT_FAIL"), encode(&failure))).await?;
+    journal.under_lease(staging.store.put(&staging.folder.join(COMMIT_FAIL), encode(&failure))).await?;
     Ok(Err(failure))
 }

@@ -8,6 +8,8 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
+const SCHEMES: [&str; 5] = ["s3", "s3a", "s3n", "gs", "az"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cloud {
     S3,
@@ -90,13 +92,18 @@ impl Location {
     }
 }
 
+/// Whether `path` is meant for an object store, and not for this machine.
+pub fn is_stored(path: &str) -> bool {
+    path.split_once("://").is_some_and(|(scheme, _)| SCHEMES.contains(&scheme))
+}
+
 impl FromStr for Location {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (bucket, path) = match text.split_once("://") {
             _ if text.starts_with('/') => (None, text),
-            Some((scheme @ ("s3" | "s3a" | "s3n" | "gs" | "az"), rest)) => {
+            Some((scheme, rest)) if SCHEMES.contains(&scheme) => {
                 let cloud = Cloud::ALL.into_iter().find(|cloud| cloud.scheme() == scheme).unwrap_or(Cloud::S3);
                 let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
                 let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);

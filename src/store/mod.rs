@@ -24,7 +24,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 pub use client::{Patience, Store};
 pub use credentials::Credentials;
-pub use location::{Cloud, Location};
+pub use location::{Cloud, Location, is_stored};
 
 use crate::model::{Failure, Reason};
 

@@ -105,8 +105,12 @@ impl Staging {
         self.folder.join(format!("shuffle/{attempt}"))
     }
 
+    pub fn logs(&self) -> Location {
+        self.folder.join("logs")
+    }
+
     pub fn log(&self, attempt: AttemptId) -> Location {
-        self.folder.join(format!("logs/{attempt}"))
+        self.logs().join(attempt)
     }
 
     /// What marks an object as written by `attempt` of this run and no other.

@@ -15,7 +15,6 @@ use axum::{
 };
 use kube::api::DynamicObject;
 use serde::Deserialize;
-use tokio::sync::Semaphore;
 pub use viewer::Door;
 use viewer::Viewer;
 
@@ -26,8 +25,6 @@ use crate::{
 
 /// In the operator's pod, on the loopback address, which only a port-forward reaches.
 pub const PRIVATE_PORT: u16 = 8081;
-/// A large job's report takes tens of megabytes, in a process that has other work.
-static REPORTS: Semaphore = Semaphore::const_new(4);
 
 #[derive(Clone)]
 struct Site {
@@ -111,7 +108,7 @@ impl Site {
         let missing = |what: String| Refusal(StatusCode::NOT_FOUND, what);
         let job =
             job.ok_or_else(|| missing(format!("there is no job {name} in {namespace}; kmr list -A shows all")))?;
-        let runs = crate::report::status_of(&job).run_number.unwrap_or(0);
+        let runs = crate::api::status_of(&job).run_number.unwrap_or(0);
         match run {
             Some(run) if !(1..=runs).contains(&run) => {
                 Err(missing(format!("{name} has no run {run}; its latest is {runs}")))
@@ -132,7 +129,6 @@ async fn report(
     Query(options): Query<Options>,
 ) -> Result<Json<Report>, Refusal> {
     let job = site.find(&viewer, &at, options.run).await?;
-    let _turn = REPORTS.acquire().await;
     Ok(Json(site.reader.report(&job, options.run, options.from).await))
 }
 
@@ -154,6 +150,5 @@ async fn log(
 ) -> Result<String, Refusal> {
     let staging = site.reader.staging(&site.find(&viewer, &at, options.run).await?, options.run).await?;
     let empty = || Refusal(StatusCode::NOT_FOUND, "the attempt wrote nothing to stderr".into());
-    let log = staging.store.get(&staging.log(at.attempt.ok_or_else(empty)?)).await.map_err(Failure::from)?;
-    Ok(String::from_utf8_lossy(&log.ok_or_else(empty)?).into_owned())
+    Record::log(&staging, at.attempt.ok_or_else(empty)?).await?.ok_or_else(empty)
 }

@@ -1,6 +1,6 @@
 //! An attempt's surroundings: its folders, its share of memory, and its steps.
 
-use std::{fs, io, path::Path, path::PathBuf, sync::Arc};
+use std::{fs, io, path::PathBuf, sync::Arc};
 
 use tempfile::TempDir;
 
@@ -8,14 +8,14 @@ use super::{Site, files, live::Live, protocol::Assignment, rules, transfer::Obje
 use crate::{
     api::{JobSpec, ReduceBuiltin},
     engine::{
-        Sink, Step, Workspace,
+        Step, Workspace,
         aggregate::Aggregate,
         builtin::{Identity, Sum},
         partition::Layout,
         steps::{mapping, reducing},
     },
-    model::{Failure, PendingFile, Reason, TaskKind, TaskOutput},
-    store::{output::SUCCESS, staging::Staging},
+    model::{TaskKind, TaskOutput},
+    store::staging::Staging,
 };
 
 /// The process itself, and the parts of an upload.
@@ -23,7 +23,6 @@ const FIXED_MEMORY: u64 = 36 << 20;
 const MIN_BUFFERS: u64 = 8 << 20;
 /// A sort buffer addresses its records with 32 bits.
 const MAX_BUFFERS: u64 = 4 << 30;
-const MAX_SIDE_FILES: usize = 1000;
 
 pub struct Attempt<'a> {
     pub site: &'a Site,
@@ -109,19 +108,6 @@ impl<'a> Attempt<'a> {
         Ok(output)
     }
 
-    /// Uploads the files that programs have left for the output so far.
-    pub fn take_side_files(&self, files: &mut Vec<PendingFile>) -> io::Result<()> {
-        if self.side_output_dir().is_dir() {
-            self.upload_side_files(&self.side_output_dir(), "", files)?;
-            self.drop_side_files()?;
-        }
-        Ok(())
-    }
-
-    pub fn drop_side_files(&self) -> io::Result<()> {
-        fs::remove_dir_all(self.side_output_dir()).and_then(|()| fs::create_dir(self.side_output_dir()))
-    }
-
     /// Where a whole file is put for its mapper. It keeps its name, since programs go by suffixes.
     pub fn local_copy_of(&self, url: &str) -> PathBuf {
         let name = url.rsplit('/').next().unwrap_or(url);
@@ -132,60 +118,5 @@ impl<'a> Attempt<'a> {
     pub fn input_name(&self) -> Option<&str> {
         let named = self.spec.inputs.get(self.assignment.input()).filter(|_| !self.assignment.pieces.is_empty());
         named.map(|named| named.name.as_str())
-    }
-
-    fn upload_side_files(&self, folder: &Path, prefix: &str, files: &mut Vec<PendingFile>) -> io::Result<()> {
-        for entry in fs::read_dir(folder)? {
-            let entry = entry?;
-            let refuse = |why: &str| {
-                let message = format!("{:?} in KMR_OUTPUT_DIR {why}", entry.file_name());
-                Err(Failure::new(Reason::ProgramFailed, message).into())
-            };
-            let Some(name) = entry.file_name().to_str().map(|name| format!("{prefix}{name}")) else {
-                return refuse("has a name that is not UTF-8; rename it");
-            };
-            if entry.file_type()?.is_dir() {
-                self.upload_side_files(&entry.path(), &format!("{name}/"), files)?;
-            } else if name == SUCCESS || !entry.path().is_file() {
-                return refuse("cannot be part of the output; write it elsewhere");
-            } else if files.iter().any(|file| file.name == name) {
-                return refuse("was written twice; put the input's name or the task's number in its name");
-            } else if files.len() >= MAX_SIDE_FILES {
-                return refuse(&format!("is past the limit of {MAX_SIDE_FILES} files for a task; use more tasks"));
-            } else {
-                let mut writer = self.output_file(&name);
-                io::copy(&mut fs::File::open(entry.path())?, &mut writer)?;
-                files.push(writer.leave_pending(name)?);
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Counts what passes through to a sink.
-pub struct Counted<'a, S: ?Sized> {
-    sink: &'a mut S,
-    pub records: u64,
-    pub bytes: u64,
-}
-
-impl<'a, S: ?Sized> Counted<'a, S> {
-    pub fn new(sink: &'a mut S) -> Self {
-        Self { sink, records: 0, bytes: 0 }
-    }
-}
-
-impl<S: Sink + ?Sized> Sink for Counted<'_, S> {
-    #[inline]
-    fn push(&mut self, key: &[u8], value: &[u8]) -> io::Result<()> {
-        self.records += 1;
-        self.bytes += (key.len() + value.len()) as u64;
-        self.sink.push(key, value)
-    }
-
-    fn push_words(&mut self, text: &[u8]) -> io::Result<(u64, u64)> {
-        let (words, bytes) = self.sink.push_words(text)?;
-        (self.records, self.bytes) = (self.records + words, self.bytes + bytes + words);
-        Ok((words, bytes))
     }
 }

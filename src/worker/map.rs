@@ -3,13 +3,7 @@
 use std::io;
 
 use super::{
-    attempt::{Attempt, Counted},
-    native,
-    output::Output,
-    program::Program,
-    rules, shuffle,
-    split::SplitReader,
-    whole_files,
+    attempt::Attempt, native, output::Output, program::Program, rules, shuffle, split::SplitReader, whole_files,
 };
 use crate::{
     api::{InputFormat, ReduceBuiltin},
@@ -105,4 +99,32 @@ fn map_records(attempt: &Attempt, sink: &mut dyn Sink) -> io::Result<u64> {
         mapper(attempt, &pieces[0])?.run(input.next_pieces(pieces.len()), sink)?;
     }
     Ok(input.records)
+}
+
+/// Counts what passes through to a sink.
+struct Counted<'a, S: ?Sized> {
+    sink: &'a mut S,
+    records: u64,
+    bytes: u64,
+}
+
+impl<'a, S: ?Sized> Counted<'a, S> {
+    fn new(sink: &'a mut S) -> Self {
+        Self { sink, records: 0, bytes: 0 }
+    }
+}
+
+impl<S: Sink + ?Sized> Sink for Counted<'_, S> {
+    #[inline]
+    fn push(&mut self, key: &[u8], value: &[u8]) -> io::Result<()> {
+        self.records += 1;
+        self.bytes += (key.len() + value.len()) as u64;
+        self.sink.push(key, value)
+    }
+
+    fn push_words(&mut self, text: &[u8]) -> io::Result<(u64, u64)> {
+        let (words, bytes) = self.sink.push_words(text)?;
+        (self.records, self.bytes) = (self.records + words, self.bytes + bytes + words);
+        Ok((words, bytes))
+    }
 }

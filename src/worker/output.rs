@@ -36,11 +36,10 @@ struct Partitions {
 
 impl<'a> Output<'a> {
     pub fn new(attempt: &'a Attempt, memory: usize) -> io::Result<Self> {
-        static SINGLE: Layout = Layout::SINGLE;
         let parts = match attempt.spec.output.partition_by.is_empty() {
             true => Parts::One(Part::new(attempt, "")?),
             false => Parts::Partitioned(Box::new(Partitions {
-                by_folder: Collector::new(&SINGLE, attempt.workspace.with_memory(memory)),
+                by_folder: Collector::new(&Layout::SINGLE, attempt.workspace.with_memory(memory)),
                 folders: HashSet::new(),
                 line: Vec::new(),
                 folder: String::new(),

@@ -10,7 +10,7 @@ use std::{
 use bytes::{Buf, Bytes};
 use tokio::task::JoinHandle;
 
-pub use super::live::Live;
+use super::live::Live;
 use crate::{
     engine::splits::InputFile,
     model::{AttemptId, Failure, PendingFile, Reason},

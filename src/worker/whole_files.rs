@@ -30,7 +30,8 @@ pub fn map(attempt: &Attempt, sink: &mut dyn Sink, output: &mut TaskOutput) -> i
         fs::create_dir(folder)?;
         io::copy(&mut BufReader::with_capacity(256 << 10, object?), &mut File::create(&copy)?)?;
         objects.peek();
-        let run = |sink: &mut dyn Sink| mapper(attempt, piece)?.run(&mut Path(Some(copy.as_os_str().as_bytes())), sink);
+        let run =
+            |sink: &mut dyn Sink| mapper(attempt, piece)?.run(&mut OneRecord(Some(copy.as_os_str().as_bytes())), sink);
         let may_fail = output.failed_files.len() < attempt.spec.input.max_failed_files();
         if !may_fail {
             run(sink)?;
@@ -52,7 +53,7 @@ fn try_apart(
     output: &mut TaskOutput,
 ) -> io::Result<bool> {
     output.counters.merge(&attempt.live.take_counters());
-    for _ in 0..attempt.spec.map.task.max_attempts.unwrap_or(4) {
+    for _ in 0..attempt.spec.map.task.max_attempts() {
         let mut spool = Spool(BufWriter::new(tempfile::tempfile_in(&attempt.workspace.scratch)?));
         match run(&mut spool).map_err(Failure::from) {
             Ok(()) => return spool.replay(sink).map(|()| true),
@@ -68,10 +69,10 @@ fn try_apart(
     Ok(false)
 }
 
-/// The mapper's one record.
-struct Path<'a>(Option<&'a [u8]>);
+/// The local path, which is all that the mapper reads.
+struct OneRecord<'a>(Option<&'a [u8]>);
 
-impl Source for Path<'_> {
+impl Source for OneRecord<'_> {
     fn next(&mut self) -> io::Result<Option<Record<'_>>> {
         Ok(self.0.take().map(|value| Record { key: b"", value, starts_group: true }))
     }

@@ -152,7 +152,12 @@ fn an_input_that_changes_mid_job_fails_by_name() {
     let folder = Folder::new();
     let mut map = shell(r#"echo more >>"$VICTIM""#);
     map["env"] = json!([{"name": "VICTIM", "value": folder.path("in/b")}]);
-    folder.write("in/a", "1\n").write("in/b", "2\n").job(json!({"map": map})).fails_with(&["in/b was changed"]);
+    // Too large to be fetched ahead, in which case the job would rightly succeed on the old version.
+    folder
+        .write("in/a", "1\n")
+        .write("in/b", "2\n".repeat(2 << 20))
+        .job(json!({"map": map}))
+        .fails_with(&["in/b was changed"]);
 }
 
 #[test]

@@ -4,6 +4,7 @@ pub mod csv;
 pub mod hive;
 pub mod json_lines;
 pub mod parquet_in;
+mod parquet_int96;
 mod parquet_json;
 pub mod parquet_out;
 

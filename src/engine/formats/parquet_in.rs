@@ -20,7 +20,7 @@ use parquet::{
     schema::types::{SchemaDescriptor, Type},
 };
 
-use super::{File, Open, Rows, bad_input, parquet_json};
+use super::{File, Open, Rows, bad_input, parquet_int96::Int96Times, parquet_json};
 use crate::engine::splits::Piece;
 
 const MAX_FOOTER: u64 = 64 << 20;
@@ -81,7 +81,7 @@ pub struct Parquet<O> {
     /// Only the columns that are wanted.
     schema: Arc<SchemaDescriptor>,
     groups: std::vec::IntoIter<usize>,
-    rows: Option<ReaderIter>,
+    rows: Option<(ReaderIter, Int96Times)>,
 }
 
 impl<'a, O: Open<'a>> Parquet<O> {
@@ -98,7 +98,7 @@ impl<'a, O: Open<'a>> Parquet<O> {
         Ok(Self { file, copy, reader, schema, groups: groups.into_iter(), rows: None })
     }
 
-    fn fetch(&mut self, group: usize) -> io::Result<ReaderIter> {
+    fn fetch(&mut self, group: usize) -> io::Result<(ReaderIter, Int96Times)> {
         let mut ranges: Vec<Range<u64>> = Vec::new();
         for column in self.reader.metadata().row_group(group).columns() {
             if self.schema.columns().iter().any(|wanted| wanted.path() == column.column_path()) {
@@ -114,7 +114,10 @@ impl<'a, O: Open<'a>> Parquet<O> {
             let content = (self.file.open)(range.clone())?.take(range.end - range.start);
             io::copy(&mut io::BufReader::with_capacity(1 << 20, content), &mut self.copy)?;
         }
-        guarded(|| TreeBuilder::new().as_iter(self.schema.clone(), &*self.reader.get_row_group(group)?))
+        guarded(|| {
+            let group = self.reader.get_row_group(group)?;
+            Ok((TreeBuilder::new().as_iter(self.schema.clone(), &*group)?, Int96Times::of(&*group, &self.schema)?))
+        })
     }
 }
 
@@ -132,8 +135,13 @@ fn select(metadata: &ParquetMetaData, columns: &[String]) -> io::Result<SchemaDe
 impl<'a, O: Open<'a>> Rows for Parquet<O> {
     fn next_row(&mut self, json: &mut Vec<u8>) -> io::Result<bool> {
         loop {
-            if let Some(row) = guarded(|| self.rows.as_mut().and_then(Iterator::next).transpose())? {
-                parquet_json::push_row(json, &row, Some(self.schema.root_schema()));
+            if let Some((rows, int96)) = &mut self.rows
+                && let Some(row) = guarded(|| rows.next().transpose())?
+            {
+                guarded(|| {
+                    parquet_json::push_row(json, &row, Some(self.schema.root_schema()), int96);
+                    Ok(())
+                })?;
                 return Ok(true);
             }
             let Some(group) = self.groups.next() else { return Ok(false) };

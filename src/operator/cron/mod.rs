@@ -21,7 +21,7 @@ use serde::Deserialize;
 use super::Operator;
 use crate::{
     api::{
-        self, JobStatus, MapReduceJob, Phase,
+        self, MapReduceJob, Phase,
         conditions::{self, News},
         cron::{CronMapReduceJob, CronSpec, CronStatus},
         manifest::parse_spec,
@@ -180,7 +180,7 @@ async fn advance(
 }
 
 fn child(job: &DynamicObject) -> Option<Child> {
-    let status = JobStatus::deserialize(&job.data["status"]).unwrap_or_default();
+    let status = api::status_of(job);
     Some(Child {
         name: job.name_any(),
         scheduled: job.annotations().get(SCHEDULED_TIME_ANNOTATION)?.parse().ok()?,

@@ -75,13 +75,24 @@ function adviceSection(advice) {
     el("div", {}, el("dt", {}, ADVICE_TITLES.get(topic) ?? topic), el("dd", { class: "prose" }, multiline(text))))));
 }
 
+/** @param {JobReport["skipped"]} skipped */
+function skippedSection(skipped) {
+  const shown = 20;
+  const lines = skipped.slice(0, shown).map(({ task, inputs }) => [task, ...inputs].join("  "));
+  return card("Missing from the output", [], el("div", { class: "body" },
+    el("p", { class: "prose" }, "These failed, and the job went on without them."),
+    el("pre", { tabindex: 0 }, multiline(lines.join("\n"))),
+    skipped.length > shown && muted("There are more. _SUCCESS lists them all.")));
+}
+
 /** What a reader needs first: the state of the job, what went wrong, and what to change. @param {JobReport} report */
 function leadingSections(report) {
-  const { unavailable, failure, advice } = report;
+  const { unavailable, failure, skipped, advice } = report;
   return [
     overviewSection(report),
     unavailable && el("p", { class: "notice" }, el("strong", {}, "Some details are missing. "), multiline(unavailable)),
     failure && failureSection(failure),
+    skipped.length > 0 && skippedSection(skipped),
     advice.length > 0 && adviceSection(advice),
   ];
 }

@@ -53,6 +53,7 @@
  * @property {string[]} markers
  * @property {{pod: string, started: number}[]} appMasters
  * @property {Record<string, Record<string, number>>} counters
+ * @property {{task: string, inputs: string[]}[]} skipped What failed and was tolerated.
  * @property {{topic: string, text: string}[]} advice
  * @property {Attempt[]} attempts Ended attempts, from the index that was asked for.
  * @property {Attempt[]} running

@@ -1,0 +1,95 @@
+//! The steps that clear up after a run, and after a job.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{
+    Api,
+    api::{DeleteParams, PostParams, Preconditions},
+};
+
+use super::{
+    Operator,
+    observe::Observed,
+    status,
+    steps::{Result, SOON, Taken, pods_of},
+};
+use crate::{
+    api::{self, JobStatus},
+    pods::{bounded, has_code},
+    report::kept,
+    scheduler::PodState,
+    store::{cleanup, staging::Staging},
+};
+
+/// How long cleanup waits for pods to go. A worker on a lost node has given up by then.
+const POD_PATIENCE: Duration = Duration::from_secs(60);
+
+impl Operator {
+    /// Returns whether any are still there.
+    pub(super) async fn remove_pods(&self, seen: &Observed) -> Result<bool> {
+        if seen.status.app_master.is_none() {
+            return Ok(false);
+        }
+        let left = bounded(self.pods(seen).list_metadata(&pods_of(seen))).await?.items;
+        if left.iter().any(|pod| pod.metadata.deletion_timestamp.is_none()) {
+            bounded(self.pods(seen).delete_collection(&DeleteParams::default(), &pods_of(seen))).await?;
+        }
+        Ok(!left.is_empty())
+    }
+
+    pub(super) async fn tidy(&self, seen: &Observed) -> Result {
+        let is_sweeping = seen.pod.as_ref().is_some_and(|pod| {
+            pod.state == PodState::Alive && pod.report.as_ref().is_some_and(|report| report.state.is_final())
+        });
+        let is_patient = seen.ended_for() < POD_PATIENCE;
+        // A worker that is still there could upload something after the sweep.
+        let pods_remain = is_sweeping && is_patient || self.remove_pods(seen).await?;
+        if pods_remain && is_patient {
+            return Ok(Taken::with(seen.status.clone()).again_in(SOON));
+        }
+        if seen.status.app_master.is_some() {
+            match bounded(self.secrets(seen).delete(&self.run(seen).prefix(), &DeleteParams::default())).await {
+                Err(error) if !has_code(&error, 404) => return Err(error.into()),
+                _ => {}
+            }
+        }
+        let staging = self.staging(seen).await?;
+        match staging.find_job().await? {
+            Some(job) if seen.status.job_digest.is_some() => cleanup::sweep(&staging, &job.output).await?,
+            _ => cleanup::purge(&staging).await?,
+        }
+        Ok(Taken::with(JobStatus { cleaned_up: Some(true), ..seen.status.clone() }))
+    }
+
+    pub(super) async fn purge(&self, seen: &Observed) -> Result<()> {
+        let Some(runs) = status::runs_folder(&seen.status) else { return Ok(()) };
+        if seen.spec.keeps_history() {
+            return if seen.deleted_at.is_some() { self.keep_history(seen).await } else { Ok(()) };
+        }
+        let store = self.staging(seen).await?.store;
+        for folder in store.list(&runs).await?.folders.into_iter().filter(|run| run.name().starts_with(&seen.uid)) {
+            cleanup::purge(&Staging { store: store.clone(), folder }).await?;
+        }
+        Ok(())
+    }
+
+    /// Each run was tidied when it ended, so only a note of where they are is missing.
+    async fn keep_history(&self, seen: &Observed) -> Result<()> {
+        let config_maps = Api::<ConfigMap>::namespaced(self.client.clone(), &seen.namespace);
+        let note = kept::config_map(&seen.name, &seen.uid, &seen.status);
+        match bounded(config_maps.create(&PostParams::default(), &note)).await {
+            // A namespace that is being deleted takes nothing new.
+            Err(kube::Error::Api(status)) if status.message.contains("being terminated") => Ok(()),
+            Err(error) if !has_code(&error, 409) => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) async fn expire(&self, seen: &Observed) -> Result<()> {
+        // It may have been rerun or edited since it was read.
+        let unchanged = Preconditions { uid: Some(seen.uid.clone()), resource_version: Some(seen.version.clone()) };
+        let options = DeleteParams::default().preconditions(unchanged);
+        Ok(bounded(api::jobs(self.client.clone(), &seen.namespace).delete(&seen.name, &options)).await.map(drop)?)
+    }
+}

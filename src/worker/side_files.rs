@@ -1,0 +1,53 @@
+//! The files that a program writes under `KMR_OUTPUT_DIR`, which are committed with the job.
+
+use std::{fs, io, path::Path};
+
+use super::attempt::Attempt;
+use crate::{
+    model::{Failure, PendingFile, Reason},
+    store::output::SUCCESS,
+};
+
+const MAX_SIDE_FILES: usize = 1000;
+
+impl Attempt<'_> {
+    /// Uploads the files that programs have left for the output so far.
+    pub fn take_side_files(&self, files: &mut Vec<PendingFile>) -> io::Result<()> {
+        if self.side_output_dir().is_dir() {
+            self.upload_side_files(&self.side_output_dir(), "", files)?;
+            self.drop_side_files()?;
+        }
+        Ok(())
+    }
+
+    pub fn drop_side_files(&self) -> io::Result<()> {
+        fs::remove_dir_all(self.side_output_dir()).and_then(|()| fs::create_dir(self.side_output_dir()))
+    }
+
+    fn upload_side_files(&self, folder: &Path, prefix: &str, files: &mut Vec<PendingFile>) -> io::Result<()> {
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            let refuse = |why: &str| {
+                let message = format!("{:?} in KMR_OUTPUT_DIR {why}", entry.file_name());
+                Err(Failure::new(Reason::ProgramFailed, message).into())
+            };
+            let Some(name) = entry.file_name().to_str().map(|name| format!("{prefix}{name}")) else {
+                return refuse("has a name that is not UTF-8; rename it");
+            };
+            if entry.file_type()?.is_dir() {
+                self.upload_side_files(&entry.path(), &format!("{name}/"), files)?;
+            } else if name == SUCCESS || !entry.path().is_file() {
+                return refuse("cannot be part of the output; write it elsewhere");
+            } else if files.iter().any(|file| file.name == name) {
+                return refuse("was written twice; put the input's name or the task's number in its name");
+            } else if files.len() >= MAX_SIDE_FILES {
+                return refuse(&format!("is past the limit of {MAX_SIDE_FILES} files for a task; use more tasks"));
+            } else {
+                let mut writer = self.output_file(&name);
+                io::copy(&mut fs::File::open(entry.path())?, &mut writer)?;
+                files.push(writer.leave_pending(name)?);
+            }
+        }
+        Ok(())
+    }
+}
