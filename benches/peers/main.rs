@@ -32,6 +32,7 @@ fn main() {
         BENCHMARKS.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name))
     {
         println!("== {name}");
+        bench.shell("rm -rf expected out");
         run(&bench);
     }
 }

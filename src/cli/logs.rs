@@ -75,6 +75,7 @@ struct Printer<'a> {
     gateway: Gateway,
     places: BTreeMap<AttemptId, Place>,
     failed: BTreeSet<AttemptId>,
+    tolerant: BTreeSet<TaskId>,
     /// Why attempts failed, until that is printed.
     untold: BTreeMap<AttemptId, Option<String>>,
     /// The attempt whose heading was printed last.
@@ -88,6 +89,7 @@ pub async fn main(args: Args, outer: Target) -> anyhow::Result<()> {
         gateway,
         places: BTreeMap::new(),
         failed: BTreeSet::new(),
+        tolerant: BTreeSet::new(),
         untold: BTreeMap::new(),
         current: None,
     };
@@ -100,6 +102,8 @@ pub async fn main(args: Args, outer: Target) -> anyhow::Result<()> {
             report.unavailable.unwrap_or_default()
         );
         (run, seen) = (report.job.run_number, seen + report.attempts.len());
+        // A task that passed over a whole file has succeeded, but its log says why.
+        printer.tolerant.extend(report.skipped.iter().flat_map(|skipped| skipped.task.parse::<TaskId>()));
         let is_staged = report.staging.is_some();
         let left_out = if is_staged { printer.catch_up(&report.attempts, run).await? } else { 0 };
         if !args.follow || report.job.phase.is_final() && left_out == 0 {
@@ -120,7 +124,8 @@ pub async fn main(args: Args, outer: Target) -> anyhow::Result<()> {
 impl Printer<'_> {
     fn is_wanted(&self, id: AttemptId) -> bool {
         let is_named = |name: &String| *name == id.to_string() || *name == id.task.to_string();
-        self.args.task.as_ref().is_none_or(is_named) && (!self.args.failed || self.failed.contains(&id))
+        self.args.task.as_ref().is_none_or(is_named)
+            && (!self.args.failed || self.failed.contains(&id) || self.tolerant.contains(&id.task))
     }
 
     fn print(&mut self, id: AttemptId, text: &str) -> std::io::Result<()> {

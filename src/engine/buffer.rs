@@ -3,12 +3,16 @@
 //! Records sit in one arena, already in the form that runs store. Only small entries move, and each carries eight
 //! bytes of its key, so most comparisons never touch the arena.
 
-use std::io;
+use std::{
+    io,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use super::{
     order::Sorted,
     radix,
     run::{RunWriter, read_record, write_record},
+    scan::prefetch,
 };
 
 /// From the top: 24 bits of partition, 64 of key, 8 that say how many key bytes remain, and 32 of arena offset.
@@ -71,6 +75,24 @@ fn use_huge_pages<T>(vector: &mut Vec<T>) {
     unsafe { libc::madvise(room.start.with_addr(start).cast(), length, libc::MADV_HUGEPAGE) };
 }
 
+/// A worker's buffer, between one map and the next. Reusing it spares the kernel from clearing new pages.
+#[derive(Clone, Debug, Default)]
+pub struct Spare(Arc<Mutex<Option<SortBuffer>>>);
+
+impl Spare {
+    pub fn keep(&self, buffer: Option<SortBuffer>) -> Option<SortBuffer> {
+        std::mem::replace(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner), buffer)
+    }
+
+    pub fn reuse(&self, limit: usize) -> SortBuffer {
+        let mut buffer = self.keep(None).filter(|kept| kept.limit == limit).unwrap_or_else(|| SortBuffer::new(limit));
+        buffer.arena.clear();
+        buffer.entries.clear();
+        buffer
+    }
+}
+
+#[derive(Debug)]
 pub struct SortBuffer {
     arena: Vec<u8>,
     entries: Vec<Entry>,
@@ -146,20 +168,16 @@ impl SortBuffer {
 
     /// Writes a sorted buffer as one segment for each partition.
     pub fn write(&self, partitions: u32, run: &mut RunWriter<impl io::Write>) -> io::Result<()> {
-        const BATCH: usize = 32;
+        /// How many records ahead to fetch, so that their cache misses overlap.
+        const AHEAD: usize = 24;
         let mut rest = self.entries.as_slice();
         for partition in 0..partitions {
-            let (own, later) = rest.split_at(rest.partition_point(|&entry| partition_of(entry) == partition));
-            rest = later;
-            for batch in own.chunks(BATCH) {
-                // Reading the lengths of a whole batch first lets its cache misses overlap.
-                let mut ends = [0; BATCH];
-                for (end, &entry) in ends.iter_mut().zip(batch) {
-                    *end = read_record(&self.arena, offset_of(entry)).end;
-                }
-                for (&end, &entry) in ends.iter().zip(batch) {
-                    run.push_encoded(&self.arena[offset_of(entry)..end])?;
-                }
+            while let Some((&entry, later)) = rest.split_first().filter(|(entry, _)| partition_of(**entry) == partition)
+            {
+                let coming = later.get(AHEAD).map_or(0, |&entry| offset_of(entry));
+                [0, 64, 128].into_iter().for_each(|within| prefetch(&self.arena, coming + within));
+                run.push_encoded(&self.arena[offset_of(entry)..read_record(&self.arena, offset_of(entry)).end])?;
+                rest = later;
             }
             run.end_segment()?;
         }

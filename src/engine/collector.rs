@@ -33,7 +33,7 @@ impl<'a> Collector<'a> {
     pub fn new(layout: &'a Layout, workspace: Workspace) -> Self {
         // In any other order, different keys may tie, and must then keep their places.
         let for_repeats = if let Order::Bytes = layout.order { workspace.memory / 32 } else { 0 };
-        let filling = SortBuffer::new((workspace.memory - for_repeats) / 2);
+        let filling = workspace.spare.reuse((workspace.memory - for_repeats) / 2);
         let sorter = Sorter { layout, workspace, filling, spilling: None, spills: Vec::new(), spilled_records: 0 };
         Self { encoding: Encoding::default(), repeats: Repeats::new(for_repeats), sorter }
     }
@@ -95,6 +95,7 @@ impl Sorter<'_> {
             let mut buffer = self.filling.take();
             buffer.sort();
             buffer.write(self.layout.partitions, &mut writer)?;
+            self.workspace.spare.keep(Some(buffer));
         } else {
             for partition in 0..self.layout.partitions {
                 self.merge(partition)?.write(&mut writer)?;

@@ -102,6 +102,7 @@ pub struct Workspace {
     /// A folder for spills.
     pub scratch: PathBuf,
     pub pulse: Arc<Pulse>,
+    pub spare: buffer::Spare,
 }
 
 impl Workspace {

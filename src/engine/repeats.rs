@@ -5,13 +5,15 @@
 
 use std::io;
 
-use super::buffer::prefix;
+use super::{buffer::prefix, scan::prefetch};
 
 const MAX_KEY: usize = 15;
 const MAX_VALUE: usize = 7;
 const MAX_SLOTS: usize = 1 << 16;
 /// Folding begins after this many records, and ends for good after as many of which under a quarter repeat.
 const TRIAL: u32 = 1 << 14;
+/// A record waits behind this many others, while its slot is fetched into the cache.
+const QUEUE: usize = 16;
 
 /// Key and value are padded with zeros, and end in their length.
 #[derive(Clone, Copy, Default)]
@@ -24,6 +26,9 @@ struct Held {
 
 pub struct Repeats {
     slots: Vec<Held>,
+    /// Records on their way to their slots. The oldest is at `next`.
+    queue: [(usize, Held); QUEUE],
+    next: usize,
     /// The slots to use once folding begins.
     room: usize,
     seen: u32,
@@ -48,7 +53,8 @@ impl Held {
 impl Repeats {
     /// With no memory, it folds nothing.
     pub fn new(memory: usize) -> Self {
-        Self { slots: Vec::new(), room: (memory / size_of::<Held>()).min(MAX_SLOTS), seen: 0, folded: 0 }
+        let room = (memory / size_of::<Held>()).min(MAX_SLOTS);
+        Self { slots: Vec::new(), queue: Default::default(), next: 0, room, seen: 0, folded: 0 }
     }
 
     #[inline]
@@ -62,20 +68,38 @@ impl Repeats {
         }
         let (high, low) = (prefix(key), prefix(key.get(8..).unwrap_or_default()) | key.len() as u64);
         let hash = (high ^ high >> 32 ^ low.rotate_left(21)).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32;
-        let index = (hash * self.slots.len() as u64) >> 32;
-        let slot = &mut self.slots[index as usize];
+        let index = ((hash * self.slots.len() as u64) >> 32) as usize;
         if value.len() > MAX_VALUE {
-            return slot.release(emit).and_then(|()| emit(key, value, 1));
+            return self
+                .drain_queue(emit)
+                .and_then(|()| self.slots[index].release(emit))
+                .and_then(|()| emit(key, value, 1));
         }
+        prefetch(&self.slots, index);
         let (key, value) = (u128::from(high) << 64 | u128::from(low), prefix(value) | value.len() as u64);
-        if slot.key == key && slot.value == value && slot.copies < u32::MAX {
+        self.enqueue((index, Held { key, value, copies: 1 }), emit)
+    }
+
+    /// Folds the oldest record of the queue, and puts this one in its place.
+    #[inline]
+    fn enqueue(&mut self, newest: (usize, Held), emit: &mut impl Emit) -> io::Result<()> {
+        let (index, oldest) = std::mem::replace(&mut self.queue[self.next % QUEUE], newest);
+        self.next += 1;
+        if oldest.copies == 0 {
+            return Ok(());
+        }
+        let slot = &mut self.slots[index];
+        if slot.key == oldest.key && slot.value == oldest.value && slot.copies < u32::MAX {
             self.folded += 1;
             slot.copies += 1;
             return Ok(());
         }
-        slot.release(emit)?;
-        *slot = Held { key, value, copies: 1 };
-        Ok(())
+        std::mem::replace(slot, oldest).release(emit)
+    }
+
+    fn drain_queue(&mut self, emit: &mut impl Emit) -> io::Result<()> {
+        let is_empty = self.queue[self.next.wrapping_sub(1) % QUEUE].1.copies == 0;
+        (0..if is_empty { 0 } else { QUEUE }).try_for_each(|_| self.enqueue(Default::default(), emit))
     }
 
     #[cold]
@@ -92,6 +116,32 @@ impl Repeats {
 
     /// Sends on all that is held, and folds no more.
     pub fn flush(&mut self, emit: &mut impl Emit) -> io::Result<()> {
+        self.drain_queue(emit)?;
         std::mem::take(&mut self.slots).iter_mut().try_for_each(|slot| slot.release(emit))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn folding_saves_records_and_keeps_each_keys_values_in_order() {
+        let (mut random, mut repeats) = (fastrand::Rng::with_seed(1), Repeats::new(1 << 12));
+        let (mut given, mut sent, mut emits) = (Vec::new(), Vec::new(), 0);
+        let mut emit = |key: &[u8], value: &[u8], copies: u32| {
+            sent.extend(vec![(key.to_vec(), value.to_vec()); copies as usize]);
+            emits += 1;
+            Ok(())
+        };
+        for _ in 0..100_000 {
+            let value = vec![0; if random.u8(..20) == 0 { random.usize(..10) } else { 1 }];
+            let key = vec![random.u8(..3); random.usize(..18)];
+            repeats.push(&key, &value, &mut emit).unwrap();
+            given.push((key, value));
+        }
+        repeats.flush(&mut emit).unwrap();
+        [&mut given, &mut sent].into_iter().for_each(|records| records.sort_by(|a, b| a.0.cmp(&b.0)));
+        assert!(given == sent && emits < 60_000, "{emits}");
     }
 }

@@ -2,6 +2,17 @@
 
 const LOW_BITS: u64 = u64::from_ne_bytes([1; 8]);
 
+/// Asks for `items[index]` to be brought into the cache, without waiting for it. Any index will do.
+#[inline]
+pub fn prefetch<T>(items: &[T], index: usize) {
+    let _address = items.as_ptr().wrapping_add(index);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch reads nothing, and cannot fault.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+    }
+}
+
 /// The first place of either byte.
 #[inline]
 pub fn find_either(a: u8, b: u8, bytes: &[u8]) -> Option<usize> {

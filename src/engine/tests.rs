@@ -37,7 +37,7 @@ fn random_bytes(rng: &mut Rng, alphabet: &[u8], lengths: std::ops::Range<usize>)
 }
 
 fn workspace(memory: usize, scratch: &tempfile::TempDir) -> Workspace {
-    Workspace { memory, scratch: scratch.path().into(), pulse: Arc::default() }
+    Workspace { memory, scratch: scratch.path().into(), pulse: Arc::default(), spare: Default::default() }
 }
 
 /// The offset and bytes of each record, found in one plain pass.

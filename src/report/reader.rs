@@ -44,7 +44,7 @@ pub struct Reader {
     /// A large job's report takes tens of megabytes, in a process that has other work.
     reading: Semaphore,
     stores: Arc<dyn Stores>,
-    /// By the job's UID and the run's number, the latest first.
+    /// By the job's place and the run's number, the latest first.
     records: Mutex<VecDeque<((String, i32), SharedRecord)>>,
 }
 
@@ -114,7 +114,7 @@ impl Reader {
     }
 
     fn record(&self, job: &DynamicObject, run: i32) -> SharedRecord {
-        let key = (format!("{}/{}", job.namespace().unwrap_or_default(), job.uid().unwrap_or_default()), run);
+        let key = (format!("{:?}", (job.namespace(), api::status_of(job).staging, kept::is_kept(job))), run);
         let mut records = self.records.lock().unwrap_or_else(PoisonError::into_inner);
         let cached = records.iter().position(|(other, _)| *other == key).and_then(|place| records.remove(place));
         let (key, record) = cached.unwrap_or((key, Arc::default()));

@@ -102,6 +102,7 @@ impl Record {
             let gone = || Failure::new(Reason::Internal, format!("nothing is staged in {}", staging.folder));
             let job = staging.find_job().await?.ok_or_else(gone)?;
             (self.started, self.spec) = (Some(job.start_time), api::yaml::to_yaml(&api::to_json(&job.spec)));
+            self.spec = self.spec[..self.spec.floor_char_boundary(MAX_LOG as usize)].to_owned();
         }
         if self.decided.is_none() {
             let journal = Journal::open(staging.clone(), String::new()).await?;

@@ -8,6 +8,8 @@ use crate::model::{
 
 /// How often a task may be interrupted through no fault of its own.
 const MAX_DISRUPTIONS: u32 = 20;
+/// The AppMaster holds a few hundred bytes for each, until the commit.
+const MAX_OUTPUT_FILES: usize = 200_000;
 /// A worker speaks every few seconds.
 const WORKER_SILENCE: Millis = 30_000;
 
@@ -203,6 +205,10 @@ impl Scheduler {
             self.results.unmerged.extend(shuffle.map(|shuffle| (id.index, shuffle)));
         } else {
             self.results.map_outputs.extend(shuffle);
+        }
+        if self.results.files.len() > MAX_OUTPUT_FILES {
+            let message = format!("the output has over {MAX_OUTPUT_FILES} files; use fewer tasks or partitions");
+            self.fail(Failure::new(Reason::TooManyTasks, message));
         }
         if self.results.counters.user_defined() > MAX_USER_COUNTERS {
             self.fail(Failure::too_many_counters());

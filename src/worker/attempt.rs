@@ -10,6 +10,7 @@ use crate::{
     engine::{
         Step, Workspace,
         aggregate::Aggregate,
+        buffer::Spare,
         builtin::{Identity, Sum},
         partition::Layout,
         steps::{mapping, reducing},
@@ -46,6 +47,7 @@ impl<'a> Attempt<'a> {
         assignment: Assignment,
         memory: u64,
         live: Arc<Live>,
+        spare: Spare,
     ) -> io::Result<Self> {
         let runs_user_code = match assignment.attempt.task.kind {
             TaskKind::Map => spec.maps_run_user_code(),
@@ -58,7 +60,7 @@ impl<'a> Attempt<'a> {
         let folder = tempfile::Builder::new().prefix(&format!("{}.", assignment.attempt)).tempdir_in(&site.scratch)?;
         // An eighth is for the chunks that are on their way.
         let memory = (buffers - buffers / 8) as usize;
-        let workspace = Workspace { memory, scratch: folder.path().to_owned(), pulse: live.pulse.clone() };
+        let workspace = Workspace { memory, scratch: folder.path().to_owned(), pulse: live.pulse.clone(), spare };
         let layout = rules::layout(spec, assignment.reduces, &assignment.boundaries)?;
         let staging = Staging { store: site.staging.store.with_new_counts(), ..site.staging.clone() };
         let attempt = Self { site, staging, spec, assignment, layout, live, workspace, chunk, folder };

@@ -36,6 +36,7 @@ use tokio::{
 };
 
 use crate::{
+    engine::buffer::Spare,
     model::{AttemptId, Failure, Reason, TaskKind, TaskOutput, WorkerId},
     store::staging::{StagedJob, Staging},
 };
@@ -60,7 +61,7 @@ pub struct Site {
 /// Works until the AppMaster has no more to do, or `dismissed` completes.
 pub async fn serve(site: Arc<Site>, worker: WorkerId, memory: u64, dismissed: impl Future<Output = ()>) {
     let mut dismissed = pin!(dismissed);
-    let mut finished = None;
+    let (mut finished, spare) = (None, Spare::default());
     loop {
         let reply = tokio::select! {
             reply = site.master.call(Request::Next { worker, finished: finished.take() }) => reply,
@@ -72,7 +73,10 @@ pub async fn serve(site: Arc<Site>, worker: WorkerId, memory: u64, dismissed: im
             _ => continue,
         };
         let (attempt, live) = (assignment.attempt, Arc::new(Live::new()));
-        let mut work = pin!(run(site.clone(), assignment, memory, live.clone()));
+        if attempt.task.kind != TaskKind::Map {
+            spare.keep(None);
+        }
+        let mut work = pin!(run(site.clone(), assignment, memory, live.clone(), spare.clone()));
         let result = tokio::select! {
             result = &mut work => Some(result),
             () = keep_in_touch(&site, worker, attempt, &live) => None,
@@ -122,7 +126,13 @@ async fn keep_watch(site: &Site, attempt: AttemptId, live: &Live) {
     tokio::join!(sampling, saving);
 }
 
-async fn run(site: Arc<Site>, assignment: Assignment, memory: u64, live: Arc<Live>) -> Result<TaskOutput, Failure> {
+async fn run(
+    site: Arc<Site>,
+    assignment: Assignment,
+    memory: u64,
+    live: Arc<Live>,
+    spare: Spare,
+) -> Result<TaskOutput, Failure> {
     let id = assignment.attempt;
     tracing::debug!(attempt = %id, "starting");
     let oom_kills = || site.in_pod.then(cgroup::oom_kills).flatten();
@@ -131,7 +141,7 @@ async fn run(site: Arc<Site>, assignment: Assignment, memory: u64, live: Arc<Liv
         let site = site.clone();
         move || {
             let spec = site.job.spec.for_input(assignment.input());
-            let attempt = attempt::Attempt::prepare(&site, &spec, assignment, memory, live)?;
+            let attempt = attempt::Attempt::prepare(&site, &spec, assignment, memory, live, spare)?;
             let output = match id.task.kind {
                 TaskKind::Map => map::run(&attempt)?,
                 TaskKind::Merge => merge::run(&attempt)?,

@@ -71,6 +71,8 @@ impl Sink for Output<'_> {
 impl Partitions {
     fn push(&mut self, attempt: &Attempt, pieces: [&[u8]; 3]) -> io::Result<()> {
         let spec = &attempt.spec.output;
+        // A program's line with no tab comes as a key with no value.
+        let pieces = if pieces[2].is_empty() { [pieces[0], b"", b""] } else { pieces };
         self.line.clear();
         pieces.iter().for_each(|piece| self.line.extend_from_slice(piece));
         let separator = spec.separator.as_deref().unwrap_or("\t").as_bytes();

@@ -52,7 +52,14 @@ pub async fn replay(
         let live = live.clone();
         move || {
             let spec = site.job.spec.for_input(assignment.input());
-            let attempt = Attempt::prepare(&site, &spec, assignment, spec.map.task.resources().memory(), live)?;
+            let attempt = Attempt::prepare(
+                &site,
+                &spec,
+                assignment,
+                spec.map.task.resources().memory(),
+                live,
+                Default::default(),
+            )?;
             let mut printer =
                 Printer { out: BufWriter::new(io::stdout()), separator: rules::output_separator(&spec).as_bytes() };
             let mut output = TaskOutput::default();

@@ -57,7 +57,7 @@ fn try_apart(
         let mut spool = Spool(BufWriter::new(tempfile::tempfile_in(&attempt.workspace.scratch)?));
         match run(&mut spool).map_err(Failure::from) {
             Ok(()) => return spool.replay(sink).map(|()| true),
-            Err(failure) if failure.reason == Reason::ProgramFailed => {
+            Err(failure) if failure.reason == Reason::ProgramFailed && has_run(attempt, &failure) => {
                 let input = attempt.live.explain(failure.clone()).input.unwrap_or_default();
                 attempt.live.append_log(format!("kmr: {input}: {failure}\n").as_bytes());
                 attempt.live.take_counters();
@@ -67,6 +67,11 @@ fn try_apart(
         }
     }
     Ok(false)
+}
+
+/// A command that cannot be started, or that its shell cannot find, is not the file's fault.
+fn has_run(attempt: &Attempt, failure: &Failure) -> bool {
+    attempt.spec.map.task.command.is_none() || !matches!(failure.exit_code, None | Some(126 | 127))
 }
 
 /// The local path, which is all that the mapper reads.

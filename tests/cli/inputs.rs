@@ -91,6 +91,7 @@ fn a_whole_file_that_fails_is_named_and_loses_only_its_own_output() {
         folder.job(job)
     };
     job(0, script).fails_with(&["input: ", "in/bad"]);
+    job(3, "no-such-program").fails_with(&["code 127"]);
     job(2, "false").fails_with(&["maxFailedFiles"]);
     job(0, r#"touch "$KMR_OUTPUT_DIR/same""#).fails_with(&["same", "written twice"]);
     job(1, script).succeeds();

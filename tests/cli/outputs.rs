@@ -63,6 +63,13 @@ fn the_cap_on_partitions_holds_for_a_task_and_for_the_job() {
 }
 
 #[test]
+fn a_line_with_no_partition_field_is_refused() {
+    let (folder, mut job) = (Folder::new(), partitioned("ErrorIfExists"));
+    job["map"] = shell("cat");
+    folder.write("in", "just text\n").job(job).fails_with(&["it should start with dt"]);
+}
+
+#[test]
 fn json_lines_output_has_no_tab_at_the_end_and_is_checked() {
     let folder = Folder::new();
     let job = json!({"map": shell("cat"), "output": {"path": "out", "format": "JsonLines"}});

@@ -20,7 +20,7 @@ use crate::{
 
 const BUFFER: usize = 64 << 10;
 /// Follows the content. The library takes an unclosed quote to end with the file, and would then swallow this too.
-const END: &[u8] = b"\n\xFF\n";
+const END: &[u8] = b"\n\xFF\xFE\xFD\xFC\xFB\xFA\xF9\xF8\n";
 
 #[derive(Clone, Copy)]
 pub struct Dialect {
