@@ -23,6 +23,7 @@ use crate::{
 pub const SOON: Duration = Duration::from_millis(500);
 const RETRY: Duration = Duration::from_secs(2);
 const ROUTINE: Duration = Duration::from_secs(15);
+const QUEUED: Duration = Duration::from_secs(120);
 /// How long cleanup keeps trying a store that it cannot reach.
 const CLEANUP_PATIENCE: Duration = Duration::from_secs(300);
 
@@ -186,6 +187,10 @@ pub(super) fn next_look(seen: &Observed) -> Duration {
     let to_deadline = seen.spec.active_deadline().map_or(ROUTINE, |limit| limit.saturating_sub(seen.active_for()));
     match seen.status.phase() {
         Phase::Accepted => RETRY,
+        // It is woken when its turn comes, and a long queue would otherwise keep the operator busy.
+        Phase::Submitted if seen.status.waiting_for == Some(Wait::Turn) => {
+            seen.spec.active_deadline().map_or(QUEUED, |_| to_deadline.clamp(SOON, QUEUED))
+        }
         // What it waits for may take hours, so it is looked for less and less often.
         Phase::New => (seen.active_for() / 10).clamp(RETRY, ROUTINE).min(to_deadline.max(SOON)),
         _ => to_deadline.clamp(SOON, ROUTINE),
