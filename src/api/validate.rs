@@ -54,11 +54,12 @@ fn at_most_one(given: &[bool]) -> bool {
     given.iter().filter(|&&given| given).count() <= 1
 }
 
+fn exactly_one(given: &[bool]) -> bool {
+    at_most_one(given) && given.contains(&true)
+}
+
 fn one_kind(step: &str, given: [bool; 3]) -> Check {
-    require(
-        at_most_one(&given) && given.contains(&true),
-        format!("{step}: set exactly one of command, builtin and native"),
-    )
+    require(exactly_one(&given), format!("{step}: set exactly one of command, builtin and native"))
 }
 
 fn check_map(JobSpec { map, .. }: &JobSpec) -> Check {
@@ -178,8 +179,10 @@ fn check_files(files: &[FileSpec]) -> Check {
     for (index, file) in files.iter().enumerate() {
         let sources =
             [file.content.is_some(), file.binary_content.is_some(), file.url.is_some(), file.config_map.is_some()];
-        let one_source = sources.into_iter().filter(|&given| given).count() == 1;
-        require(one_source, format!("files[{index}]: set exactly one of content, binaryContent, url and configMap"))?;
+        require(
+            exactly_one(&sources),
+            format!("files[{index}]: set exactly one of content, binaryContent, url and configMap"),
+        )?;
         match (file.name(), &file.config_map) {
             (None, None) => return Err(format!("files[{index}]: inline content needs a name")),
             (Some(_), Some(_)) => {

@@ -7,12 +7,13 @@ use kube::{
 };
 use serde_json::json;
 
+use super::pages::list_by_pages;
 use crate::{
     api::{
         self, JobStatus,
         names::{HISTORY_LABEL, JOB_LABEL, is_valid, shortened},
     },
-    pods::{bounded, has_code},
+    pods::has_code,
 };
 
 const KEY: &str = "job.json";
@@ -43,19 +44,12 @@ pub fn is_kept(job: &DynamicObject) -> bool {
 pub async fn list(client: Client, namespace: &str, name: Option<&str>) -> kube::Result<Vec<DynamicObject>> {
     let selector =
         name.map_or(HISTORY_LABEL.into(), |name| format!("{HISTORY_LABEL},{JOB_LABEL}={}", shortened(name, 63)));
-    let (config_maps, mut jobs) = (Api::<ConfigMap>::namespaced(client, namespace), Vec::new());
-    let mut listing = ListParams::default().labels(&selector).limit(20);
-    loop {
-        let page = match bounded(config_maps.list(&listing)).await {
-            Err(error) if has_code(&error, 403) => return Ok(jobs),
-            page => page?,
-        };
-        let found = page.iter().filter_map(|config_map| read(config_map, namespace));
-        jobs.extend(found.filter(|job| name.is_none_or(|name| job.name_any() == name)));
-        listing.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if listing.continue_token.is_none() || jobs.len() >= MAX_LISTED {
-            return Ok(jobs);
-        }
+    let listing = ListParams::default().labels(&selector).limit(20);
+    let wanted = |note: &ConfigMap| read(note, namespace).filter(|job| name.is_none_or(|name| job.name_any() == name));
+    let mut jobs = Vec::new();
+    match list_by_pages(&Api::namespaced(client, namespace), listing, &mut jobs, MAX_LISTED, wanted).await {
+        Err(error) if has_code(&error, 403) => Ok(jobs),
+        listed => listed.map(|()| jobs),
     }
 }
 

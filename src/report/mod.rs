@@ -2,6 +2,7 @@
 
 mod advice;
 pub mod kept;
+mod pages;
 pub mod reader;
 mod record;
 

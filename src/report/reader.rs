@@ -15,7 +15,7 @@ use kube::{
 };
 use tokio::{sync::Semaphore, time::timeout};
 
-use super::{Record, Report, Summary, kept};
+use super::{Record, Report, Summary, kept, pages::list_by_pages};
 use crate::{
     api::{self, status_of},
     model::Failure,
@@ -127,15 +127,8 @@ impl Reader {
 /// Of one namespace with its kept histories, or else of all.
 pub async fn summaries(viewer: &Client, keeper: &Client, namespace: Option<&str>) -> kube::Result<Vec<Summary>> {
     let jobs = api::jobs_in(viewer.clone(), namespace);
-    let (mut found, mut listing) = (Vec::new(), ListParams::default().limit(100));
-    loop {
-        let page = bounded(jobs.list(&listing)).await?;
-        found.extend(page.iter().map(Summary::of));
-        listing.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if listing.continue_token.is_none() || found.len() >= MAX_JOBS {
-            break;
-        }
-    }
+    let mut found = Vec::new();
+    list_by_pages(&jobs, ListParams::default().limit(100), &mut found, MAX_JOBS, |job| Some(Summary::of(job))).await?;
     if let Some(namespace) = namespace {
         found.extend(kept::list(keeper.clone(), namespace, None).await?.iter().map(Summary::of));
     }

@@ -16,7 +16,7 @@ use crate::{
         commit::{self, CommitPlan},
         journal::{Decision, Entry, Event, Journal},
         output::Skipped,
-        staging::Staging,
+        staging::{MAX_LOG, Staging},
     },
 };
 
@@ -24,7 +24,7 @@ use crate::{
 const MAX_ATTEMPTS: usize = 250_000;
 const MAX_MESSAGES: usize = 5000;
 const MAX_TEXT: usize = 300;
-const MAX_LOG: u64 = 256 << 10;
+const MAX_SPEC: usize = 256 << 10;
 
 #[derive(Default)]
 pub struct Record {
@@ -102,7 +102,7 @@ impl Record {
             let gone = || Failure::new(Reason::Internal, format!("nothing is staged in {}", staging.folder));
             let job = staging.find_job().await?.ok_or_else(gone)?;
             (self.started, self.spec) = (Some(job.start_time), api::yaml::to_yaml(&api::to_json(&job.spec)));
-            self.spec = self.spec[..self.spec.floor_char_boundary(MAX_LOG as usize)].to_owned();
+            self.spec = self.spec[..self.spec.floor_char_boundary(MAX_SPEC)].to_owned();
         }
         if self.decided.is_none() {
             let journal = Journal::open(staging.clone(), String::new()).await?;
@@ -195,7 +195,7 @@ impl Record {
     }
 
     pub async fn log(staging: &Staging, attempt: AttemptId) -> Result<Option<String>, Failure> {
-        match staging.store.read(&staging.log(attempt), 0..MAX_LOG, None).await {
+        match staging.store.read(&staging.log(attempt), 0..MAX_LOG as u64, None).await {
             Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
             read => Ok(Some(String::from_utf8_lossy(&read?).into_owned())),
         }

@@ -17,6 +17,8 @@ use crate::{
 /// Files are staged in chunks, so that copying one takes little memory and leaves no pending upload behind.
 const CHUNK: u64 = 8 << 20;
 pub const MAX_FILE: u64 = 16 << 30;
+/// How much of the end of stderr an attempt's log holds.
+pub const MAX_LOG: usize = 256 << 10;
 
 /// Names a run, wherever it is recorded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -12,10 +12,10 @@ use tokio::{runtime::Handle, sync::watch};
 use crate::{
     engine::Pulse,
     model::{Counters, Failure, Heartbeat, MAX_USER_COUNTERS, Reason},
+    store::staging::MAX_LOG,
 };
 
-/// How much of the end of stderr the log, a failure and a heartbeat hold.
-const MAX_LOG: usize = 256 << 10;
+/// How much of the end of stderr a failure and a heartbeat hold.
 const MAX_EXCERPT: usize = 4 << 10;
 const MAX_HEARTBEAT_EXCERPT: usize = 1 << 10;
 const MAX_COUNTER_NAME: usize = 256;
