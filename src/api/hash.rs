@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::model::sha256;
 
-const RESULT_FIELDS: [&str; 12] = [
+const RESULT_FIELDS: [&str; 13] = [
     "image",
     "input",
     "inputs",
@@ -15,6 +15,7 @@ const RESULT_FIELDS: [&str; 12] = [
     "reduce",
     "shuffle",
     "properties",
+    "hadoopRules",
     "storage",
     "runToken",
 ];

@@ -75,6 +75,8 @@ pub struct JobSpec {
     /// Passed to commands as environment variables, with `_` for each character of a name that is not a letter or digit.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub properties: BTreeMap<String, String>,
+    /// Whether to keep those of Hadoop's rules that can change a result without a word, such as the tab that it adds to a line with none. `kmr streaming` sets it. Default false.
+    pub hadoop_rules: Option<bool>,
     /// How to reach the object store.
     pub storage: Option<StorageSpec>,
     /// The pod that coordinates the job. It runs none of the job's code.
@@ -118,6 +120,9 @@ pub struct JobSpec {
     pub suspend: Option<bool>,
     /// Any change to this text starts a new run.
     pub run_token: Option<String>,
+    /// Set when reading a run that 0.1 staged, whose remaining tasks must match its finished ones.
+    #[serde(skip)]
+    pub is_staged_by_0_1: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -183,6 +188,11 @@ impl JobSpec {
             }
         }
         view
+    }
+
+    /// Version 0.1 knew no other rules.
+    pub fn keeps_hadoop_rules(&self) -> bool {
+        self.hadoop_rules.unwrap_or(self.is_staged_by_0_1)
     }
 
     pub fn shuffle(&self) -> ShuffleSpec {
@@ -266,6 +276,7 @@ impl JobSpec {
             input.send_key = Some(input.send_key());
             input.max_record_size = Some(input.max_record_size());
         }
+        self.hadoop_rules = Some(self.keeps_hadoop_rules());
         self.output.mode = Some(self.output.mode());
         self.output.compression = Some(self.output.compression());
         let shuffle = self.shuffle();

@@ -15,7 +15,6 @@ use crate::{
     store::{
         Location, Store,
         listing::{check_count, list_input},
-        output::check_not_overwritten,
     },
     worker::protocol::{Assignment, Boundaries},
 };
@@ -73,8 +72,7 @@ pub async fn make(store: &Store, spec: &JobSpec, output: &Location) -> Result<Pl
     let mut files = Vec::new();
     let views = Vec::from_iter((0..spec.all_inputs().count()).map(|input| spec.for_input(input)));
     for (input, view) in views.iter().enumerate() {
-        for object in list_input(store, &view.input).await? {
-            check_not_overwritten(spec, output, &object.location)?;
+        for object in list_input(store, view, output).await? {
             let url = object.location.to_string();
             check_readable(&url, &view.input)?;
             files.push(InputFile { url, size: object.size, version: object.version, input });

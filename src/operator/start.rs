@@ -19,10 +19,9 @@ use crate::{
     pods::{self, TOKEN_KEY, bounded, has_code, limits::Limits},
     scheduler::PodState,
     store::{
+        admission,
         claim::{self, Claim},
         journal::writer_in,
-        listing::awaited_marker,
-        output::{check_not_done, check_writable},
         probe,
         staging::{Identity, Staging},
         submit::{Submission, stage},
@@ -40,12 +39,10 @@ impl Operator {
             hash: seen.hash.clone(),
         };
         // With workload identity, the AppMaster looks at the input and output.
-        if !staging.store.is_confined() {
-            check_not_done(&staging.store, &output, &identity).await?;
-            if let Some(marker) = awaited_marker(&staging.store, &seen.spec).await? {
-                let status = status::waiting(seen, Wait::Input, &format!("{marker} is not there yet"));
-                return Ok(Taken::with(status).again_in(next_look(seen)));
-            }
+        if !staging.store.is_confined()
+            && let Some(why) = admission::reason_to_wait(&staging, &seen.spec, &output, &identity).await?
+        {
+            return Ok(Taken::with(status::waiting(seen, Wait::Input, &why)).again_in(next_look(seen)));
         }
         probe::race(&staging).await?;
         let start_time = seen.status.start_time.as_ref().map_or(seen.now, |time| time.0).as_millisecond() as Millis;
@@ -80,7 +77,7 @@ impl Operator {
             let job = staging.load_job(seen.status.job_digest.as_deref().unwrap_or_default()).await?;
             let rival = claim::acquire(&staging, &job).await?;
             if rival.is_none() && seen.status.app_master.is_none() && !staging.store.is_confined() {
-                check_writable(&staging.store, &job.output, job.spec.output.mode()).await?;
+                admission::check_output(&staging.store, &job).await?;
             }
             Result::Ok(rival)
         };

@@ -18,7 +18,8 @@ const MAX_FILES: usize = 1_000_000;
 const MAX_DEPTH: usize = 32;
 
 /// In the order of `input.paths`, and by name within each. A file that two paths name is read twice.
-pub async fn list_input(store: &Store, input: &InputSpec) -> Result<Vec<Object>, Failure> {
+pub async fn list_input(store: &Store, spec: &JobSpec, output: &Location) -> Result<Vec<Object>, Failure> {
+    let input = &spec.input;
     let mut listed = stream::iter(input.paths.clone())
         .map(|path| async move { list_path(store, input, &path).await })
         .buffered(CONCURRENT_LISTINGS);
@@ -27,6 +28,7 @@ pub async fn list_input(store: &Store, input: &InputSpec) -> Result<Vec<Object>,
         files.extend(more);
         check_count(files.len())?;
     }
+    files.iter().try_for_each(|file| super::output::check_not_overwritten(spec, output, &file.location))?;
     Ok(files)
 }
 

@@ -1,5 +1,6 @@
 //! Object storage, and the protocols that kmr builds on it: staging, the journal, claims and the commit.
 
+pub mod admission;
 pub mod claim;
 pub mod cleanup;
 mod client;

@@ -38,8 +38,15 @@ pub struct StagedJob {
     pub identity: Identity,
     pub start_time: Millis,
     pub output: Location,
+    #[serde(deserialize_with = "read_staged_spec")]
     pub spec: JobSpec,
     pub files: Vec<StagedFile>,
+}
+
+/// Every version after 0.1 writes `hadoopRules` out when it stages a job.
+fn read_staged_spec<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<JobSpec, D::Error> {
+    let spec = JobSpec::deserialize(deserializer)?;
+    Ok(JobSpec { is_staged_by_0_1: spec.hadoop_rules.is_none(), ..spec })
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
