@@ -46,8 +46,12 @@ pub fn translate(arguments: &Arguments) -> Result<Translation> {
         conf.warn(format!("-{option} has no meaning here, and is ignored"));
     }
     let shipments = shipping::list(arguments, conf)?;
-    let mut spec =
-        JobSpec { input: data::input(arguments, conf)?, output: data::output(arguments, conf)?, ..JobSpec::default() };
+    let mut spec = JobSpec {
+        input: data::input(arguments, conf)?,
+        output: data::output(arguments, conf)?,
+        hadoop_rules: Some(true),
+        ..JobSpec::default()
+    };
     steps::translate(arguments, &shipments, conf, &mut spec)?;
     tuning::translate(arguments, conf, &mut spec)?;
     let name = conf.text("mapreduce.job.name").and_then(|name| kubernetes_name(&name, 48));
