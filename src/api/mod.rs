@@ -1,5 +1,6 @@
 //! The `MapReduceJob` resource: its types, defaults, validation and conditions.
 
+mod buckets;
 pub mod conditions;
 pub mod cron;
 mod files;
@@ -19,6 +20,7 @@ mod units;
 mod validate;
 pub mod yaml;
 
+pub use buckets::*;
 pub use files::*;
 pub use hash::result_hash;
 pub use input::*;

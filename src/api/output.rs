@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase")]
 pub struct OutputSpec {
     /// The folder that gets `part-00000` and so on, and then `_SUCCESS`.
-    #[schemars(regex(pattern = r"^(s3[an]?|gs|az)://[^/]+"))]
+    #[schemars(regex(pattern = r"^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+"))]
     pub path: String,
     /// ErrorIfExists (default): fail if the folder holds anything. Overwrite: replace the files directly in it and, with `partitionBy`, all its partitions, at the commit. OverwritePartitions: replace only the partitions that the job writes.
     pub mode: Option<OutputMode>,

@@ -65,6 +65,14 @@ impl Credentials {
     /// In the storage Secret.
     pub const AUTHORITY: &str = "ca.crt";
 
+    /// The keys of the storage Secret that a job with these settings reads.
+    pub fn keys_of_secret(buckets: &[crate::api::BucketSpec]) -> Vec<String> {
+        let own = buckets.iter().filter_map(|bucket| bucket.keys_prefix.as_deref());
+        let prefixes: std::collections::BTreeSet<_> = own.chain([""]).collect();
+        let variables = prefixes.iter().flat_map(|prefix| Self::VARIABLES.map(|name| format!("{prefix}{name}")));
+        variables.chain([Self::AUTHORITY.to_owned()]).collect()
+    }
+
     pub fn from_secret(secret: &Secret) -> Result<Self, String> {
         Self::read(&[], |key| Some(String::from_utf8_lossy(&secret.data.as_ref()?.get(key)?.0).into_owned()))
     }
