@@ -108,7 +108,7 @@ async fn admit(staging: &Staging, submission: Submission<'_>) -> Result<StagedJo
     Ok(job)
 }
 
-async fn execute(
+pub async fn execute(
     staging: &Staging,
     job: StagedJob,
     workers: usize,
