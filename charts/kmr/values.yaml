@@ -6,6 +6,13 @@ image:
   pullPolicy: IfNotPresent
   # The names of Secrets that pull it. Each must be in the release's namespace and in every job namespace.
   pullSecrets: []
+  # The processors that it is built for, such as [amd64, arm64]. kmr's pods run only on such nodes.
+  # Without it the operator may land on any Linux node, and jobs run on nodes with the operator's processor.
+  architectures: []
+
+# The user and group of all kmr's pods, the workers included: a number, `none` or `auto`. `none` leaves both unset, for
+# a cluster that assigns them. `auto` is `none` on OpenShift, and 65532 elsewhere.
+runAsUser: auto
 
 # The namespaces that may run jobs. They must exist. Whoever can create a job in one can run pods there.
 jobNamespaces: [default]
@@ -15,7 +22,8 @@ maxRunningJobs: 20
 # The same for single namespaces, such as {etl: 50}.
 maxRunningJobsIn: {}
 
-# The object-store endpoints that a job's Secret may name, such as https://s3.example.com. Empty allows any.
+# The object-store endpoints that a job's Secret may name, such as https://s3.example.com. Empty allows any but loopback
+# and link-local addresses, which the operator refuses unless they are listed here.
 allowedEndpoints: []
 
 # For the operator's pods. One leads, and the others stand by.
@@ -25,6 +33,7 @@ resources:
   limits: {memory: 512Mi}
 podAnnotations: {}
 priorityClassName: ""
+# Added to kubernetes.io/os: linux.
 nodeSelector: {}
 tolerations: []
 # Default: prefers a node for each replica.
@@ -46,7 +55,7 @@ workloadIdentity:
   operatorAnnotations: {}
   # For the account kmr-appmaster, by namespace.
   appMasterAnnotations: {}
-  # For the operator, and for the pods of those jobs.
+  # For the operator, and for the pods of those jobs. With a gs:// root, GCE_METADATA_HOST defaults to GKE's server.
   env: {}
   podLabels: {}
 
@@ -73,12 +82,12 @@ monitoring:
   # For both, so that your Prometheus selects them.
   labels: {}
 
-# A single-node S3 server for trials. It keeps nothing across a restart. It has the buckets `books` and `results`,
+# A single-node S3 server for trials. Its data lasts only as long as its pod. It has the buckets `books` and `results`,
 # and each job namespace gets its keys as the Secret kmr-storage.
 trialStore:
   enabled: false
-  # Any image with sh, minio and mc.
-  image: minio/minio:RELEASE.2025-01-20T14-49-07Z
+  # SeaweedFS's own image, or any with sh, sleep, curl and that release's weed.
+  image: chrislusf/seaweedfs:4.18
   size: 5Gi
 
 # A level (error, warn, info, debug, trace) or a filter such as "info,kmr=debug".

@@ -15,12 +15,56 @@ app.kubernetes.io/component: operator
 {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end }}
 
+{{- /* A number, or `none`. OpenShift refuses a user outside the range that it gives each namespace. */ -}}
+{{- define "kmr.user" -}}
+{{- $user := .Values.runAsUser | default "auto" }}
+{{- if not (kindIs "string" $user) }}
+{{- int64 $user }}
+{{- else if or (eq $user "none") (.Capabilities.APIVersions.Has "security.openshift.io/v1") -}}
+none
+{{- else -}}
+65532
+{{- end }}
+{{- end }}
+
+{{- /* Takes the chart's values and a pod's affinity, and adds the image's architectures to what that requires. */ -}}
+{{- define "kmr.affinity" -}}
+{{- $affinity := deepCopy .affinity }}
+{{- with .values.image.architectures }}
+{{- $architecture := dict "key" "kubernetes.io/arch" "operator" "In" "values" . }}
+{{- $nodes := $affinity.nodeAffinity | default dict }}
+{{- $required := $nodes.requiredDuringSchedulingIgnoredDuringExecution | default dict }}
+{{- /* A node need match only one term, so each term gets the requirement. */}}
+{{- $terms := $required.nodeSelectorTerms | default (list dict) }}
+{{- range $terms }}
+{{- $_ := set . "matchExpressions" (append (.matchExpressions | default list) $architecture) }}
+{{- end }}
+{{- $_ := set $nodes "requiredDuringSchedulingIgnoredDuringExecution" (dict "nodeSelectorTerms" $terms) }}
+{{- $_ := set $affinity "nodeAffinity" $nodes }}
+{{- end }}
+{{- toYaml $affinity }}
+{{- end }}
+
+{{- define "kmr.spreadReplicas" -}}
+podAntiAffinity:
+  preferredDuringSchedulingIgnoredDuringExecution:
+    - weight: 100
+      podAffinityTerm:
+        topologyKey: kubernetes.io/hostname
+        labelSelector:
+          matchLabels:
+            {{- include "kmr.operatorSelector" . | nindent 12 }}
+{{- end }}
+
 {{- define "kmr.podSecurity" -}}
+{{- $user := include "kmr.user" . -}}
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
+  {{- if ne $user "none" }}
+  runAsUser: {{ $user }}
+  runAsGroup: {{ $user }}
+  {{- end }}
   seccompProfile:
     type: RuntimeDefault
 {{- with .Values.image.pullSecrets }}
@@ -56,4 +100,17 @@ securityContext:
 
 {{- define "kmr.trialEndpoint" -}}
 http://kmr-trial-store.{{ .Release.Namespace }}.svc:9000
+{{- end }}
+
+{{- /*
+The pod template of a working trial store that runs MinIO, as version 0.1 installed it, or else nothing.
+Its data is in the pod, so an upgrade keeps that template.
+*/ -}}
+{{- define "kmr.keptTrialStore" -}}
+{{- $installed := lookup "apps/v1" "Deployment" .Release.Namespace "kmr-trial-store" }}
+{{- if dig "status" "readyReplicas" 0 $installed }}
+{{- if has "minio" (first $installed.spec.template.spec.containers).command }}
+{{- toYaml $installed.spec.template }}
+{{- end }}
+{{- end }}
 {{- end }}

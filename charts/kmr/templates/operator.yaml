@@ -1,4 +1,9 @@
 {{- $identity := ternary .Values.workloadIdentity dict (not (empty .Values.workloadIdentity.stagingRoot)) -}}
+{{- $identityEnv := deepCopy ($identity.env | default dict) -}}
+{{- /* kmr never guesses where a metadata server is, and GKE, unlike the other clouds, tells a pod nothing. */ -}}
+{{- if and (hasPrefix "gs://" ($identity.stagingRoot | default "")) (not (hasKey $identityEnv "GCE_METADATA_HOST")) -}}
+{{- $_ := set $identityEnv "GCE_METADATA_HOST" "metadata.google.internal" -}}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -30,10 +35,8 @@ spec:
       {{- with .Values.priorityClassName }}
       priorityClassName: {{ quote . }}
       {{- end }}
-      {{- with .Values.nodeSelector }}
       nodeSelector:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+        {{- merge (dict) (.Values.nodeSelector | default dict) (dict "kubernetes.io/os" "linux") | toYaml | nindent 8 }}
       # By default a replica on a lost node would be replaced only after five minutes.
       tolerations:
         - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 15}
@@ -42,18 +45,8 @@ spec:
         {{- toYaml . | nindent 8 }}
         {{- end }}
       affinity:
-        {{- if .Values.affinity }}
-        {{- toYaml .Values.affinity | nindent 8 }}
-        {{- else }}
-        podAntiAffinity:
-          preferredDuringSchedulingIgnoredDuringExecution:
-            - weight: 100
-              podAffinityTerm:
-                topologyKey: kubernetes.io/hostname
-                labelSelector:
-                  matchLabels:
-                    {{- include "kmr.operatorSelector" . | nindent 20 }}
-        {{- end }}
+        {{- $affinity := .Values.affinity | default (include "kmr.spreadReplicas" . | fromYaml) }}
+        {{- include "kmr.affinity" (dict "values" .Values "affinity" $affinity) | nindent 8 }}
       containers:
         - name: operator
           image: {{ include "kmr.image" . | quote }}
@@ -64,6 +57,12 @@ spec:
             - --image-pull-policy={{ .Values.image.pullPolicy }}
             {{- range .Values.image.pullSecrets }}
             - {{ printf "--image-pull-secret=%s" . | quote }}
+            {{- end }}
+            {{- range .Values.image.architectures }}
+            - --image-arch={{ . }}
+            {{- end }}
+            {{- if ne (include "kmr.user" .) "65532" }}
+            - --run-as-user={{ include "kmr.user" . }}
             {{- end }}
             {{- range .Values.jobNamespaces }}
             - --job-namespace={{ . }}
@@ -90,7 +89,7 @@ spec:
             {{- with $identity.stagingRoot }}
             - {{ printf "--identity-root=%s" . | quote }}
             {{- end }}
-            {{- range $name, $value := $identity.env }}
+            {{- range $name, $value := $identityEnv }}
             - {{ printf "--identity-env=%s=%s" $name $value | quote }}
             {{- end }}
             {{- range $name, $value := $identity.podLabels }}
@@ -103,7 +102,7 @@ spec:
               value: {{ quote .Values.logLevel }}
             - name: KMR_LOG_FORMAT
               value: {{ .Values.logFormat }}
-            {{- range $name, $value := $identity.env }}
+            {{- range $name, $value := $identityEnv }}
             - name: {{ quote $name }}
               value: {{ quote $value }}
             {{- end }}

@@ -61,6 +61,9 @@ metadata:
 spec:
   serviceAccountName: kmr-test
   restartPolicy: Never
+  nodeSelector: {kubernetes.io/os: linux}
+  affinity:
+    {{- include "kmr.affinity" (dict "values" .Values "affinity" dict) | nindent 4 }}
   {{- include "kmr.podSecurity" . | nindent 2 }}
   containers:
     - name: submit

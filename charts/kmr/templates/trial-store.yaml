@@ -48,26 +48,45 @@ spec:
   selector:
     matchLabels: {app.kubernetes.io/name: kmr, app.kubernetes.io/component: trial-store}
   template:
+    {{- with include "kmr.keptTrialStore" . }}
+    {{- . | nindent 4 }}
+    {{- else }}
+    {{- if regexMatch "(^|/)minio([:@]|$)" .Values.trialStore.image }}
+    {{- fail "the trial store runs SeaweedFS, but trialStore.image names MinIO; remove that value, and use --reset-then-reuse-values in place of --reuse-values" }}
+    {{- end }}
     metadata:
       labels: {app.kubernetes.io/name: kmr, app.kubernetes.io/component: trial-store}
       annotations:
         kmr.dev/keys: {{ sha256sum $password | trunc 8 | quote }}
     spec:
       automountServiceAccountToken: false
+      nodeSelector: {kubernetes.io/os: linux}
       {{- include "kmr.podSecurity" . | nindent 6 }}
       containers:
         - name: store
           image: {{ quote .Values.trialStore.image }}
-          command: [minio, server, /data/objects]
+          # The image's own entrypoint would preallocate gigabytes of disk.
+          command: [weed, -logtostderr=true, server]
+          args:
+            - -dir=/data
+            # The master, volume server and filer ask for no keys, so they listen only inside the pod.
+            - -ip=127.0.0.1
+            - -master.telemetry=false
+            # Each bucket takes several volumes, which grow as they are filled.
+            - -master.volumeSizeLimitMB=1024
+            - -volume.max=1000
+            - -volume.preStopSeconds=0
+            - -s3
+            # To a Go program this means every address, IPv6 ones included.
+            - -s3.ip.bind=0.0.0.0
+            - -s3.port=9000
+            - -s3.port.iceberg=0
+            - -s3.iam=false
           env:
             - {name: HOME, value: /data}
-            - {name: MC_CONFIG_DIR, value: /data/mc}
-            - {name: MINIO_BROWSER, value: "off"}
-            - {name: MINIO_UPDATE, value: "off"}
-            - {name: MINIO_ROOT_USER, value: kmr-trial}
-            - name: MINIO_ROOT_PASSWORD
+            - {name: AWS_ACCESS_KEY_ID, value: kmr-trial}
+            - name: AWS_SECRET_ACCESS_KEY
               valueFrom: {secretKeyRef: {name: kmr-trial-store, key: password}}
-            - {name: MC_HOST_trial, value: "http://kmr-trial:$(MINIO_ROOT_PASSWORD)@127.0.0.1:9000"}
           # The pod is not ready until this has ended.
           lifecycle:
             postStart:
@@ -76,11 +95,18 @@ spec:
                   - sh
                   - -c
                   - |
-                    for try in $(seq 120); do
-                      mc mb --ignore-existing trial/books trial/results && mc cp /sample/harbour.txt trial/books/ && exit
+                    s3() {
+                      path=$1; shift
+                      curl -fsS --noproxy '*' --max-time 30 -o /dev/null -H 'x-amz-content-sha256: UNSIGNED-PAYLOAD' \
+                        --aws-sigv4 aws:amz:us-east-1:s3 --user "$AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY" \
+                        "$@" "http://127.0.0.1:9000/$path"
+                    }
+                    bucket() { s3 "$1" --head || s3 "$1" -X PUT; }
+                    tries=0
+                    until bucket books && bucket results && s3 books/harbour.txt -T /sample/harbour.txt; do
+                      [ $((tries += 1)) -lt 120 ] || exit 1
                       sleep 1
                     done
-                    exit 1
           ports:
             - {name: s3, containerPort: 9000}
           resources:
@@ -88,11 +114,14 @@ spec:
             limits: {memory: 1Gi}
           volumeMounts:
             - {name: data, mountPath: /data}
+            - {name: sockets, mountPath: /tmp}
             - {name: sample, mountPath: /sample}
           {{- include "kmr.containerSecurity" . | nindent 10 }}
       volumes:
         - {name: data, emptyDir: {sizeLimit: {{ quote .Values.trialStore.size }}}}
+        - {name: sockets, emptyDir: {}}
         - {name: sample, configMap: {name: kmr-trial-store}}
+    {{- end }}
 ---
 apiVersion: v1
 kind: Service
@@ -105,4 +134,19 @@ spec:
   selector: {app.kubernetes.io/name: kmr, app.kubernetes.io/component: trial-store}
   ports:
     - {name: s3, port: 9000, targetPort: s3}
+---
+# Beside its S3 port, SeaweedFS opens a gRPC port for its own parts, which no other pod needs.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: kmr-trial-store
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "kmr.labels" . | nindent 4 }}
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: kmr, app.kubernetes.io/component: trial-store}
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: 9000}]
 {{- end }}
