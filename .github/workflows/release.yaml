@@ -1,0 +1,111 @@
+# Drafts a release for a tag such as v0.2.0. CONTRIBUTING.md lists its files and settings.
+name: Release
+
+on:
+  push:
+    tags: ["v*"]
+
+permissions:
+  contents: read
+
+defaults:
+  run:
+    # Naming it turns on pipefail.
+    shell: bash
+
+env:
+  IMAGE_REPOSITORY: ${{ vars.IMAGE_REPOSITORY }}
+
+jobs:
+  chart:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: azure/setup-helm@v4
+      - run: .github/package chart "${GITHUB_REF_NAME#v}"
+      - uses: actions/upload-artifact@v4
+        with: {name: chart, path: dist, if-no-files-found: error}
+
+  linux:
+    needs: chart
+    strategy:
+      matrix:
+        include:
+          - {arch: amd64, runner: ubuntu-24.04}
+          - {arch: arm64, runner: ubuntu-24.04-arm}
+    runs-on: ${{ matrix.runner }}
+    env:
+      ARCH: ${{ matrix.arch }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - name: Build the image, and take the command from it
+        run: |
+          version=${GITHUB_REF_NAME#v}
+          image=kmr:$version-$ARCH
+          docker build --tag "$image" .
+          # The image holds nothing else, so only a static binary can start.
+          docker run --rm "$image" --version
+          docker cp "$(docker create "$image"):/kmr" "$RUNNER_TEMP/kmr"
+          .github/package command "$version" "linux-$ARCH" "$RUNNER_TEMP/kmr"
+          docker save "$image" | gzip >"dist/kmr-$version-image-$ARCH.tar.gz"
+      - uses: actions/upload-artifact@v4
+        with: {name: "linux-${{ matrix.arch }}", path: dist, if-no-files-found: error}
+
+  macos:
+    needs: chart
+    strategy:
+      matrix:
+        include:
+          - {arch: amd64, runner: macos-15-intel}
+          - {arch: arm64, runner: macos-15}
+    runs-on: ${{ matrix.runner }}
+    env:
+      ARCH: ${{ matrix.arch }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - name: Build the command
+        run: |
+          rustup toolchain install 1.95 --profile minimal
+          cargo +1.95 build --locked --release --bin kmr
+          .github/package command "${GITHUB_REF_NAME#v}" "darwin-$ARCH" target/release/kmr
+      - uses: actions/upload-artifact@v4
+        with: {name: "darwin-${{ matrix.arch }}", path: dist, if-no-files-found: error}
+
+  publish:
+    needs: [chart, linux, macos]
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/download-artifact@v4
+        with: {path: dist, merge-multiple: true}
+      - name: Push one image for both architectures
+        if: env.IMAGE_REPOSITORY != ''
+        env:
+          REGISTRY_USER: ${{ secrets.REGISTRY_USER }}
+          REGISTRY_PASSWORD: ${{ secrets.REGISTRY_PASSWORD }}
+        run: |
+          version=${GITHUB_REF_NAME#v}
+          image=$IMAGE_REPOSITORY:$version
+          docker login --username "$REGISTRY_USER" --password-stdin "${IMAGE_REPOSITORY%%/*}" <<<"$REGISTRY_PASSWORD"
+          for arch in amd64 arm64; do
+            docker load --input "dist/kmr-$version-image-$arch.tar.gz"
+            docker tag "kmr:$version-$arch" "$image-$arch"
+            docker push "$image-$arch"
+          done
+          docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
+      - name: Draft the release
+        working-directory: dist
+        env:
+          GH_TOKEN: ${{ github.token }}
+          GH_REPO: ${{ github.repository }}
+        run: |
+          sha256sum kmr-* >SHA256SUMS
+          gh release create "$GITHUB_REF_NAME" --draft --verify-tag --title "kmr ${GITHUB_REF_NAME#v}" \
+            --notes "CHANGELOG.md lists the changes and the upgrade steps." kmr-* SHA256SUMS
