@@ -1,8 +1,19 @@
 //! Reads jobs from YAML, as `kubectl apply` would.
 
+mod bounds;
+mod home;
+mod variables;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+pub use home::{below_home, expand_home, home};
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::Deserialize;
 use serde_json::Value;
+pub use variables::{Sources, Variable, Variables};
 
 use super::{JobSpec, schema};
 use crate::model::{Failure, Reason};
@@ -14,13 +25,17 @@ pub struct Manifest {
     pub spec: JobSpec,
     /// As it was written.
     pub document: Value,
-    pub config_maps: Vec<ConfigMap>,
+    /// Shared by all the jobs of a file.
+    pub config_maps: Arc<[ConfigMap]>,
+    /// Empty until a local run resolves them.
+    pub variables: Variables,
 }
 
 /// The documents in a YAML file, leaving out empty ones.
 pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, String> {
     let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
     let text = text.ok_or("it is not UTF-8 text; save it as UTF-8")?.trim_start_matches('\u{feff}');
+    bounds::check(text)?;
     let parse = |document| {
         let mut yaml = serde_yaml::Value::deserialize(document)?;
         yaml.apply_merge()?;
@@ -42,29 +57,26 @@ pub fn parse_spec(spec: &Value) -> Result<JobSpec, Failure> {
 
 impl Manifest {
     /// Each job comes after those that it depends on.
-    pub fn parse_all(bytes: &[u8]) -> Result<Vec<Self>, String> {
-        let documents = documents(bytes)?;
+    pub fn all_in(documents: &[Value]) -> Result<Vec<Self>, String> {
+        let config_maps = config_maps(documents)?;
         let jobs: Vec<_> = documents.iter().filter(|document| document["kind"] == "MapReduceJob").collect();
+        if jobs.is_empty() {
+            return Err("it holds no document with kind: MapReduceJob".into());
+        }
         let parse = |job: &&Value| {
             let name_it =
                 |why| if jobs.len() > 1 { format!("in the job {}, {why}", job["metadata"]["name"]) } else { why };
-            Self::of(job, &documents).map_err(name_it)
+            Self::with(job, config_maps.clone()).map_err(name_it)
         };
-        let (mut waiting, mut ordered) = (jobs.iter().map(parse).collect::<Result<Vec<_>, _>>()?, Vec::<Self>::new());
-        while !waiting.is_empty() {
-            let is_due =
-                |job: &Self| job.spec.depends_on.iter().all(|it| waiting.iter().all(|other| other.name != it.name));
-            let next = waiting.remove(waiting.iter().position(is_due).ok_or("dependsOn is circular; break it")?);
-            if ordered.iter().any(|other| other.name == next.name) {
-                return Err(format!("it holds two jobs named {}; rename one", next.name));
-            }
-            ordered.push(next);
-        }
-        if ordered.is_empty() { Err("it holds no document with kind: MapReduceJob".into()) } else { Ok(ordered) }
+        dependencies_first(jobs.iter().map(parse).collect::<Result<_, _>>()?)
     }
 
     /// `documents` may hold its ConfigMaps.
     pub fn of(job: &Value, documents: &[Value]) -> Result<Self, String> {
+        Self::with(job, config_maps(documents)?)
+    }
+
+    fn with(job: &Value, config_maps: Arc<[ConfigMap]>) -> Result<Self, String> {
         if job["apiVersion"] != "kmr.dev/v1" {
             return Err("the job's apiVersion must be kmr.dev/v1".into());
         }
@@ -75,22 +87,90 @@ impl Manifest {
         }
         schema::check_job(job)?;
         let spec = parse_spec(&job["spec"]).map_err(|failure| failure.message)?;
-        let config_maps = documents
-            .iter()
-            .filter(|document| document["kind"] == "ConfigMap")
-            .map(serde_path_to_error::deserialize)
-            .collect::<Result<_, _>>();
-        Ok(Self {
-            name,
-            spec,
-            document: job.clone(),
-            config_maps: config_maps.map_err(|error| format!("in a ConfigMap, {error}"))?,
-        })
+        Ok(Self { name, spec, document: job.clone(), config_maps, variables: Variables::default() })
     }
+
+    pub fn dependencies(&self) -> impl Iterator<Item = &str> {
+        self.spec.depends_on.iter().map(|other| other.name.as_str())
+    }
+}
+
+fn config_maps(documents: &[Value]) -> Result<Arc<[ConfigMap]>, String> {
+    let found = documents.iter().filter(|document| document["kind"] == "ConfigMap");
+    let parsed = found.map(serde_path_to_error::deserialize).collect::<Result<_, _>>();
+    parsed.map_err(|error| format!("in a ConfigMap, {error}"))
+}
+
+/// Of the jobs that are due, the one that was written first comes next.
+fn dependencies_first(jobs: Vec<Manifest>) -> Result<Vec<Manifest>, String> {
+    let mut places = BTreeMap::new();
+    for (place, job) in jobs.iter().enumerate() {
+        if places.insert(job.name.as_str(), place).is_some() {
+            return Err(format!("it holds two jobs named {}; rename one", job.name));
+        }
+    }
+    let mut dependants = vec![Vec::new(); jobs.len()];
+    let mut unmet = vec![0; jobs.len()];
+    for (place, job) in jobs.iter().enumerate() {
+        for &dependency in job.dependencies().filter_map(|name| places.get(name)) {
+            dependants[dependency].push(place);
+            unmet[place] += 1;
+        }
+    }
+    let mut due: BTreeSet<_> = (0..jobs.len()).filter(|&place| unmet[place] == 0).collect();
+    let mut waiting: BTreeMap<_, _> = jobs.into_iter().enumerate().collect();
+    let mut ordered = Vec::new();
+    while let Some(place) = due.pop_first() {
+        ordered.extend(waiting.remove(&place));
+        for &dependant in &dependants[place] {
+            unmet[dependant] -= 1;
+            due.extend((unmet[dependant] == 0).then_some(dependant));
+        }
+    }
+    if waiting.is_empty() { Ok(ordered) } else { Err("dependsOn is circular; break it".into()) }
 }
 
 /// The name and content of each file that a ConfigMap stands for.
 pub fn files_of(config_map: ConfigMap) -> impl Iterator<Item = (String, Vec<u8>)> {
     let text = config_map.data.into_iter().flatten().map(|(name, text)| (name, text.into_bytes()));
     text.chain(config_map.binary_data.into_iter().flatten().map(|(name, bytes)| (name, bytes.0)))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn job(name: usize, dependencies: &[usize]) -> Value {
+        let depends_on = Value::from_iter(dependencies.iter().map(|other| json!({"name": format!("j{other}")})));
+        let spec = json!({
+            "input": {"paths": ["in"]}, "output": {"path": "out"}, "map": {"builtin": "words"}, "dependsOn": depends_on,
+        });
+        let metadata = json!({"name": format!("j{name}")});
+        json!({"apiVersion": "kmr.dev/v1", "kind": "MapReduceJob", "metadata": metadata, "spec": spec})
+    }
+
+    fn order(documents: &[Value]) -> Result<Vec<String>, String> {
+        Ok(Manifest::all_in(documents)?.into_iter().map(|job| job.name).collect())
+    }
+
+    #[test]
+    fn jobs_keep_their_order_except_to_follow_their_dependencies() {
+        assert_eq!(
+            order(&[job(0, &[2, 2]), job(1, &[9]), job(2, &[]), job(3, &[])]).unwrap(),
+            ["j1", "j2", "j0", "j3"]
+        );
+        assert!(order(&[job(0, &[1]), job(1, &[0])]).unwrap_err().contains("circular"));
+        assert!(order(&[job(0, &[]), job(0, &[])]).unwrap_err().contains("two jobs named j0"));
+    }
+
+    #[test]
+    fn a_long_chain_that_is_written_backwards_shares_its_config_maps() {
+        let mut documents = Vec::from_iter((0..10_000).map(|name| job(name, &[name + 1])));
+        documents.push(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "scripts"}}));
+        let jobs = Manifest::all_in(&documents).unwrap();
+        assert_eq!([&jobs[0].name, &jobs[9999].name], ["j9999", "j0"]);
+        assert!(Arc::ptr_eq(&jobs[0].config_maps, &jobs[9999].config_maps));
+    }
 }

@@ -1,7 +1,13 @@
 //! The CustomResourceDefinition, and a check of a spec against its schema for where there is no API server.
 
+use std::{
+    collections::HashMap,
+    sync::{LazyLock, Mutex, PoisonError},
+};
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::CustomResourceExt;
+use regex::Regex;
 use serde_json::{Value, json};
 
 use super::{MapReduceJob, cron::CronMapReduceJob};
@@ -44,11 +50,15 @@ pub fn missing_field(wanted: &Value, served: &Value) -> Option<String> {
 /// Finds the first unknown field, wrong type or value out of range. Locations may be local, so their patterns and
 /// the CEL rules are left to [`super::validate`] and the store.
 pub fn check_job(job: &Value) -> Result<(), String> {
-    let mut schema = schema_of(&definition::<MapReduceJob>()).clone();
-    (schema["properties"]["apiVersion"], schema["properties"]["kind"]) = (json!({}), json!({}));
-    schema["properties"]["metadata"] = schemars::schema_for!(ObjectMeta).to_value();
+    static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
+        let mut schema = schema_of(&definition::<MapReduceJob>()).clone();
+        schema["properties"]["apiVersion"] = json!({});
+        schema["properties"]["kind"] = json!({});
+        schema["properties"]["metadata"] = schemars::schema_for!(ObjectMeta).to_value();
+        schema
+    });
     let mut fields = job.as_object().into_iter().flatten().filter(|(name, _)| *name != "status");
-    fields.try_for_each(|(name, field)| check(field, field_schema(&schema, name, "")?, name))
+    fields.try_for_each(|(name, field)| check(field, field_schema(&SCHEMA, name, "")?, name))
 }
 
 pub(super) fn check(value: &Value, schema: &Value, path: &str) -> Result<(), String> {
@@ -107,10 +117,18 @@ fn check_text(text: &str, schema: &Value, path: &str) -> Result<(), String> {
         return Err(format!("{path} must be one of {}", choices.join(", ")));
     }
     let pattern = schema["pattern"].as_str().filter(|pattern| !pattern.starts_with("^(s3"));
-    if pattern.and_then(|pattern| regex::Regex::new(pattern).ok()).is_some_and(|pattern| !pattern.is_match(text)) {
+    if pattern.is_some_and(|pattern| !matches(pattern, text)) {
         return Err(format!("{path} cannot be {text:?}. {}", schema["description"].as_str().unwrap_or_default()));
     }
     Ok(())
+}
+
+/// Patterns come only from kmr's own schemas, so there are few to remember.
+fn matches(pattern: &str, text: &str) -> bool {
+    static COMPILED: LazyLock<Mutex<HashMap<String, Option<Regex>>>> = LazyLock::new(Mutex::default);
+    let mut compiled = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
+    let regex = compiled.entry(pattern.to_owned()).or_insert_with(|| Regex::new(pattern).ok());
+    regex.as_ref().is_none_or(|regex| regex.is_match(text))
 }
 
 fn check_bounds(number: f64, schema: &Value, keywords: [&str; 2], what: &str) -> Result<(), String> {

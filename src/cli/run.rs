@@ -2,13 +2,14 @@
 
 use std::{
     cell::Cell,
+    collections::BTreeSet,
     fs,
     num::NonZero,
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 
 use super::{
     display::{self, Meter},
@@ -16,12 +17,20 @@ use super::{
     source::Source,
 };
 use crate::{
-    api::manifest::Manifest,
+    api::{
+        OutputMode,
+        manifest::{Manifest, Sources, expand_home},
+        result_hash, to_json,
+    },
     appmaster::local,
     model::TaskId,
     report::{Outcome, Record, Report, Standalone, Summary},
     scheduler::Progress,
-    store::{Location, output::Places, staging::Staging},
+    store::{
+        Location, Store,
+        output::{Places, Success},
+        staging::Staging,
+    },
     web::page,
 };
 
@@ -38,9 +47,12 @@ Examples:
 pub struct Args {
     /// A manifest with MapReduceJobs and their ConfigMaps, or - for standard input. Relative paths start at its folder.
     file: PathBuf,
-    /// Only the job of this name.
+    /// Only the job of this name, after those that it depends on.
     #[arg(long, value_name = "NAME")]
     job: Option<String>,
+    /// Takes for granted that dependencies have succeeded: those of --job, and those that are not in the manifest.
+    #[arg(long)]
+    no_deps: bool,
     /// How many tasks to run at once. Default: one for each core.
     #[arg(long)]
     workers: Option<NonZero<usize>>,
@@ -51,23 +63,72 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["workers", "html"])]
     task: Option<TaskId>,
     /// Takes the task's split from the run with this status.staging. By default the input is split afresh.
-    #[arg(long, requires = "task", value_name = "URL")]
+    #[arg(long, requires = "task", value_name = "URL", value_parser = parse_location)]
     staging: Option<Location>,
 }
 
+fn parse_location(text: &str) -> Result<Location, String> {
+    expand_home(text).map_err(|error| error.to_string())?.to_string_lossy().parse()
+}
+
 pub async fn main(args: Args) -> anyhow::Result<()> {
-    let mut jobs = Source::read(&args.file)?.local_jobs()?;
-    let names = Vec::from_iter(jobs.iter().map(|job| job.name.as_str())).join(", ");
-    jobs.retain(|job| args.job.as_ref().is_none_or(|name| *name == job.name));
+    let source = Source::read(&args.file)?;
+    let mut jobs = source.local_jobs()?;
+    let is_chosen = |job: &Manifest| args.job.as_ref().is_none_or(|name| *name == job.name);
     let needs_one = args.job.is_some() || args.task.is_some() || args.html.is_some();
-    ensure!(jobs.len() == 1 || !needs_one, "choose one of {names} with --job");
-    for job in &jobs {
+    let names = Vec::from_iter(jobs.iter().map(|job| job.name.as_str())).join(", ");
+    ensure!(jobs.iter().filter(|job| is_chosen(job)).count() == 1 || !needs_one, "choose one of {names} with --job");
+    if args.no_deps || args.task.is_some() {
+        jobs.retain(is_chosen);
+    } else {
+        jobs = with_dependencies(jobs, is_chosen)?;
+    }
+
+    let sources = Sources::new(&source.documents, |name| std::env::var(name).ok());
+    let variables = |job: &Manifest| {
+        let resolved = sources.resolve(&job.spec, job.document["metadata"]["namespace"].as_str());
+        resolved.map_err(|why| anyhow!("cannot run {} on this machine: {why}", job.name))
+    };
+    // No job runs unless all can. Keeping the variables of all would copy a ConfigMap for each.
+    jobs.iter().try_for_each(|job| variables(job).map(drop))?;
+    let html = args.html.as_ref().map(expand_home).transpose()?;
+    for job in jobs {
+        let job = Manifest { variables: variables(&job)?, ..job };
         match args.task {
-            Some(task) => replay::main(job, task, args.staging.clone()).await?,
-            None => run(job, args.workers, args.html.as_deref()).await?,
+            Some(task) => replay::main(&job, task, args.staging.clone()).await?,
+            None if is_chosen(&job) => run(&job, args.workers, html.as_deref()).await?,
+            None if is_done_for_good(&job).await? => display::say(&format!("{} has succeeded already.", job.name)),
+            None => run(&job, args.workers, None).await?,
         }
     }
     Ok(())
+}
+
+/// In `jobs`, and in the result, each comes after those that it depends on.
+fn with_dependencies(jobs: Vec<Manifest>, is_chosen: impl Fn(&Manifest) -> bool) -> anyhow::Result<Vec<Manifest>> {
+    let mut awaited = BTreeSet::new();
+    let mut needed = Vec::new();
+    for job in jobs.into_iter().rev() {
+        if awaited.remove(&job.name) || is_chosen(&job) {
+            awaited.extend(job.dependencies().map(str::to_owned));
+            needed.push(job);
+        }
+    }
+    if let Some(missing) = awaited.first() {
+        bail!("dependsOn names {missing}, which is not in the manifest; add it, or pass --no-deps if it has succeeded");
+    }
+    needed.reverse();
+    Ok(needed)
+}
+
+/// Whether this very spec wrote an output that it may not replace. Any other dependency runs again, on today's input.
+async fn is_done_for_good(Manifest { name, spec, .. }: &Manifest) -> anyhow::Result<bool> {
+    if spec.output.mode() != OutputMode::ErrorIfExists {
+        return Ok(false);
+    }
+    let store = Store::for_this_machine(spec.uses_workload_identity());
+    let success = Success::find(&store, &Places::of(spec)?.output).await?;
+    Ok(success.is_some_and(|it| it.identity.name == *name && it.identity.hash == result_hash(&to_json(spec))))
 }
 
 pub async fn run(manifest: &Manifest, workers: Option<NonZero<usize>>, html: Option<&Path>) -> anyhow::Result<()> {
@@ -119,7 +180,8 @@ async fn write_page(name: &str, staging: &Staging, file: &Path) -> anyhow::Resul
     let mut logs = std::collections::BTreeMap::new();
     for attempt in wanted {
         let log = if room > 0 { Record::log(staging, attempt.id).await? } else { None };
-        let log = log.unwrap_or("[left out, because the page holds only 16Mi of logs]".into());
+        let mut log = log.unwrap_or("[left out, because the page holds only 16Mi of logs]".into());
+        record.spec.hide_values_in(&mut log);
         room = room.saturating_sub(log.len());
         logs.insert(attempt.id, log);
     }

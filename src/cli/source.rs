@@ -7,9 +7,13 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, ensure};
+use serde_json::Value;
 
 use crate::{
-    api::{JobSpec, manifest::Manifest},
+    api::{
+        JobSpec,
+        manifest::{Manifest, below_home, documents, expand_home, home},
+    },
     store::{glob, output::Places},
 };
 
@@ -17,7 +21,7 @@ use crate::{
 const MAX_MANIFEST: u64 = 64 << 20;
 
 pub struct Source {
-    pub bytes: Vec<u8>,
+    pub documents: Vec<Value>,
     /// Where relative paths start.
     pub folder: PathBuf,
     /// `None` for standard input.
@@ -26,6 +30,7 @@ pub struct Source {
 
 impl Source {
     pub fn read(path: &Path) -> anyhow::Result<Self> {
+        let path = &expand_home(path)?;
         let file = Some(path.to_owned()).filter(|path| path != Path::new("-"));
         let unreadable = || format!("cannot read {}", path.display());
         let content: Box<dyn Read> = match &file {
@@ -35,7 +40,8 @@ impl Source {
         let mut bytes = Vec::new();
         content.take(MAX_MANIFEST + 1).read_to_end(&mut bytes).with_context(unreadable)?;
         ensure!(bytes.len() as u64 <= MAX_MANIFEST, "{} is over 64Mi; name large files by url", path.display());
-        Ok(Self { bytes, folder: std::path::absolute(path)?.with_file_name(""), file })
+        let source = Self { documents: Vec::new(), folder: std::path::absolute(path)?.with_file_name(""), file };
+        Ok(Self { documents: documents(&bytes).map_err(|why| source.unusable(why))?, ..source })
     }
 
     pub fn unusable(&self, why: impl std::fmt::Display) -> anyhow::Error {
@@ -43,7 +49,7 @@ impl Source {
     }
 
     pub fn jobs(&self) -> anyhow::Result<Vec<Manifest>> {
-        Manifest::parse_all(&self.bytes).map_err(|why| self.unusable(why))
+        Manifest::all_in(&self.documents).map_err(|why| self.unusable(why))
     }
 
     /// With absolute paths, for a run on this machine.
@@ -59,16 +65,20 @@ impl Source {
     }
 }
 
-/// Makes relative paths start at `folder`.
+/// Makes relative paths start at `folder`, and those with `~` at the home folder.
 pub fn anchor(spec: &mut JobSpec, folder: &Path) -> anyhow::Result<()> {
     let folder = folder.canonicalize()?;
     let anchor = |path: &mut String, spell: fn(&str) -> String| {
         if path.contains("://") || path.starts_with('/') || path.starts_with("file:/") {
             return Ok(());
         }
-        let (mut base, mut rest) = (folder.as_path(), path.as_str());
+        let (mut base, mut rest) = match below_home(path) {
+            Some(rest) => (home()?, rest),
+            None => (folder.clone(), path.as_str()),
+        };
         while let Some(below) = rest.strip_prefix("../") {
-            (base, rest) = (base.parent().unwrap_or(base), below);
+            base.pop();
+            rest = below;
         }
         *path = format!("{}/{rest}", spell(base.to_str().context("the folder's name is not UTF-8; rename it")?));
         anyhow::Ok(())
