@@ -10,7 +10,7 @@ use anyhow::{Context, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use tempfile::NamedTempFile;
 
-use super::display;
+use super::{archive, display};
 use crate::{
     api::{FileSpec, JobSpec},
     hadoop::shipping::{Shipment, Source},
@@ -65,7 +65,7 @@ impl Luggage {
     ) -> anyhow::Result<()> {
         let mut path = original.to_owned();
         if original.is_dir() {
-            let archive = archive(original)?;
+            let archive = archive::pack(original)?;
             (path, file.extract) = (std::path::absolute(archive.path())?, Some(true));
             self.packed.push(archive);
         }
@@ -132,14 +132,6 @@ async fn send(store: &Store, path: &Path, upload: UploadRef<'_>) -> anyhow::Resu
         receipts.push(store.put_part(upload, receipts.len(), size, part.into()).await?);
         size += length as u64;
     }
-}
-
-fn archive(folder: &Path) -> anyhow::Result<NamedTempFile> {
-    let mut builder =
-        tar::Builder::new(flate2::write::GzEncoder::new(NamedTempFile::new()?, flate2::Compression::fast()));
-    builder.mode(tar::HeaderMode::Deterministic);
-    builder.append_dir_all(".", folder)?;
-    Ok(builder.into_inner()?.finish()?)
 }
 
 fn digest(path: &Path) -> std::io::Result<String> {

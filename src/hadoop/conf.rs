@@ -9,8 +9,13 @@ use std::{
 use regex::Regex;
 use serde::Deserialize;
 
-use super::{Refusal, Result, args::Arguments, lacking};
-use crate::api::properties::spellings;
+use super::{
+    Refusal, Result,
+    args::Arguments,
+    lacking,
+    secrets::{asks_for_encryption, is_secret},
+};
+use crate::api::{manifest::expand_home, properties::spellings};
 
 /// A property outside these is the user's own, and is only for the job's programs.
 const HADOOPS: [&str; 11] = [
@@ -50,6 +55,8 @@ const MAX_SUBSTITUTIONS: usize = 20;
 pub struct Conf {
     /// By current name.
     values: BTreeMap<String, String>,
+    /// Those that hold a password, token or key, or were expanded from one.
+    secret: BTreeSet<String>,
     understood: BTreeSet<String>,
     pub warnings: Vec<String>,
 }
@@ -72,7 +79,7 @@ impl Conf {
     pub fn gather(arguments: &Arguments) -> Result<Self> {
         let mut given = Vec::new();
         for (option, path) in arguments.each(&["conf", "additionalconfspec"]) {
-            let text = std::fs::read_to_string(path);
+            let text = expand_home(path).and_then(std::fs::read_to_string);
             let text = text.map_err(|error| Refusal::FileNotFound(format!("cannot read -{option} {path}: {error}")))?;
             if text.contains("<xi:include") {
                 return lacking("the include in", path, "give each file a -conf of its own");
@@ -83,15 +90,32 @@ impl Conf {
             given.extend(file.property.into_iter().map(|property| (property.name, property.value)));
         }
         given.extend(arguments.each(&["fs", "dfs"]).map(|(_, uri)| ("fs.defaultFS".into(), uri.into())));
+        let mut typed = BTreeSet::new();
         for (option, pair) in arguments.each(&["D", "jobconf"]) {
             let malformed = || Refusal::Usage(format!("-{option} {pair} is not NAME=VALUE"));
             let (name, value) =
                 pair.split_once('=').filter(|(name, _)| !name.trim().is_empty()).ok_or_else(malformed)?;
             given.push((name.into(), value.into()));
+            typed.insert(current_name(name));
         }
         let raw: BTreeMap<_, _> = given.into_iter().map(|(name, value)| (current_name(&name), value)).collect();
-        let values = raw.keys().map(|name| Ok((name.clone(), expand(&raw[name], &raw)?))).collect::<Result<_>>()?;
-        Ok(Self { values, understood: BTreeSet::new(), warnings: Vec::new() })
+        let mut values = BTreeMap::new();
+        let mut secret = BTreeSet::new();
+        for (name, text) in &raw {
+            let Expanded { value, uses_a_secret } = expand(text, &raw)?;
+            if asks_for_encryption(name, &value) {
+                return Err(refuse_encryption(name));
+            }
+            if uses_a_secret || is_secret(name, &value) {
+                // Whoever typed a property of their own has a program that reads it, and would go wrong without it.
+                if typed.contains(name) && !is_hadoops(name) {
+                    return Err(refuse_secret(name));
+                }
+                secret.insert(name.clone());
+            }
+            values.insert(name.clone(), value);
+        }
+        Ok(Self { values, secret, understood: BTreeSet::new(), warnings: Vec::new() })
     }
 
     pub fn warn(&mut self, warning: String) {
@@ -100,8 +124,13 @@ impl Conf {
         }
     }
 
-    pub fn expand(&self, text: &str) -> Result<String> {
-        expand(text, &self.values)
+    /// For `NAME=VALUE`.
+    pub fn expand(&self, pair: &str) -> Result<String> {
+        let Expanded { value, uses_a_secret } = expand(pair, &self.values)?;
+        if uses_a_secret || self.secret.iter().any(|name| pair.contains(&format!("${{{name}}}"))) {
+            return Err(refuse_secret(pair.split('=').next().unwrap_or_default()));
+        }
+        Ok(value)
     }
 
     /// An empty value is no value.
@@ -152,9 +181,13 @@ impl Conf {
         let limit = self.number::<i64>("stream.jobconf.truncate.limit")?.and_then(|limit| usize::try_from(limit).ok());
         let mut passed = BTreeMap::new();
         for (name, mut value) in std::mem::take(&mut self.values) {
-            let is_hadoops = HADOOPS.iter().any(|prefix| name.starts_with(prefix));
+            let is_hadoops = is_hadoops(&name);
             let is_left = !self.understood.contains(&name) && !value.is_empty();
-            if is_hadoops && is_secret(&name) {
+            if self.secret.contains(&name) {
+                // The translation has put its value into some field.
+                if self.understood.contains(&name) {
+                    return Err(refuse_secret(&name));
+                }
                 self.warn(format!("{name} is left out of the job; keys come from its Secret, or the environment"));
                 continue;
             }
@@ -173,26 +206,47 @@ impl Conf {
     }
 }
 
-fn is_secret(name: &str) -> bool {
-    let has = |words: &[&str]| words.iter().any(|word| name.to_lowercase().contains(word));
-    has(&["secret", "password"]) || name.starts_with("fs.") && has(&["key", "token", "credential"])
+fn is_hadoops(name: &str) -> bool {
+    HADOOPS.iter().any(|prefix| name.starts_with(prefix))
+}
+
+fn refuse_secret(name: &str) -> Refusal {
+    Refusal::Configuration(format!(
+        "{name} seems to hold a password, token or key, which whoever may get the job could read; leave that out, \
+         and pass it from a Secret with valueFrom in the manifest of --dry-run, or export it for --local; \
+         if it is no secret, pass it with -cmdenv"
+    ))
+}
+
+fn refuse_encryption(name: &str) -> Refusal {
+    Refusal::Configuration(format!(
+        "{name} asks for encryption that kmr does not have; make the buckets encrypt by default, \
+         and clear the property with -D {name}="
+    ))
 }
 
 fn current_name(name: &str) -> String {
     spellings(name.trim())[0].to_owned()
 }
 
+struct Expanded {
+    value: String,
+    uses_a_secret: bool,
+}
+
 /// Replaces `${other.property}`, `${env.NAME}` and `${user.name}`. As in Hadoop, it stops at one that is not set.
-fn expand(text: &str, raw: &BTreeMap<String, String>) -> Result<String> {
+fn expand(text: &str, raw: &BTreeMap<String, String>) -> Result<Expanded> {
     static REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{([^}$ ]+)\}").expect("the pattern is valid"));
     let mut value = text.to_owned();
+    let mut uses_a_secret = false;
     for _ in 0..MAX_SUBSTITUTIONS {
-        let Some(found) = REFERENCE.captures(&value) else { return Ok(value) };
+        let Some(found) = REFERENCE.captures(&value) else { return Ok(Expanded { value, uses_a_secret }) };
         let variable = found[1].strip_prefix("env.").or((&found[1] == "user.name").then_some("USER"));
         let from_environment = variable.and_then(|variable| std::env::var(variable).ok());
         let Some(replacement) = raw.get(&current_name(&found[1])).cloned().or(from_environment) else {
-            return Ok(value);
+            return Ok(Expanded { value, uses_a_secret });
         };
+        uses_a_secret |= is_secret(&found[1], &replacement);
         value.replace_range(found.get_match().range(), &replacement);
     }
     Err(Refusal::Configuration(format!("{text} has over {MAX_SUBSTITUTIONS} references, or refers to itself")))

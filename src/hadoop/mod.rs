@@ -6,6 +6,7 @@ pub mod args;
 mod command;
 mod conf;
 mod data;
+mod secrets;
 pub mod shipping;
 mod steps;
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Refusal, Result, args::Arguments, conf::Conf, data::location};
+use crate::api::manifest::expand_home;
 
 const ARCHIVE_SUFFIXES: [&str; 5] = [".jar", ".zip", ".tar.gz", ".tgz", ".tar"];
 
@@ -23,8 +24,37 @@ pub enum Source {
 
 impl Shipment {
     pub fn is_at(&self, path: &str) -> bool {
-        !self.extract && Path::new(path).canonicalize().is_ok_and(|path| self.source == Source::Local(path))
+        let resolved = expand_home(path).and_then(|path| path.canonicalize());
+        !self.extract && resolved.is_ok_and(|path| self.source == Source::Local(path))
     }
+}
+
+/// What becomes of something that is shipped only because its folder is.
+pub enum Entry {
+    /// With links resolved.
+    Shipped(PathBuf),
+    LeftOut,
+}
+
+/// `path` is below `folder`, whose links are resolved.
+pub fn classify(folder: &Path, path: &Path) -> std::result::Result<Entry, String> {
+    let is_private = |path: &Path| {
+        let mut names = path.strip_prefix(folder).into_iter().flatten().map(|name| name.to_string_lossy());
+        names.any(|name| [".git", ".env", ".envrc"].contains(&&*name) || name.starts_with(".env."))
+    };
+    if is_private(path) {
+        return Ok(Entry::LeftOut);
+    }
+    let target = path.canonicalize().map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    if !target.starts_with(folder) {
+        let advice = "remove it, or ship what it points to by name";
+        return Err(format!("the link {} leaves the folder, for {}; {advice}", path.display(), target.display()));
+    }
+    Ok(if is_private(&target) { Entry::LeftOut } else { Entry::Shipped(target) })
+}
+
+pub fn left_out(path: &Path) -> String {
+    format!("{} is left out, since it may hold secrets; to ship it, name it", path.display())
 }
 
 pub fn list(arguments: &Arguments, conf: &mut Conf) -> Result<Vec<Shipment>> {
@@ -54,7 +84,7 @@ pub fn list(arguments: &Arguments, conf: &mut Conf) -> Result<Vec<Shipment>> {
 fn resolve(option: &str, item: &str, conf: &mut Conf) -> Result<Vec<Shipment>> {
     let (path, link) = item.rsplit_once('#').map_or((item, None), |(path, link)| (path, Some(link)));
     let path = location(path)?;
-    let mut shipment = |path: &str, source| {
+    let shipment = |path: &str, source, conf: &mut Conf| {
         let is_archive = ARCHIVE_SUFFIXES.iter().any(|suffix| path.to_lowercase().ends_with(suffix));
         let wants_unpacking = matches!(option, "archives" | "cacheArchive");
         if wants_unpacking && !is_archive {
@@ -64,16 +94,24 @@ fn resolve(option: &str, item: &str, conf: &mut Conf) -> Result<Vec<Shipment>> {
         Shipment { name: name.unwrap_or_default().to_owned(), source, extract: wants_unpacking && is_archive }
     };
     if crate::store::is_stored(&path) {
-        return Ok(vec![shipment(&path, Source::Stored(path.clone()))]);
+        return Ok(vec![shipment(&path, Source::Stored(path.clone()), conf)]);
     }
     let missing = |error| Refusal::FileNotFound(format!("cannot read -{option} {item}: {error}; check the path"));
     let path = path.strip_prefix("file:").unwrap_or(&path);
-    let mut paths = vec![PathBuf::from(path)];
-    if let Some(folder) = path.strip_suffix("/*") {
-        let entries = std::fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-        paths = entries.map_err(missing)?;
-        paths.sort();
+    let resolved = |path| expand_home(path).and_then(|path| path.canonicalize()).map_err(missing);
+    let Some(folder) = path.strip_suffix("/*") else {
+        return Ok(vec![shipment(path, Source::Local(resolved(path)?), conf)]);
+    };
+    let folder = resolved(folder)?;
+    let entries = std::fs::read_dir(&folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<_> = entries.map_err(missing)?;
+    paths.sort();
+    let mut shipments = Vec::new();
+    for path in paths {
+        match classify(&folder, &path).map_err(Refusal::FileNotFound)? {
+            Entry::Shipped(target) => shipments.push(shipment(&path.to_string_lossy(), Source::Local(target), conf)),
+            Entry::LeftOut => conf.warn(left_out(&path)),
+        }
     }
-    let found = paths.iter().map(|path| Ok(shipment(&path.to_string_lossy(), Source::Local(path.canonicalize()?))));
-    found.collect::<std::io::Result<_>>().map_err(missing)
+    Ok(shipments)
 }

@@ -97,10 +97,65 @@ fn what_has_no_effect_gets_one_warning() {
 #[test]
 fn programs_get_properties_expanded_and_never_the_stores_keys() {
     let spec = spec(
-        "-D my.day=7 -D my.path=d=${my.day}/${unset} -D fs.s3a.secret.key=a -D fs.s3a.encryption.key=b -cmdenv NOTE=a~${my.day}",
+        "-D my.day=7 -D my.path=d=${my.day}/${unset} -D fs.s3a.secret.key=a -D fs.s3a.access.key=b -cmdenv NOTE=a~${my.day}",
     );
     assert_eq!(spec["properties"], json!({"my.day": "7", "my.path": "d=7/${unset}"}));
     assert_eq!(spec["map"]["env"], json!([{"name": "NOTE", "value": "a 7"}]));
+}
+
+fn configuration_file(properties: &[(&str, &str)]) -> tempfile::NamedTempFile {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let property = |(name, value): &(_, _)| format!("<property><name>{name}</name><value>{value}</value></property>");
+    let properties: String = properties.iter().map(property).collect();
+    std::fs::write(&file, format!("<configuration>{properties}</configuration>")).unwrap();
+    file
+}
+
+#[test]
+fn a_sites_secrets_are_left_out_even_where_another_property_repeats_them() {
+    let file = configuration_file(&[
+        ("ssl.server.keystore.password", "private"),
+        ("spark.hadoop.fs.s3a.secret.key", "private"),
+        ("my.login", "me/${ssl.server.keystore.password}"),
+        ("join.key", "customer_id"),
+    ]);
+    let Translation { spec, warnings, .. } = translated(&format!("-conf {}", file.path().display())).unwrap();
+    assert_eq!(json!(spec.properties), json!({"join.key": "customer_id"}));
+    assert!(warnings.len() == 3 && !warnings.concat().contains("private"), "{warnings:?}");
+}
+
+#[test]
+fn a_secret_that_the_job_would_miss_is_refused_and_not_repeated() {
+    for (extra, name) in [
+        ("-D db.password=private", "db.password"),
+        ("-D mapreduce.map.env=A=1,API_TOKEN=private", "mapreduce.map.env"),
+        ("-D mapreduce.reduce.env.DB_PASSWORD=private", "DB_PASSWORD"),
+        ("-D fs.s3a.secret.key=private -cmdenv COPY=${fs.s3a.secret.key}", "COPY"),
+    ] {
+        let refusal = translated(extra).unwrap_err().to_string();
+        assert!(refusal.contains(name) && refusal.contains("valueFrom") && !refusal.contains("private"), "{refusal}");
+    }
+}
+
+#[test]
+fn a_request_to_encrypt_is_refused_until_it_is_cleared() {
+    for (name, value) in [
+        ("fs.s3a.encryption.algorithm", "SSE-C"),
+        ("fs.s3a.encryption.key", "private"),
+        ("fs.s3a.server-side-encryption-algorithm", "SSE-C"),
+        ("fs.s3a.bucket.b.server-side-encryption.key", "private"),
+        ("fs.s3.cse.enabled", "true"),
+        ("fs.azure.encryption.encoded.client-provided-key", "private"),
+        ("fs.gs.encryption.algorithm", "AES256"),
+        ("mapreduce.job.encrypted-intermediate-data", "true"),
+    ] {
+        let file = configuration_file(&[(name, value)]);
+        let conf = format!("-conf {}", file.path().display());
+        let refusal = translated(&conf).unwrap_err().to_string();
+        assert!(refusal.contains(name) && !refusal.contains("private"), "{refusal}");
+        translated(&format!("{conf} -D {name}=")).unwrap();
+    }
+    translated("-D mapreduce.job.encrypted-intermediate-data=false -D fs.s3a.bucket.encrypted.endpoint=x").unwrap();
 }
 
 #[test]

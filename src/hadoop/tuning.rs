@@ -56,8 +56,8 @@ fn task(kind: &str, arguments: &Arguments, conf: &mut Conf, task: &mut TaskSpec)
         }
     }
     variables.extend(conf.below(&name("env.")));
-    if let Some((variable, value)) = variables.iter().find(|(_, value)| value.contains('$')) {
-        return lacking(&name("env"), &format!("{variable}={value}"), "write the value out, or set it in the image");
+    if let Some((variable, _)) = variables.iter().find(|(_, value)| value.contains('$')) {
+        return lacking(&name("env"), &format!("{variable}=$..."), "write the value out, or set it in the image");
     }
     for (_, pair) in arguments.each(&["cmdenv"]) {
         variables.push(assignment("-cmdenv", &conf.expand(pair)?)?);
