@@ -6,16 +6,18 @@ use anyhow::{Context, anyhow};
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{
-    Api, Client, Config, ResourceExt,
+    Api, Client, ResourceExt,
     api::{DynamicObject, Patch, PatchParams},
-    config::{KubeConfigOptions, Kubeconfig},
+    client::AuthError,
+    config::ExecConfig,
 };
 use serde_json::Value;
 
+use super::{kubeconfig, proxy};
 use crate::{
     api::{self, names, status_of},
     model::{Failure, Reason},
-    pods::bounded,
+    pods::{bounded, has_code},
     report::reader::Stores,
     store::{Credentials, Patience, Store, staging::Staging},
 };
@@ -50,18 +52,37 @@ impl Target {
     }
 
     pub async fn connect(self) -> anyhow::Result<Cluster> {
-        let options = KubeConfigOptions { context: self.context, ..Default::default() };
-        let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-        let config = match file {
-            Ok(file) => Config::from_custom_kubeconfig(file, &options).await,
-            Err(error) if self.kubeconfig.is_none() && options.context.is_none() => Config::incluster().or(Err(error)),
-            Err(error) => Err(error),
-        };
-        let config =
-            config.map_err(|error| anyhow!("no cluster is configured ({error}); set KUBECONFIG or --context"))?;
+        let config = kubeconfig::load(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
         let namespace = self.namespace.unwrap_or_else(|| config.default_namespace.clone());
         anyhow::ensure!(names::is_valid(&namespace), "{namespace:?} is not the name of a namespace");
-        Ok(Cluster { client: Client::try_from(config).map_err(explain)?, namespace })
+        let plugin = config.auth_info.exec.clone();
+        let client = proxy::client(config).map_err(|error| match (error, plugin) {
+            (kube::Error::Auth(error), Some(plugin)) => explain_plugin(&error, &plugin),
+            (other, _) => explain(other),
+        });
+        Ok(Cluster { client: client?, namespace })
+    }
+}
+
+fn explain_plugin(error: &AuthError, plugin: &ExecConfig) -> anyhow::Error {
+    let name = plugin.command.as_deref().unwrap_or_default();
+    match error {
+        AuthError::AuthExecStart(cause) => {
+            let advice = plugin.install_hint.as_deref().unwrap_or("install it, or correct the kubeconfig").trim();
+            anyhow!("cannot run {name}, the kubeconfig's login plugin: {cause}; {advice}")
+        }
+        other => anyhow!("cannot log in with {name}, the kubeconfig's login plugin: {}", login_problem(other)),
+    }
+}
+
+/// The library's own text has a plugin's environment and output, which may be a login.
+fn login_problem(error: &AuthError) -> String {
+    match error {
+        AuthError::AuthExecRun { out, .. } => {
+            format!("it ended with {}. {}", out.status, String::from_utf8_lossy(&out.stderr)).trim_end().into()
+        }
+        AuthError::AuthExecParse(_) => "it printed no ExecCredential".into(),
+        other => other.to_string(),
     }
 }
 
@@ -73,10 +94,16 @@ pub fn explain(error: kube::Error) -> anyhow::Error {
             anyhow!("kmr is not installed in this cluster; install its chart, or choose another --context")
         }
         kube::Error::Api(status) => anyhow!("{}", status.message),
-        other => anyhow!(
-            "cannot reach the cluster ({}); check KUBECONFIG and --context",
-            anyhow::Error::from(other).root_cause()
-        ),
+        other => {
+            let error = anyhow::Error::from(other);
+            match error.chain().find_map(|cause| cause.downcast_ref()) {
+                Some(login) => anyhow!("cannot log in to the cluster: {}", login_problem(login)),
+                None => anyhow!(
+                    "cannot reach the cluster ({}); check KUBECONFIG, --context and any proxy",
+                    error.root_cause()
+                ),
+            }
+        }
     }
 }
 
@@ -94,6 +121,17 @@ impl Cluster {
     pub async fn job(&self, name: &str) -> anyhow::Result<DynamicObject> {
         let found = bounded(self.jobs().get_opt(name)).await.map_err(explain)?;
         found.with_context(|| format!("there is no job {name} in {}; kmr list -A shows all", self.namespace))
+    }
+
+    /// `None` also for someone who may apply the object but not read it.
+    pub async fn peek<K>(&self, api: &Api<K>, name: &str) -> anyhow::Result<Option<K>>
+    where
+        K: Clone + serde::de::DeserializeOwned + std::fmt::Debug,
+    {
+        match bounded(api.get_opt(name)).await {
+            Err(error) if has_code(&error, 403) => Ok(None),
+            found => found.map_err(explain),
+        }
     }
 
     pub async fn apply<K>(&self, api: &Api<K>, object: &Value) -> anyhow::Result<K>

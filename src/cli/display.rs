@@ -6,6 +6,8 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
+use regex::Regex;
+
 use crate::{
     model::{Counters, Failure},
     store::output::Skipped,
@@ -32,8 +34,14 @@ pub fn say(text: &str) {
 pub fn error(error: &anyhow::Error) {
     match error.downcast_ref::<Failure>() {
         Some(failure) => say(format!("error: {failure}\n{}", circumstances(failure)).trim_end()),
-        None => say(&format!("error: {error:#}")),
+        None => say(&without_logins(&format!("error: {error:#}"))),
     }
+}
+
+/// A library's error may quote a URL whole, such as a proxy's.
+fn without_logins(text: &str) -> String {
+    let login = Regex::new(r"://[^/\s:]*:[^/\s]*@").expect("the pattern is valid");
+    login.replace_all(text, "://[hidden]@").into_owned()
 }
 
 pub fn circumstances(failure: &Failure) -> String {
