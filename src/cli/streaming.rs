@@ -6,6 +6,7 @@ use anyhow::{anyhow, bail, ensure};
 use serde_json::json;
 
 use super::{
+    changes::AppliedConfigMaps,
     cluster::Target,
     display, follow,
     ship::{Luggage, Trip},
@@ -92,8 +93,8 @@ async fn run(words: &[String], outer: Target) -> anyhow::Result<()> {
         }
         Trip::Cluster => {
             let cluster = target.connect().await?;
-            let job = submit(&cluster, &job, &spec, &luggage).await?;
-            if arguments.has("background") { Ok(()) } else { follow::follow(&cluster, &job, None).await }
+            let submitted = submit(cluster, &job, &spec, &luggage, &AppliedConfigMaps::default()).await?;
+            if arguments.has("background") { Ok(()) } else { submitted.wait().await }
         }
     }
 }

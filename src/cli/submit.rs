@@ -1,6 +1,9 @@
 //! `kmr submit`: applies a manifest, with the local files that it names.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, bail, ensure};
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -8,6 +11,7 @@ use kube::{Api, ResourceExt, api::DynamicObject};
 use serde_json::Value;
 
 use super::{
+    changes::{self, AppliedConfigMaps},
     cluster::{Cluster, Target},
     display,
     follow::follow,
@@ -16,10 +20,12 @@ use super::{
 };
 use crate::{
     api::{
-        self, JobSpec,
-        manifest::{Manifest, documents},
+        self, JobSpec, Phase,
+        manifest::{Manifest, expand_home},
+        status_of,
     },
     hadoop::shipping::{self, Shipment},
+    model::sha256,
     store::{Credentials, Location, Patience, Store, is_stored},
 };
 
@@ -41,9 +47,10 @@ pub struct Args {
 }
 
 pub async fn main(args: Args, outer: Target) -> anyhow::Result<()> {
-    let (source, target) = (Source::read(&args.file)?, args.target.or(outer));
-    let (jobs, documents) = (source.jobs()?, documents(&source.bytes).map_err(|why| source.unusable(why))?);
-    for document in &documents {
+    let source = Source::read(&args.file)?;
+    let target = args.target.or(outer);
+    let jobs = source.jobs()?;
+    for document in &source.documents {
         let (kind, stated) = (&document["kind"], document["metadata"]["namespace"].as_str());
         ensure!(
             kind == "MapReduceJob" || kind == "ConfigMap",
@@ -60,19 +67,37 @@ pub async fn main(args: Args, outer: Target) -> anyhow::Result<()> {
         let namespace = document["metadata"]["namespace"].as_str().unwrap_or(&cluster.namespace).to_owned();
         Cluster { namespace, ..cluster.clone() }
     };
-    for config_map in documents.iter().filter(|document| document["kind"] == "ConfigMap") {
-        let place = place_of(config_map);
-        place.apply(&Api::<ConfigMap>::namespaced(place.client.clone(), &place.namespace), config_map).await?;
+    let mut config_maps = BTreeMap::new();
+    for document in source.documents.iter().filter(|document| document["kind"] == "ConfigMap") {
+        let place = place_of(document);
+        let name = document["metadata"]["name"].as_str().unwrap_or_default();
+        config_maps.insert((place.namespace.clone(), name), apply_config_map(&place, name, document).await?);
     }
     let mut submitted = Vec::new();
     for (job, (document, luggage)) in jobs.iter().zip(packed) {
         let place = place_of(&document);
-        submitted.push((submit(&place, &document, &job.spec, &luggage).await?, place));
+        let used = changes::config_maps_in(&document["spec"]).into_iter();
+        let used: Vec<_> = used.filter_map(|name| config_maps.get(&(place.namespace.clone(), name))).collect();
+        let digests: String = used.iter().flat_map(|it| it.digest.as_deref()).collect();
+        let applied = AppliedConfigMaps {
+            digest: (!used.is_empty()).then(|| sha256(digests.as_bytes())),
+            have_changed: used.iter().any(|it| it.have_changed),
+        };
+        submitted.push(submit(place, &document, &job.spec, &luggage, &applied).await?);
     }
-    for (job, place) in submitted.iter().filter(|_| args.wait) {
-        follow(place, job, None).await?;
+    for job in submitted.iter().filter(|_| args.wait) {
+        job.wait().await?;
     }
     Ok(())
+}
+
+async fn apply_config_map(cluster: &Cluster, name: &str, document: &Value) -> anyhow::Result<AppliedConfigMaps> {
+    ensure!(api::names::is_valid(name), "a ConfigMap needs a metadata.name in lower-case letters, digits and dashes");
+    let api = Api::<ConfigMap>::namespaced(cluster.client.clone(), &cluster.namespace);
+    let digest = |it: ConfigMap| sha256(api::to_json(&(it.data, it.binary_data)).to_string().as_bytes());
+    let before = cluster.peek(&api, name).await?.map(digest);
+    let after = digest(cluster.apply(&api, document).await?);
+    Ok(AppliedConfigMaps { have_changed: before.is_some_and(|before| before != after), digest: Some(after) })
 }
 
 /// The job's document, with each local file in it or at a URL.
@@ -87,8 +112,8 @@ fn pack(Manifest { spec, document, .. }: &Manifest, folder: &Path) -> anyhow::Re
     let (mut places, mut shipments) = (Vec::new(), Vec::new());
     for (place, file) in spec.files.iter().enumerate() {
         if let Some(url) = file.url.as_ref().filter(|url| !is_stored(url)) {
-            let path =
-                url.parse::<Location>().ok().and_then(|url| url.local_path()).unwrap_or_else(|| folder.join(url));
+            let absolute = url.parse::<Location>().ok().and_then(|url| url.local_path());
+            let path = absolute.unwrap_or(folder.join(expand_home(url)?));
             let source = shipping::Source::Local(
                 path.canonicalize().with_context(|| format!("cannot ship {}", path.display()))?,
             );
@@ -115,11 +140,12 @@ fn pack(Manifest { spec, document, .. }: &Manifest, folder: &Path) -> anyhow::Re
 }
 
 pub async fn submit(
-    cluster: &Cluster,
-    job: &Value,
+    cluster: Cluster,
+    document: &Value,
     spec: &JobSpec,
     luggage: &Luggage,
-) -> anyhow::Result<DynamicObject> {
+    config_maps: &AppliedConfigMaps,
+) -> anyhow::Result<Submitted> {
     if luggage.needs_upload() {
         let store = match Credentials::from_environment(false) {
             Ok(credentials) => Store::for_cluster(credentials, Patience::SHORT),
@@ -127,7 +153,52 @@ pub async fn submit(
         };
         luggage.upload(&store).await?;
     }
-    let job = cluster.apply(&cluster.jobs(), job).await?;
-    display::say(&format!("Submitted {} to the namespace {}.", job.name_any(), cluster.namespace));
-    Ok(job)
+    let existing = cluster.peek(&cluster.jobs(), document["metadata"]["name"].as_str().unwrap_or_default()).await?;
+    let job = cluster.apply(&cluster.jobs(), &changes::annotated(document, existing.as_ref(), config_maps)).await?;
+    let submitted = Submitted { starts_a_run: changes::starts_a_run(&job), cluster, job };
+    submitted.announce(spec).await?;
+    Ok(submitted)
+}
+
+pub struct Submitted {
+    cluster: Cluster,
+    /// With the status that it had when it was applied.
+    job: DynamicObject,
+    starts_a_run: bool,
+}
+
+impl Submitted {
+    async fn announce(&self, spec: &JobSpec) -> anyhow::Result<()> {
+        let Self { cluster, job, .. } = self;
+        let name = job.name_any();
+        let status = status_of(job);
+        if self.starts_a_run {
+            display::say(&format!("Submitted {name} to the namespace {}.", cluster.namespace));
+            return Ok(());
+        }
+        let run = status.run_number.unwrap_or(0);
+        let state = match status.completion_time.as_ref().filter(|_| status.phase().is_final()) {
+            Some(ended) => format!("Its run {run} ended as {:?} at {}", status.phase(), ended.0),
+            None => format!("Its run {run} is {:?}", status.phase()),
+        };
+        let rerun = format!("kmr rerun {name} -n {}", cluster.namespace);
+        display::say(&format!("Nothing new ran, since {name} is unchanged. {state}. To run it again: {rerun}"));
+        for dependency in spec.depends_on.iter().map(|dependency| &dependency.name) {
+            let found = cluster.peek(&cluster.jobs(), dependency).await?;
+            if found.is_some_and(|found| changes::is_outdated_by(&status, &found)) {
+                display::say(&format!("warning: {name} depends on {dependency}, which has had a new run since"));
+            }
+        }
+        Ok(())
+    }
+
+    /// It is an error if the job's latest run does not succeed, or did not.
+    pub async fn wait(&self) -> anyhow::Result<()> {
+        let status = status_of(&self.job);
+        match status.phase() {
+            _ if self.starts_a_run => follow(&self.cluster, &self.job, status.run_number).await,
+            Phase::Succeeded => Ok(()),
+            _ => follow(&self.cluster, &self.job, None).await,
+        }
+    }
 }
