@@ -54,12 +54,42 @@ fn submit_ships_files_follows_a_chain_and_exits_with_its_result() {
     fs::write(&file, format!("\u{feff}{}", jobs.join("---\n").replace('\n', "\r\n"))).unwrap();
     let mut submit =
         Watched::start(test.command("submit - --wait").current_dir(&folder).stdin(File::open(&file).unwrap()));
-    submit.exits(0, &["Tracking URL: http"]);
+    submit.exits(0, &["For its page: kmr ui first"]);
     assert_eq!(submit.said().matches("MAP_INPUT_RECORDS=3").count(), 2, "{}", submit.said());
     assert_eq!(test.bucket.output_text("copy"), "ONE\t\nTWO\t\nTHREE\t\n");
 
     fs::write(&file, manifest("third", test.small_spec(json!({}))).to_string()).unwrap();
     Watched::start(test.command("submit --wait").arg(&file)).exits(1, &["already exists"]);
+}
+
+#[test]
+fn submitting_again_runs_a_job_only_if_its_config_map_has_changed() {
+    let test = Test::start();
+    let submit = |word: &str| {
+        let data = json!({"map.sh": format!("cat >/dev/null; printf '%s\\t1\\n' {word}")});
+        let scripts = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "scripts"}, "data": data});
+        let output = json!({"path": test.bucket.url("out"), "mode": "Overwrite"});
+        let first =
+            test.shell_spec("sh map.sh", json!({"files": [{"configMap": {"name": "scripts"}}], "output": output}));
+        let second = json!({"dependsOn": [{"name": "first"}], "output": {"path": test.bucket.url("other")}});
+        let documents = [scripts, manifest("first", first), manifest("second", test.small_spec(second))];
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, documents.map(|document| document.to_string()).join("\n---\n")).unwrap();
+        let mut submit = Watched::start(test.command("submit --wait").arg(file.path()));
+        submit.exits(0, &[]);
+        submit.said()
+    };
+    submit("old");
+    let unchanged = submit("old");
+    for words in ["Nothing new ran, since first is unchanged", "run 1 ended as Succeeded at 20", "kmr rerun first"] {
+        assert!(unchanged.contains(words), "{unchanged}");
+    }
+    assert!(["Submitted", "MAP_INPUT_RECORDS", "warning"].iter().all(|word| !unchanged.contains(word)), "{unchanged}");
+
+    let changed = submit("new");
+    assert!(changed.contains("Submitted first") && changed.contains("second depends on first"), "{changed}");
+    assert_eq!(test.bucket.output_text("out"), "new\t1\n");
+    assert!(submit("new").contains("first is unchanged. Its run 2 ended"));
 }
 
 #[test]
@@ -121,18 +151,23 @@ fn a_failure_is_explained_after_its_pods_and_its_resource_are_gone() {
     let status = test.command("status job").run();
     assert!(status.contains("in/small.txt") && status.contains("attempt 1") && !status.contains('\x1b'), "{status}");
 
-    // One may only port-forward to the operator, and so never sees the store. The other may only read the Secret.
-    let (through_the_operator, direct) =
-        (test.account("laptop", "get", "pods"), test.account("tenant", "get", "mrj,secrets"));
+    // Two may port-forward to the operator, and so never see the store. The third may read the Secret instead.
+    let through_the_operator = test.account("laptop", "get", "mrj");
+    let stranger = test.account("stranger", "get", "pods");
+    let direct = test.account("tenant", "get", "mrj,secrets");
     let admin = |line: &str| kubectl(OPERATOR_NAMESPACE).args(line.split(' ')).run();
     admin("delete role,rolebinding laptop --ignore-not-found");
     admin("create role laptop --verb=get,list,create --resource=pods,pods/portforward");
-    admin(&format!("create rolebinding laptop --role=laptop --serviceaccount={}:laptop", test.namespace));
-    for token in [through_the_operator, direct] {
-        let (config, mut kmr) = (kubeconfig_for(&test, &token), test.kmr());
+    let accounts = ["laptop", "stranger"].map(|name| format!("--serviceaccount={}:{name}", test.namespace));
+    admin(&format!("create rolebinding laptop --role=laptop {}", accounts.join(" ")));
+    let logs_as = |token: &str| {
+        let config = kubeconfig_for(&test, token);
+        let mut kmr = test.kmr();
         kmr.env("KUBECONFIG", config.path()).env("KMR_NAMESPACE", OPERATOR_NAMESPACE);
-        assert_eq!(kmr.args(["--context", "other", "logs", "job", "--failed"]).run(), logs);
-    }
+        kmr.args(["--context", "other", "logs", "job", "--failed"]).try_run()
+    };
+    assert_eq!([logs_as(&through_the_operator).unwrap(), logs_as(&direct).unwrap()], [&*logs; 2]);
+    assert!(logs_as(&stranger).unwrap_err().contains("cannot get resource"));
 
     test.kubectl(&["delete", "mrj", "job", "--timeout=2m"]);
     assert!(test.command("list").run().contains("job    Failed (deleted)"));

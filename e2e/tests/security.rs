@@ -5,7 +5,28 @@ use std::process::Command;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
 
-use crate::harness::{Fault, OPERATOR_NAMESPACE, Proxy, Run, Test, gated::Gated, kubectl, manifest, text, wait_until};
+use crate::harness::{
+    Fault, OPERATOR_NAMESPACE, Proxy, Run, Test, gated::Gated, kubectl, manifest, setting, text, wait_until,
+};
+
+/// The files of an image may name any plugin. A program that obeyed this one could not even find `localhost`.
+#[test]
+fn the_static_program_loads_no_name_service_plugin() {
+    let folder = tempfile::tempdir().unwrap();
+    let refusing = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let kubeconfig = json!({
+        "current-context": "test",
+        "contexts": [{"name": "test", "context": {"cluster": "test"}}],
+        "clusters": [{"name": "test", "cluster": {"server": format!("http://localhost:{refusing}")}}],
+    });
+    std::fs::write(folder.path().join("kubeconfig"), kubeconfig.to_string()).unwrap();
+    std::fs::write(folder.path().join("nsswitch.conf"), "hosts: plugin\n").unwrap();
+    let script = r#"mount --bind nsswitch.conf /etc/nsswitch.conf && exec "$0" list --kubeconfig kubeconfig"#;
+    let mut kmr = Command::new("unshare");
+    kmr.args(["--map-root-user", "--mount", "sh", "-c", script, &setting("E2E_KMR")]).current_dir(&folder);
+    let said = kmr.try_run().unwrap_err();
+    assert!(said.contains("Connection refused"), "{said}");
+}
 
 #[test]
 fn workers_get_no_api_token_and_not_kmrs_account() {

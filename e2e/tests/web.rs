@@ -90,6 +90,28 @@ fn the_page_shows_a_job_live_and_afterwards_and_its_text_stays_text() {
 }
 
 #[test]
+fn a_port_forward_alone_shows_no_job() {
+    let test = Test::start();
+    test.submit("job", test.shell_spec("echo private >&2; cat", json!({}))).succeeds();
+    let mut forwarding = kubectl(OPERATOR_NAMESPACE);
+    forwarding.args(["port-forward", "--address=127.0.0.1", &operator::leader(), ":8081"]).stdout(Stdio::piped());
+    let mut forwarding = Background(forwarding.spawn().unwrap());
+    let mut said = BufReader::new(forwarding.0.stdout.take().unwrap()).lines();
+    let address = said.next().unwrap().unwrap().split(' ').nth(2).unwrap().to_owned();
+    let get = |path: &str, uid: &str| {
+        let mut curl = Command::new("curl");
+        curl.args(["-s", "--noproxy", "*", "-w", "%{http_code}", "-H", &format!("Kmr-Job-Uid: {uid}")]);
+        curl.arg(format!("http://{address}/api/jobs{path}")).run()
+    };
+    let uid = test.kubectl(&["get", "mrj", "job", "-o", "jsonpath={.metadata.uid}"]);
+    let log = format!("/{}/job/logs/m-000000-e0-0", test.namespace);
+    assert_eq!(get(&log, &uid), "private\n200");
+    for (answer, code) in [(get(&log, ""), "403"), (get(&log, "guess"), "404"), (get("", &uid), "403")] {
+        assert!(answer.ends_with(code) && !answer.contains("private"), "{answer}");
+    }
+}
+
+#[test]
 fn the_exposed_page_shows_only_what_a_token_may_read() {
     let test = Test::start();
     test.submit("job", test.shell_spec("echo private >&2; cat", json!({}))).succeeds();

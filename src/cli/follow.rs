@@ -15,7 +15,6 @@ use super::{
     display::{self, Meter},
     gateway::Gateway,
     status,
-    ui::USUAL_PORT,
 };
 use crate::{
     api::{JobStatus, Phase, status_of},
@@ -43,8 +42,7 @@ pub async fn follow(cluster: &Cluster, job: &DynamicObject, after_run: Option<i3
         }
         return Err(status.failure.context("the job did not succeed")?.into());
     }
-    let details = async { Gateway::open(cluster, 0).await?.outline(&name, status.run_number).await };
-    match details.await {
+    match Gateway::open(cluster).await.outline(&name, status.run_number).await {
         Ok(report) => display::say(status::details(&report).trim_end()),
         Err(error) => display::say(&format!("The counters are in _SUCCESS, but cannot be read from here: {error:#}")),
     }
@@ -77,7 +75,10 @@ async fn watch(cluster: &Cluster, job: &DynamicObject, after_run: Option<i32>) -
             continue;
         }
         if !std::mem::replace(&mut is_announced, true) {
-            display::say(&format!("Tracking URL: {}", tracking_url(&cluster.namespace, &job.name_any(), &status)));
+            display::say(&match &status.tracking_url {
+                Some(url) => format!("Tracking URL: {url}"),
+                None => format!("For its page: kmr ui {} -n {}", job.name_any(), cluster.namespace),
+            });
         }
         if status.phase().is_final() {
             return Ok(status);
@@ -88,9 +89,4 @@ async fn watch(cluster: &Cluster, job: &DynamicObject, after_run: Option<i32>) -
         meter.show(progress.as_deref().unwrap_or("0%"), counts(maps).zip(counts(reduces)), &message);
     }
     bail!("lost sight of the job")
-}
-
-fn tracking_url(namespace: &str, name: &str, status: &JobStatus) -> String {
-    let local = || format!("http://127.0.0.1:{USUAL_PORT}/#/{namespace}/{name} (while kmr ui runs)");
-    status.tracking_url.clone().unwrap_or_else(local)
 }

@@ -1,60 +1,90 @@
-//! The web page and its data, on a port of this machine.
+//! Gets reports and logs for a command, and listens on no port.
 //!
-//! They come from the operator, through the API server. For someone who may not port-forward to it, this process serves
-//! them itself, with the job's Secret.
+//! They come from the operator, through the API server. For someone who may not port-forward to it, this process makes
+//! them itself, with the job's Secret. Either way the job is first read with the user's own rights.
 
-use std::{net::Ipv4Addr, sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, ensure};
+use axum::{
+    Router,
+    body::{Body, to_bytes},
+    http::{Request, StatusCode, header::HOST},
+    response::Response,
+};
+use hyper::client::conn::http1::{SendRequest, handshake};
+use hyper_util::rt::TokioIo;
 use k8s_openapi::api::{core::v1::Pod, rbac::v1::RoleBinding};
 use kube::{Api, ResourceExt, api::ListParams};
 use serde::de::DeserializeOwned;
-use tokio::{
-    io::{AsyncRead, AsyncWrite, copy_bidirectional},
-    net::TcpListener,
-};
+use tower::ServiceExt;
 
-use super::cluster::Cluster;
+use super::cluster::{Cluster, explain};
 use crate::{
-    pods::bounded,
-    report::{Report, reader::Reader},
-    web::{self, Door},
+    api::names,
+    pods::{bounded, has_code},
+    report::{Report, Summary, jobs, reader::Reader},
+    web::{self, Door, Refusal},
 };
 
 const OPERATOR: &str = "app.kubernetes.io/name=kmr,app.kubernetes.io/component=operator,!kmr.dev/role";
+const PATIENCE: Duration = Duration::from_secs(120);
+const MAX_ANSWER: usize = 512 << 20;
+const MAX_IDLE_TUNNELS: usize = 4;
+
+type Tunnel = SendRequest<Body>;
 
 pub struct Gateway {
-    pub origin: String,
-    namespace: String,
-    http: reqwest::Client,
+    cluster: Cluster,
+    server: Server,
+}
+
+enum Server {
+    Operator { idle: Mutex<Vec<Tunnel>> },
+    ThisProcess(Router),
 }
 
 impl Gateway {
-    pub async fn open(cluster: &Cluster, port: u16) -> anyhow::Result<Self> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
-        let listener = listener.with_context(|| format!("cannot listen on port {port}; choose another with --port"))?;
-        let origin = format!("http://{}", listener.local_addr()?);
-        match tunnel(cluster).await {
-            Ok(_) => drop(tokio::spawn(forward(listener, cluster.clone()))),
+    pub async fn open(cluster: &Cluster) -> Self {
+        let server = match tunnel(cluster).await {
+            Ok(tunnel) => Server::Operator { idle: vec![tunnel].into() },
             Err(error) => {
                 tracing::debug!("reading the store from here: {error:#}");
                 let reader =
                     Reader::new(cluster.client.clone(), vec![cluster.namespace.clone()], Arc::new(cluster.clone()));
-                tokio::spawn(axum::serve(listener, web::router(reader.into(), Door::Private)).into_future());
+                Server::ThisProcess(web::router(reader.into(), Door::Uid))
             }
-        }
-        let http =
-            reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(120)).build()?;
-        Ok(Self { origin, namespace: cluster.namespace.clone(), http })
+        };
+        Self { cluster: cluster.clone(), server }
+    }
+
+    /// Of the server's namespaces, those jobs that the user may list.
+    pub async fn list(&self) -> Result<Vec<Summary>, Refusal> {
+        let answer = self.get(web::NAMESPACES_ROUTE, "").await?;
+        let served = serde_json::from_slice(&to_bytes(answer.into_body(), MAX_ANSWER).await.unwrap_or_default());
+        let namespaces: Vec<String> = served.unwrap_or_else(|_| vec![self.cluster.namespace.clone()]);
+        jobs::list_all(&self.cluster.client, &self.cluster.client, namespaces).await.map_err(refusal)
+    }
+
+    /// `rest` is what follows the job's name in the route, with any query.
+    pub async fn ask(&self, namespace: &str, name: &str, rest: &str) -> Result<Response, Refusal> {
+        let client = &self.cluster.client;
+        let are_names = names::is_valid(namespace) && names::is_valid(name);
+        let job = if are_names { jobs::find(client, client, namespace, name, |_| true).await } else { Ok(None) };
+        let job = job.map_err(refusal)?.ok_or_else(|| Refusal::no_such_job(namespace, name))?;
+        self.get(&format!("/api/jobs/{namespace}/{name}{rest}"), &job.uid().unwrap_or_default()).await
     }
 
     /// `path` is a job's name and what follows it.
     pub async fn text(&self, path: &str, run: Option<i32>, from: usize) -> anyhow::Result<String> {
+        let (name, below) = path.split_at(path.find('/').unwrap_or(path.len()));
         let run = run.map_or(String::new(), |run| format!("&run={run}"));
-        let asked =
-            self.http.get(format!("{}/api/jobs/{}/{path}?from={from}{run}", self.origin, self.namespace)).send();
-        let response = asked.await.map_err(|_| anyhow!("the connection to the operator broke; try again"))?;
-        let (status, text) = (response.status(), response.text().await?);
+        let response = self.ask(&self.cluster.namespace, name, &format!("{below}?from={from}{run}")).await?;
+        let status = response.status();
+        let text = String::from_utf8(to_bytes(response.into_body(), MAX_ANSWER).await?.into())?;
         ensure!(status.is_success(), "{text}");
         Ok(text)
     }
@@ -68,6 +98,48 @@ impl Gateway {
     pub async fn outline(&self, name: &str, run: Option<i32>) -> anyhow::Result<Report> {
         self.json(name, run, usize::MAX).await
     }
+
+    async fn get(&self, route: &str, uid: &str) -> Result<Response, Refusal> {
+        let request = || Request::get(route).header(HOST, "localhost").header(web::UID_HEADER, uid).body(Body::empty());
+        let asking = async {
+            let idle = match &self.server {
+                Server::ThisProcess(router) => return Ok(router.clone().oneshot(request()?).await?),
+                Server::Operator { idle } => idle,
+            };
+            // A tunnel may have broken while it was idle. A new one finds a replica afresh, as after an upgrade.
+            let kept = lock(idle).pop();
+            if let Some(tunnel) = kept
+                && let Ok(response) = exchange(tunnel, request()?, idle).await
+            {
+                return Ok(response);
+            }
+            exchange(tunnel(&self.cluster).await?, request()?, idle).await
+        };
+        let answered = tokio::time::timeout(PATIENCE, asking).await.unwrap_or_else(|late| Err(late.into()));
+        answered.map_err(|why: anyhow::Error| {
+            Refusal(StatusCode::BAD_GATEWAY, format!("the connection to the operator broke ({why}); try again"))
+        })
+    }
+}
+
+fn lock(idle: &Mutex<Vec<Tunnel>>) -> MutexGuard<'_, Vec<Tunnel>> {
+    idle.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+async fn exchange(mut tunnel: Tunnel, request: Request<Body>, idle: &Mutex<Vec<Tunnel>>) -> anyhow::Result<Response> {
+    tunnel.ready().await?;
+    let (head, body) = tunnel.send_request(request).await?.into_parts();
+    let body = to_bytes(Body::new(body), MAX_ANSWER).await?;
+    let mut idle = lock(idle);
+    idle.push(tunnel);
+    idle.truncate(MAX_IDLE_TUNNELS);
+    Ok(Response::from_parts(head, body.into()))
+}
+
+/// Never a 401, which would make the page ask for a token.
+fn refusal(error: kube::Error) -> Refusal {
+    let is_denied = has_code(&error, 401) || has_code(&error, 403);
+    Refusal(if is_denied { StatusCode::FORBIDDEN } else { StatusCode::BAD_GATEWAY }, explain(error).to_string())
 }
 
 /// Never found by labels alone, which any tenant can put on a pod.
@@ -84,23 +156,13 @@ fn is_ready(pod: &Pod) -> bool {
     pod.metadata.deletion_timestamp.is_none() && conditions.any(|it| it.type_ == "Ready" && it.status == "True")
 }
 
-async fn tunnel(cluster: &Cluster) -> anyhow::Result<impl AsyncRead + AsyncWrite + Unpin + use<>> {
+async fn tunnel(cluster: &Cluster) -> anyhow::Result<Tunnel> {
     let pods = Api::<Pod>::namespaced(cluster.client.clone(), &operators_namespace(cluster).await);
     let replicas = bounded(pods.list(&ListParams::default().labels(OPERATOR))).await?;
     let pod = replicas.into_iter().find(is_ready).context("no operator is ready")?;
     let mut forwarder = bounded(pods.portforward(&pod.name_any(), &[web::PRIVATE_PORT])).await?;
-    forwarder.take_stream(web::PRIVATE_PORT).context("the port was not opened")
-}
-
-/// Each connection finds a replica afresh, so the page outlasts an upgrade.
-async fn forward(listener: TcpListener, cluster: Cluster) {
-    while let Ok((mut near, _)) = listener.accept().await {
-        let cluster = cluster.clone();
-        tokio::spawn(async move {
-            match tunnel(&cluster).await {
-                Ok(mut far) => drop(copy_bidirectional(&mut near, &mut far).await),
-                Err(error) => tracing::warn!("cannot reach the operator: {error:#}"),
-            }
-        });
-    }
+    let stream = forwarder.take_stream(web::PRIVATE_PORT).context("the port was not opened")?;
+    let (tunnel, connection) = handshake(TokioIo::new(stream)).await?;
+    tokio::spawn(connection);
+    Ok(tunnel)
 }

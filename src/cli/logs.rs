@@ -83,7 +83,7 @@ struct Printer<'a> {
 }
 
 pub async fn main(args: Args, outer: Target) -> anyhow::Result<()> {
-    let gateway = Gateway::open(&args.target.clone().or(outer).connect().await?, 0).await?;
+    let gateway = Gateway::open(&args.target.clone().or(outer).connect().await?).await;
     let mut printer = Printer {
         args: &args,
         gateway,

@@ -1,12 +1,17 @@
 //! The command line.
 
+mod archive;
+mod changes;
 mod cluster;
 mod control;
 mod display;
 mod follow;
 mod gateway;
+mod kubeconfig;
 mod logs;
+mod oidc;
 mod plan;
+mod proxy;
 mod replay;
 mod run;
 mod ship;
@@ -103,6 +108,7 @@ pub fn main() -> ExitCode {
     let is_service = matches!(command, Command::Operator(_) | Command::Appmaster(_) | Command::Worker(_));
     start_logging(is_service);
     crate::install_tls_provider();
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
     resolve_names_without_plugins();
     let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(command, target));
@@ -167,13 +173,19 @@ fn start_logging(is_service: bool) {
 }
 
 /// A static glibc would load the name service plugins of whatever image it finds itself in, and crash on them.
+///
+/// This asks at run time, because a flag that links only the program statically is not seen by this library.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
 fn resolve_names_without_plugins() {
-    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
-    {
-        unsafe extern "C" {
-            fn __nss_configure_lookup(database: *const libc::c_char, services: *const libc::c_char) -> libc::c_int;
+    unsafe extern "C" {
+        fn __nss_configure_lookup(database: *const libc::c_char, services: *const libc::c_char) -> libc::c_int;
+    }
+    // SAFETY: it only reads what the kernel passed to the process.
+    let has_dynamic_linker = unsafe { libc::getauxval(libc::AT_BASE) } != 0;
+    if !has_dynamic_linker {
+        for (database, services) in [(c"hosts", c"files dns"), (c"passwd", c"files"), (c"group", c"files")] {
+            // SAFETY: both strings are static and end in NUL, and no other thread exists yet.
+            unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
         }
-        // SAFETY: both strings are static and end in NUL, and no other thread exists yet.
-        unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) };
     }
 }

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     api,
     model::now,
-    report::{Report, Summary, reader::summaries},
+    report::{Report, Summary, jobs},
 };
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -61,7 +61,7 @@ pub struct Args {
 pub async fn list(args: ListArgs, outer: Target) -> anyhow::Result<()> {
     let cluster = args.target.or(outer).connect().await?;
     let namespace = Some(cluster.namespace.as_str()).filter(|_| !args.all_namespaces);
-    let jobs = summaries(&cluster.client, &cluster.client, namespace).await.map_err(explain)?;
+    let jobs = jobs::list(&cluster.client, &cluster.client, namespace).await.map_err(explain)?;
     match args.output {
         Some(format) => format.print(&jobs)?,
         None if jobs.is_empty() => {
@@ -103,7 +103,7 @@ fn duration(job: &Summary) -> String {
 }
 
 pub async fn main(args: Args, outer: Target) -> anyhow::Result<()> {
-    let gateway = Gateway::open(&args.target.or(outer).connect().await?, 0).await?;
+    let gateway = Gateway::open(&args.target.or(outer).connect().await?).await;
     if let Some(format) = args.output {
         return format.print(&gateway.json::<Report>(&args.job, args.run, 0).await?);
     }

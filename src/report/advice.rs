@@ -79,11 +79,14 @@ fn pod_wait(record: &Record, running: &[Attempt], now: Millis) -> Option<String>
         record.attempts.iter().chain(running).map(|it| (it.started, it.ended.unwrap_or(now))).collect();
     spans.sort_unstable();
     let first = record.app_masters.first()?.started;
-    let (mut busy_until, mut idle): (_, Millis) = (first, 0);
+    let mut takeovers: Vec<_> = record.app_masters.iter().map(|it| it.started).collect();
+    takeovers.sort_unstable();
+    let mut busy_until = first;
+    let mut idle: Millis = 0;
     for (started, ended) in spans {
         // Time with no AppMaster, as in a suspension, is not time spent waiting for pods.
-        let app_master = record.app_masters.iter().map(|it| it.started).filter(|&time| time <= started).max();
-        idle += started.saturating_sub(busy_until.max(app_master.unwrap_or(first)));
+        let app_master = takeovers[..takeovers.partition_point(|&time| time <= started)].last();
+        idle = idle.saturating_add(started.saturating_sub(busy_until.max(*app_master.unwrap_or(&first))));
         busy_until = busy_until.max(ended);
     }
     let (idle, all) = (idle / 1000, (busy_until - first) / 1000);

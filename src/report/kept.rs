@@ -44,7 +44,7 @@ pub fn is_kept(job: &DynamicObject) -> bool {
 pub async fn list(client: Client, namespace: &str, name: Option<&str>) -> kube::Result<Vec<DynamicObject>> {
     let selector =
         name.map_or(HISTORY_LABEL.into(), |name| format!("{HISTORY_LABEL},{JOB_LABEL}={}", shortened(name, 63)));
-    let listing = ListParams::default().labels(&selector).limit(20);
+    let listing = ListParams::default().labels(&selector);
     let wanted = |note: &ConfigMap| read(note, namespace).filter(|job| name.is_none_or(|name| job.name_any() == name));
     let mut jobs = Vec::new();
     match list_by_pages(&Api::namespaced(client, namespace), listing, &mut jobs, MAX_LISTED, wanted).await {

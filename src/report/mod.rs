@@ -1,7 +1,9 @@
 //! What people are told about a job. The command line and the web page show the same report.
 
 mod advice;
+pub mod jobs;
 pub mod kept;
+mod mask;
 mod pages;
 pub mod reader;
 mod record;
@@ -9,6 +11,7 @@ mod record;
 use std::collections::BTreeMap;
 
 use kube::{ResourceExt, api::DynamicObject};
+use mask::MaskedSpec;
 pub use record::Record;
 use serde::{Deserialize, Serialize};
 
@@ -47,7 +50,7 @@ pub struct Report {
     /// Why the details that the store holds are missing.
     pub unavailable: Option<String>,
     pub staging: Option<String>,
-    /// As YAML.
+    /// As YAML, without the values of variables, properties and inline files.
     pub spec: String,
     pub markers: Vec<String>,
     pub app_masters: Vec<AppMaster>,
@@ -189,6 +192,16 @@ impl Report {
             advice: Vec::new(),
             attempts: Vec::new(),
             running: Vec::new(),
+        }
+    }
+
+    /// Shows `spec` unless one is shown already, and hides its values in the failure's stderr.
+    fn show_spec(&mut self, spec: &MaskedSpec) {
+        if self.spec.is_empty() {
+            self.spec.clone_from(&spec.yaml);
+        }
+        if let Some(stderr) = self.failure.as_mut().and_then(|failure| failure.stderr.as_mut()) {
+            spec.hide_values_in(stderr);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{TryStreamExt, future::try_join_all};
 
-use super::{AppMaster, Attempt, Details, LogVersions, Outcome, Report, advice};
+use super::{AppMaster, Attempt, Details, LogVersions, Outcome, Report, advice, mask::MaskedSpec};
 use crate::{
     api::{self, Phase},
     model::{
@@ -24,17 +24,21 @@ use crate::{
 const MAX_ATTEMPTS: usize = 250_000;
 const MAX_MESSAGES: usize = 5000;
 const MAX_TEXT: usize = 300;
-const MAX_SPEC: usize = 256 << 10;
+/// For the names of the attempts' pods and nodes together.
+const MAX_NAMES: usize = 32 << 20;
+const MAX_RUNNING: usize = 20_000;
+const MAX_FAILURE: usize = 64 << 10;
 
 #[derive(Default)]
 pub struct Record {
     next_entry: u64,
-    spec: String,
+    pub spec: MaskedSpec,
     started: Option<Millis>,
     decided: Option<Millis>,
     abort: Option<Failure>,
     skipped: Vec<Skipped>,
     messages: usize,
+    name_bytes: usize,
     pub(super) app_masters: Vec<AppMaster>,
     pub(super) attempts: Vec<Attempt>,
     pub(super) counters: Counters,
@@ -56,17 +60,15 @@ impl Record {
         } else if report.job.phase.is_running() {
             report.running = self.not_ended(staging.running().await?);
         }
-        if report.spec.is_empty() {
-            report.spec.clone_from(&self.spec);
-        }
+        report.show_spec(&self.spec);
         report.app_masters.clone_from(&self.app_masters);
         report.counters.clone_from(&self.counters);
         report.skipped.clone_from(&self.skipped);
         report.advice = advice::of(self, &report.running, report.now);
         report.attempts = self.attempts.get(from..).unwrap_or_default().to_vec();
-        if self.attempts.len() == MAX_ATTEMPTS {
-            report.unavailable =
-                Some(format!("only the first {MAX_ATTEMPTS} attempts are shown; history.json has all"));
+        if self.is_full() {
+            let shown = self.attempts.len();
+            report.unavailable = Some(format!("only the first {shown} attempts are shown; history.json has all"));
         }
         Ok(())
     }
@@ -75,7 +77,7 @@ impl Record {
     pub async fn conclude(&self, report: &mut Report, staging: &Staging) -> Result<(), Failure> {
         let outcome = match &self.abort {
             Some(failure) => Some(Err(failure.clone())),
-            None => commit::marked_outcome(staging).await?,
+            None => commit::marked_outcome(staging).await?.map(|outcome| outcome.map_err(small)),
         };
         let job = &mut report.job;
         (job.start_time, job.end_time) = (self.started, self.decided);
@@ -92,17 +94,22 @@ impl Record {
             Some(Err(failure)) => {
                 (job.phase, job.message) = (Phase::after(failure.reason), failure.message.clone());
                 report.failure = Some(failure).filter(|_| job.phase != Phase::Succeeded);
+                report.show_spec(&self.spec);
             }
         }
         Ok(())
+    }
+
+    fn is_full(&self) -> bool {
+        self.attempts.len() >= MAX_ATTEMPTS || self.name_bytes >= MAX_NAMES
     }
 
     async fn catch_up(&mut self, staging: &Staging) -> Result<(), Failure> {
         if self.started.is_none() {
             let gone = || Failure::new(Reason::Internal, format!("nothing is staged in {}", staging.folder));
             let job = staging.find_job().await?.ok_or_else(gone)?;
-            (self.started, self.spec) = (Some(job.start_time), api::yaml::to_yaml(&api::to_json(&job.spec)));
-            self.spec = self.spec[..self.spec.floor_char_boundary(MAX_SPEC)].to_owned();
+            self.started = Some(job.start_time);
+            self.spec = MaskedSpec::of(&api::to_json(&job.spec));
         }
         if self.decided.is_none() {
             let journal = Journal::open(staging.clone(), String::new()).await?;
@@ -122,7 +129,7 @@ impl Record {
                     let pod = short(writer.split('/').next().unwrap_or_default());
                     self.app_masters.push(AppMaster { pod, started: time });
                 }
-                Event::Attempt(record) if self.attempts.len() < MAX_ATTEMPTS => self.add(record),
+                Event::Attempt(record) if !self.is_full() => self.add(record),
                 Event::Decided(Decision::Commit(CommitPlan { success, .. })) => {
                     (self.decided, self.counters) = (Some(time), Counters::default());
                     self.count(&success.counters);
@@ -134,9 +141,7 @@ impl Record {
                     self.skipped = each.take(MAX_MESSAGES).collect();
                 }
                 Event::Decided(Decision::Abort(failure)) => {
-                    let is_small = serde_json::to_vec(&failure).is_ok_and(|json| json.len() < 64 << 10);
-                    self.abort =
-                        Some(if is_small { failure } else { Failure::new(failure.reason, short(&failure.message)) });
+                    self.abort = Some(small(failure));
                     self.decided = Some(time);
                 }
                 _ => {}
@@ -170,7 +175,9 @@ impl Record {
                 details.message = (self.messages <= MAX_MESSAGES).then(|| short(&failure.message));
             }
         }
-        let (pod, node) = (short(&worker), node.as_deref().map(short));
+        let pod = short(&worker);
+        let node = node.as_deref().map(short);
+        self.name_bytes += pod.len() + node.as_ref().map_or(0, String::len);
         self.attempts.push(Attempt { id, pod, node, started, ended: Some(ended), outcome, speculative, details });
     }
 
@@ -187,9 +194,20 @@ impl Record {
         let since = self.app_masters.last().map_or(0, |last| last.started);
         let ended: BTreeSet<_> = self.attempts.iter().map(|attempt| attempt.id).collect();
         running.retain(|attempt| attempt.started >= since && !ended.contains(&attempt.id));
+        running.truncate(MAX_RUNNING);
         let shown = running.into_iter().map(|RunningAttempt { id, worker, node, speculative, started, progress }| {
             let details = Details { progress: Some(progress), ..Details::default() };
-            Attempt { id, pod: worker, node, started, ended: None, outcome: Outcome::Running, speculative, details }
+            let node = node.as_deref().map(short);
+            Attempt {
+                id,
+                pod: short(&worker),
+                node,
+                started,
+                ended: None,
+                outcome: Outcome::Running,
+                speculative,
+                details,
+            }
         });
         shown.collect()
     }
@@ -203,8 +221,13 @@ impl Record {
 
     pub async fn log_versions(staging: &Staging) -> Result<LogVersions, Failure> {
         let logs = staging.store.list(&staging.logs()).await?.objects;
-        Ok(logs.into_iter().filter_map(|log| Some((log.location.name().parse().ok()?, log.version))).collect())
+        Ok(logs.into_iter().filter_map(|log| Some((log.location.name().parse().ok()?, short(&log.version)))).collect())
     }
+}
+
+fn small(failure: Failure) -> Failure {
+    let is_small = serde_json::to_vec(&failure).is_ok_and(|json| json.len() < MAX_FAILURE);
+    if is_small { failure } else { Failure::new(failure.reason, short(&failure.message)) }
 }
 
 fn short(text: &str) -> String {

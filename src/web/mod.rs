@@ -1,6 +1,8 @@
 //! The web page, and the same data as JSON.
 
 pub mod page;
+#[cfg(test)]
+mod tests;
 mod viewer;
 
 use std::sync::Arc;
@@ -15,16 +17,18 @@ use axum::{
 };
 use kube::api::DynamicObject;
 use serde::Deserialize;
-pub use viewer::Door;
 use viewer::Viewer;
+pub use viewer::{Door, UID_HEADER};
 
 use crate::{
     model::{AttemptId, Failure},
-    report::{LogVersions, Record, Report, Summary, reader::Reader},
+    report::{Summary, jobs, reader::Reader},
 };
 
 /// In the operator's pod, on the loopback address, which only a port-forward reaches.
 pub const PRIVATE_PORT: u16 = 8081;
+/// Behind [`Door::Uid`], where a caller lists jobs for itself: the namespaces to look in.
+pub const NAMESPACES_ROUTE: &str = "/api/namespaces";
 
 #[derive(Clone)]
 struct Site {
@@ -33,9 +37,14 @@ struct Site {
 }
 
 pub fn router(reader: Arc<Reader>, door: Door) -> Router {
-    Router::new()
-        .route("/", get(async || Html(page::html(None))))
-        .route("/api/jobs", get(jobs))
+    let entrance = match door {
+        Door::Token(_) => Router::new().route("/", get(async || Html(page::html(None)))),
+        Door::Uid => {
+            Router::new().route("/", get(async || Refusal::unproven())).route(NAMESPACES_ROUTE, get(namespaces))
+        }
+    };
+    entrance
+        .route("/api/jobs", get(list))
         .route("/api/jobs/{namespace}/{name}", get(report))
         .route("/api/jobs/{namespace}/{name}/logs", get(logs))
         .route("/api/jobs/{namespace}/{name}/logs/{attempt}", get(log))
@@ -43,19 +52,34 @@ pub fn router(reader: Arc<Reader>, door: Door) -> Router {
         .with_state(Site { reader, door })
 }
 
-async fn guard(response: Response) -> impl IntoResponse {
+pub async fn guard(response: Response) -> impl IntoResponse {
     (
         [
             (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
             (header::X_FRAME_OPTIONS, "DENY"),
             (header::CACHE_CONTROL, "no-store"),
+            (header::REFERRER_POLICY, "no-referrer"),
         ],
         response,
     )
 }
 
 /// Its text is for the person who asked.
-struct Refusal(StatusCode, String);
+#[derive(Debug, thiserror::Error)]
+#[error("{1}")]
+pub struct Refusal(pub StatusCode, pub String);
+
+impl Refusal {
+    pub fn no_such_job(namespace: &str, name: &str) -> Self {
+        Self(StatusCode::NOT_FOUND, format!("there is no job {name} in {namespace}; kmr list -A shows all"))
+    }
+
+    fn unproven() -> Self {
+        let version = env!("CARGO_PKG_VERSION");
+        let advice = format!("use kmr ui, status or logs, of version {version}");
+        Self(StatusCode::FORBIDDEN, format!("this port shows a job only to those who may get it; {advice}"))
+    }
+}
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
@@ -98,28 +122,38 @@ struct Options {
 impl Site {
     async fn find(
         &self,
-        Viewer(viewer): &Viewer,
+        viewer: &Viewer,
         Address { namespace, name, .. }: &Address,
         run: Option<i32>,
     ) -> Result<DynamicObject, Refusal> {
         // They become part of a path on the API server.
         let are_names = [namespace, name].into_iter().all(|name| crate::api::names::is_valid(name));
-        let job = if are_names { self.reader.find(viewer, namespace, name).await? } else { None };
-        let missing = |what: String| Refusal(StatusCode::NOT_FOUND, what);
-        let job =
-            job.ok_or_else(|| missing(format!("there is no job {name} in {namespace}; kmr list -A shows all")))?;
+        let job = if are_names { viewer.find(&self.reader.client, namespace, name).await? } else { None };
+        let job = job.ok_or_else(|| Refusal::no_such_job(namespace, name))?;
         let runs = crate::api::status_of(&job).run_number.unwrap_or(0);
         match run {
             Some(run) if !(1..=runs).contains(&run) => {
-                Err(missing(format!("{name} has no run {run}; its latest is {runs}")))
+                Err(Refusal(StatusCode::NOT_FOUND, format!("{name} has no run {run}; its latest is {runs}")))
             }
             _ => Ok(job),
         }
     }
+
+    fn json(&self, namespace: &str, answer: &impl serde::Serialize) -> Result<Response, Refusal> {
+        let json = serde_json::to_vec(answer).expect("an answer has text for keys");
+        let busy = || Refusal(StatusCode::SERVICE_UNAVAILABLE, "other large reports are being sent; try again".into());
+        let json = self.reader.hold_until_sent(namespace, json).ok_or_else(busy)?;
+        Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response())
+    }
 }
 
-async fn jobs(State(site): State<Site>, Viewer(viewer): Viewer) -> Result<Json<Vec<Summary>>, Refusal> {
-    Ok(Json(site.reader.list(&viewer).await?))
+async fn namespaces(State(site): State<Site>) -> Json<Vec<String>> {
+    Json(site.reader.namespaces())
+}
+
+async fn list(State(Site { reader, .. }): State<Site>, viewer: Viewer) -> Result<Json<Vec<Summary>>, Refusal> {
+    let Viewer::HasToken(viewer) = viewer else { return Err(Refusal::unproven()) };
+    Ok(Json(jobs::list_all(&viewer, &reader.client, reader.namespaces()).await?))
 }
 
 async fn report(
@@ -127,9 +161,9 @@ async fn report(
     viewer: Viewer,
     Path(at): Path<Address>,
     Query(options): Query<Options>,
-) -> Result<Json<Report>, Refusal> {
+) -> Result<Response, Refusal> {
     let job = site.find(&viewer, &at, options.run).await?;
-    Ok(Json(site.reader.report(&job, options.run, options.from).await))
+    site.json(&at.namespace, &site.reader.report(&job, options.run, options.from).await)
 }
 
 async fn logs(
@@ -137,9 +171,9 @@ async fn logs(
     viewer: Viewer,
     Path(at): Path<Address>,
     Query(options): Query<Options>,
-) -> Result<Json<LogVersions>, Refusal> {
-    let staging = site.reader.staging(&site.find(&viewer, &at, options.run).await?, options.run).await?;
-    Ok(Json(Record::log_versions(&staging).await?))
+) -> Result<Response, Refusal> {
+    let job = site.find(&viewer, &at, options.run).await?;
+    site.json(&at.namespace, &site.reader.log_versions(&job, options.run).await?)
 }
 
 async fn log(
@@ -148,7 +182,7 @@ async fn log(
     Path(at): Path<Address>,
     Query(options): Query<Options>,
 ) -> Result<String, Refusal> {
-    let staging = site.reader.staging(&site.find(&viewer, &at, options.run).await?, options.run).await?;
+    let job = site.find(&viewer, &at, options.run).await?;
     let empty = || Refusal(StatusCode::NOT_FOUND, "the attempt wrote nothing to stderr".into());
-    Record::log(&staging, at.attempt.ok_or_else(empty)?).await?.ok_or_else(empty)
+    site.reader.log(&job, options.run, at.attempt.ok_or_else(empty)?).await?.ok_or_else(empty)
 }

@@ -1,9 +1,12 @@
 //! The `kmr` program, run on local files.
 
+mod connecting;
 mod debugging;
 mod folder;
 mod inputs;
+mod manifests;
 mod outputs;
 mod recorded;
 mod run;
+mod server;
 mod streaming;

@@ -1,0 +1,147 @@
+//! Keeps the values in a spec out of reports, which get saved and passed on.
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use serde_json::Value;
+
+use crate::api::yaml::to_yaml;
+
+const HIDDEN: &str = "[hidden]";
+const CUT: &str = "[cut]";
+/// Mappings whose keys are shown, and whose values are not.
+const SETTINGS: [&str; 4] = ["properties", "annotations", "volumeAttributes", "options"];
+/// Lists whose items have a name, which is shown, and a `value`, which is not.
+const NAMED_VALUES: [&str; 2] = ["env", "httpHeaders"];
+const INLINE_FILES: [&str; 2] = ["content", "binaryContent"];
+
+/// A tenant writes the spec, and must not be able to make it cost any amount.
+const MAX_SHOWN: usize = 256 << 10;
+const MAX_DEPTH: usize = 20;
+const MAX_SOUGHT: usize = 64 << 10;
+/// Anything shorter would match by chance.
+const MIN_SOUGHT: usize = 6;
+
+/// A spec without its values.
+#[derive(Default)]
+pub struct MaskedSpec {
+    pub yaml: String,
+    /// Finds the values of its variables and properties.
+    values: Option<AhoCorasick>,
+}
+
+impl MaskedSpec {
+    pub fn of(spec: &Value) -> Self {
+        let mut masking = Masking { room: MAX_SHOWN, sought: Vec::new(), room_for_sought: MAX_SOUGHT };
+        let yaml = to_yaml(&masking.copy(spec, "", 0));
+        let values = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(masking.sought).ok();
+        Self { yaml, values }
+    }
+
+    /// For what a program printed, as under `set -x`.
+    pub fn hide_values_in(&self, text: &mut String) {
+        if let Some(values) = &self.values {
+            let mut hidden = String::new();
+            values.replace_all_with(text, &mut hidden, |_, _, hidden| {
+                hidden.push_str(HIDDEN);
+                true
+            });
+            *text = hidden;
+        }
+    }
+}
+
+struct Masking<'a> {
+    room: usize,
+    sought: Vec<&'a str>,
+    room_for_sought: usize,
+}
+
+impl<'a> Masking<'a> {
+    /// `parent` is the field that holds `value`, or holds the list that it is in.
+    fn copy(&mut self, value: &'a Value, parent: &str, depth: usize) -> Value {
+        match value {
+            _ if depth > MAX_DEPTH => CUT.into(),
+            Value::Object(fields) => {
+                let mut copy = serde_json::Map::new();
+                for (name, field) in fields {
+                    if !self.take_room(name.len(), depth) {
+                        copy.insert(CUT.into(), CUT.into());
+                        break;
+                    }
+                    copy.insert(name.clone(), self.copy_field(name, field, parent, depth + 1));
+                }
+                copy.into()
+            }
+            Value::Array(items) => {
+                let mut copy = Vec::new();
+                for item in items {
+                    if !self.take_room(0, depth) {
+                        copy.push(CUT.into());
+                        break;
+                    }
+                    copy.push(self.copy(item, parent, depth + 1));
+                }
+                copy.into()
+            }
+            Value::String(text) if !self.take_room(text.len(), depth * text.lines().count()) => CUT.into(),
+            other => other.clone(),
+        }
+    }
+
+    fn copy_field(&mut self, name: &str, field: &'a Value, parent: &str, depth: usize) -> Value {
+        let is_hidden = SETTINGS.contains(&parent)
+            || NAMED_VALUES.contains(&parent) && name == "value"
+            || parent == "files" && INLINE_FILES.contains(&name);
+        if !is_hidden {
+            return self.copy(field, name, depth);
+        }
+        let lines = field.as_str().filter(|_| ["env", "properties"].contains(&parent)).into_iter().flat_map(str::lines);
+        for line in lines.map(str::trim).filter(|line| line.len() >= MIN_SOUGHT) {
+            if let Some(left) = self.room_for_sought.checked_sub(line.len()) {
+                self.room_for_sought = left;
+                self.sought.push(line);
+            }
+        }
+        HIDDEN.into()
+    }
+
+    fn take_room(&mut self, length: usize, indents: usize) -> bool {
+        self.room.checked_sub(length + 2 * indents + 4).map(|left| self.room = left).is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn values_and_inline_files_are_hidden_and_their_names_are_shown() {
+        let sidecar = json!({"name": "side", "env": [{"name": "SIDE", "value": "private-1"}]});
+        let template =
+            json!({"metadata": {"annotations": {"note": "private-2"}}, "spec": {"initContainers": [sidecar]}});
+        let masked = MaskedSpec::of(&json!({
+            "properties": {"db.password": "private-3", "day": "7"},
+            "files": [{"name": "a.ini", "content": "private-4"}, {"name": "b.bin", "binaryContent": "private-5"}],
+            "map": {"command": ["cat"], "env": [{"name": "TOKEN", "value": "private-6\nprivate-7"}]},
+            "reduce": {"podTemplate": template},
+        }));
+        assert!(!masked.yaml.contains("private"), "{}", masked.yaml);
+        for shown in ["SIDE", "note", "db.password", "a.ini", "cat", "TOKEN"] {
+            assert!(masked.yaml.contains(shown), "{shown}");
+        }
+        let mut log = "+ login private-3 private-7 on day 7".to_owned();
+        masked.hide_values_in(&mut log);
+        assert_eq!(log, "+ login [hidden] [hidden] on day 7");
+    }
+
+    #[test]
+    fn a_wide_or_deep_spec_is_cut() {
+        let wide = json!(vec![0; 500_000]);
+        let deep = |inner| (0..100).fold(inner, |inner, _| json!({"a": inner}));
+        for spec in [deep(wide.clone()), wide, json!({"a": "x\n".repeat(500_000)})] {
+            let yaml = MaskedSpec::of(&spec).yaml;
+            assert!(yaml.contains(CUT) && yaml.len() < 2 * MAX_SHOWN);
+        }
+    }
+}
