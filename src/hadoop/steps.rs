@@ -128,9 +128,8 @@ fn combine(
             let as_a_reducer = separator != shuffle.separator();
             Some(CombineSpec {
                 command: Some(command::translate("combiner", combiner, shipments, conf)?),
-                builtin: None,
-                native: None,
                 output_separator: as_a_reducer.then(|| separator.to_owned()),
+                ..CombineSpec::default()
                 output_key_fields: as_a_reducer.then(|| reduce.output_key_fields.unwrap_or(1)),
             })
         }
