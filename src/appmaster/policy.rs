@@ -14,7 +14,7 @@ const MAX_UBER_INPUT: u64 = 16 << 20;
 
 pub fn of(spec: &JobSpec, plan: &Plan, local_workers: Option<usize>) -> Policy {
     let reduce = spec.reduce.clone().unwrap_or_default();
-    let stage = |task: &TaskSpec| {
+    let stage = |task: &TaskSpec, runs_user_code: bool| {
         let resources = task.resources();
         let shared = (&spec.priority_class_name, &spec.service_account_name, &spec.image_pull_secrets, &spec.queue);
         let pod = serde_json::json!([resources, task.pod_template, task.scratch_size, shared]).to_string();
@@ -22,6 +22,7 @@ pub fn of(spec: &JobSpec, plan: &Plan, local_workers: Option<usize>) -> Policy {
             parallelism: task.parallelism.unwrap_or(16) as usize,
             max_attempts: task.max_attempts(),
             max_failed_percent: task.max_failed_percent.unwrap_or(0) as usize,
+            runs_user_code,
             // On one machine, a second attempt would only slow the first.
             speculative: task.speculative.unwrap_or(true) && local_workers.is_none(),
             memory: resources.memory(),
@@ -31,8 +32,8 @@ pub fn of(spec: &JobSpec, plan: &Plan, local_workers: Option<usize>) -> Policy {
     };
     let shared_workers = local_workers.or(spec.uber.unwrap_or_else(|| is_small(spec, plan)).then_some(1));
     Policy {
-        map: stage(&spec.map.task),
-        reduce: stage(if spec.reduce.is_some() { &reduce.task } else { &spec.map.task }),
+        map: stage(&spec.map.task, spec.maps_run_user_code()),
+        reduce: stage(if spec.reduce.is_some() { &reduce.task } else { &spec.map.task }, spec.reduces_run_user_code()),
         pooling: shared_workers.map_or(Pooling::Separate, Pooling::Shared),
         slow_start: reduce.slow_start.unwrap_or(0.05),
         pod_reuse: spec.pod_reuse(),

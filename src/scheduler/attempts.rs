@@ -1,6 +1,10 @@
 //! The life of an attempt: given to a worker, watched, ended, and journaled.
 
-use super::{Action, JobState, Pooling, Scheduler, fleet::WorkerState, stage::TaskState};
+use super::{
+    Action, JobState, Pooling, Scheduler,
+    fleet::WorkerState,
+    stage::{Task, TaskState},
+};
 use crate::model::{
     AttemptEnd, AttemptId, AttemptRecord, Failure, Heartbeat, JOB_GROUP, MAX_USER_COUNTERS, Millis, Reason, Role,
     TaskId, TaskKind, TaskOutput, WorkerId,
@@ -156,29 +160,42 @@ impl Scheduler {
 
     fn count_failure(&mut self, record: &AttemptRecord, failure: &Failure) {
         let id = record.id.task;
-        match &record.node {
-            Some(node) if failure.reason != Reason::OutOfMemory => self.nodes.blame(node),
-            _ => {}
-        }
-        if failure.reason == Reason::OutOfMemory {
+        if suggests_lack_of_memory(failure) {
             let stage = if id.kind == TaskKind::Reduce { &mut self.reduces } else { &mut self.maps };
             stage.raised_memory = stage.raised_memory.max(record.memory.saturating_mul(2));
+        } else if let Some(node) = &record.node {
+            self.nodes.blame(node);
         }
-        self.stage_mut(id.kind).task_mut(id).failures += 1;
+        let is_the_users = self.policy.stage(id.kind).blames_the_user_for(failure.reason);
+        let task = self.stage_mut(id.kind).task_mut(id);
+        task.failures += 1;
+        task.user_failures += u32::from(is_the_users);
     }
 
+    /// Leaves the task out, or fails the job, once the task has had its attempts.
     pub(super) fn give_up_if_spent(&mut self, last: AttemptId, failure: &Failure) {
-        let (id, policy) = (last.task, self.policy.stage(last.task.kind).clone());
+        let id = last.task;
+        let policy = self.policy.stage(id.kind).clone();
         let stage = self.stage_mut(id.kind);
-        let failures = stage.task(id).failures;
-        if failures < policy.max_attempts && !failure.reason.is_permanent() {
+        let Task { failures, user_failures, .. } = *stage.task(id);
+        let is_permanent = failure.reason.is_permanent();
+        let is_allowed =
+            id.kind != TaskKind::Merge && (stage.given_up + 1) * 100 <= policy.max_failed_percent * stage.len();
+        let is_spent_by_the_user =
+            user_failures >= policy.max_attempts || is_permanent && policy.blames_the_user_for(failure.reason);
+        // A task that may be left out gets all its attempts for the user's failures, and as many again for others.
+        let counted = if is_allowed { failures - user_failures } else { failures };
+        if !is_spent_by_the_user && !is_permanent && counted < policy.max_attempts {
             return;
         }
         stage.seal(last);
         stage.given_up += 1;
-        if id.kind == TaskKind::Merge || stage.given_up * 100 > policy.max_failed_percent * stage.len() {
-            let times = if failures == 1 { String::new() } else { format!(" {failures} times") };
+        let times = if failures == 1 { String::new() } else { format!(" {failures} times") };
+        if !is_allowed {
             self.fail(reworded(failure, &format!("task {id} failed{times}")));
+        } else if !is_spent_by_the_user {
+            let lead = format!("task {id} failed{times}, in a way that maxFailedPercent does not cover");
+            self.fail(reworded(failure, &lead));
         }
     }
 
@@ -227,7 +244,9 @@ impl Scheduler {
             if matches!(state, TaskState::Succeeded | TaskState::Skipped) {
                 return Some((id, superseded()));
             }
-            let limit = self.policy.task_timeout.filter(|&limit| is_overdue(attempt.active_at, limit))?;
+            // Only a worker that still answers can show that the program, and not its node, has stopped.
+            let idle_for = worker.heard_at.saturating_sub(attempt.active_at);
+            let limit = self.policy.task_timeout.filter(|&limit| idle_for > limit)?;
             let advice = "print reporter:status: lines to stderr, or raise taskTimeout";
             let message = format!("it read, wrote and reported nothing for {}s; {advice}", limit / 1000);
             Some((id, Failure::new(Reason::Timeout, message)))
@@ -240,6 +259,13 @@ impl Scheduler {
     pub(super) fn attempts(&self, kind: TaskKind) -> impl Iterator<Item = &Attempt> {
         self.workers.values().filter_map(|worker| worker.attempt()).filter(move |attempt| attempt.id.task.kind == kind)
     }
+}
+
+/// A container runtime does not always label a kill for memory, which then shows only as an end by SIGKILL.
+pub fn suggests_lack_of_memory(failure: &Failure) -> bool {
+    const KILLED: i32 = 128 + libc::SIGKILL;
+    failure.reason == Reason::OutOfMemory
+        || failure.reason == Reason::WorkerCrashed && failure.exit_code == Some(KILLED)
 }
 
 fn is_blameless(reason: Reason) -> bool {

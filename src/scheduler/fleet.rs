@@ -1,16 +1,19 @@
 //! Workers: how many there should be, where, and what their pods' troubles mean.
 
-use std::collections::BTreeMap;
-
-use super::{Action, JobState, Pooling, Scheduler, attempts::Attempt};
+use super::{Action, JobState, Pooling, Scheduler, attempts::Attempt, suggests_lack_of_memory};
 use crate::model::{Failure, Millis, Reason, Role, TaskKind, WorkerId};
 
 /// More pods than this that are not yet running would only crowd the cluster's scheduler.
 const MAX_STARTING: usize = 64;
 const MAX_FAILED_STARTS: u32 = 10;
-const FAILURES_TO_AVOID_A_NODE: u32 = 3;
-/// How long maps wait for room before reducers must make some, and again before more of them must.
+/// How long maps wait for quota before reducers must make room, and again before more of them must.
 const STARVATION: Millis = 5_000;
+/// How long maps wait for a node before reducers must make room. An autoscaler usually brings one sooner.
+const NODE_ON_ITS_WAY: Millis = 180_000;
+/// How long maps must have had room before reducers that made way for them may start again.
+const RESPITE: Millis = 60_000;
+/// How long a pod that avoids some nodes waits for another.
+const AVOIDANCE_PATIENCE: Millis = 60_000;
 
 /// What a worker's pod is doing.
 #[derive(Clone, Debug, PartialEq)]
@@ -48,6 +51,8 @@ pub struct Worker {
     pub node: Option<String>,
     pub heard_at: Millis,
     pub used: bool,
+    /// The nodes that its pod was told to keep off.
+    avoids: Vec<String>,
 }
 
 impl Worker {
@@ -59,28 +64,12 @@ impl Worker {
         !matches!(self.state, WorkerState::Starting(_))
     }
 
+    fn lacks_a_node(&self) -> bool {
+        matches!(self.state, WorkerState::Starting(PodState::Stuck(Failure { reason: Reason::Unschedulable, .. })))
+    }
+
     fn lacks_room(&self) -> bool {
-        matches!(
-            self.state,
-            WorkerState::Starting(PodState::Queued(_) | PodState::Stuck(Failure { reason: Reason::Unschedulable, .. }))
-        )
-    }
-}
-
-/// The failures on each node that the job has seen.
-#[derive(Debug, Default)]
-pub struct Nodes(BTreeMap<String, u32>);
-
-impl Nodes {
-    pub fn blame(&mut self, node: &str) {
-        *self.0.entry(node.to_owned()).or_default() += 1;
-    }
-
-    /// When a third of the nodes look bad, it is more likely the job.
-    fn avoided(&self) -> Vec<String> {
-        let bad = self.0.iter().filter(|(_, failures)| **failures >= FAILURES_TO_AVOID_A_NODE);
-        let bad: Vec<_> = bad.map(|(node, _)| node.clone()).collect();
-        if bad.len() * 3 < self.0.len() { bad } else { Vec::new() }
+        self.lacks_a_node() || matches!(self.state, WorkerState::Starting(PodState::Queued(_)))
     }
 }
 
@@ -88,7 +77,10 @@ impl Scheduler {
     pub fn pod_changed(&mut self, id: WorkerId, node: Option<String>, state: PodState, now: Millis) {
         let Some(worker) = self.workers.get_mut(&id) else { return };
         if let Some(node) = node {
-            self.nodes.0.entry(node.clone()).or_default();
+            self.nodes.note(&node);
+            if worker.avoids.contains(&node) {
+                self.nodes.note_unavoidable(&node);
+            }
             worker.node = Some(node);
         }
         match state {
@@ -96,7 +88,8 @@ impl Scheduler {
             PodState::Ended(failure) => {
                 if !worker.is_ready() && failure.reason != Reason::Disrupted {
                     self.failed_starts += 1;
-                    worker.node.iter().for_each(|node| self.nodes.blame(node));
+                    let blamed = worker.node.iter().filter(|_| !suggests_lack_of_memory(&failure));
+                    blamed.for_each(|node| self.nodes.blame(node));
                 }
                 self.remove_worker(id, failure.clone(), now);
                 if self.failed_starts >= MAX_FAILED_STARTS {
@@ -194,13 +187,19 @@ impl Scheduler {
     pub(super) fn scale(&mut self, now: Millis) {
         let unwanted = self.workers.iter().filter(|&(&id, worker)| worker.attempt().is_none() && self.is_outdated(id));
         self.dismiss(unwanted.map(|(&id, _)| id).collect(), "its worker was retired", now);
+        self.replace_pods_that_avoid_in_vain(now);
         if let Pooling::Shared(size) = self.policy.pooling {
             let open = |kind| self.stage(kind).len() - self.stage(kind).finished;
             return self.resize(Role::Uber, size.min(TaskKind::ALL.map(open).into_iter().max().unwrap_or(0)), now);
         }
         self.resize(Role::Map, self.demand(self.due_of_map_workers()), now);
         self.preempt_reducers(now);
-        let maps_lack_room = self.preempted_at.is_some() || self.pool(Role::Map).any(|(_, worker)| worker.lacks_room());
+        let maps_lack_room = self.pool(Role::Map).any(|(_, worker)| worker.lacks_room());
+        if maps_lack_room {
+            self.maps_lacked_room_at = now;
+        }
+        self.preempted_at.take_if(|_| now - self.maps_lacked_room_at >= RESPITE);
+        let maps_lack_room = maps_lack_room || self.preempted_at.is_some();
         let too_early = (self.sources().finished as f64) < self.policy.slow_start * self.sources().len() as f64;
         let reducers = match self.demand(TaskKind::Reduce) {
             all if self.maps_are_done() || !(maps_lack_room || too_early) => all,
@@ -213,11 +212,27 @@ impl Scheduler {
         (self.stage(kind).backlog() + self.stage(kind).running).min(self.policy.stage(kind).parallelism)
     }
 
+    /// Karpenter adds no node for a pod that names nodes to avoid, whether by label or by field.
+    fn replace_pods_that_avoid_in_vain(&mut self, now: Millis) {
+        let in_vain = self.workers.iter().filter(|(_, worker)| {
+            !worker.avoids.is_empty() && worker.lacks_a_node() && now - worker.heard_at >= AVOIDANCE_PATIENCE
+        });
+        let in_vain: Vec<_> = in_vain.map(|(&id, _)| id).collect();
+        self.launches_anywhere += in_vain.len();
+        self.dismiss(in_vain, "its pod found no node", now);
+    }
+
     /// Reducers cannot finish before the maps do, so they must not hold all the room.
     fn preempt_reducers(&mut self, now: Millis) {
         let mut maps = self.pool(Role::Map).map(|(_, worker)| worker).peekable();
         let waited = |since: Millis| now - since >= STARVATION;
-        let starved = maps.peek().is_some() && maps.all(|worker| worker.lacks_room() && waited(worker.heard_at));
+        // The job must not fail for want of a pod while its own reducers hold the room.
+        let node_patience = NODE_ON_ITS_WAY.min(self.policy.startup_timeout / 4);
+        let is_starved = |worker: &Worker| match self.stalled_since {
+            Some(since) if worker.lacks_a_node() => now - since >= node_patience,
+            _ => !worker.lacks_a_node() && worker.lacks_room() && waited(worker.heard_at),
+        };
+        let starved = maps.peek().is_some() && maps.all(is_starved);
         drop(maps);
         let reducers: Vec<_> = self.pool(Role::Reduce).rev().map(|(id, _)| id).collect();
         if starved && !reducers.is_empty() && self.preempted_at.is_none_or(waited) {
@@ -240,8 +255,11 @@ impl Scheduler {
             let id = WorkerId { role, epoch: self.epoch, number: self.workers_launched };
             self.workers_launched += 1;
             let (state, shape) = (WorkerState::Starting(PodState::Alive), self.shape(role));
-            self.workers.insert(id, Worker { state, shape, node: None, heard_at: now, used: false });
-            self.actions.push_back(Action::Launch { worker: id, shape, avoid: self.nodes.avoided() });
+            let avoid = if self.launches_anywhere > 0 { Vec::new() } else { self.nodes.avoided() };
+            self.launches_anywhere = self.launches_anywhere.saturating_sub(1);
+            let avoids = avoid.clone();
+            self.workers.insert(id, Worker { state, shape, node: None, heard_at: now, used: false, avoids });
+            self.actions.push_back(Action::Launch { worker: id, shape, avoid });
         }
     }
 }

@@ -6,6 +6,7 @@
 
 mod attempts;
 mod fleet;
+mod nodes;
 mod policy;
 mod progress;
 mod speculation;
@@ -15,9 +16,10 @@ mod tests;
 
 use std::collections::{BTreeMap, VecDeque};
 
-pub use attempts::Next;
-use fleet::{Nodes, Worker};
+pub use attempts::{Next, suggests_lack_of_memory};
+use fleet::Worker;
 pub use fleet::{PodShape, PodState};
+use nodes::Nodes;
 pub use policy::{Policy, Pooling, StagePolicy};
 pub use progress::Progress;
 use serde::{Deserialize, Serialize};
@@ -84,8 +86,12 @@ pub struct Scheduler {
     failed_starts: u32,
     /// Since when the work that is due has had no worker.
     stalled_since: Option<Millis>,
-    /// When reducers last had to make room for maps. No more start until the maps are done.
+    /// When reducers last had to make room for maps. No more start until the maps have had room for a while.
     preempted_at: Option<Millis>,
+    /// When a map's pod was last seen to lack room.
+    maps_lacked_room_at: Millis,
+    /// How many of the next pods avoid no node, in place of pods that found no room elsewhere.
+    launches_anywhere: usize,
     maps_done_at: Option<Millis>,
     nodes: Nodes,
     ended: AttemptCounts,
@@ -110,6 +116,8 @@ impl Scheduler {
             failed_starts: 0,
             stalled_since: None,
             preempted_at: None,
+            maps_lacked_room_at: 0,
+            launches_anywhere: 0,
             maps_done_at: None,
             nodes: Nodes::default(),
             ended: AttemptCounts::default(),
@@ -152,6 +160,10 @@ impl Scheduler {
         // A merge or reducer that finished without some maps binds the others, even if `maxAttempts` was raised since.
         if self.merges.succeeded + self.reduces.succeeded > 0 {
             for task in self.maps.unfinished(TaskKind::Map) {
+                if self.maps.task(task).user_failures == 0 {
+                    let message = format!("later tasks finished without task {task}, which was lost; rerun the job");
+                    return self.fail(Failure::new(Reason::Internal, message));
+                }
                 self.maps.finish(task, TaskState::Skipped);
                 self.results.skipped.push(task);
             }

@@ -23,6 +23,8 @@ pub struct Task {
     pub attempts: u32,
     pub running: u32,
     pub failures: u32,
+    /// Those of the failures that the user's program or data caused.
+    pub user_failures: u32,
     pub disruptions: u32,
     pub speculated: bool,
 }
@@ -54,6 +56,7 @@ impl Stage {
             attempts: 0,
             running: 0,
             failures: 0,
+            user_failures: 0,
             disruptions: 0,
             speculated: false,
         };

@@ -10,6 +10,7 @@ fn policy() -> Policy {
         parallelism: 2,
         max_attempts: 4,
         max_failed_percent: 0,
+        runs_user_code: true,
         speculative: true,
         memory: GI,
         max_memory: GI,
@@ -204,16 +205,129 @@ fn a_straggler_gets_one_rival_and_only_the_first_to_finish_wins() {
     assert_eq!((ends, job.scheduler.results().map_outputs.len()), (vec![true, true, false], 2));
 }
 
+/// A job with a worker on each node, and three failures on `n0`.
+fn with_a_failing_node(nodes: usize) -> Job {
+    let mut job = Job::start(10, 0, |policy| policy.map.parallelism = nodes);
+    for (number, id) in job.pods(Role::Map).into_iter().enumerate() {
+        job.scheduler.pod_changed(id, Some(format!("n{number}")), PodState::Alive, 0);
+    }
+    (0..3).for_each(|_| _ = job.run_one(Role::Map, Err(Reason::ProgramFailed)));
+    job
+}
+
+fn unschedulable() -> PodState {
+    PodState::Stuck(Failure::new(Reason::Unschedulable, "no node fits"))
+}
+
 #[test]
 fn a_failing_node_is_avoided_unless_it_is_a_third_of_them() {
     for (nodes, avoided) in [(4, vec!["n0".to_owned()]), (3, vec![])] {
-        let mut job = Job::start(10, 0, |policy| policy.map.parallelism = nodes);
-        for (number, id) in job.pods(Role::Map).into_iter().enumerate() {
-            job.scheduler.pod_changed(id, Some(format!("n{number}")), PodState::Alive, 0);
-        }
-        (0..3).for_each(|_| _ = job.run_one(Role::Map, Err(Reason::ProgramFailed)));
-        assert_eq!(job.pods.values().last().unwrap().1, avoided);
+        assert_eq!(with_a_failing_node(nodes).pods.values().last().unwrap().1, avoided);
     }
+}
+
+#[test]
+fn a_pod_that_avoids_a_node_and_finds_no_other_gives_way_to_one_that_any_autoscaler_serves() {
+    let mut job = with_a_failing_node(4);
+    let waiting = *job.pods(Role::Map).last().unwrap();
+    job.scheduler.pod_changed(waiting, None, unschedulable(), 0);
+    job.wait(59);
+    assert!(job.pods.contains_key(&waiting));
+    job.wait(1);
+    assert!(!job.pods.contains_key(&waiting) && job.pods.len() == 4);
+    assert_eq!(job.pods.values().last().unwrap().1, [""; 0]);
+}
+
+#[test]
+fn a_node_whose_host_name_label_is_not_its_name_is_not_avoided_for_ever() {
+    let mut job = with_a_failing_node(4);
+    let placed = *job.pods(Role::Map).last().unwrap();
+    job.scheduler.pod_changed(placed, Some("n0".into()), PodState::Alive, 0);
+    job.settle();
+    assert!(job.pods.contains_key(&placed));
+}
+
+#[test]
+fn reducers_wait_for_a_node_on_its_way_and_return_once_maps_have_room() {
+    let mut job = Job::start(2, 1, |policy| (policy.pod_reuse, policy.startup_timeout) = (false, 1_200_000));
+    job.run_one(Role::Map, Ok(()));
+    job.assign(Role::Reduce);
+    job.set_pods(Role::Map, unschedulable());
+    job.wait(170);
+    assert_eq!(job.pods(Role::Reduce).len(), 1);
+    job.wait(730);
+    assert_eq!((job.pods(Role::Reduce).len(), job.scheduler.verdict()), (0, None));
+    job.assign(Role::Map);
+    job.wait(60);
+    assert_eq!(job.pods(Role::Reduce).len(), 1);
+}
+
+#[test]
+fn a_kill_that_the_runtime_does_not_explain_raises_the_memory() {
+    let mut job = Job::start(1, 0, |policy| policy.map.max_memory = 4 * GI);
+    let (worker, _) = job.assign(Role::Map);
+    let killed = Failure { exit_code: Some(137), ..Failure::new(Reason::WorkerCrashed, "why") };
+    job.scheduler.pod_changed(worker, None, PodState::Ended(killed), 0);
+    assert_eq!(job.scheduler.progress().raised_memory, (Some(2 * GI), None));
+}
+
+/// How a job ends whose only task may be left out, and fails for each of `reasons` in turn.
+fn verdict_with_an_allowance(runs_user_code: bool, reasons: &[Reason]) -> Option<Result<(), Reason>> {
+    let tolerant = |policy: &mut Policy| {
+        policy.reduce = StagePolicy { max_failed_percent: 100, max_attempts: 2, runs_user_code, ..policy.map.clone() };
+    };
+    let mut job = Job::start(0, 1, tolerant);
+    reasons.iter().for_each(|&reason| _ = job.run_one(Role::Reduce, Err(reason)));
+    let verdict = |job: &Job| job.scheduler.verdict().map(|verdict| verdict.map_err(|failure| failure.reason));
+    assert_eq!(verdict(&Job::recover(0, 1, tolerant, job.journal.clone())), verdict(&job), "a successor agrees");
+    verdict(&job)
+}
+
+#[test]
+fn an_allowance_covers_only_the_users_program_and_data() {
+    use Reason::*;
+    for covered in [ProgramFailed, BadInput, BadOutput, Timeout, OutOfMemory] {
+        assert_eq!(verdict_with_an_allowance(true, &[covered; 2]), Some(Ok(())), "{covered:?}");
+    }
+    assert_eq!(verdict_with_an_allowance(true, &[RecordTooLarge]), Some(Ok(())));
+    for own in [CorruptShuffle, WorkerCrashed, DiskFull, StoreDenied, InputMissing, Internal] {
+        assert_eq!(verdict_with_an_allowance(true, &[own; 2]), Some(Err(own)));
+    }
+    for permanent in [InputChanged, InvalidSpec, TooManyCounters, TooManyPartitions] {
+        assert_eq!(verdict_with_an_allowance(true, &[permanent]), Some(Err(permanent)));
+    }
+    for of_a_built_in in [Timeout, OutOfMemory] {
+        assert_eq!(verdict_with_an_allowance(false, &[of_a_built_in; 2]), Some(Err(of_a_built_in)));
+    }
+}
+
+#[test]
+fn kmrs_own_failures_bring_a_task_no_closer_to_being_left_out() {
+    use Reason::*;
+    assert_eq!(verdict_with_an_allowance(true, &[WorkerCrashed, ProgramFailed]), None);
+    assert_eq!(verdict_with_an_allowance(true, &[WorkerCrashed, ProgramFailed, ProgramFailed]), Some(Ok(())));
+    assert_eq!(verdict_with_an_allowance(true, &[DiskFull, ProgramFailed, DiskFull]), Some(Err(DiskFull)));
+}
+
+#[test]
+fn a_lost_worker_is_not_taken_for_a_program_that_hangs() {
+    let mut job = Job::start(1, 0, |policy| {
+        policy.task_timeout = Some(5000);
+        policy.map = StagePolicy { max_attempts: 1, max_failed_percent: 100, ..policy.map.clone() };
+    });
+    job.assign(Role::Map);
+    job.running.clear();
+    job.wait(31);
+    assert!(matches!(&job.journal[0].end, AttemptEnd::Killed(failure) if failure.reason == Reason::Disrupted));
+    assert_eq!(job.scheduler.verdict(), None);
+}
+
+#[test]
+fn a_map_that_the_journal_lacks_is_not_left_out_for_a_finished_reducer() {
+    let mut job = Job::start(2, 2, |_| ());
+    [Role::Map, Role::Map, Role::Reduce].into_iter().for_each(|role| _ = job.run_one(role, Ok(())));
+    job.journal.remove(0);
+    assert_eq!(Job::recover(2, 2, |_| (), job.journal).failure().reason, Reason::Internal);
 }
 
 #[test]
