@@ -1,11 +1,13 @@
 //! The `CronMapReduceJob` resource.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::LazyLock};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::CustomResource;
+use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::JobSpec;
 
@@ -27,7 +29,7 @@ use super::JobSpec;
 )]
 #[serde(rename_all = "camelCase")]
 pub struct CronSpec {
-    /// Minute, hour, day of the month, month and day of the week, as for a CronJob; or a word such as @daily.
+    /// Minute, hour, day of the month, month and day of the week, as for a CronJob; or a word such as @daily, but not @every. Unlike in a CronJob, a fixed time of day comes once a day even when the clocks change.
     #[schemars(length(min = 1, max = 256))]
     pub schedule: String,
     /// A name such as Europe/Paris. Default: UTC.
@@ -93,4 +95,30 @@ pub struct CronStatus {
     pub last_successful_time: Option<Time>,
     /// How many of its jobs are unfinished.
     pub active: Option<i32>,
+}
+
+/// Refuses a job that still holds a placeholder. A pattern would match nothing, and a shell would make it empty.
+pub(super) fn refuse_placeholders(spec: &JobSpec) -> Result<(), String> {
+    let Some((path, placeholder)) = find_placeholder(&super::to_json(spec)) else { return Ok(()) };
+    let rule = "only a CronMapReduceJob does that, and only in paths, url, env, properties and dependsOn";
+    let field = path.trim_start_matches('.');
+    Err(format!("{field} holds {placeholder}, which is not filled in; {rule}, so pass a time to a program in env"))
+}
+
+/// The path below `value` of the first placeholder, and its text.
+fn find_placeholder(value: &Value) -> Option<(String, String)> {
+    static PLACEHOLDER: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\$\( *scheduled[A-Z][ -(*-~]{0,60}\)?").expect("the pattern is valid"));
+    let below = |step: String, (path, text): (String, String)| (step + &path, text);
+    match value {
+        Value::String(text) => PLACEHOLDER.find(text).map(|found| (String::new(), found.as_str().to_owned())),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .find_map(|(index, item)| find_placeholder(item).map(|found| below(format!("[{index}]"), found))),
+        Value::Object(fields) => fields
+            .iter()
+            .find_map(|(name, field)| find_placeholder(field).map(|found| below(format!(".{name}"), found))),
+        _ => None,
+    }
 }

@@ -17,6 +17,9 @@ pub const ROLE_LABEL: &str = "kmr.dev/role";
 pub const EPOCH_LABEL: &str = "kmr.dev/epoch";
 pub const APP_MASTER_ROLE: &str = "appmaster";
 
+/// Names the LocalQueue through which Kueue admits a pod.
+pub const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
+
 /// The chart creates this account in each namespace that may run jobs.
 pub const APP_MASTER_ACCOUNT: &str = "kmr-appmaster";
 /// No user code may run as one of these.

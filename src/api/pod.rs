@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     JobSpec, TaskSpec,
-    names::{RESERVED_ACCOUNTS, WORKER_CONTAINER},
+    names::{QUEUE_LABEL, RESERVED_ACCOUNTS, WORKER_CONTAINER},
     schema, to_json,
 };
 
@@ -48,15 +48,20 @@ impl JobSpec {
     }
 
     pub fn app_master_patch(&self) -> Value {
-        let own = self.app_master.clone().unwrap_or_default();
+        let mut own = self.app_master.clone().unwrap_or_default();
+        own.labels.extend(own.queue.map(|queue| (QUEUE_LABEL.to_owned(), queue)));
         let spec = json!({"nodeSelector": own.node_selector, "tolerations": own.tolerations, "affinity": own.affinity});
-        to_json(&json!({"spec": spec}))
+        to_json(&json!({"metadata": {"labels": own.labels, "annotations": own.annotations}, "spec": spec}))
     }
 }
 
 pub(super) fn check(spec: &JobSpec) -> Result<(), String> {
     check_account(spec.service_account_name.as_deref(), "serviceAccountName")?;
-    if spec.app_master.is_some() {
+    super::cron::refuse_placeholders(spec)?;
+    if let Some(own) = &spec.app_master {
+        if let Some(name) = own.labels.keys().chain(own.annotations.keys()).find(|name| name.starts_with("kmr.dev/")) {
+            return Err(format!("appMaster: {name} is kmr's own; remove it"));
+        }
         check_fields(&spec.app_master_patch(), "").map_err(|why| why.replacen(".spec", "appMaster", 1))?;
     }
     let steps = [("map", Some(&spec.map.task)), ("reduce", spec.reduce.as_ref().map(|reduce| &reduce.task))];
@@ -155,6 +160,15 @@ mod tests {
         assert_eq!(said.unwrap(), "map.podTemplate.spec.tolerations[0].efect is not a field; did you mean effect?");
         let said = problem(json!({"envFrom": [{"secretref": {}}]}));
         assert_eq!(said.unwrap(), "map.envFrom[0].secretref is not a field; did you mean secretRef?");
+    }
+
+    #[test]
+    fn a_placeholder_that_nothing_fills_in_is_refused_wherever_it_is() {
+        let said = problem(json!({"builtin": "grep", "grep": {"pattern": "^$(scheduledDate-1d)"}})).unwrap();
+        assert!(said.starts_with("map.grep.pattern holds $(scheduledDate-1d),"), "{said}");
+        let said = problem(json!({"command": ["sh", "-c", "grep $(scheduledTime:%H) $(date)"]})).unwrap();
+        assert!(said.starts_with("map.command[2] holds $(scheduledTime:%H),"), "{said}");
+        assert_eq!(problem(json!({"command": ["sh", "-c", "echo $(date) $(scheduled_jobs)"]})), None);
     }
 
     #[test]

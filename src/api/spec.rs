@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CombineSpec, FileSpec, InputMap, InputSpec, JobStatus, MapSpec, NamedInput, Open, OutputSpec, ReduceSpec,
-    Reference, Resources, ShuffleSpec, Size, Span,
+    BucketSpec, CombineSpec, FileSpec, InputMap, InputSpec, JobStatus, MapSpec, NamedInput, Open, OutputSpec,
+    ReduceSpec, Reference, Resources, ShuffleSpec, Size, Span,
 };
 
 /// What to run, over which data, and where the result goes.
@@ -83,7 +83,7 @@ pub struct JobSpec {
     pub app_master: Option<AppMasterSpec>,
     /// Fails an attempt that reads, writes and reports nothing for this long. Default 10m; 0 never does.
     pub task_timeout: Option<Span>,
-    /// Fails the job when its pods cannot start for this long (default 10m), or when its Secret, ConfigMaps or store stay out of reach (default 90s). Waiting for quota does not count.
+    /// Fails the job when its pods cannot start for this long (default 20m), when a dependency does not exist (default 10m), or when its Secret, ConfigMaps or store stay out of reach (default 90s). Waiting for quota does not count.
     pub startup_timeout: Option<Span>,
     /// Fails a run that is still going after this many seconds. Resuming a suspended run restarts the clock.
     #[schemars(range(min = 1))]
@@ -132,8 +132,12 @@ pub struct StorageSpec {
     #[schemars(length(max = 253), regex(pattern = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
     pub secret_name: Option<String>,
     /// The folder for working data. Default `_kmr/` in the output's bucket. Jobs that share an output must share it.
-    #[schemars(regex(pattern = r"^(s3[an]?|gs|az)://[^/]+"))]
+    #[schemars(regex(pattern = r"^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+"))]
     pub staging: Option<String>,
+    /// Settings for single buckets, such as their region, keys or encryption.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub buckets: Vec<BucketSpec>,
     /// Whether pods use their accounts' cloud identities in place of a Secret. The chart must allow it, and sets the staging folder.
     pub workload_identity: Option<bool>,
     /// Whether logs and history outlive the resource. They then stay until you delete the job's staging folder and its ConfigMap `kmr-history-UID`.
@@ -158,6 +162,15 @@ pub struct AppMasterSpec {
     pub tolerations: Vec<Open>,
     /// As in a pod's spec.
     pub affinity: Option<Open>,
+    /// For its pod, such as those that a service mesh or a policy reads.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    /// For its pod.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, String>,
+    /// The Kueue LocalQueue that admits its pod. Choose one whose quota the workers do not need.
+    #[schemars(length(max = 63), regex(pattern = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
+    pub queue: Option<String>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -203,6 +216,10 @@ impl JobSpec {
         self.storage.as_ref().and_then(|storage| storage.secret_name.as_deref()).unwrap_or("kmr-storage")
     }
 
+    pub fn buckets(&self) -> &[BucketSpec] {
+        self.storage.as_ref().map_or(&[], |storage| &storage.buckets)
+    }
+
     pub fn uses_workload_identity(&self) -> bool {
         self.storage.as_ref().is_some_and(|storage| storage.workload_identity == Some(true))
     }
@@ -230,7 +247,12 @@ impl JobSpec {
         (!timeout.is_zero()).then_some(timeout)
     }
 
+    /// Cluster Autoscaler gives a node 15 minutes to appear, and the node must then pull the image.
     pub fn pod_startup_timeout(&self) -> Duration {
+        self.startup_timeout.map_or(Duration::from_secs(1200), |span| span.0)
+    }
+
+    pub fn missing_dependency_timeout(&self) -> Duration {
         self.startup_timeout.map_or(Duration::from_secs(600), |span| span.0)
     }
 

@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Size;
+use super::{BucketSpec, Open, Size};
 use crate::model::{AttemptCounts, Failure, Reason};
 
 /// What the job is doing, or how it ended.
@@ -36,6 +36,10 @@ pub struct JobStatus {
     pub tracking_url: Option<String>,
     /// The Secret that opens `staging`, unless workload identity does.
     pub secret_name: Option<String>,
+    /// The run's `storage.buckets`, with which `staging` is opened.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<Open>", length(max = 32))]
+    pub buckets: Vec<BucketSpec>,
     /// The SHA-256 digest of the staged job.json.
     pub job_digest: Option<String>,
     /// When the run began.

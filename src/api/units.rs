@@ -63,7 +63,7 @@ pub struct Size(pub u64);
 scalar!(Size, {
     "x-kubernetes-int-or-string": true,
     "minimum": 1,
-    "pattern": r"^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$"
+    "pattern": r"^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$"
 });
 
 impl FromStr for Size {
@@ -163,6 +163,15 @@ mod tests {
     fn sizes_refuse_nothing_and_nonsense() {
         for text in ["0", "-1", "64MB", "", "100m", "inf"] {
             assert!(text.parse::<Size>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_pattern_for_a_size_takes_only_numbers() {
+        let schema = schemars::schema_for!(Size).to_value();
+        let pattern = regex::Regex::new(schema["pattern"].as_str().unwrap()).unwrap();
+        for text in ["1", "010", "1.5Gi", "0.5Gi", ".5k", "2.Mi", "1.2.3Gi", "1..", "0", "0.0Gi", ".", "..1"] {
+            assert_eq!(pattern.is_match(text), text.parse::<Size>().is_ok(), "{text}");
         }
     }
 

@@ -4,7 +4,7 @@ use std::{
     net::{IpAddr, SocketAddr},
     pin::pin,
     process::ExitCode,
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
@@ -68,9 +68,10 @@ pub struct Args {
 
 pub async fn main(args: Args) -> anyhow::Result<ExitCode> {
     let terminated = signals::termination()?;
+    let progress = OnceLock::new();
     let outcome = tokio::select! {
-        outcome = serve(args) => outcome,
-        () = terminated => return Ok(EXIT_DISRUPTED.into()),
+        outcome = serve(args, &progress) => outcome,
+        () = async { terminated.await; finish_committing(progress.get()).await } => return Ok(EXIT_DISRUPTED.into()),
     };
     match outcome {
         Ok(()) => Ok(ExitCode::SUCCESS),
@@ -79,6 +80,13 @@ pub async fn main(args: Args) -> anyhow::Result<ExitCode> {
             Ok(EXIT_DISRUPTED.into())
         }
         Err(error) => Err(error),
+    }
+}
+
+/// What deletes this pod may also delete the job and its keys, so that nobody else could finish a started commit.
+async fn finish_committing(progress: Option<&watch::Receiver<Progress>>) {
+    if let Some(mut progress) = progress.cloned() {
+        _ = progress.wait_for(|progress| progress.state != JobState::Committing).await;
     }
 }
 
@@ -92,7 +100,7 @@ fn is_disruption(error: &anyhow::Error) -> bool {
     }
 }
 
-async fn serve(args: Args) -> anyhow::Result<()> {
+async fn serve(args: Args, shared_progress: &OnceLock<watch::Receiver<Progress>>) -> anyhow::Result<()> {
     let (staging, job) = Staging::open_in_pod(args.keys.clone(), args.staging.clone(), &args.job_digest).await?;
     let job = Arc::new(job);
     let client = Client::try_default().await.context("cannot reach the API server")?;
@@ -102,6 +110,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         (Api::namespaced(client.clone(), &template.run.namespace), api::jobs(client.clone(), &template.run.namespace));
 
     let (mut master, Links { inbox, orders, progress }) = AppMaster::new(staging.clone(), job.clone(), None);
+    shared_progress.get_or_init(|| progress.clone());
     // Otherwise the first pods could be launched with resources that have since been corrected.
     let (live, limits) =
         tokio::join!(bounded(jobs.get(&job.identity.name)), Limits::of(client, &template.run.namespace));
@@ -133,6 +142,7 @@ fn worker_template(args: &Args, job: &StagedJob, master: SocketAddr) -> WorkerTe
         staging: args.staging.to_string(),
         job_digest: args.job_digest.clone(),
         secret_name: args.keys.as_ref().map(|_| job.spec.secret_name().to_owned()),
+        buckets: job.spec.buckets().to_vec(),
         installation: args.installation.clone(),
     };
     WorkerTemplate { run, master }

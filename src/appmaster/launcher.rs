@@ -21,7 +21,7 @@ use super::{Inbox, Launch, Message, Order};
 use crate::{
     api::names::{APP_MASTER_ROLE, ROLE_LABEL, RUN_LABEL},
     model::WorkerId,
-    pods::{self, WorkerTemplate},
+    pods::{self, DefaultDisk, WorkerTemplate},
     scheduler::PodState,
 };
 
@@ -38,6 +38,7 @@ enum Done {
 pub struct Launcher {
     api: Api<Pod>,
     template: WorkerTemplate,
+    disk: DefaultDisk,
     inbox: Inbox,
     epoch: Option<u64>,
     /// The workers that the scheduler wants, and whether each one's pod is known to have been created.
@@ -58,6 +59,7 @@ impl Launcher {
         Self {
             api,
             template,
+            disk: DefaultDisk::default(),
             inbox,
             epoch: None,
             wanted: BTreeMap::new(),
@@ -86,6 +88,7 @@ impl Launcher {
                     Err(error) => tracing::warn!(%error, "cannot watch worker pods"),
                 },
                 () = sleep_until(self.retry_at), if !self.refused.is_empty() => self.retry_one(),
+                () = sleep_until(self.disk.next_review()), if self.disk.is_on_trial() => self.review_disk().await,
                 () = async {}, if orders.is_closed() && orders.is_empty() && self.calls.is_empty() => return,
             }
         }
@@ -111,6 +114,13 @@ impl Launcher {
         }
     }
 
+    /// The scheduler replaces the pods that it takes for deleted, and theirs ask for no disk.
+    async fn review_disk(&mut self) {
+        for worker in self.disk.give_up() {
+            self.inbox.send(Message::Pod { worker, node: None, state: pods::deleted() }).await;
+        }
+    }
+
     fn retry_one(&mut self) {
         self.to_create.extend(self.refused.pop_front());
         self.retry_at = Instant::now() + RETRY_PAUSE;
@@ -123,7 +133,8 @@ impl Launcher {
                 delete(api, self.template.name(worker)).boxed()
             } else if let Some(launch) = self.to_create.pop_front() {
                 let pod = self.template.pod(&launch);
-                async move { Done::Creation(launch.into(), pods::create(&api, &pod).await) }.boxed()
+                let creation = self.disk.create(api, launch.worker.role, pod);
+                async move { Done::Creation(launch.into(), creation.await) }.boxed()
             } else {
                 return;
             };
@@ -172,6 +183,7 @@ impl Launcher {
 
     async fn see(&mut self, pod: &Pod, state: PodState) {
         let Some(worker) = self.template.worker_named(&pod.name_any()) else { return };
+        self.disk.observe(worker, pod, &state, Instant::now());
         let is_new = match pod.metadata.deletion_timestamp {
             None => self.present.insert(worker),
             Some(_) => {

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     api::{self, JobStatus},
-    pods::{bounded, has_code},
+    pods::{self, bounded, has_code},
     report::kept,
     scheduler::PodState,
     store::{cleanup, staging::Staging},
@@ -24,6 +24,7 @@ use crate::{
 
 /// How long cleanup waits for pods to go. A worker on a lost node has given up by then.
 const POD_PATIENCE: Duration = Duration::from_secs(60);
+const PODS_TO_LOOK_AT: u32 = 50;
 
 impl Operator {
     /// Returns whether any are still there.
@@ -31,11 +32,12 @@ impl Operator {
         if seen.status.app_master.is_none() {
             return Ok(false);
         }
-        let left = bounded(self.pods(seen).list_metadata(&pods_of(seen))).await?.items;
-        if left.iter().any(|pod| pod.metadata.deletion_timestamp.is_none()) {
-            bounded(self.pods(seen).delete_collection(&DeleteParams::default(), &pods_of(seen))).await?;
+        let left = bounded(self.pods(seen).list_metadata(&pods_of(seen).limit(PODS_TO_LOOK_AT))).await?;
+        let has_more = left.metadata.continue_.as_ref().is_some_and(|token| !token.is_empty());
+        if has_more || left.iter().any(|pod| pod.metadata.deletion_timestamp.is_none()) {
+            pods::delete_all(&self.pods(seen), &pods_of(seen)).await?;
         }
-        Ok(!left.is_empty())
+        Ok(has_more || !left.items.is_empty())
     }
 
     pub(super) async fn tidy(&self, seen: &Observed) -> Result {
@@ -78,11 +80,10 @@ impl Operator {
     async fn keep_history(&self, seen: &Observed) -> Result<()> {
         let config_maps = Api::<ConfigMap>::namespaced(self.client.clone(), &seen.namespace);
         let note = kept::config_map(&seen.name, &seen.uid, &seen.status);
-        match bounded(config_maps.create(&PostParams::default(), &note)).await {
+        match pods::unless_it_exists(bounded(config_maps.create(&PostParams::default(), &note)).await) {
             // A namespace that is being deleted takes nothing new.
-            Err(kube::Error::Api(status)) if status.message.contains("being terminated") => Ok(()),
-            Err(error) if !has_code(&error, 409) => Err(error.into()),
-            _ => Ok(()),
+            Err(error) if pods::is_namespace_terminating(&error) => Ok(()),
+            created => Ok(created?),
         }
     }
 

@@ -8,7 +8,8 @@ use super::{
 use crate::{
     api::{AppMasterStatus, JobStatus, Phase, Wait},
     model::{Failure, Reason},
-    scheduler::PodState,
+    pods::COMMIT_GRACE,
+    scheduler::{JobState, PodState},
 };
 
 /// How many AppMasters a run may lose through no fault of theirs.
@@ -100,13 +101,16 @@ fn step_of_live_run(seen: &Observed) -> Step {
 fn step_before_staging(seen: &Observed) -> Step {
     let status = match &seen.dependencies {
         _ if seen.places.is_err() => return Step::Stage,
+        // The run began while jobs could not run in its namespace.
+        _ if seen.status.staging.is_none() => status::placed(seen, seen.status.clone()),
+        _ if is_misplaced(seen) => return Step::Begin,
         Dependencies::Met => return Step::Stage,
         Dependencies::Unfinished(name) => {
             status::waiting(seen, Wait::Dependency, &format!("the job {name} has not succeeded yet"))
         }
         Dependencies::Missing(name) => {
             let problem = format!("it depends on {name}, which does not exist; apply that job, or correct dependsOn");
-            match seen.active_for() > seen.spec.pod_startup_timeout() {
+            match seen.active_for() > seen.spec.missing_dependency_timeout() {
                 true => status::ended(seen, Err(Failure::new(Reason::DependencyMissing, problem))),
                 false => status::waiting(seen, Wait::Dependency, &problem),
             }
@@ -114,6 +118,12 @@ fn step_before_staging(seen: &Observed) -> Step {
         Dependencies::Hopeless(failure) => status::ended(seen, Err(failure.clone())),
     };
     Step::Record(Box::new(status))
+}
+
+/// Whether status names another staging folder or Secret than the spec now leads to.
+fn is_misplaced(seen: &Observed) -> bool {
+    let placed = status::placed(seen, seen.status.clone());
+    placed.staging != seen.status.staging || placed.secret_name != seen.status.secret_name
 }
 
 fn reason_to_stop(seen: &Observed) -> Option<Failure> {
@@ -129,8 +139,9 @@ fn reason_to_stop(seen: &Observed) -> Option<Failure> {
 }
 
 fn step_for_app_master(seen: &Observed, app_master: &AppMasterStatus) -> Step {
-    let Some(AppMasterPod { state, report, created, .. }) = &seen.pod else {
-        return match app_master.launched || seen.deleted_at.is_some() {
+    let is_unwanted = seen.deleted_at.is_some() && !seen.commits_despite_deletion();
+    let Some(AppMasterPod { state, report, created, has_terminated }) = &seen.pod else {
+        return match app_master.launched || is_unwanted {
             true => after_loss(seen, app_master, &Failure::new(Reason::Disrupted, "its pod was deleted")),
             false => Step::Launch,
         };
@@ -143,11 +154,16 @@ fn step_for_app_master(seen: &Observed, app_master: &AppMasterStatus) -> Step {
         let message = format!("the AppMaster did not start in {}s: {why}", limit.as_secs());
         Step::WindUp(Why::Finish(Failure::new(why.reason, message)))
     };
+    // A pod that is deleted with its job goes on with a commit, and may hold the last copy of the keys.
+    let is_finishing = !has_terminated
+        && report.as_ref().is_some_and(|report| report.state == JobState::Committing)
+        && seen.deleted_at.is_some_and(|time| seen.since(time) < COMMIT_GRACE);
     match (state, report) {
+        _ if is_finishing => Step::Record(Box::new(status::following(seen))),
         (PodState::Refused(how), _) => Step::WindUp(Why::Finish(how.clone())),
         (PodState::Ended(how), _) => after_loss(seen, app_master, how),
         (_, Some(report)) if report.state.is_final() => Step::WindUp(Why::Confirm),
-        (_, None) if seen.deleted_at.is_some() => Step::WindUp(Why::Finish(Failure::new(Reason::Killed, "deleted"))),
+        (_, None) if is_unwanted => Step::WindUp(Why::Finish(Failure::new(Reason::Killed, "deleted"))),
         (PodState::Stuck(why), _) if is_late => late(why),
         (PodState::Alive, None) if is_late => {
             late(&Failure::new(Reason::StartupTimeout, "check its pod's Events and log, or raise startupTimeout"))

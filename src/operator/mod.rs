@@ -6,15 +6,18 @@ mod cron;
 pub mod decide;
 pub mod ending;
 mod events;
+mod keys;
 mod lease;
 mod metrics;
 pub mod observe;
 mod reconcile;
 mod roster;
 mod server;
+mod shares;
 mod start;
 pub mod status;
 mod steps;
+mod summary;
 #[cfg(test)]
 mod tests;
 mod watch;
@@ -22,22 +25,25 @@ mod watch;
 use std::{
     collections::HashMap,
     net::SocketAddr,
+    panic::AssertUnwindSafe,
     sync::{Arc, Mutex, MutexGuard, PoisonError, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
 use anyhow::{Context as _, ensure};
+use futures::FutureExt;
 use kube::{Client, Config, runtime::events::Recorder};
 use lease::Candidate;
 use metrics::Metrics;
 use roster::Roster;
 use serde_json::Value;
+use shares::Shares;
 use tokio::time::sleep;
 
 use crate::{
     api::schema,
     pods::{Installation, bounded},
-    store::Location,
+    store::{Location, Store},
 };
 
 #[derive(clap::Args)]
@@ -86,12 +92,23 @@ struct Operator {
     roster: Mutex<Roster>,
     /// By UID, the jobs whose latest steps all failed. After a restart the count begins again.
     failing_since: Mutex<HashMap<String, jiff::Timestamp>>,
+    /// By UID, the store of each running job as its Secret last opened it.
+    last_stores: Mutex<HashMap<String, Store>>,
+    shares: Shares,
     leading_since: std::sync::OnceLock<jiff::Timestamp>,
     is_ready: std::sync::atomic::AtomicBool,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Turns a panic into its message, so that it costs one resource and can show in that resource's status.
+async fn without_panic<T>(work: impl Future<Output = T>) -> Result<T, String> {
+    AssertUnwindSafe(work).catch_unwind().await.map_err(|panic| {
+        let said = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        format!("the operator panicked ({}); this is a bug in kmr, so please report it", said.unwrap_or("no message"))
+    })
 }
 
 pub async fn main(args: Args) -> anyhow::Result<()> {
@@ -101,6 +118,8 @@ pub async fn main(args: Args) -> anyhow::Result<()> {
     let client = Client::try_from(cluster.clone())?;
     let operator = Arc::new(Operator {
         roster: Mutex::new(Roster::new(args.max_running_jobs, args.max_running_jobs_in.iter().cloned().collect())),
+        shares: Shares::new(&args.job_namespaces),
+        last_stores: Mutex::default(),
         args,
         recorder: Recorder::new(client.clone(), "kmr-operator".into()),
         client: client.clone(),

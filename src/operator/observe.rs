@@ -1,10 +1,12 @@
 //! All that a decision about a job rests on.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::Time};
 use kube::{Api, ResourceExt, api::DynamicObject};
+use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::{Operator, lock, roster::Dependencies};
 use crate::{
@@ -14,6 +16,11 @@ use crate::{
     scheduler::{PodState, Progress},
     store::{Location, output::Places},
 };
+
+/// How long a deletion waits for a commit that only an AppMaster can finish.
+const COMMIT_PATIENCE: Duration = Duration::from_secs(3600);
+/// Anyone who may edit the AppMaster's pod can write its report, which status then repeats.
+const MAX_REPORT: usize = 16 << 10;
 
 #[derive(Clone, Debug)]
 pub struct Observed {
@@ -28,9 +35,9 @@ pub struct Observed {
     /// The runs that the annotations name.
     pub kill: Option<String>,
     pub rerun: Option<String>,
-    /// As much of it as could be read.
+    /// Without any fields that do not parse.
     pub spec: JobSpec,
-    /// An error if the spec is not valid.
+    /// An error if the spec is not valid, or if the job may not run in its namespace and so is not checked.
     pub places: Result<Places, Failure>,
     pub hash: String,
     pub status: JobStatus,
@@ -47,8 +54,44 @@ pub struct AppMasterPod {
     pub report: Option<Progress>,
 }
 
+/// One bad value must not undo the others, such as `suspend`, the deadline or `storage.keepHistory`.
+fn readable_part(spec: &Value) -> JobSpec {
+    /// More than any section of a spec has.
+    const MAX_FIELDS: usize = 64;
+    fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+        value.as_object().into_iter().flatten().take(MAX_FIELDS)
+    }
+    let least = json!({"output": {"path": ""}});
+    let parses = |name: &str, value: &Value| {
+        let mut alone = least.clone();
+        alone[name] = value.clone();
+        JobSpec::deserialize(alone).is_ok()
+    };
+    JobSpec::deserialize(spec).unwrap_or_else(|_| {
+        let mut readable = least.clone();
+        for (name, value) in fields(spec) {
+            if parses(name, value) {
+                readable[name] = value.clone();
+                continue;
+            }
+            for (inner, value) in fields(value).filter(|(inner, value)| parses(name, &json!({*inner: value}))) {
+                readable[name][inner] = value.clone();
+            }
+        }
+        JobSpec::deserialize(readable).unwrap_or_default()
+    })
+}
+
 impl Observed {
     pub fn of(job: &DynamicObject, now: Timestamp) -> serde_json::Result<Self> {
+        Self::with_places(job, now, parse_spec(&job.data["spec"]).and_then(|spec| Places::of(&spec)))
+    }
+
+    pub fn with_places(
+        job: &DynamicObject,
+        now: Timestamp,
+        places: Result<Places, Failure>,
+    ) -> serde_json::Result<Self> {
         let (spec, annotation) = (&job.data["spec"], |name| job.annotations().get(name).cloned());
         let status: Option<JobStatus> = serde_json::from_value(job.data["status"].clone())?;
         Ok(Self {
@@ -62,8 +105,8 @@ impl Observed {
             has_finalizer: job.finalizers().iter().any(|name| name == names::FINALIZER),
             kill: annotation(names::KILL_ANNOTATION),
             rerun: annotation(names::RERUN_ANNOTATION),
-            spec: serde_json::from_value(spec.clone()).unwrap_or_default(),
-            places: parse_spec(spec).and_then(|spec| Places::of(&spec)),
+            spec: readable_part(spec),
+            places,
             hash: result_hash(spec),
             status: status.unwrap_or_default(),
             pod: None,
@@ -110,6 +153,13 @@ impl Observed {
         self.status.completion_time.as_ref().map_or(Duration::ZERO, |Time(ended)| self.since(*ended))
     }
 
+    /// Whether a deleted job still gets AppMasters, since with workload identity nothing else can finish its commit.
+    pub fn commits_despite_deletion(&self) -> bool {
+        self.status.phase() == Phase::Committing
+            && self.status.secret_name.is_none()
+            && self.deleted_at.is_some_and(|time| self.since(time) < COMMIT_PATIENCE)
+    }
+
     /// The latest AppMaster's pod whose process is known to have ended.
     pub fn ended_pod(&self) -> Option<&str> {
         let app_master = self.status.app_master.as_ref()?;
@@ -129,15 +179,25 @@ impl Observed {
 }
 
 impl Operator {
-    pub(super) async fn observe(&self, job: &DynamicObject) -> kube::Result<Observed> {
-        let mut seen = Observed::of(job, Timestamp::now()).map_err(kube::Error::SerdeError)?;
-        if seen.spec.uses_workload_identity() {
-            seen.places = seen.stage_under(self.args.identity_root.as_ref());
-        }
+    pub(super) async fn observe(&self, job: Arc<DynamicObject>) -> kube::Result<Observed> {
+        let namespace = job.namespace().unwrap_or_default();
+        let allowed = self.check_enabled(&namespace);
+        let identity_root = self.args.identity_root.clone();
+        let read = move || {
+            let mut seen = match allowed {
+                Ok(()) => Observed::of(&job, Timestamp::now())?,
+                Err(refusal) => Observed::with_places(&job, Timestamp::now(), Err(refusal))?,
+            };
+            if seen.spec.uses_workload_identity() {
+                seen.places = seen.stage_under(identity_root.as_ref());
+            }
+            Ok(seen)
+        };
+        let mut seen = self.shares.of(&namespace).compute(read).await.map_err(kube::Error::SerdeError)?;
         // The operator may not delete jobs elsewhere.
         seen.spec.ttl_seconds_after_finished.take_if(|_| !self.is_enabled(&seen.namespace));
         // A job that waits for its input has seen its dependencies succeed, and they may have expired since.
-        if seen.status.phase() == Phase::New && seen.status.waiting_for != Some(Wait::Input) {
+        if seen.status.phase() == Phase::New && seen.status.waiting_for != Some(Wait::Input) && seen.places.is_ok() {
             let wanted = seen.spec.depends_on.iter().map(|other| other.name.as_str());
             seen.dependencies = lock(&self.roster).dependencies(&seen.namespace, &seen.name, wanted);
         }
@@ -152,7 +212,9 @@ impl Operator {
             created: pod.creation_timestamp().map_or(seen.now, |time| time.0),
             state: pods::state(&pod),
             has_terminated: pods::has_terminated(&pod),
-            report: pod.annotations().get(names::REPORT_ANNOTATION).and_then(|text| serde_json::from_str(text).ok()),
+            report: (pod.annotations().get(names::REPORT_ANNOTATION))
+                .filter(|text| text.len() <= MAX_REPORT)
+                .and_then(|text| serde_json::from_str(text).ok()),
         });
         Ok(seen)
     }

@@ -9,20 +9,36 @@ use kube::{
 };
 use serde_json::json;
 
-use super::{Operator, decide, observe::Observed, status};
+use super::{Operator, decide, observe::Observed, status, without_panic};
 use crate::{
     api::{self, JobStatus, Phase, names},
     model::Reason,
     pods::{self, bounded},
 };
 
+/// For a job that only an edit or a new operator can help.
+const LONG_PAUSE: Duration = Duration::from_secs(60);
+
 impl Operator {
     /// Returns when to look again, even if nothing happens.
     pub(super) async fn reconcile(self: Arc<Self>, namespace: String, name: String, uid: String) -> Option<Duration> {
-        match self.try_reconcile(&api::jobs(self.client.clone(), &namespace), &name, &uid).await {
+        let jobs = api::jobs(self.client.clone(), &namespace);
+        let outcome = match without_panic(self.try_reconcile(&namespace, &name, &uid)).await {
+            Ok(outcome) => outcome,
+            Err(panic) => {
+                self.metrics.count_error(Reason::Internal);
+                let patch = Patch::Merge(json!({"status": {"message": panic}}));
+                bounded(jobs.patch_status(&name, &PatchParams::default(), &patch)).await.map(|_| Some(LONG_PAUSE))
+            }
+        };
+        match outcome {
             Ok(pause) => pause,
             Err(error) if pods::has_code(&error, 409) || pods::has_code(&error, 404) => {
                 Some(Duration::from_millis(200))
+            }
+            Err(kube::Error::SerdeError(error)) => {
+                tracing::warn!(namespace, job = name, %error, "cannot read the job's status");
+                Some(LONG_PAUSE)
             }
             Err(error) => {
                 tracing::warn!(namespace, job = name, %error, "will try again");
@@ -33,10 +49,15 @@ impl Operator {
     }
 
     /// Reads the job afresh, since acting on a cached status could launch something twice.
-    async fn try_reconcile(&self, jobs: &Api<DynamicObject>, name: &str, uid: &str) -> kube::Result<Option<Duration>> {
-        let found = bounded(jobs.get_opt(name)).await?;
-        let Some(mut job) = found.filter(|job| job.metadata.uid.as_deref() == Some(uid)) else { return Ok(None) };
-        let seen = self.observe(&job).await?;
+    async fn try_reconcile(&self, namespace: &str, name: &str, uid: &str) -> kube::Result<Option<Duration>> {
+        let jobs = &api::jobs(self.client.clone(), namespace);
+        let Some((job, _room)) = self.fetch(jobs, namespace, name).await? else { return Ok(None) };
+        if job.metadata.uid.as_deref() != Some(uid) {
+            return Ok(None);
+        }
+        let job = Arc::new(job);
+        let seen = self.observe(job.clone()).await?;
+        let mut job = Arc::unwrap_or_clone(job);
         let outcome = self.take(decide::next_step(&seen), &seen).await;
 
         if let Some(keep) = outcome.finalizer {

@@ -1,7 +1,7 @@
 //! The steps that start a run: staging, admission, and the AppMaster's pod.
 
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{DeleteParams, PostParams};
+use kube::api::PostParams;
 
 use super::{
     Operator,
@@ -12,11 +12,12 @@ use super::{
     roster::Turn,
     status,
     steps::{Result, Taken, next_look, pods_of},
+    summary::JobSummary,
 };
 use crate::{
-    api::{self, Wait},
+    api::Wait,
     model::{Millis, Reason, random_hex},
-    pods::{self, TOKEN_KEY, bounded, has_code, limits::Limits},
+    pods::{self, TOKEN_KEY, bounded, limits::Limits},
     scheduler::PodState,
     store::{
         admission,
@@ -53,6 +54,10 @@ impl Operator {
     }
 
     pub(super) async fn admit(&self, seen: &Observed) -> Result {
+        if let Some(earlier) = self.earlier_writer(seen).await? {
+            let why = format!("the job {earlier} is scheduled earlier and has the same output, so it goes first");
+            return Ok(Taken::with(status::waiting(seen, Wait::Output, &why)).again_in(next_look(seen)));
+        }
         let turn = lock(&self.roster).take_turn(&seen.namespace, &seen.name, &seen.version);
         let status = match turn {
             Turn::Unknown => seen.status.clone(),
@@ -69,6 +74,15 @@ impl Operator {
             }
         };
         Ok(Taken::with(status).again_in(next_look(seen)))
+    }
+
+    /// An unfinished job of the same schedule, which would commit older data over this job's if it came second.
+    async fn earlier_writer(&self, seen: &Observed) -> Result<Option<String>> {
+        let earlier = lock(&self.roster).earlier_writer(&seen.namespace, &seen.name);
+        let (Some(earlier), Ok(places)) = (earlier, &seen.places) else { return Ok(None) };
+        // A run that has the claim already must go on, or each job would wait for the other.
+        let has_claim = claim::is_latest(&self.staging(seen).await?, &places.output).await?;
+        Ok((!has_claim).then_some(earlier))
     }
 
     async fn claim_output(&self, seen: &Observed) -> Result {
@@ -93,40 +107,49 @@ impl Operator {
     async fn wait_for(&self, seen: &Observed, ours: &Staging, Claim { holder, staging, output, .. }: Claim) -> Result {
         let mut who = format!("a local run of {}, staged in {staging},", holder.name);
         if let Some(namespace) = &holder.namespace {
-            let job = bounded(api::jobs(self.client.clone(), namespace).get_opt(&holder.name)).await?;
-            if job.is_none_or(|job| job.data["status"]["run"] != holder.run.as_str()) && staging.is_within(&ours.root())
-            {
+            let job = bounded(JobSummary::api(&self.client, Some(namespace)).get_opt(&holder.name)).await?;
+            if job.is_none_or(|job| job.status.run.as_ref() != Some(&holder.run)) && staging.is_within(&ours.root()) {
                 let theirs = Staging { store: ours.store.clone(), folder: staging };
                 end_orphan(&theirs, &output, writer_in("operator")).await?;
             }
             who = format!("the job {namespace}/{}", holder.name);
         }
-        Ok(Taken { warning: None, ..Taken::waiting(seen, Wait::Output, &format!("{who} is writing {output}")) })
+        let status = status::waiting(seen, Wait::Output, &format!("{who} is writing {output}"));
+        Ok(Taken::with(status).again_in(next_look(seen)))
+    }
+
+    /// A job that is being deleted gets no more workers, and so needs none.
+    async fn create_token(&self, seen: &Observed) -> kube::Result<()> {
+        if seen.deleted_at.is_some() {
+            return Ok(());
+        }
+        let run = self.run(seen);
+        let string_data = Some([(TOKEN_KEY.to_owned(), random_hex::<32>())].into());
+        let token =
+            Secret { metadata: run.metadata(&run.prefix()), string_data, immutable: Some(true), ..Secret::default() };
+        pods::unless_it_exists(bounded(self.secrets(seen).create(&PostParams::default(), &token)).await)
     }
 
     pub(super) async fn launch(&self, seen: &Observed) -> Result {
         let (run, app_master) = (self.run(seen), seen.status.app_master.clone().unwrap_or_default());
-        let string_data = Some([(TOKEN_KEY.to_owned(), random_hex::<32>())].into());
-        let token =
-            Secret { metadata: run.metadata(&run.prefix()), string_data, immutable: Some(true), ..Secret::default() };
-        let (secrets, options) = (self.secrets(seen), PostParams::default());
         let limits = Limits::of(self.client.clone(), &seen.namespace);
-        let (created, limits) = tokio::join!(bounded(secrets.create(&options, &token)), limits);
-        match created {
-            Err(error) if !has_code(&error, 409) => return Err(error.into()),
-            _ => {}
-        }
+        let (created, limits) = tokio::join!(self.create_token(seen), limits);
+        created?;
         // Earlier pods are of no more use, and may hold all the quota.
         if app_master.number > 1 {
             let others = pods_of(seen).fields(&format!("metadata.name!={}", app_master.pod));
-            bounded(self.pods(seen).delete_collection(&DeleteParams::default(), &others)).await?;
+            pods::delete_all(&self.pods(seen), &others).await?;
         }
         // An edit that is not valid must not reach a pod.
         let spec = match seen.places {
             Ok(_) => seen.spec.clone(),
             Err(_) => self.staging(seen).await?.load_job(&run.job_digest).await?.spec,
         };
-        match pods::create(&self.pods(seen), &run.app_master_pod(&app_master, &limits.fit(spec))).await {
+        let pod = match seen.deleted_at {
+            Some(_) => run.finishing_pod(&app_master, &limits.fit(spec)),
+            None => run.app_master_pod(&app_master, &limits.fit(spec)),
+        };
+        match pods::create(&self.pods(seen), &pod).await {
             Ok(()) | Err(PodState::Alive) => Ok(Taken::with(status::launched(seen))),
             Err(PodState::Queued(why)) => Ok(Taken::waiting(seen, Wait::Admission, &why)),
             Err(PodState::Stuck(failure) | PodState::Ended(failure)) => Err(failure),

@@ -6,7 +6,7 @@ use super::{decide::Why, ending::Ending, observe::Observed};
 use crate::{
     api::{AppMasterStatus, JobStatus, Phase, RaisedMemory, Size, Wait, conditions, names::run_prefix},
     model::{Failure, Reason},
-    scheduler::{JobState, PodState},
+    scheduler::{JobState, PodState, suggests_lack_of_memory},
     store::{Location, commit::Outcome, staging::run_folder},
 };
 
@@ -34,27 +34,35 @@ pub fn runs_folder(status: &JobStatus) -> Option<Location> {
 }
 
 pub fn begun(seen: &Observed) -> JobStatus {
-    let number = seen.status.run_number.unwrap_or(0) + 1;
-    let run = format!("{}-{number}", seen.uid);
-    let (folder, secret_name) = match &seen.places {
-        Ok(places) => {
-            let folder = run_folder(&places.staging_root, Some(&seen.namespace), &seen.name, &run);
-            (Some(folder), (!seen.spec.uses_workload_identity()).then(|| seen.spec.secret_name().to_owned()))
-        }
-        // Keeps track of the earlier runs.
-        Err(_) => (runs_folder(&seen.status).map(|runs| runs.join(&run)), seen.status.secret_name.clone()),
-    };
+    let number = seen.status.run_number.unwrap_or(0).saturating_add(1);
     let status = JobStatus {
         conditions: seen.status.conditions.clone(),
-        run: Some(run),
+        run: Some(format!("{}-{number}", seen.uid)),
         run_number: Some(number),
         hash: Some(seen.hash.clone()),
-        staging: folder.map(|folder| format!("{folder}/")),
-        secret_name,
         start_time: Some(Time(seen.now)),
         ..JobStatus::default()
     };
-    in_phase(status, Phase::New, "staging the job")
+    in_phase(placed(seen, status), Phase::New, "staging the job")
+}
+
+/// Says where the run that `status` names is staged, and what opens that place.
+pub fn placed(seen: &Observed, mut status: JobStatus) -> JobStatus {
+    let run = status.run.as_deref().unwrap_or_default();
+    let folder = match &seen.places {
+        Ok(places) => {
+            status.secret_name = (!seen.spec.uses_workload_identity()).then(|| seen.spec.secret_name().to_owned());
+            status.buckets = seen.spec.buckets().to_vec();
+            Some(run_folder(&places.staging_root, Some(&seen.namespace), &seen.name, run))
+        }
+        // Keeps track of the earlier runs.
+        Err(_) => {
+            status.secret_name = seen.status.secret_name.clone();
+            status.buckets = seen.status.buckets.clone();
+            runs_folder(&seen.status).map(|runs| runs.join(run))
+        }
+    };
+    JobStatus { staging: folder.map(|folder| format!("{folder}/")), ..status }
 }
 
 pub fn staged(seen: &Observed, digest: String) -> JobStatus {
@@ -82,7 +90,7 @@ fn replaced(seen: &Observed, how: &Failure) -> JobStatus {
         *if how.reason == Reason::Disrupted { &mut next.disruptions } else { &mut next.failures } += 1;
         let had = seen.spec.app_master_resources().memory().max(next.raised_memory.map_or(0, |size| size.0));
         let ceiling = seen.spec.app_master.as_ref().and_then(|app_master| app_master.max_memory);
-        if let Some(ceiling) = ceiling.filter(|ceiling| how.reason == Reason::OutOfMemory && ceiling.0 > had) {
+        if let Some(ceiling) = ceiling.filter(|ceiling| suggests_lack_of_memory(how) && ceiling.0 > had) {
             next.raised_memory = Some(ceiling.min(Size(2 * had)));
         }
     }

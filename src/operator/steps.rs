@@ -11,7 +11,8 @@ use super::{
     ending::{Ending, wind_up},
     lock,
     observe::Observed,
-    status,
+    roster::Dependencies,
+    status, without_panic,
 };
 use crate::{
     api::{JobStatus, Phase, Wait, names},
@@ -56,9 +57,10 @@ impl Taken {
 pub(super) type Result<T = Taken> = std::result::Result<T, Failure>;
 
 impl Operator {
-    pub(super) async fn take(&self, step: Step, seen: &Observed) -> Taken {
+    async fn try_to_take(&self, step: &Step, seen: &Observed) -> Result {
         let unchanged = || Taken::with(seen.status.clone());
-        let taken = match &step {
+        self.remember_store(seen).await;
+        match step {
             Step::Rest => Ok(Taken { again_in: seen.time_to_live().map(|left| left.max(SOON)), ..unchanged() }),
             Step::Expire => self.expire(seen).await.map(|()| unchanged()),
             Step::AddFinalizer => Ok(Taken { finalizer: Some(true), ..unchanged() }),
@@ -71,7 +73,12 @@ impl Operator {
             Step::RemovePods => self.keep_suspended(seen).await,
             Step::Tidy => self.tidy(seen).await,
             Step::Purge => self.purge(seen).await.map(|()| Taken { finalizer: Some(false), ..unchanged() }),
-        };
+        }
+    }
+
+    pub(super) async fn take(&self, step: Step, seen: &Observed) -> Taken {
+        let taken = without_panic(self.try_to_take(&step, seen)).await;
+        let taken = taken.unwrap_or_else(|panic| Err(Failure::new(Reason::Internal, panic)));
         let failing_for = self.note_outcome(seen, taken.is_ok());
         if let Some(failure) = taken.as_ref().err().filter(|failure| failure.reason != Reason::AlreadyDone) {
             self.metrics.count_error(failure.reason);
@@ -97,6 +104,10 @@ impl Operator {
             return taken;
         }
         let taken = after_failure(seen, &step, failure, failing_for);
+        // The garbage collector would leave an AppMaster that has no owner.
+        if taken.finalizer == Some(false) {
+            drop(self.remove_pods(seen).await);
+        }
         if taken.again_in.is_none() {
             self.note_outcome(seen, true);
         }
@@ -138,12 +149,18 @@ impl Operator {
     }
 
     pub(super) async fn wind_up(&self, seen: &Observed, why: &Why) -> Result {
-        let ending = wind_up(&self.staging(seen).await?, why, writer_in("operator"), seen.ended_pod()).await?;
+        let ending = match self.staging(seen).await {
+            Ok(staging) => wind_up(&staging, why, writer_in("operator"), seen.ended_pod()).await?,
+            Err(failure) => self.wind_up_without_secret(seen, why, failure).await?,
+        };
         let why = &match (why, &ending) {
             // The operator may not finish this commit itself.
             (Why::Finish(how), Ending::Committing) => {
                 let is_spent = seen.status.app_master.as_ref().is_some_and(|last| last.number >= MAX_APP_MASTERS);
-                if is_spent || seen.deleted_at.is_some() {
+                let status = JobStatus { phase: Some(Phase::Committing), ..seen.status.clone() };
+                let is_too_late =
+                    seen.deleted_at.is_some() && !Observed { status, ..seen.clone() }.commits_despite_deletion();
+                if is_spent || is_too_late {
                     let message = format!("with workload identity only an AppMaster can finish the commit, and {how}");
                     return Err(Failure::new(Reason::CommitFailed, message));
                 }
@@ -173,6 +190,7 @@ impl Operator {
             staging: status.staging.unwrap_or_default(),
             job_digest: status.job_digest.unwrap_or_default(),
             secret_name: status.secret_name,
+            buckets: status.buckets,
             installation: self.args.installation.clone(),
         }
     }
@@ -185,15 +203,25 @@ pub(super) fn pods_of(seen: &Observed) -> ListParams {
 /// Deadlines pass without any event.
 pub(super) fn next_look(seen: &Observed) -> Duration {
     let to_deadline = seen.spec.active_deadline().map_or(ROUTINE, |limit| limit.saturating_sub(seen.active_for()));
+    // It is woken when its turn comes or its dependency ends, and a long queue would otherwise keep the operator busy.
+    let until_woken = seen.spec.active_deadline().map_or(QUEUED, |_| to_deadline.clamp(SOON, QUEUED));
     match seen.status.phase() {
-        Phase::Accepted => RETRY,
-        // It is woken when its turn comes, and a long queue would otherwise keep the operator busy.
-        Phase::Submitted if seen.status.waiting_for == Some(Wait::Turn) => {
-            seen.spec.active_deadline().map_or(QUEUED, |_| to_deadline.clamp(SOON, QUEUED))
-        }
+        Phase::Accepted if seen.status.waiting_for != Some(Wait::Admission) => RETRY,
+        Phase::Submitted if seen.status.waiting_for == Some(Wait::Turn) => until_woken,
+        Phase::New if matches!(seen.dependencies, Dependencies::Unfinished(_)) => until_woken,
         // What it waits for may take hours, so it is looked for less and less often.
-        Phase::New => (seen.active_for() / 10).clamp(RETRY, ROUTINE).min(to_deadline.max(SOON)),
+        Phase::New | Phase::Submitted => (seen.active_for() / 10).clamp(RETRY, ROUTINE).min(to_deadline.max(SOON)),
         _ => to_deadline.clamp(SOON, ROUTINE),
+    }
+}
+
+/// A job that keeps failing is tried less and less often.
+fn pause_after(seen: &Observed, step: &Step, failure: &Failure, failing_for: Duration) -> Duration {
+    match (failure.reason, step) {
+        // Only a restart of the operator enables a namespace, so there is nothing to look for.
+        (Reason::NamespaceNotEnabled, Step::Stage) => seen.spec.staging_timeout().saturating_sub(failing_for) + SOON,
+        (Reason::NamespaceNotEnabled, _) => QUEUED,
+        _ => (failing_for / 10).clamp(RETRY, ROUTINE),
     }
 }
 
@@ -210,6 +238,7 @@ pub fn after_failure(seen: &Observed, step: &Step, failure: Failure, failing_for
     let warning = (!is_unstaged).then(|| left_behind(seen, &failure));
     let may_pass =
         matches!(failure.reason, NamespaceNotEnabled | SecretMissing | ConfigMapMissing | StoreUnavailable | Disrupted);
+    let pause = pause_after(seen, step, &failure, failing_for);
     let is_overdue = seen.deleted_at.is_some() && failing_for > CLEANUP_PATIENCE;
     match step {
         _ if is_overdue || *step == Step::Purge && is_unstaged && status.run_number == Some(1) => {
@@ -223,7 +252,7 @@ pub fn after_failure(seen: &Observed, step: &Step, failure: Failure, failing_for
             Taken { warning, ..Taken::with(JobStatus { cleaned_up: Some(true), ..status.clone() }) }
         }
         // The message of a run that has ended or is suspended says why, and keeps saying it.
-        Step::Tidy | Step::Purge | Step::RemovePods | Step::Expire => Taken::with(status.clone()).again_in(RETRY),
-        _ => Taken::waiting(seen, Wait::Trouble, &failure.message),
+        Step::Tidy | Step::Purge | Step::RemovePods | Step::Expire => Taken::with(status.clone()).again_in(pause),
+        _ => Taken::waiting(seen, Wait::Trouble, &failure.message).again_in(pause),
     }
 }

@@ -126,6 +126,59 @@ fn deletion_creates_no_pod_and_lets_go_after_five_minutes() {
 }
 
 #[test]
+fn an_app_master_that_is_deleted_with_its_job_is_left_to_finish_its_commit() {
+    let mut seen = running(json!({})).with_pod(PodState::Alive, JobState::Committing).then(status::following);
+    seen.deleted_at = Some(seen.now);
+    seen.pod.as_mut().unwrap().state = ended(Reason::Disrupted);
+    assert!(matches!(next_step(&seen), Step::Record(_)));
+    assert!(matches!(next_step(&seen.later(120)), Step::WindUp(Why::Finish(_))));
+}
+
+#[test]
+fn with_workload_identity_a_deleted_job_gets_an_app_master_for_its_commit_but_not_for_ever() {
+    let seen = accepted(json!({"storage": {"workloadIdentity": true}}));
+    let seen = Observed { deleted_at: Some(seen.now), ..seen };
+    assert!(matches!(next_step(&seen), Step::WindUp(Why::Stop(_))));
+    let committing = seen.then(|seen| status::in_phase(seen.status.clone(), Phase::Committing, ""));
+    assert_eq!(next_step(&committing), Step::Launch);
+    assert!(matches!(next_step(&committing.later(3600)), Step::WindUp(Why::Finish(_))));
+}
+
+#[test]
+fn a_value_that_does_not_parse_leaves_the_other_settings_in_force() {
+    let edited = job(json!({
+        "suspend": true,
+        "activeDeadlineSeconds": 10,
+        "storage": {"keepHistory": true},
+        "map": {"builtin": "words", "maxMemory": "1.2.3Gi"},
+        "appMaster": {"maxAttempts": 9, "maxMemory": "99999Pi"},
+    }));
+    assert!(edited.places.is_err() && edited.spec.keeps_history());
+    assert_eq!((edited.spec.active_deadline_seconds, edited.spec.app_master_max_attempts()), (Some(10), 9));
+    let status = JobStatus { hash: Some(edited.hash.clone()), ..status::suspended(&running(json!({}))) };
+    assert_eq!(next_step(&Observed { status, ..edited }), Step::RemovePods);
+}
+
+#[test]
+fn a_job_outside_the_job_namespaces_is_not_polled_and_runs_once_its_namespace_is_added() {
+    let refusal = Failure::new(Reason::NamespaceNotEnabled, "not here");
+    let outside = Observed { places: Err(refusal.clone()), ..job(json!({})) }.then(status::begun);
+    let waiting = after_failure(&outside, &next_step(&outside), refusal, Duration::ZERO);
+    assert!(waiting.again_in > Some(Duration::from_secs(90)));
+
+    let added = Observed { status: waiting.status, ..job(json!({})) };
+    let Step::Record(placed) = next_step(&added) else { panic!("the run needs a staging folder") };
+    assert_eq!(placed.staging.as_deref(), Some("s3://b/_kmr/n/j/u-1/"));
+    assert_eq!(next_step(&added.then(|_| *placed)), Step::Stage);
+}
+
+#[tokio::test]
+async fn a_panic_becomes_a_message_for_status() {
+    let said = super::without_panic(async { panic!("no request") }).await.unwrap_err();
+    assert!(said.contains("no request"), "{said}");
+}
+
+#[test]
 fn time_behind_a_gate_is_not_time_spent_starting() {
     let with = |seen: Observed, state| {
         let pod = AppMasterPod { created: Timestamp::UNIX_EPOCH, state, has_terminated: false, report: None };
@@ -135,7 +188,7 @@ fn time_behind_a_gate_is_not_time_spent_starting() {
     assert_eq!(gated.status.message.as_deref(), Some("waiting: gated"));
     let admitted = with(gated, PodState::Alive);
     assert!(matches!(next_step(&admitted), Step::Record(_)));
-    let starting = admitted.then(status::following).later(600);
+    let starting = admitted.then(status::following).later(1200);
     assert!(matches!(next_step(&starting), Step::Record(_)));
     assert!(matches!(next_step(&starting.later(1)), Step::WindUp(Why::Finish(_))));
 }

@@ -6,10 +6,13 @@ use k8s_openapi::{
     api::core::v1::{LimitRange, LimitRangeItem},
     apimachinery::pkg::api::resource::Quantity,
 };
-use kube::{Api, Client};
+use kube::{Api, Client, api::ListParams};
 
 use super::bounded;
 use crate::api::{Amount, JobSpec, Resources};
+
+/// A namespace usually has one.
+const MAX_RANGES: u32 = 10;
 
 #[derive(Clone, Default)]
 pub struct Limits(Vec<LimitRangeItem>);
@@ -17,15 +20,16 @@ pub struct Limits(Vec<LimitRangeItem>);
 impl Limits {
     /// If they cannot be read, the API server will still say what it makes of each pod.
     pub async fn of(client: Client, namespace: &str) -> Self {
-        let ranges = bounded(Api::<LimitRange>::namespaced(client, namespace).list(&Default::default())).await;
+        let listing = ListParams::default().limit(MAX_RANGES);
+        let ranges = bounded(Api::<LimitRange>::namespaced(client, namespace).list(&listing)).await;
         let items = ranges.into_iter().flatten().filter_map(|range| range.spec).flat_map(|spec| spec.limits);
         Self(items.filter(|item| item.type_ != "PersistentVolumeClaim").collect())
     }
 
     pub fn fit(&self, mut spec: JobSpec) -> JobSpec {
         if !self.0.is_empty() {
-            let app_master = self.fitted(spec.app_master_resources());
-            spec.app_master.get_or_insert_default().resources.get_or_insert(app_master);
+            let app_master = &mut spec.app_master.get_or_insert_default().resources;
+            app_master.get_or_insert_with(|| self.fitted(JobSpec::default().app_master_resources()));
             for task in [&mut spec.map.task].into_iter().chain(spec.reduce.as_mut().map(|reduce| &mut reduce.task)) {
                 task.resources = task.resources.take().or_else(|| Some(self.fitted(Resources::for_a_worker())));
             }
@@ -42,7 +46,8 @@ impl Limits {
             let limit = resources.limits.get(name).map(Amount::value).or(given(&item.default)).or(given(&item.max));
             let limit = limit.map(|limit| limit.max(least).min(most));
             let by_ratio = limit.zip(given(&item.max_limit_request_ratio)).map_or(0.0, |(limit, ratio)| limit / ratio);
-            let request = resources.requests[name].value().max(least).max(by_ratio).min(limit.unwrap_or(most));
+            let request = resources.requests.get(name).map_or(0.0, Amount::value);
+            let request = request.max(least).max(by_ratio).min(limit.unwrap_or(most));
             let amount = |value: f64| match name {
                 "cpu" => Amount(format!("{}m", (value * 1e3 - 1e-6).ceil())),
                 _ => Amount(value.ceil().to_string()),
@@ -59,6 +64,14 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn resources_that_a_job_states_in_part_are_left_alone() {
+        let limits = Limits(vec![serde_json::from_value(json!({"type": "Container", "max": {"cpu": "2"}})).unwrap()]);
+        let spec = json!({"output": {"path": ""}, "appMaster": {"resources": {"limits": {"memory": "1Gi"}}}});
+        let fitted = limits.fit(serde_json::from_value(spec).unwrap()).app_master_resources();
+        assert_eq!(json!(fitted), json!({"limits": {"memory": "1Gi"}}));
+    }
 
     #[test]
     fn defaults_move_into_the_range_and_under_the_ratio() {

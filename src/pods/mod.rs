@@ -1,26 +1,30 @@
 //! A run's pods: what they look like, and what Kubernetes says about them.
 
+mod disk;
 pub mod limits;
+mod placement;
+mod refusal;
 mod run;
 mod state;
+#[cfg(test)]
+mod tests;
 pub mod version;
 mod worker;
 
 use std::time::Duration;
 
+pub use disk::DefaultDisk;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api,
-    api::{DeleteParams, PostParams},
+    api::{DeleteParams, ListParams, PostParams},
 };
-pub use run::{Installation, Run, TOKEN_KEY};
+pub use refusal::is_namespace_terminating;
+pub use run::{COMMIT_GRACE, Installation, Run, TOKEN_KEY};
 pub use state::{deleted, has_terminated, state};
 pub use worker::WorkerTemplate;
 
-use crate::{
-    model::{Failure, Reason},
-    scheduler::PodState,
-};
+use crate::scheduler::PodState;
 
 /// Where the AppMaster listens.
 pub const PORT: u16 = 7470;
@@ -38,14 +42,25 @@ pub fn has_code(error: &kube::Error, code: u16) -> bool {
     matches!(error, kube::Error::Api(status) if status.code == code)
 }
 
-/// A pod that is there already counts as created, since its name is never used for another.
-pub async fn create(api: &Api<Pod>, pod: &Pod) -> Result<(), PodState> {
-    match bounded(api.create(&PostParams::default(), pod)).await {
-        Ok(_) => Ok(()),
-        Err(kube::Error::Api(status)) if status.reason == "AlreadyExists" => Ok(()),
-        Err(kube::Error::Api(status)) => Err(state::after_refusal(status.code, &status.message)),
-        Err(error) => Err(PodState::Stuck(Failure::new(Reason::PodRefused, format!("cannot create a pod: {error}")))),
+/// For an object whose name is never used for another, so that one that is there already counts as created.
+///
+/// A busy ResourceQuota answers with the same code, 409, and has created nothing.
+pub fn unless_it_exists<T>(created: kube::Result<T>) -> kube::Result<()> {
+    match created {
+        Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(()),
+        created => created.map(drop),
     }
+}
+
+pub async fn create(api: &Api<Pod>, pod: &Pod) -> Result<(), PodState> {
+    unless_it_exists(bounded(api.create(&PostParams::default(), pod)).await).map_err(|error| refusal::state(&error))
+}
+
+/// Does not read the reply, which holds each of the pods in full.
+pub async fn delete_all(api: &Api<Pod>, selection: &ListParams) -> kube::Result<()> {
+    let request = kube::core::Request::new(api.resource_url()).delete_collection(&DeleteParams::default(), selection);
+    let request = request.map_err(kube::Error::BuildRequest)?;
+    bounded(api.clone().into_client().request_stream(request)).await.map(drop)
 }
 
 pub async fn delete(api: &Api<Pod>, name: &str) -> kube::Result<()> {

@@ -1,5 +1,7 @@
 //! What all the pods of a run have in common, and the AppMaster's pod. They pass the `restricted` Pod Security level.
 
+use std::time::Duration;
+
 use k8s_openapi::{
     DeepMerge,
     api::core::v1::{Pod, PodTemplateSpec},
@@ -7,16 +9,18 @@ use k8s_openapi::{
 };
 use serde_json::{Value, json};
 
-use super::{PORT, version};
+use super::{PORT, placement, version};
 use crate::{
-    api::{AppMasterStatus, JobSpec, Resources, names::*},
+    api::{AppMasterStatus, BucketSpec, JobSpec, Resources, names::*, to_json},
+    model::random_hex,
     store::Credentials,
     worker::pod::TOKEN_VARIABLE,
 };
 
 /// In the run's own Secret.
 pub const TOKEN_KEY: &str = "token";
-const USER: u32 = 65532;
+/// How long an AppMaster whose pod is deleted may go on with a commit. Deleting a namespace can take as long.
+pub const COMMIT_GRACE: Duration = Duration::from_secs(120);
 const KEYS: &str = "/kmr-keys";
 
 /// What the chart sets for every job. The operator passes it on to each AppMaster.
@@ -30,6 +34,12 @@ pub struct Installation {
     /// A Secret, in each job's namespace, that pulls that image. Repeat it for each.
     #[arg(long)]
     image_pull_secret: Vec<String>,
+    /// An architecture that the image has, such as arm64. Repeat it for each.
+    #[arg(long, default_value = placement::own_architecture())]
+    image_arch: Vec<String>,
+    /// The user and group of the pods, or `none` to leave the choice to the cluster, as OpenShift demands.
+    #[arg(long, default_value = "65532", value_parser = parse_user)]
+    run_as_user: String,
     /// NAME=VALUE, for the pods of jobs that use workload identity. Repeat it for each.
     #[arg(long)]
     identity_env: Vec<String>,
@@ -42,12 +52,19 @@ pub struct Installation {
     log_format: String,
 }
 
+fn parse_user(text: &str) -> Result<String, &'static str> {
+    let is_valid = text == "none" || text.parse::<i32>().is_ok_and(|id| id > 0);
+    if is_valid { Ok(text.to_owned()) } else { Err("write a number above 0, or none") }
+}
+
 impl Installation {
     fn arguments(&self) -> Vec<&str> {
         let lists = [
             ("--image", std::slice::from_ref(&self.image)),
             ("--image-pull-policy", std::slice::from_ref(&self.image_pull_policy)),
             ("--image-pull-secret", &self.image_pull_secret),
+            ("--image-arch", &self.image_arch),
+            ("--run-as-user", std::slice::from_ref(&self.run_as_user)),
             ("--identity-env", &self.identity_env),
             ("--identity-label", &self.identity_label),
         ];
@@ -65,6 +82,7 @@ pub struct Run {
     pub job_digest: String,
     /// `None` with workload identity.
     pub secret_name: Option<String>,
+    pub buckets: Vec<BucketSpec>,
     pub installation: Installation,
 }
 
@@ -98,8 +116,27 @@ impl Run {
         let address = json!({"name": "KMR_POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}});
         let mut container = self.main_container(APP_MASTER_ROLE, "operator", command, &resources, address);
         container["ports"] = json!([{"name": "workers", "containerPort": PORT}]);
-        let own = json!({"spec": {"containers": [container], "serviceAccountName": APP_MASTER_ACCOUNT}});
+        let own = json!({"spec": {
+            "containers": [container],
+            "serviceAccountName": APP_MASTER_ACCOUNT,
+            "terminationGracePeriodSeconds": COMMIT_GRACE.as_secs(),
+        }});
         self.pod(&app_master.pod, &[(ROLE_LABEL, APP_MASTER_ROLE)], spec, [own, spec.app_master_patch()])
+    }
+
+    /// An AppMaster that only finishes the commit of a job that is being deleted.
+    ///
+    /// Foreground deletion removes all that the job owns, so this pod has no owner and does without the run's Secret.
+    /// It starts no worker, so nobody need know its token.
+    pub fn finishing_pod(&self, app_master: &AppMasterStatus, spec: &JobSpec) -> Pod {
+        let mut pod = self.app_master_pod(app_master, spec);
+        pod.metadata.owner_references = None;
+        let containers = pod.spec.iter_mut().flat_map(|spec| &mut spec.containers);
+        for token in containers.flat_map(|it| it.env.iter_mut().flatten()).filter(|it| it.name == TOKEN_VARIABLE) {
+            token.value = Some(random_hex::<32>());
+            token.value_from = None;
+        }
+        pod
     }
 
     pub(super) fn container(&self, name: &str, command: &[&str], resources: &Resources) -> Value {
@@ -137,6 +174,10 @@ impl Run {
         let plain = plain.into_iter().chain(self.for_identity(identity_env));
         let mut env: Vec<_> = plain.map(|(name, value)| json!({"name": name, "value": value})).collect();
         env.extend([from(TOKEN_VARIABLE, &self.prefix(), TOKEN_KEY, false), extra_variable]);
+        if !self.buckets.is_empty() {
+            let buckets = to_json(&self.buckets).to_string().replace('$', "$$");
+            env.push(json!({"name": BucketSpec::POD_VARIABLE, "value": buckets}));
+        }
         let mut mounts = Vec::new();
         command.extend(["--staging", &self.staging, "--job-digest", &self.job_digest]);
         if let Some(secret) = &self.secret_name {
@@ -161,14 +202,17 @@ impl Run {
         job: &JobSpec,
         patches: impl IntoIterator<Item = Value>,
     ) -> Pod {
-        let keys = Credentials::VARIABLES.into_iter().chain([Credentials::AUTHORITY]);
+        let keys = Credentials::keys_of_secret(&self.buckets).into_iter();
         let items = Value::from_iter(keys.map(|key| json!({"key": key, "path": key})));
         let keys = |name| json!({"name": "kmr-keys", "secret": {"secretName": name, "items": items, "optional": true}});
         let secrets =
             self.installation.image_pull_secret.iter().chain(job.image_pull_secrets.iter().map(|it| &it.name));
         // Where a pod names none, those of its account apply.
         let secrets = Some(Vec::from_iter(secrets.map(|name| json!({"name": name})))).filter(|all| !all.is_empty());
-        let mut template: PodTemplateSpec = typed(json!({"spec": {
+        let user = self.installation.run_as_user.parse::<i32>().ok();
+        // Karpenter would otherwise evict busy pods only to pack nodes more tightly.
+        let metadata = json!({"annotations": {"karpenter.sh/do-not-disrupt": "true"}});
+        let mut template: PodTemplateSpec = typed(json!({"metadata": metadata, "spec": {
             "volumes": Value::from_iter(self.secret_name.as_ref().map(keys)),
             "imagePullSecrets": secrets,
             "priorityClassName": job.priority_class_name,
@@ -176,8 +220,8 @@ impl Run {
             "terminationGracePeriodSeconds": 10,
             "securityContext": {
                 "runAsNonRoot": true,
-                "runAsUser": USER,
-                "runAsGroup": USER,
+                "runAsUser": user,
+                "runAsGroup": user,
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
         }}));
@@ -185,6 +229,7 @@ impl Run {
 
         let (given, mut spec) = (template.metadata.unwrap_or_default(), template.spec.unwrap_or_default());
         spec.restart_policy = Some("Never".into());
+        placement::require_platform(&mut spec, &self.installation.image_arch);
         // By default a lost node would hold the job up for five minutes.
         let tolerations = spec.tolerations.get_or_insert_default();
         for key in ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"] {

@@ -1,15 +1,16 @@
 //! Reads a pod's status, to tell a code failure from lack of memory, disk, image or room.
 
-use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition};
+use k8s_openapi::api::core::v1::{Container, ContainerStatus, Pod, PodCondition};
+use kube::ResourceExt;
 
 use super::{EXIT_DISRUPTED, version::EXIT_MISMATCH};
 use crate::{
     api::{
         Amount,
-        names::{APP_MASTER_ROLE, WORKER_CONTAINER},
+        names::{APP_MASTER_ROLE, QUEUE_LABEL, WORKER_CONTAINER},
     },
     model::{Failure, Reason},
-    scheduler::PodState,
+    scheduler::{PodState, suggests_lack_of_memory},
 };
 
 pub fn deleted() -> PodState {
@@ -34,8 +35,8 @@ pub fn state(pod: &Pod) -> PodState {
     if pod.metadata.deletion_timestamp.is_some() {
         return deleted();
     }
-    if pod.spec.iter().any(|spec| spec.scheduling_gates.iter().flatten().next().is_some()) {
-        return PodState::Queued("its pods wait to be admitted from their queue".into());
+    if is_gated(pod) {
+        return PodState::Queued(wait_for_admission(pod));
     }
     let unscheduled =
         conditions(pod).find(|condition| condition.type_ == "PodScheduled" && condition.status == "False");
@@ -45,6 +46,28 @@ pub fn state(pod: &Pod) -> PodState {
         return PodState::Stuck(Failure::new(Reason::Unschedulable, message));
     }
     containers(pod).find_map(obstacle).map_or(PodState::Alive, PodState::Stuck)
+}
+
+pub(super) fn is_gated(pod: &Pod) -> bool {
+    pod.spec.iter().any(|spec| spec.scheduling_gates.iter().flatten().next().is_some())
+}
+
+/// Names the two ways in which Kueue can hold a pod for ever, since the pod itself does not say why it waits.
+fn wait_for_admission(pod: &Pod) -> String {
+    let Some(queue) = pod.labels().get(QUEUE_LABEL) else {
+        return "its pods wait to be admitted from their queue".into();
+    };
+    let requests = main_container(pod).and_then(|main| main.resources.as_ref()?.requests.as_ref());
+    let requests = requests.into_iter().flatten().map(|(name, amount)| format!("{name} {}", amount.0));
+    format!(
+        "its pods wait to be admitted from the queue {queue}, which must have quota for each of: {}; if AppMasters \
+         hold that quota, set appMaster.queue",
+        requests.collect::<Vec<_>>().join(", ")
+    )
+}
+
+fn main_container(pod: &Pod) -> Option<&Container> {
+    pod.spec.as_ref()?.containers.iter().find(|container| is_main(&container.name))
 }
 
 fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
@@ -84,10 +107,20 @@ fn obstacle(container: &ContainerStatus) -> Option<Failure> {
     }
 }
 
+/// Whether the kubelet evicted a pod for want of disk. Only the start of its message is free of the user's names.
+fn is_for_want_of_disk(pod: &Pod, eviction: &str) -> bool {
+    const OVER_ITS_LIMIT: [&str; 3] = ["Usage of EmptyDir volume ", "Pod ephemeral local storage usage ", "Container "];
+    let scarce = eviction.strip_prefix("The node was low on resource: ").and_then(|rest| rest.split('.').next());
+    // An AppMaster writes nothing to disk, so a full node is no failure of its own.
+    let is_app_master = main_container(pod).is_some_and(|main| main.name == APP_MASTER_ROLE);
+    OVER_ITS_LIMIT.iter().any(|start| eviction.starts_with(start))
+        || matches!(scarce, Some("ephemeral-storage" | "inodes")) && !is_app_master
+}
+
 fn end(pod: &Pod) -> Option<Failure> {
     let status = pod.status.as_ref()?;
     let said = status.message.as_deref().unwrap_or_default();
-    if status.reason.as_deref() == Some("Evicted") && said.contains("exceed") && said.contains("limit") {
+    if status.reason.as_deref() == Some("Evicted") && is_for_want_of_disk(pod, said) {
         let advice =
             "raise scratchSize, or ephemeral-storage in resources, or use smaller splits and more reduce tasks";
         return Some(Failure::new(Reason::DiskFull, format!("its disk is full ({}); {advice}", first_sentence(said))));
@@ -97,9 +130,7 @@ fn end(pod: &Pod) -> Option<Failure> {
         .filter_map(|container| container.state.as_ref()?.terminated.as_ref());
     let crash = exits.into_iter().find(|exit| exit.exit_code != 0);
     if crash.is_some_and(|exit| exit.reason.as_deref() == Some("OOMKilled")) {
-        let limit = pod.spec.as_ref().and_then(|spec| {
-            spec.containers.iter().find(|it| is_main(&it.name))?.resources.as_ref()?.limits.as_ref()?.get("memory")
-        });
+        let limit = main_container(pod).and_then(|main| main.resources.as_ref()?.limits.as_ref()?.get("memory"));
         return Some(Failure::out_of_memory(limit.map_or(0, |limit| Amount(limit.0.clone()).value() as u64)));
     }
     if !matches!(status.phase.as_deref(), Some("Failed" | "Succeeded")) && crash.is_none() && !has_terminated(pod) {
@@ -118,24 +149,14 @@ fn end(pod: &Pod) -> Option<Failure> {
         Some(exit) if !is_ours || exit.exit_code != i32::from(EXIT_DISRUPTED) => {
             let last_words = exit.message.as_deref().and_then(|log| log.lines().last()).unwrap_or("no message");
             let message = format!("its pod ended with code {} ({last_words})", exit.exit_code);
-            Failure { exit_code: Some(exit.exit_code), ..Failure::new(Reason::WorkerCrashed, message) }
+            let mut crash = Failure { exit_code: Some(exit.exit_code), ..Failure::new(Reason::WorkerCrashed, message) };
+            if suggests_lack_of_memory(&crash) {
+                crash.message += ", probably for lack of memory; raise the memory in resources, or set maxMemory";
+            }
+            crash
         }
         _ => Failure::new(Reason::Disrupted, format!("its pod was stopped {}", first_sentence(said)).trim_end()),
     })
-}
-
-/// What it means that the API server would not create a pod.
-pub fn after_refusal(code: u16, message: &str) -> PodState {
-    // What follows the quota's name changes from moment to moment.
-    if let Some((_, quota)) = message.split_once("exceeded quota: ") {
-        let name = quota.split(',').next().unwrap_or(quota);
-        return PodState::Queued(format!("its pods wait for room in the ResourceQuota {name}"));
-    }
-    let failure = Failure::new(Reason::PodRefused, format!("Kubernetes refuses its pod: {message}"));
-    // In a new namespace, accounts, roles and quota usage take a moment to appear.
-    let may_pass =
-        ["service account", "serviceaccount", "status unknown for quota"].iter().any(|hint| message.contains(hint));
-    if matches!(code, 400 | 403 | 422) && !may_pass { PodState::Refused(failure) } else { PodState::Stuck(failure) }
 }
 
 #[cfg(test)]
@@ -174,6 +195,9 @@ mod tests {
             (false, exit(137, "ContainerStatusUnknown"), Some(Reason::Disrupted)),
             (false, exit(75, "Error"), Some(Reason::Disrupted)),
             (false, evicted("The node was low on resource: memory. "), Some(Reason::Disrupted)),
+            (false, evicted("The node was low on resource: memory. Container exceed-limit"), Some(Reason::Disrupted)),
+            (false, evicted("The node was low on resource: ephemeral-storage. Threshold"), Some(Reason::DiskFull)),
+            (false, evicted("The node was low on resource: inodes. "), Some(Reason::DiskFull)),
             (false, evicted("Pod ephemeral local storage usage exceeds the total limit"), Some(Reason::DiskFull)),
             (false, container("Pending", json!({"waiting": {"reason": "ErrImagePull"}})), Some(Reason::ImagePull)),
             (false, json!({"conditions": [{"type": "PodScheduled", "status": "False"}]}), Some(Reason::Unschedulable)),

@@ -2,10 +2,10 @@
 
 use std::net::SocketAddr;
 
-use k8s_openapi::api::core::v1::{NodeSelectorTerm, Pod, PodSpec};
+use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use serde_json::{Value, json};
 
-use super::{Run, run::typed};
+use super::{Run, placement};
 use crate::{
     api::{Amount, JobSpec, Resources, names::*},
     appmaster::Launch,
@@ -13,6 +13,7 @@ use crate::{
 };
 
 const SCRATCH: &str = "/kmr-work";
+pub(super) const SCRATCH_VOLUME: &str = "kmr-work";
 const TOOLS: &str = "/kmr-bin";
 
 pub struct WorkerTemplate {
@@ -35,7 +36,7 @@ impl WorkerTemplate {
         let [variables, template] = step.pod_patches();
         let epoch = worker.epoch.to_string();
         let mut labels = vec![(ROLE_LABEL, worker.role.name()), (EPOCH_LABEL, &epoch)];
-        labels.extend(job.queue.as_deref().map(|queue| ("kueue.x-k8s.io/queue-name", queue)));
+        labels.extend(job.queue.as_deref().map(|queue| (QUEUE_LABEL, queue)));
 
         let mut pod =
             self.run.pod(&self.name(worker), &labels, job, [self.own_part(launch, &template), variables, template]);
@@ -69,14 +70,15 @@ impl WorkerTemplate {
             json!({"name": "KMR_MEMORY_LIMIT", "valueFrom": {"resourceFieldRef": {"resource": "limits.memory"}}});
         let mut container = run.main_container(WORKER_CONTAINER, "AppMaster", command, &resources, limit);
         let mounts = [
-            json!({"name": "kmr-work", "mountPath": SCRATCH}),
+            json!({"name": SCRATCH_VOLUME, "mountPath": SCRATCH}),
             json!({"name": "kmr-bin", "mountPath": TOOLS, "readOnly": true}),
         ];
         container["volumeMounts"].as_array_mut().into_iter().for_each(|own| own.extend(mounts.clone()));
         let mut volumes = vec![json!({"name": "kmr-bin", "emptyDir": {}})];
         // A template may bring a scratch volume of its own.
-        if !template["spec"]["volumes"].as_array().into_iter().flatten().any(|volume| volume["name"] == "kmr-work") {
-            volumes.push(json!({"name": "kmr-work", "emptyDir": {"sizeLimit": scratch}}));
+        if !template["spec"]["volumes"].as_array().into_iter().flatten().any(|volume| volume["name"] == SCRATCH_VOLUME)
+        {
+            volumes.push(json!({"name": SCRATCH_VOLUME, "emptyDir": {"sizeLimit": scratch}}));
         }
         let mut spec = json!({"serviceAccountName": job.service_account_name, "volumes": volumes});
         if installs {
@@ -104,60 +106,8 @@ fn scratch_size(job: &JobSpec, role: Role) -> Option<Amount> {
 /// Adds the nodes to avoid and to prefer to whatever affinity the pod has.
 fn steer(pod: &mut PodSpec, Launch { worker, avoid, spec, .. }: &Launch) {
     let near = spec.all_inputs().map(|input| &input.near_nodes);
-    let near: Vec<_> = near.filter(|labels| worker.role != Role::Reduce && !labels.is_empty()).collect();
-    if avoid.is_empty() && near.is_empty() {
-        return;
+    for labels in near.filter(|labels| worker.role != Role::Reduce && !labels.is_empty()) {
+        placement::prefer(pod, labels);
     }
-    let affinity = pod.affinity.get_or_insert_default().node_affinity.get_or_insert_default();
-    for near in near {
-        let close = near.iter().map(|(key, value)| json!({"key": key, "operator": "In", "values": [value]}));
-        let preference = json!({"weight": 100, "preference": {"matchExpressions": Value::from_iter(close)}});
-        affinity.preferred_during_scheduling_ignored_during_execution.get_or_insert_default().push(typed(preference));
-    }
-    for node in avoid {
-        let required = affinity.required_during_scheduling_ignored_during_execution.get_or_insert_default();
-        if required.node_selector_terms.is_empty() {
-            required.node_selector_terms.push(NodeSelectorTerm::default());
-        }
-        for term in &mut required.node_selector_terms {
-            let elsewhere = json!({"key": "metadata.name", "operator": "NotIn", "values": [node]});
-            term.match_fields.get_or_insert_default().push(typed(elsewhere));
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use clap::{Args, Command, FromArgMatches};
-
-    use super::*;
-    use crate::pods::Installation;
-
-    #[test]
-    fn no_template_gets_a_token_or_kmrs_labels_and_its_affinity_is_kept() {
-        let matches = Installation::augment_args(Command::new("kmr")).get_matches_from(["kmr", "--image", "kmr"]);
-        let [namespace, job_name, job_uid, id, staging, job_digest] = ["x"; 6].map(String::from);
-        let installation = Installation::from_arg_matches(&matches).unwrap();
-        let run = Run { namespace, job_name, job_uid, id, staging, job_digest, secret_name: None, installation };
-        let terms = json!({"nodeSelectorTerms": [{"matchExpressions": [{"key": "gpu", "operator": "Exists"}]}]});
-        let template = json!({
-            "metadata": {"name": "other", "labels": {ROLE_LABEL: APP_MASTER_ROLE, RUN_LABEL: "other", "team": "a"}},
-            "spec": {
-                "serviceAccountName": APP_MASTER_ACCOUNT,
-                "automountServiceAccountToken": true,
-                "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}},
-            },
-        });
-        let spec = typed(json!({"input": {"paths": []}, "output": {"path": ""}, "map": {"podTemplate": template}}));
-        let (worker, avoid) = ("map-0-0".parse().unwrap(), vec!["bad".into()]);
-        let launch = Launch { worker, resources: Resources::for_a_worker(), avoid, spec };
-        let pod = json!(WorkerTemplate { run, master: ([127, 0, 0, 1], 1).into() }.pod(&launch));
-
-        let (labels, spec) = (&pod["metadata"]["labels"], &pod["spec"]);
-        assert_eq!([&labels[ROLE_LABEL], &labels[RUN_LABEL], &labels["team"]], ["map", "x", "a"]);
-        assert!(spec["serviceAccountName"].is_null() && spec["automountServiceAccountToken"] == false);
-        let required = &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
-        let term = &required["nodeSelectorTerms"][0];
-        assert_eq!([&term["matchExpressions"][0]["key"], &term["matchFields"][0]["values"][0]], ["gpu", "bad"]);
-    }
+    placement::avoid(pod, avoid);
 }

@@ -16,6 +16,8 @@ use crate::api::{
 const MAX_BACKLOG: usize = 100;
 /// Times older than this many are not even counted, so that the work is bounded.
 const MAX_SCAN: usize = 20_000;
+/// Times older than this are not looked for, since the search for a rare one visits each day.
+const MAX_AGE: SignedDuration = SignedDuration::from_hours(10 * 365 * 24);
 
 pub struct Child {
     pub name: String,
@@ -48,6 +50,7 @@ pub struct Situation<'a> {
 }
 
 pub fn plan(&Situation { spec, schedule, cursor, was_edited, children, watching_since, now }: &Situation) -> Plan {
+    let cursor = cursor.max(now - MAX_AGE);
     // A job may have been made just before the operator died, and not be in status.
     let last_made = children.iter().map(|child| child.scheduled).max().filter(|&last| last >= cursor);
     let cursor = if was_edited { cursor.min(now) } else { cursor };

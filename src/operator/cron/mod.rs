@@ -1,6 +1,7 @@
 //! Makes the jobs of `CronMapReduceJob`s.
 
 mod decide;
+mod fields;
 mod schedule;
 mod template;
 
@@ -18,22 +19,26 @@ use kube::{
 use schedule::Schedule;
 use serde::Deserialize;
 
-use super::Operator;
+use super::{
+    Operator,
+    summary::{CronSummary, JobSummary, PAGE},
+    without_panic,
+};
 use crate::{
     api::{
         self, MapReduceJob, Phase,
         conditions::{self, News},
         cron::{CronMapReduceJob, CronSpec, CronStatus},
         manifest::parse_spec,
-        names::{CRON_LABEL, SCHEDULED_TIME_ANNOTATION, shortened},
+        names::{CRON_LABEL, shortened},
     },
-    model::Reason,
-    pods::{bounded, has_code},
+    model::{Failure, Reason},
+    pods::{bounded, has_code, unless_it_exists},
     store::output::Places,
 };
 
-type CronMeta = PartialObjectMeta<CronMapReduceJob>;
-
+/// A schedule with this many jobs makes no more.
+const MAX_JOBS: usize = 2000;
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 const RETRY: Duration = Duration::from_secs(5);
 
@@ -46,8 +51,9 @@ pub(super) async fn run(operator: Arc<Operator>) {
     }
     let controllers = operator.scopes().into_iter().map(|scope| {
         let jobs = api::<PartialObjectMeta<MapReduceJob>>(&operator.client, scope);
-        Controller::new(api::<CronMeta>(&operator.client, scope), watcher::Config::default())
-            .owns(jobs, watcher::Config::default().labels(CRON_LABEL))
+        let paged = || watcher::Config::default().page_size(PAGE);
+        Controller::new(api::<CronSummary>(&operator.client, scope), paged())
+            .owns(jobs, paged().labels(CRON_LABEL))
             .with_config(controller::Config::default().concurrency(8).debounce(Duration::from_millis(200)))
             .run(reconcile, after_error, operator.clone())
             .for_each(|outcome| async move {
@@ -59,7 +65,7 @@ pub(super) async fn run(operator: Arc<Operator>) {
     join_all(controllers).await;
 }
 
-fn after_error(cron: Arc<CronMeta>, error: &kube::Error, operator: Arc<Operator>) -> Action {
+fn after_error(cron: Arc<CronSummary>, error: &kube::Error, operator: Arc<Operator>) -> Action {
     if !has_code(error, 409) {
         tracing::warn!(namespace = cron.namespace(), cron = cron.name_any(), %error, "will try again");
         operator.metrics.count_error(Reason::Disrupted);
@@ -67,21 +73,31 @@ fn after_error(cron: Arc<CronMeta>, error: &kube::Error, operator: Arc<Operator>
     Action::requeue(RETRY)
 }
 
-async fn reconcile(meta: Arc<CronMeta>, operator: Arc<Operator>) -> kube::Result<Action> {
+async fn reconcile(meta: Arc<CronSummary>, operator: Arc<Operator>) -> kube::Result<Action> {
     let (namespace, name) = (meta.namespace().unwrap_or_default(), meta.name_any());
     let resource = ApiResource::erase::<CronMapReduceJob>(&());
     let crons = Api::<DynamicObject>::namespaced_with(operator.client.clone(), &namespace, &resource);
     let found = bounded(crons.get_opt(&name)).await?.filter(|cron| cron.metadata.deletion_timestamp.is_none());
-    let Some(mut cron) = found else { return Ok(Action::await_change()) };
+    let Some(cron) = found.map(Arc::new) else { return Ok(Action::await_change()) };
     let (before, now) = (CronStatus::deserialize(&cron.data["status"]).unwrap_or_default(), Timestamp::now());
 
     let mut status = CronStatus { observed_generation: cron.metadata.generation, ..before.clone() };
-    let checked =
-        operator.check_enabled(&namespace).map_err(|failure| failure.message).and_then(|()| check(&cron, now));
-    let outcome = match checked {
-        Ok((spec, schedule)) => advance(&operator, &cron, (&spec, &schedule), &before, &mut status).await?,
-        Err(problem) => Err(problem),
+    let mut is_usable = false;
+    let work = async {
+        if let Err(refusal) = operator.check_enabled(&namespace) {
+            return Ok(Err(refusal.message));
+        }
+        let resource = cron.clone();
+        let (spec, schedule) = match operator.shares.of(&namespace).compute(move || check(&resource, now)).await {
+            Ok(checked) => checked,
+            Err(problem) => return Ok(Err(problem)),
+        };
+        is_usable = true;
+        advance(&operator, &cron, (&spec, &schedule), &before, &mut status).await
     };
+    let outcome = without_panic(work).await.unwrap_or_else(|panic| Ok(Err(panic)))?;
+    let outcome = outcome.map_err(|problem| Failure::new(Reason::InvalidSpec, problem).message);
+    let mut cron = Arc::unwrap_or_clone(cron);
     let (holding, reason) = if outcome.is_ok() { (["Ready"], "Scheduled") } else { (["Stalled"], "CannotSchedule") };
     status.message = Some(outcome.clone().unwrap_or_else(|problem| problem));
     let news = News {
@@ -99,6 +115,10 @@ async fn reconcile(meta: Arc<CronMeta>, operator: Arc<Operator>) -> kube::Result
             operator.announce(&cron, EventType::Warning, reason, problem).await;
         }
     }
+    // Only an edit, or a restart of the operator, can mend it.
+    if !is_usable {
+        return Ok(Action::await_change());
+    }
     // A time that has passed and is held back may run into its deadline, or be overtaken by the next.
     let until_next = status.next_schedule_time.and_then(|Time(next)| next.duration_since(now).try_into().ok());
     Ok(Action::requeue(until_next.unwrap_or(6 * RETRY).min(LONGEST_PAUSE)))
@@ -110,7 +130,7 @@ fn check(cron: &DynamicObject, now: Timestamp) -> Result<(CronSpec, Schedule), S
         serde_path_to_error::deserialize(&cron.data["spec"]).map_err(|error| format!("spec.{error}"))?;
     let schedule = Schedule::parse(&spec.schedule, spec.time_zone.as_deref())?;
     let time = schedule.first_from(now).ok_or("schedule: no such time ever comes; check the day and month")?;
-    let job = template::job(cron, &time.to_zoned(schedule.zone.clone()))?;
+    let job = template::job(cron, &schedule, time)?;
     parse_spec(&job["spec"]).and_then(|spec| Places::of(&spec)).map_err(|failure| format!("jobTemplate: {failure}"))?;
     Ok((spec, schedule))
 }
@@ -124,31 +144,25 @@ async fn advance(
     status: &mut CronStatus,
 ) -> kube::Result<Result<String, String>> {
     let (jobs, now) = (api::jobs(operator.client.clone(), &cron.namespace().unwrap_or_default()), Timestamp::now());
-    let labelled = ListParams::default().labels(&format!("{CRON_LABEL}={}", shortened(&cron.name_any(), 63)));
-    let is_ours = |job: &&DynamicObject| {
-        job.owner_references().iter().any(|owner| Some(&owner.uid) == cron.metadata.uid.as_ref())
-    };
-    let children: Vec<_> = bounded(jobs.list(&labelled)).await?.iter().filter(is_ours).filter_map(child).collect();
+    let (children, is_full) = children_of(cron, &operator.client).await?;
     let cursor = before.next_schedule_time.clone().or(cron.creation_timestamp()).map_or(now, |time| time.0);
     let was_edited = before.observed_generation > Some(0) && before.observed_generation != cron.metadata.generation;
     let watching_since = operator.leading_since.get().copied().unwrap_or(now);
     let plan =
         decide::plan(&Situation { spec, schedule, cursor, was_edited, children: &children, watching_since, now });
 
-    if let Some(time) = plan.start {
-        let job = match template::job(cron, &time.to_zoned(schedule.zone.clone())) {
+    if let Some(time) = plan.start.filter(|_| !is_full) {
+        let job = match template::job(cron, schedule, time) {
             Ok(job) => DynamicObject::deserialize(job).map_err(kube::Error::SerdeError)?,
             Err(problem) => return Ok(Err(problem)),
         };
-        match bounded(jobs.create(&PostParams::default(), &job)).await {
+        match unless_it_exists(bounded(jobs.create(&PostParams::default(), &job)).await) {
             Err(kube::Error::Api(refusal)) if matches!(refusal.code, 400 | 403 | 422) => {
                 return Ok(Err(format!("cannot create {}: {}", job.name_any(), refusal.message)));
             }
-            Err(error) if !has_code(&error, 409) => return Err(error),
-            _ => {
-                operator.announce(cron, EventType::Normal, "Started", &format!("made the job {}", job.name_any())).await
-            }
+            created => created?,
         }
+        operator.announce(cron, EventType::Normal, "Started", &format!("made the job {}", job.name_any())).await;
     }
     // Only once status has moved past a job may it go, or it could be made again.
     let is_recorded = |name: &&String| children.iter().any(|job| job.name == **name && job.scheduled < cursor);
@@ -157,6 +171,9 @@ async fn advance(
             Err(error) if !has_code(&error, 404) => return Err(error),
             _ => {}
         }
+    }
+    if is_full {
+        return Ok(Err(format!("it has {MAX_JOBS} jobs, and makes no more; delete some, or lower the history limits")));
     }
     if plan.skipped > 0 && spec.suspend != Some(true) {
         let note = format!("{} scheduled times were too late, or overtaken by a later one", plan.skipped);
@@ -179,14 +196,34 @@ async fn advance(
     }))
 }
 
-fn child(job: &DynamicObject) -> Option<Child> {
-    let status = api::status_of(job);
+/// The schedule's jobs, and whether there may be more than were listed.
+async fn children_of(cron: &DynamicObject, client: &Client) -> kube::Result<(Vec<Child>, bool)> {
+    let jobs = JobSummary::api(client, cron.metadata.namespace.as_deref());
+    let label = format!("{CRON_LABEL}={}", shortened(&cron.name_any(), 63));
+    let mut listing = ListParams::default().labels(&label).limit(PAGE);
+    let is_ours =
+        |job: &&JobSummary| job.owner_references().iter().any(|owner| Some(&owner.uid) == cron.metadata.uid.as_ref());
+    let mut children = Vec::new();
+    let mut listed = 0;
+    while listed < MAX_JOBS {
+        let page = bounded(jobs.list(&listing)).await?;
+        listed += page.items.len();
+        children.extend(page.iter().filter(is_ours).filter_map(child));
+        listing.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if listing.continue_token.is_none() {
+            break;
+        }
+    }
+    Ok((children, listed >= MAX_JOBS))
+}
+
+fn child(job: &JobSummary) -> Option<Child> {
     Some(Child {
         name: job.name_any(),
-        scheduled: job.annotations().get(SCHEDULED_TIME_ANNOTATION)?.parse().ok()?,
+        scheduled: job.scheduled_time()?,
         created: job.creation_timestamp()?.0,
-        phase: status.phase(),
-        completed: status.completion_time.map(|time| time.0),
+        phase: job.phase(),
+        completed: job.status.completion_time.as_ref().and_then(|time| time.parse().ok()),
         is_going: job.metadata.deletion_timestamp.is_some(),
     })
 }

@@ -9,6 +9,8 @@ use jiff::{
     tz::{Offset, TimeZone},
 };
 
+use super::fields;
+
 const SECOND: SignedDuration = SignedDuration::from_secs(1);
 
 pub struct Schedule {
@@ -21,7 +23,7 @@ pub struct Schedule {
 impl Schedule {
     pub fn parse(text: &str, zone: Option<&str>) -> Result<Self, String> {
         let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true);
-        let text = if text.trim() == "@midnight" { "@daily" } else { text.trim() };
+        let text = &fields::spelt_out(text)?;
         let advice = "write five fields, such as \"30 2 * * *\"";
         let cron = parser.build().parse(text).map_err(|error| format!("schedule: {error}; {advice}"))?;
         // The image has no time zone database.
@@ -36,14 +38,15 @@ impl Schedule {
     pub fn first_from(&self, from: Timestamp) -> Option<Timestamp> {
         if self.has_fixed_hours {
             // A time that the clocks skipped comes up to two hours after its place in the day.
-            let mut on_the_clock = shifted(from, self.zone.to_offset(from), 1)? - SignedDuration::from_hours(3);
+            let on_the_clock = shifted(from, self.zone.to_offset(from), 1)?;
+            let mut on_the_clock = on_the_clock.checked_sub(SignedDuration::from_hours(3)).ok()?;
             loop {
                 on_the_clock = self.next_on_the_clock(on_the_clock)?;
                 let time = self.zone.to_timestamp(Offset::UTC.to_datetime(on_the_clock)).ok()?;
                 if time >= from {
                     return Some(time);
                 }
-                on_the_clock += SECOND;
+                on_the_clock = on_the_clock.checked_add(SECOND).ok()?;
             }
         }
         let offset = self.zone.to_offset(from);
@@ -55,7 +58,11 @@ impl Schedule {
     }
 
     pub fn after(&self, time: Timestamp) -> Option<Timestamp> {
-        self.first_from(time + SECOND)
+        self.first_from(time.checked_add(SECOND).ok()?)
+    }
+
+    pub fn includes(&self, time: Timestamp) -> bool {
+        self.first_from(time) == Some(time)
     }
 
     /// Both are what a local clock shows, held as if it were UTC.
@@ -86,6 +93,30 @@ mod tests {
         assert_eq!(times("30 2 * * *", "2026-10-24T00:00Z"), ["24 00:30", "25 00:30", "26 01:30"]);
         assert_eq!(times("@hourly", "2026-10-24T23:30Z"), ["25 00:00", "25 01:00", "25 02:00"]);
         assert_eq!(times("0 * * * *", "2026-03-28T23:30Z"), ["29 00:00", "29 01:00", "29 02:00"]);
+    }
+
+    #[test]
+    fn each_way_to_write_a_field_means_what_it_does_in_a_cron_job() {
+        let days = |schedule| times(schedule, "2026-01-01T00:00Z").into_iter().map(|time| time[..2].to_owned());
+        for mondays in ["0 12 */1 * MON", "0 12 ? * mon", "0 12 5,* * 1", "0 12 * * 1/6"] {
+            assert!(days(mondays).eq(["05", "12", "19"]), "{mondays}");
+        }
+        assert!(days("0 12 7-9 * */1").eq(["07", "08", "09"]));
+        assert!(days("0 12 1-31 * MON").eq(["01", "02", "03"]));
+        assert!(days("0 12 */10 * MON").eq(["01", "05", "11"]));
+        assert!(days("0 12 * * SUN-SUN").eq(["04", "11", "18"]));
+        assert_eq!(times("0 0-23 * * *", "2026-10-24T23:30Z"), ["25 00:00", "25 01:00", "25 02:00"]);
+    }
+
+    #[test]
+    fn what_only_a_cron_job_takes_is_refused_by_name() {
+        assert!(Schedule::parse("@every 1h", None).err().unwrap().contains("@every"));
+        assert!(Schedule::parse("CRON_TZ=UTC 0 0 * * *", None).err().unwrap().contains("timeZone"));
+    }
+
+    #[test]
+    fn the_end_of_time_has_no_successor() {
+        assert_eq!(Schedule::parse("@daily", None).unwrap().after(Timestamp::MAX), None);
     }
 
     #[test]

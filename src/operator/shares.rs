@@ -1,0 +1,131 @@
+//! Bounds what one namespace's jobs can take of the operator at once, so that they hold up only each other.
+
+use std::{
+    collections::BTreeMap,
+    fmt::Debug,
+    panic::resume_unwind,
+    sync::{Arc, Mutex, Weak},
+};
+
+use kube::{
+    Api,
+    api::{DynamicObject, GetParams},
+};
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    task::spawn_blocking,
+};
+
+use super::{Operator, lock, roster::Key};
+use crate::pods::{bounded, has_code};
+
+/// How many jobs with the same Secret are reconciled at once. A store that hangs holds up only those.
+const PER_SECRET: usize = 8;
+const PER_NAMESPACE: usize = 32;
+/// For all the namespaces in which jobs may not run, together.
+const ELSEWHERE: usize = 2;
+/// Parsed, a resource can take many times the size of its text. Those over the first size share the second.
+const SMALL_RESOURCE: usize = 32 << 10;
+const LARGE_RESOURCES: usize = 3 << 20;
+
+pub struct Shares {
+    namespaces: BTreeMap<String, Share>,
+    elsewhere: Share,
+}
+
+pub struct Share {
+    secrets: Mutex<BTreeMap<Key, Weak<Semaphore>>>,
+    reconciles: Semaphore,
+    bytes: Semaphore,
+    processor: Semaphore,
+}
+
+impl Shares {
+    pub fn new(job_namespaces: &[String]) -> Self {
+        let namespaces = job_namespaces.iter().map(|name| (name.clone(), Share::new(PER_NAMESPACE))).collect();
+        Self { namespaces, elsewhere: Share::new(ELSEWHERE) }
+    }
+
+    pub fn of(&self, namespace: &str) -> &Share {
+        self.namespaces.get(namespace).unwrap_or(&self.elsewhere)
+    }
+}
+
+impl Share {
+    fn new(reconciles: usize) -> Self {
+        Self {
+            secrets: Mutex::default(),
+            reconciles: Semaphore::new(reconciles),
+            bytes: Semaphore::new(LARGE_RESOURCES),
+            processor: Semaphore::new(1),
+        }
+    }
+
+    /// The job may be reconciled while the result is held.
+    pub async fn admit(&self, secret: Key) -> impl Debug {
+        let of_secret = self.semaphore_of(secret).acquire_owned().await;
+        (of_secret, self.reconciles.acquire().await)
+    }
+
+    fn semaphore_of(&self, secret: Key) -> Arc<Semaphore> {
+        let mut secrets = lock(&self.secrets);
+        secrets.get(&secret).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let semaphore = Arc::new(Semaphore::new(PER_SECRET));
+            secrets.retain(|_, other| other.strong_count() > 0);
+            secrets.insert(secret, Arc::downgrade(&semaphore));
+            semaphore
+        })
+    }
+
+    /// For work such as compiling a spec's patterns, which must not keep the leader from renewing its Lease.
+    pub async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        let _turn = self.processor.acquire().await;
+        match spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
+            Ok(result) => result,
+            Err(Ok(panic)) => resume_unwind(panic),
+            // The process is ending.
+            Err(Err(_)) => std::future::pending().await,
+        }
+    }
+}
+
+impl Operator {
+    /// The job, and the room that it takes in its namespace's share.
+    pub(super) async fn fetch(
+        &self,
+        jobs: &Api<DynamicObject>,
+        namespace: &str,
+        name: &str,
+    ) -> kube::Result<Option<(DynamicObject, Option<SemaphorePermit<'_>>)>> {
+        let request = kube::core::Request::new(jobs.resource_url()).get(name, &GetParams::default());
+        let text = match bounded(self.client.request_text(request.map_err(kube::Error::BuildRequest)?)).await {
+            Err(error) if has_code(&error, 404) => return Ok(None),
+            text => text?,
+        };
+        let room = match text.len() {
+            ..=SMALL_RESOURCE => None,
+            size => self.shares.of(namespace).bytes.acquire_many(size.min(LARGE_RESOURCES) as u32).await.ok(),
+        };
+        Ok(Some((serde_json::from_str(&text).map_err(kube::Error::SerdeError)?, room)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn neither_many_secrets_nor_many_other_namespaces_get_more_of_the_operator() {
+        let shares = Shares::new(&["a".into(), "b".into()]);
+        let admit = |namespace: &str, secret: usize| shares.of(namespace).admit(Key::of(secret)).now_or_never();
+        let with_own_secrets: Vec<_> = (0..100).filter_map(|number| admit("a", number)).collect();
+        let elsewhere: Vec<_> = (0..100).filter_map(|number| admit(&format!("other-{number}"), number)).collect();
+        let with_one_secret: Vec<_> = (0..100).filter_map(|_| admit("b", 0)).collect();
+        assert_eq!(
+            [with_own_secrets.len(), elsewhere.len(), with_one_secret.len()],
+            [PER_NAMESPACE, ELSEWHERE, PER_SECRET]
+        );
+    }
+}

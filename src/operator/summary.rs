@@ -1,0 +1,73 @@
+//! The few fields that the operator reads when it lists or watches resources. The rest may be large, and is skipped.
+
+use jiff::Timestamp;
+use kube::{Api, Client, Resource, ResourceExt, api::ObjectMeta};
+use serde::{Deserialize, Deserializer};
+
+use crate::api::{MapReduceJob, Phase, Reference, cron::CronMapReduceJob, names::SCHEDULED_TIME_ANNOTATION};
+
+/// A resource can have 1.5Mi, and a whole page is in memory at once.
+pub const PAGE: u32 = 25;
+
+/// Its types are no stricter than the definition's, since one job that did not parse would stall the watch.
+#[derive(Clone, Debug, Deserialize, Resource)]
+#[resource(inherit = "MapReduceJob")]
+pub struct JobSummary {
+    pub metadata: ObjectMeta,
+    #[serde(default)]
+    pub spec: SpecSummary,
+    #[serde(default)]
+    pub status: StatusSummary,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SpecSummary {
+    pub priority: Option<f64>,
+    pub depends_on: Option<Vec<Reference>>,
+    pub output: OutputSummary,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct OutputSummary {
+    pub path: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct StatusSummary {
+    pub observed_generation: Option<f64>,
+    pub phase: Option<String>,
+    pub waiting_for: Option<String>,
+    pub run: Option<String>,
+    pub secret_name: Option<String>,
+    pub completion_time: Option<String>,
+}
+
+impl JobSummary {
+    /// Of one namespace, or else of all.
+    pub fn api(client: &Client, namespace: Option<&str>) -> Api<Self> {
+        namespace.map_or_else(|| Api::all(client.clone()), |namespace| Api::namespaced(client.clone(), namespace))
+    }
+
+    pub fn phase(&self) -> Phase {
+        serde_json::from_value(self.status.phase.clone().into()).unwrap_or(Phase::New)
+    }
+
+    pub fn scheduled_time(&self) -> Option<Timestamp> {
+        self.annotations().get(SCHEDULED_TIME_ANNOTATION)?.parse().ok()
+    }
+}
+
+/// The controller keeps one for every schedule in the cluster.
+#[derive(Clone, Debug, Deserialize, Resource)]
+#[resource(inherit = "CronMapReduceJob")]
+pub struct CronSummary {
+    #[serde(deserialize_with = "identity_only")]
+    metadata: ObjectMeta,
+}
+
+fn identity_only<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
+    let ObjectMeta { name, namespace, uid, resource_version, .. } = ObjectMeta::deserialize(deserializer)?;
+    Ok(ObjectMeta { name, namespace, uid, resource_version, ..ObjectMeta::default() })
+}
