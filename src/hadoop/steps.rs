@@ -129,8 +129,8 @@ fn combine(
             Some(CombineSpec {
                 command: Some(command::translate("combiner", combiner, shipments, conf)?),
                 output_separator: as_a_reducer.then(|| separator.to_owned()),
-                ..CombineSpec::default()
                 output_key_fields: as_a_reducer.then(|| reduce.output_key_fields.unwrap_or(1)),
+                ..CombineSpec::default()
             })
         }
     })
