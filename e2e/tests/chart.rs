@@ -49,10 +49,10 @@ impl Pods {
 
 #[test]
 fn the_chart_admits_vendors_versions_and_refuses_old_ones() {
-    for version in ["1.26.0", "v1.26.0-gke.1", "v1.34.1-eks-113cf36", "v1.33.4+k3s1"] {
+    for version in ["1.30.0", "v1.30.0-gke.1", "v1.34.1-eks-113cf36", "v1.33.4+k3s1"] {
         render(json!({}), &["--kube-version", version]).unwrap();
     }
-    for version in ["1.25.16", "v1.25.16-eks-77b1e4e"] {
+    for version in ["1.29.15", "v1.29.15-eks-77b1e4e"] {
         let error = render(json!({}), &["--kube-version", version]).unwrap_err();
         assert!(error.contains("kubeVersion"), "{error}");
     }
