@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{Job, Rule, Test, gated::Gated};
+use crate::harness::{Job, Rule, Test, gated::Gated, manifest};
 
 /// Returns with one reducer's output uploaded but not visible, and the other reducer held.
 fn start_until_mid_reduces<'a>(test: &Test, gated: &Gated<'a>) -> (Job<'a>, Rule) {
@@ -41,6 +41,21 @@ fn a_suspended_job_has_no_pods_and_keeps_finished_maps() {
     job.edit(json!({"suspend": false}));
     gated.assert_ends_like_the_calm_run(&job);
     gated.assert_early_maps_ran_once();
+}
+
+#[test]
+fn an_edit_that_does_not_parse_resumes_nothing_and_erases_no_history() {
+    let test = Test::start();
+    let job = test.submit_small("job", json!({"suspend": true, "storage": {"keepHistory": true}}));
+    job.wait_for_phase("Suspended");
+    let misspelt = test.small_spec(json!({"map": {"maxMemory": "1.2.3Gi"}}));
+    assert!(test.try_apply(&manifest("misspelt", misspelt)).unwrap_err().contains("maxMemory"));
+
+    job.edit(json!({"map": {"maxMemory": "99999Pi"}}));
+    job.wait_until("the edit to be seen", |status| status["observedGeneration"] == 2);
+    assert_eq!(job.status()["phase"], "Suspended");
+    test.kubectl(&["delete", "mrj", "job"]);
+    test.get(&format!("configmap/kmr-history-{}", job.uid));
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod control;
 mod crashes;
 mod credentials;
 mod data_jobs;
+mod deletion;
 mod examples;
 mod failures;
 mod gitops;

@@ -2,10 +2,15 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{SMALL, Test, merged, resources, setting, text, wait_for};
+use crate::harness::{Job, SMALL, Test, merged, resources, setting, text, wait_for};
 
 fn template(spec: Value) -> Value {
     json!({"map": {"podTemplate": {"spec": spec}}})
+}
+
+/// Of the job's only worker.
+fn disk_request(job: &Job) -> Value {
+    job.pods("uber")[0].resources()["requests"]["ephemeral-storage"].clone()
 }
 
 #[test]
@@ -33,7 +38,7 @@ fn a_template_reaches_the_pods_and_a_sidecar_holds_nothing_up() {
         "priorityClassName": "kmr-e2e",
         "serviceAccountName": "etl",
         "imagePullSecrets": [{"name": "pull"}],
-        "appMaster": {"nodeSelector": {"kubernetes.io/os": "linux"}, "tolerations": tolerations},
+        "appMaster": {"nodeSelector": {"kubernetes.io/os": "linux"}, "tolerations": tolerations, "labels": {"team": "a"}},
         "map": {"envFrom": [{"configMapRef": {"name": "settings"}}], "env": [role], "scratchSize": "200Mi"},
     });
     let job = test.submit(
@@ -53,6 +58,7 @@ fn a_template_reaches_the_pods_and_a_sidecar_holds_nothing_up() {
         );
         if pod.role == "appmaster" {
             assert_eq!(spec["nodeSelector"]["kubernetes.io/os"], "linux");
+            assert_eq!(pod.object["metadata"]["labels"]["team"], "a");
             assert_eq!(spec["containers"].as_array().unwrap().len(), 1, "nothing of the user's runs there");
         } else {
             assert_eq!(
@@ -81,6 +87,7 @@ fn a_gated_pod_waits_visibly_and_costs_no_attempt() {
     job.wait_until("word of the gate", |status| text(&status["message"]).contains("admitted"));
     job.edit(json!({"startupTimeout": "20s"}));
     let pod = wait_for("the worker's pod", || job.all_pods().into_iter().find(|pod| pod.role != "appmaster"));
+    assert_eq!(disk_request(&job), Value::Null, "a queue may have no quota for disk");
     let created: jiff::Timestamp = text(&pod.object["metadata"]["creationTimestamp"]).parse().unwrap();
     job.wait_until("its startupTimeout to pass", |_| created.duration_until(jiff::Timestamp::now()).as_secs() > 23);
     test.kubectl(&["patch", "pod", &pod.name, "--type=merge", "-p", r#"{"spec": {"schedulingGates": null}}"#]);
@@ -95,9 +102,32 @@ fn default_resources_fit_a_limit_range_and_stated_ones_must() {
     test.apply(
         &json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "small"}, "spec": {"limits": limits}}),
     );
+    let in_part = json!({"resources": {"limits": {"memory": "200Mi"}}});
     test.submit_small("fitted", json!({"map": {"resources": null}})).succeeds();
+    test.submit_small("in-part", json!({"appMaster": in_part})).succeeds();
     assert_eq!(test.bucket.output_text("fitted"), SMALL);
     test.submit_small("large", json!({"map": {"resources": resources("1Gi")}})).fails("PodRefused", "maximum memory");
+}
+
+#[test]
+fn a_worker_requests_disk_unless_a_quota_or_a_limit_range_says_otherwise() {
+    let test = Test::start();
+    let request_of = |name| {
+        let job = test.submit_small(name, json!({}));
+        job.succeeds();
+        disk_request(&job)
+    };
+    assert_eq!(request_of("plain"), "1Gi");
+
+    test.kubectl(&["create", "quota", "disk", "--hard=requests.ephemeral-storage=500Mi"]);
+    assert_eq!(request_of("under-quota"), Value::Null);
+
+    test.kubectl(&["delete", "quota", "disk"]);
+    let limits = json!([{"type": "Container", "defaultRequest": {"ephemeral-storage": "100Mi"}}]);
+    test.apply(
+        &json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "disk"}, "spec": {"limits": limits}}),
+    );
+    assert_eq!(request_of("in-range"), "100Mi");
 }
 
 #[test]

@@ -80,6 +80,33 @@ fn a_hanging_store_or_a_malformed_job_delays_no_other() {
 }
 
 #[test]
+fn jobs_that_catch_up_write_a_shared_output_in_scheduled_order() {
+    let test = Test::start();
+    let last = (Timestamp::now() - SignedDuration::from_hours(12)).round(jiff::Unit::Minute).unwrap();
+    let first = last - SignedDuration::from_hours(24);
+    let arrive = |time: Timestamp, content: &str| {
+        test.bucket.put(&time.strftime("%F/data").to_string(), content);
+        test.bucket.put(&time.strftime("%F/_SUCCESS").to_string(), "");
+    };
+    let input = json!({"paths": [test.bucket.url("$(scheduledDate)")], "waitForSuccess": true});
+    let template = test.small_spec(json!({"input": input, "output": {"mode": "Overwrite"}}));
+    let spec = json!({"schedule": last.strftime("%M %H * * *").to_string(), "jobTemplate": {"spec": template}});
+    test.apply(
+        &json!({"apiVersion": "kmr.dev/v1", "kind": "CronMapReduceJob", "metadata": {"name": "c"}, "spec": spec}),
+    );
+    test.kubectl(&["wait", "cmrj/c", "--for=condition=Ready", "--timeout=2m"]);
+    arrive(last, "newer\n");
+    let two_nights_behind = json!({"status": {"nextScheduleTime": first.to_string()}}).to_string();
+    test.kubectl(&["patch", "cmrj/c", "--subresource=status", "--type=merge", "-p", &two_nights_behind]);
+
+    let newer = wait_for("both jobs", || test.get("mrj")["items"].get(1).map(|job| Job::new(&test, job)));
+    waits_for(&newer, "Output");
+    arrive(first, "older\n");
+    newer.succeeds();
+    assert_eq!(test.bucket.output_text("out"), "newer\n");
+}
+
+#[test]
 fn a_schedule_runs_each_missed_time_once_with_its_own_date() {
     let test = Test::start();
     let example = fs::read_to_string(repository().join("manifests/examples/nightly.yaml")).unwrap();

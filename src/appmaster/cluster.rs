@@ -85,7 +85,8 @@ pub async fn main(args: Args) -> anyhow::Result<ExitCode> {
 
 /// What deletes this pod may also delete the job and its keys, so that nobody else could finish a started commit.
 async fn finish_committing(progress: Option<&watch::Receiver<Progress>>) {
-    if let Some(mut progress) = progress.cloned() {
+    if let Some(mut progress) = progress.filter(|progress| progress.borrow().state == JobState::Committing).cloned() {
+        tracing::info!("asked to stop, but finishing the commit first");
         _ = progress.wait_for(|progress| progress.state != JobState::Committing).await;
     }
 }
