@@ -21,6 +21,7 @@ const BATCH: Millis = 10;
 
 fn new_scheduler(epoch: u64) -> Scheduler {
     let stage = StagePolicy {
+        runs_user_code: true,
         parallelism: 1000,
         max_attempts: 4,
         max_failed_percent: 0,

@@ -12,7 +12,7 @@ metadata:
   labels:
     app.kubernetes.io/name: kmr
     app.kubernetes.io/instance: "kmr"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   selector:
@@ -28,7 +28,7 @@ metadata:
   labels:
     app.kubernetes.io/name: kmr
     app.kubernetes.io/instance: "kmr"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -38,7 +38,7 @@ metadata:
   labels:
     app.kubernetes.io/name: kmr
     app.kubernetes.io/instance: "kmr"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 # Generated from the types in src/api by e2e/generate. Do not edit.
 apiVersion: apiextensions.k8s.io/v1
@@ -100,6 +100,16 @@ spec:
                     nullable: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: For its pod.
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: For its pod, such as those that a service mesh or a policy reads.
+                    type: object
                   maxAttempts:
                     description: The job fails when this many AppMasters have crashed. Evicted and deleted ones do not count. Default 4.
                     format: int32
@@ -110,13 +120,19 @@ spec:
                     description: An AppMaster that runs out of memory is replaced by one with twice as much, up to this. By default it gets no more.
                     minimum: 1.0
                     nullable: true
-                    pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                    pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                     x-kubernetes-int-or-string: true
                   nodeSelector:
                     additionalProperties:
                       type: string
                     description: As in a pod's spec.
                     type: object
+                  queue:
+                    description: The Kueue LocalQueue that admits its pod. Choose one whose quota the workers do not need.
+                    maxLength: 63
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
                   resources:
                     description: 'Default: requests of 50m CPU and 128Mi, and a limit of 512Mi.'
                     nullable: true
@@ -163,6 +179,10 @@ spec:
                     minItems: 1
                     nullable: true
                     type: array
+                  mayStopReading:
+                    description: Whether the command may exit without reading all of its input, as `head` does. By default that fails the task.
+                    nullable: true
+                    type: boolean
                   native:
                     description: The name of a Rust reducer, as for reduce.
                     nullable: true
@@ -221,7 +241,7 @@ spec:
                       nullable: true
                       type: string
                     extract:
-                      description: Whether this is a zip, tar or gzipped tar archive to unpack into a folder called `name`.
+                      description: Whether this is a zip or tar archive, which may be compressed, to unpack into a folder called `name`.
                       nullable: true
                       type: boolean
                     name:
@@ -233,7 +253,7 @@ spec:
                     url:
                       description: An object to copy, of at most 16Gi.
                       nullable: true
-                      pattern: ^(s3[an]?|gs|az)://[^/]+/.
+                      pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+/.
                       type: string
                   type: object
                   x-kubernetes-validations:
@@ -245,6 +265,10 @@ spec:
                     rule: '!has(self.configMap) || !has(self.name)'
                 maxItems: 256
                 type: array
+              hadoopRules:
+                description: Whether to keep those of Hadoop's rules that can change a result without a word, such as the tab that it adds to a line with none. `kmr streaming` sets it. Default false.
+                nullable: true
+                type: boolean
               image:
                 description: The image that commands run in. It needs nothing of kmr's. Not needed when every step is built in.
                 minLength: 1
@@ -317,7 +341,7 @@ spec:
                         description: The file system's block size, which caps a split. Default 32Mi, as for S3A.
                         minimum: 1.0
                         nullable: true
-                        pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                        pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                         x-kubernetes-int-or-string: true
                       maps:
                         description: 'The hint `mapreduce.job.maps`: splits are no larger than the input divided by this. Default 2.'
@@ -329,13 +353,13 @@ spec:
                         description: For Combine, the size at which a split is full. By default there is one split.
                         minimum: 1.0
                         nullable: true
-                        pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                        pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                         x-kubernetes-int-or-string: true
                       minSize:
                         description: Splits are no smaller than this, except at the end of a file.
                         minimum: 1.0
                         nullable: true
-                        pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                        pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                         x-kubernetes-int-or-string: true
                     type: object
                   ignoreSubfolders:
@@ -370,7 +394,7 @@ spec:
                     description: A longer record, in the input or from a command, fails the job. Default 64Mi, at most 1Gi.
                     minimum: 1.0
                     nullable: true
-                    pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                    pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                     x-kubernetes-int-or-string: true
                   nearNodes:
                     additionalProperties:
@@ -378,9 +402,9 @@ spec:
                     description: Labels of the nodes close to the data. Map pods prefer those nodes.
                     type: object
                   paths:
-                    description: Objects, folders or globs (`*`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped. Files ending in .gz, .bz2, .deflate or .zst are decompressed.
+                    description: Objects, folders or globs (`*`, `**`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped, but for partition folders such as `_year=2026`. A file that several paths match is read once. Compressed files are decompressed, whatever their names.
                     items:
-                      pattern: ^(s3[an]?|gs|az)://[^/]+
+                      pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+
                       type: string
                     maxItems: 10000
                     type: array
@@ -403,13 +427,13 @@ spec:
                     description: Input records of this size or more, counting their terminator, are dropped. By default none is.
                     minimum: 1.0
                     nullable: true
-                    pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                    pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                     x-kubernetes-int-or-string: true
                   splitSize:
                     description: 'The input for each map task. Large files are cut and small ones packed. Default: a sixteenth of the input, within 8Mi (64Mi for built-in steps) and 128Mi.'
                     minimum: 1.0
                     nullable: true
-                    pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                    pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                     x-kubernetes-int-or-string: true
                   waitForSuccess:
                     description: Whether the job waits until each path's folder has a `_SUCCESS`. For a glob, that is the folder before its first pattern.
@@ -474,7 +498,7 @@ spec:
                           description: The file system's block size, which caps a split. Default 32Mi, as for S3A.
                           minimum: 1.0
                           nullable: true
-                          pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                          pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                           x-kubernetes-int-or-string: true
                         maps:
                           description: 'The hint `mapreduce.job.maps`: splits are no larger than the input divided by this. Default 2.'
@@ -486,13 +510,13 @@ spec:
                           description: For Combine, the size at which a split is full. By default there is one split.
                           minimum: 1.0
                           nullable: true
-                          pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                          pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                           x-kubernetes-int-or-string: true
                         minSize:
                           description: Splits are no smaller than this, except at the end of a file.
                           minimum: 1.0
                           nullable: true
-                          pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                          pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                           x-kubernetes-int-or-string: true
                       type: object
                     ignoreSubfolders:
@@ -566,7 +590,7 @@ spec:
                       description: A longer record, in the input or from a command, fails the job. Default 64Mi, at most 1Gi.
                       minimum: 1.0
                       nullable: true
-                      pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                      pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                       x-kubernetes-int-or-string: true
                     name:
                       description: Its mapper finds this in KMR_INPUT, and the counter of this name in the group Inputs counts its records.
@@ -579,9 +603,9 @@ spec:
                       description: Labels of the nodes close to the data. Map pods prefer those nodes.
                       type: object
                     paths:
-                      description: Objects, folders or globs (`*`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped. Files ending in .gz, .bz2, .deflate or .zst are decompressed.
+                      description: Objects, folders or globs (`*`, `**`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped, but for partition folders such as `_year=2026`. A file that several paths match is read once. Compressed files are decompressed, whatever their names.
                       items:
-                        pattern: ^(s3[an]?|gs|az)://[^/]+
+                        pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+
                         type: string
                       maxItems: 10000
                       type: array
@@ -604,13 +628,13 @@ spec:
                       description: Input records of this size or more, counting their terminator, are dropped. By default none is.
                       minimum: 1.0
                       nullable: true
-                      pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                      pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                       x-kubernetes-int-or-string: true
                     splitSize:
                       description: 'The input for each map task. Large files are cut and small ones packed. Default: a sixteenth of the input, within 8Mi (64Mi for built-in steps) and 128Mi.'
                       minimum: 1.0
                       nullable: true
-                      pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                      pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                       x-kubernetes-int-or-string: true
                     waitForSuccess:
                       description: Whether the job waits until each path's folder has a `_SUCCESS`. For a glob, that is the folder before its first pattern.
@@ -706,8 +730,12 @@ spec:
                     description: After an attempt runs out of memory, pods get twice as much, up to this. By default they get no more.
                     minimum: 1.0
                     nullable: true
-                    pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                    pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                     x-kubernetes-int-or-string: true
+                  mayStopReading:
+                    description: Whether the command may exit without reading all of its input, as `head` does. By default that fails the task.
+                    nullable: true
+                    type: boolean
                   native:
                     description: The name of a Rust step in your own build of kmr, which is `/kmr` in the job's image.
                     nullable: true
@@ -746,7 +774,7 @@ spec:
                     description: The disk that each pod asks for, and may use, for spills and working directories. By default there is no limit.
                     minimum: 1.0
                     nullable: true
-                    pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                    pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                     x-kubernetes-int-or-string: true
                   speculative:
                     description: Whether a task that lags far behind the others gets a second attempt beside the first. Default true.
@@ -831,7 +859,7 @@ spec:
                     type: array
                   path:
                     description: The folder that gets `part-00000` and so on, and then `_SUCCESS`.
-                    pattern: ^(s3[an]?|gs|az)://[^/]+
+                    pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+
                     type: string
                   schema:
                     description: For Parquet, its columns. Any of them may be null.
@@ -971,8 +999,12 @@ spec:
                     description: After an attempt runs out of memory, pods get twice as much, up to this. By default they get no more.
                     minimum: 1.0
                     nullable: true
-                    pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                    pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                     x-kubernetes-int-or-string: true
+                  mayStopReading:
+                    description: Whether the command may exit without reading all of its input, as `head` does. By default that fails the task.
+                    nullable: true
+                    type: boolean
                   native:
                     description: The name of a Rust step in your own build of kmr, which is `/kmr` in the job's image.
                     nullable: true
@@ -1022,7 +1054,7 @@ spec:
                     description: The disk that each pod asks for, and may use, for spills and working directories. By default there is no limit.
                     minimum: 1.0
                     nullable: true
-                    pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                    pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                     x-kubernetes-int-or-string: true
                   slowStart:
                     description: The share of maps that must finish before reducers start fetching. Default 0.05.
@@ -1044,7 +1076,7 @@ spec:
                       type: integer
                     type: array
                   tasks:
-                    description: 'The number of reduce tasks, and so of parts. Default: one for each 256Mi of input.'
+                    description: 'The number of reduce tasks, and so of parts. Default: one for each 256Mi of input, but only one when `shuffle` has `sortBy`, a key of several fields and no partitioner.'
                     format: int32
                     maximum: 100000.0
                     minimum: 1.0
@@ -1098,16 +1130,16 @@ spec:
                     nullable: true
                     type: string
                   sortBy:
-                    description: 'The order of keys, such as `-k1,1 -k2,2nr`. Default: their bytes.'
+                    description: The order of keys, such as `-k1,1 -k2,2nr`, where `n` or `g` compares numbers and `r` reverses. By default, and among keys that tie, it is that of their bytes.
                     nullable: true
-                    pattern: ^( *(-k *[1-9][0-9.,nr]*|-n|-r|-nr))+ *$
+                    pattern: ^( *(-k *[1-9][0-9.,ngr]*|-[ngr]|-[ng]r))+ *$
                     type: string
                 type: object
                 x-kubernetes-validations:
                 - message: partitionBy works only with the KeyFields partitioner
                   rule: '!has(self.partitionBy) || !has(self.partitioner) || self.partitioner == ''KeyFields'''
               startupTimeout:
-                description: Fails the job when its pods cannot start for this long (default 10m), or when its Secret, ConfigMaps or store stay out of reach (default 90s). Waiting for quota does not count.
+                description: Fails the job when its pods cannot start for this long (default 20m), when a dependency does not exist (default 10m), or when its Secret, ConfigMaps or store stay out of reach (default 90s). Waiting for quota does not count.
                 nullable: true
                 pattern: ^(0|([0-9]{1,9}(ms|s|m|h|d) ?){1,5})$
                 type: string
@@ -1115,6 +1147,69 @@ spec:
                 description: How to reach the object store.
                 nullable: true
                 properties:
+                  buckets:
+                    description: Settings for single buckets, such as their region, keys or encryption.
+                    items:
+                      properties:
+                        anonymous:
+                          description: Whether the bucket is public, and is read with no keys.
+                          nullable: true
+                          type: boolean
+                        checksum:
+                          description: 'For S3, the checksum to send with each write, as Object Lock demands: SHA256 or CRC64NVME.'
+                          enum:
+                          - SHA256
+                          - CRC64NVME
+                          - null
+                          nullable: true
+                          type: string
+                        encryption:
+                          description: 'For S3, the server-side encryption to ask for with each write: SSE-S3, SSE-KMS or DSSE-KMS.'
+                          enum:
+                          - SSE-S3
+                          - SSE-KMS
+                          - DSSE-KMS
+                          - null
+                          nullable: true
+                          type: string
+                        endpoint:
+                          description: The store's address, such as `https://minio.storage:9000`. Google and Azure take it here only with `anonymous`, and otherwise from beside their keys.
+                          maxLength: 512
+                          nullable: true
+                          pattern: ^https?://.
+                          type: string
+                        keysPrefix:
+                          description: What the names of this bucket's own keys start with, in the Secret or the environment. With `PARTNER_`, they are PARTNER_AWS_ACCESS_KEY_ID and so on.
+                          maxLength: 63
+                          nullable: true
+                          pattern: ^[A-Z][_A-Z0-9]*_$
+                          type: string
+                        kmsKey:
+                          description: 'For SSE-KMS and DSSE-KMS, the key''s id, alias or ARN. Default: the key that AWS manages.'
+                          maxLength: 2048
+                          nullable: true
+                          pattern: ^[!-~]+$
+                          type: string
+                        region:
+                          description: 'For S3, the bucket''s region. Default: AWS_REGION.'
+                          maxLength: 63
+                          nullable: true
+                          pattern: ^[-_A-Za-z0-9]+$
+                          type: string
+                        requesterPays:
+                          description: For S3, whether to accept the charges of a Requester Pays bucket.
+                          nullable: true
+                          type: boolean
+                        url:
+                          description: The bucket or container, such as `s3://logs`.
+                          maxLength: 512
+                          pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+/?$
+                          type: string
+                      required:
+                      - url
+                      type: object
+                    maxItems: 32
+                    type: array
                   keepHistory:
                     description: Whether logs and history outlive the resource. They then stay until you delete the job's staging folder and its ConfigMap `kmr-history-UID`.
                     nullable: true
@@ -1128,7 +1223,7 @@ spec:
                   staging:
                     description: The folder for working data. Default `_kmr/` in the output's bucket. Jobs that share an output must share it.
                     nullable: true
-                    pattern: ^(s3[an]?|gs|az)://[^/]+
+                    pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+
                     type: string
                   workloadIdentity:
                     description: Whether pods use their accounts' cloud identities in place of a Secret. The chart must allow it, and sets the staging folder.
@@ -1207,7 +1302,7 @@ spec:
                     description: The memory it was raised to after an earlier one ran out.
                     minimum: 1.0
                     nullable: true
-                    pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                    pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                     x-kubernetes-int-or-string: true
                 required:
                 - disruptions
@@ -1237,6 +1332,13 @@ spec:
                 - killed
                 - succeeded
                 type: object
+              buckets:
+                description: The run's `storage.buckets`, with which `staging` is opened.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                maxItems: 32
+                type: array
               cleanedUp:
                 description: Whether the ended run's pods, shuffle data, files and pending uploads have been dealt with.
                 nullable: true
@@ -1365,13 +1467,13 @@ spec:
                     description: For map pods.
                     minimum: 1.0
                     nullable: true
-                    pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                    pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                     x-kubernetes-int-or-string: true
                   reduce:
                     description: For reduce pods.
                     minimum: 1.0
                     nullable: true
-                    pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                    pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                     x-kubernetes-int-or-string: true
                 type: object
               reduces:
@@ -1515,6 +1617,16 @@ spec:
                             nullable: true
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: For its pod.
+                            type: object
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: For its pod, such as those that a service mesh or a policy reads.
+                            type: object
                           maxAttempts:
                             description: The job fails when this many AppMasters have crashed. Evicted and deleted ones do not count. Default 4.
                             format: int32
@@ -1525,13 +1637,19 @@ spec:
                             description: An AppMaster that runs out of memory is replaced by one with twice as much, up to this. By default it gets no more.
                             minimum: 1.0
                             nullable: true
-                            pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                            pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
                           nodeSelector:
                             additionalProperties:
                               type: string
                             description: As in a pod's spec.
                             type: object
+                          queue:
+                            description: The Kueue LocalQueue that admits its pod. Choose one whose quota the workers do not need.
+                            maxLength: 63
+                            nullable: true
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
                           resources:
                             description: 'Default: requests of 50m CPU and 128Mi, and a limit of 512Mi.'
                             nullable: true
@@ -1578,6 +1696,10 @@ spec:
                             minItems: 1
                             nullable: true
                             type: array
+                          mayStopReading:
+                            description: Whether the command may exit without reading all of its input, as `head` does. By default that fails the task.
+                            nullable: true
+                            type: boolean
                           native:
                             description: The name of a Rust reducer, as for reduce.
                             nullable: true
@@ -1636,7 +1758,7 @@ spec:
                               nullable: true
                               type: string
                             extract:
-                              description: Whether this is a zip, tar or gzipped tar archive to unpack into a folder called `name`.
+                              description: Whether this is a zip or tar archive, which may be compressed, to unpack into a folder called `name`.
                               nullable: true
                               type: boolean
                             name:
@@ -1648,7 +1770,7 @@ spec:
                             url:
                               description: An object to copy, of at most 16Gi.
                               nullable: true
-                              pattern: ^(s3[an]?|gs|az)://[^/]+/.
+                              pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+/.
                               type: string
                           type: object
                           x-kubernetes-validations:
@@ -1660,6 +1782,10 @@ spec:
                             rule: '!has(self.configMap) || !has(self.name)'
                         maxItems: 256
                         type: array
+                      hadoopRules:
+                        description: Whether to keep those of Hadoop's rules that can change a result without a word, such as the tab that it adds to a line with none. `kmr streaming` sets it. Default false.
+                        nullable: true
+                        type: boolean
                       image:
                         description: The image that commands run in. It needs nothing of kmr's. Not needed when every step is built in.
                         minLength: 1
@@ -1732,7 +1858,7 @@ spec:
                                 description: The file system's block size, which caps a split. Default 32Mi, as for S3A.
                                 minimum: 1.0
                                 nullable: true
-                                pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                                pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                 x-kubernetes-int-or-string: true
                               maps:
                                 description: 'The hint `mapreduce.job.maps`: splits are no larger than the input divided by this. Default 2.'
@@ -1744,13 +1870,13 @@ spec:
                                 description: For Combine, the size at which a split is full. By default there is one split.
                                 minimum: 1.0
                                 nullable: true
-                                pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                                pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                 x-kubernetes-int-or-string: true
                               minSize:
                                 description: Splits are no smaller than this, except at the end of a file.
                                 minimum: 1.0
                                 nullable: true
-                                pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                                pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                 x-kubernetes-int-or-string: true
                             type: object
                           ignoreSubfolders:
@@ -1785,7 +1911,7 @@ spec:
                             description: A longer record, in the input or from a command, fails the job. Default 64Mi, at most 1Gi.
                             minimum: 1.0
                             nullable: true
-                            pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                            pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
                           nearNodes:
                             additionalProperties:
@@ -1793,9 +1919,9 @@ spec:
                             description: Labels of the nodes close to the data. Map pods prefer those nodes.
                             type: object
                           paths:
-                            description: Objects, folders or globs (`*`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped. Files ending in .gz, .bz2, .deflate or .zst are decompressed.
+                            description: Objects, folders or globs (`*`, `**`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped, but for partition folders such as `_year=2026`. A file that several paths match is read once. Compressed files are decompressed, whatever their names.
                             items:
-                              pattern: ^(s3[an]?|gs|az)://[^/]+
+                              pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+
                               type: string
                             maxItems: 10000
                             type: array
@@ -1818,13 +1944,13 @@ spec:
                             description: Input records of this size or more, counting their terminator, are dropped. By default none is.
                             minimum: 1.0
                             nullable: true
-                            pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                            pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
                           splitSize:
                             description: 'The input for each map task. Large files are cut and small ones packed. Default: a sixteenth of the input, within 8Mi (64Mi for built-in steps) and 128Mi.'
                             minimum: 1.0
                             nullable: true
-                            pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                            pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
                           waitForSuccess:
                             description: Whether the job waits until each path's folder has a `_SUCCESS`. For a glob, that is the folder before its first pattern.
@@ -1889,7 +2015,7 @@ spec:
                                   description: The file system's block size, which caps a split. Default 32Mi, as for S3A.
                                   minimum: 1.0
                                   nullable: true
-                                  pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                                  pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                   x-kubernetes-int-or-string: true
                                 maps:
                                   description: 'The hint `mapreduce.job.maps`: splits are no larger than the input divided by this. Default 2.'
@@ -1901,13 +2027,13 @@ spec:
                                   description: For Combine, the size at which a split is full. By default there is one split.
                                   minimum: 1.0
                                   nullable: true
-                                  pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                                  pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                   x-kubernetes-int-or-string: true
                                 minSize:
                                   description: Splits are no smaller than this, except at the end of a file.
                                   minimum: 1.0
                                   nullable: true
-                                  pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                                  pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                   x-kubernetes-int-or-string: true
                               type: object
                             ignoreSubfolders:
@@ -1981,7 +2107,7 @@ spec:
                               description: A longer record, in the input or from a command, fails the job. Default 64Mi, at most 1Gi.
                               minimum: 1.0
                               nullable: true
-                              pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                              pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                               x-kubernetes-int-or-string: true
                             name:
                               description: Its mapper finds this in KMR_INPUT, and the counter of this name in the group Inputs counts its records.
@@ -1994,9 +2120,9 @@ spec:
                               description: Labels of the nodes close to the data. Map pods prefer those nodes.
                               type: object
                             paths:
-                              description: Objects, folders or globs (`*`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped. Files ending in .gz, .bz2, .deflate or .zst are decompressed.
+                              description: Objects, folders or globs (`*`, `**`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped, but for partition folders such as `_year=2026`. A file that several paths match is read once. Compressed files are decompressed, whatever their names.
                               items:
-                                pattern: ^(s3[an]?|gs|az)://[^/]+
+                                pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+
                                 type: string
                               maxItems: 10000
                               type: array
@@ -2019,13 +2145,13 @@ spec:
                               description: Input records of this size or more, counting their terminator, are dropped. By default none is.
                               minimum: 1.0
                               nullable: true
-                              pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                              pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                               x-kubernetes-int-or-string: true
                             splitSize:
                               description: 'The input for each map task. Large files are cut and small ones packed. Default: a sixteenth of the input, within 8Mi (64Mi for built-in steps) and 128Mi.'
                               minimum: 1.0
                               nullable: true
-                              pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                              pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                               x-kubernetes-int-or-string: true
                             waitForSuccess:
                               description: Whether the job waits until each path's folder has a `_SUCCESS`. For a glob, that is the folder before its first pattern.
@@ -2121,8 +2247,12 @@ spec:
                             description: After an attempt runs out of memory, pods get twice as much, up to this. By default they get no more.
                             minimum: 1.0
                             nullable: true
-                            pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                            pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
+                          mayStopReading:
+                            description: Whether the command may exit without reading all of its input, as `head` does. By default that fails the task.
+                            nullable: true
+                            type: boolean
                           native:
                             description: The name of a Rust step in your own build of kmr, which is `/kmr` in the job's image.
                             nullable: true
@@ -2161,7 +2291,7 @@ spec:
                             description: The disk that each pod asks for, and may use, for spills and working directories. By default there is no limit.
                             minimum: 1.0
                             nullable: true
-                            pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                            pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
                           speculative:
                             description: Whether a task that lags far behind the others gets a second attempt beside the first. Default true.
@@ -2246,7 +2376,7 @@ spec:
                             type: array
                           path:
                             description: The folder that gets `part-00000` and so on, and then `_SUCCESS`.
-                            pattern: ^(s3[an]?|gs|az)://[^/]+
+                            pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+
                             type: string
                           schema:
                             description: For Parquet, its columns. Any of them may be null.
@@ -2386,8 +2516,12 @@ spec:
                             description: After an attempt runs out of memory, pods get twice as much, up to this. By default they get no more.
                             minimum: 1.0
                             nullable: true
-                            pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                            pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
+                          mayStopReading:
+                            description: Whether the command may exit without reading all of its input, as `head` does. By default that fails the task.
+                            nullable: true
+                            type: boolean
                           native:
                             description: The name of a Rust step in your own build of kmr, which is `/kmr` in the job's image.
                             nullable: true
@@ -2437,7 +2571,7 @@ spec:
                             description: The disk that each pod asks for, and may use, for spills and working directories. By default there is no limit.
                             minimum: 1.0
                             nullable: true
-                            pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                            pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
                           slowStart:
                             description: The share of maps that must finish before reducers start fetching. Default 0.05.
@@ -2459,7 +2593,7 @@ spec:
                               type: integer
                             type: array
                           tasks:
-                            description: 'The number of reduce tasks, and so of parts. Default: one for each 256Mi of input.'
+                            description: 'The number of reduce tasks, and so of parts. Default: one for each 256Mi of input, but only one when `shuffle` has `sortBy`, a key of several fields and no partitioner.'
                             format: int32
                             maximum: 100000.0
                             minimum: 1.0
@@ -2513,16 +2647,16 @@ spec:
                             nullable: true
                             type: string
                           sortBy:
-                            description: 'The order of keys, such as `-k1,1 -k2,2nr`. Default: their bytes.'
+                            description: The order of keys, such as `-k1,1 -k2,2nr`, where `n` or `g` compares numbers and `r` reverses. By default, and among keys that tie, it is that of their bytes.
                             nullable: true
-                            pattern: ^( *(-k *[1-9][0-9.,nr]*|-n|-r|-nr))+ *$
+                            pattern: ^( *(-k *[1-9][0-9.,ngr]*|-[ngr]|-[ng]r))+ *$
                             type: string
                         type: object
                         x-kubernetes-validations:
                         - message: partitionBy works only with the KeyFields partitioner
                           rule: '!has(self.partitionBy) || !has(self.partitioner) || self.partitioner == ''KeyFields'''
                       startupTimeout:
-                        description: Fails the job when its pods cannot start for this long (default 10m), or when its Secret, ConfigMaps or store stay out of reach (default 90s). Waiting for quota does not count.
+                        description: Fails the job when its pods cannot start for this long (default 20m), when a dependency does not exist (default 10m), or when its Secret, ConfigMaps or store stay out of reach (default 90s). Waiting for quota does not count.
                         nullable: true
                         pattern: ^(0|([0-9]{1,9}(ms|s|m|h|d) ?){1,5})$
                         type: string
@@ -2530,6 +2664,69 @@ spec:
                         description: How to reach the object store.
                         nullable: true
                         properties:
+                          buckets:
+                            description: Settings for single buckets, such as their region, keys or encryption.
+                            items:
+                              properties:
+                                anonymous:
+                                  description: Whether the bucket is public, and is read with no keys.
+                                  nullable: true
+                                  type: boolean
+                                checksum:
+                                  description: 'For S3, the checksum to send with each write, as Object Lock demands: SHA256 or CRC64NVME.'
+                                  enum:
+                                  - SHA256
+                                  - CRC64NVME
+                                  - null
+                                  nullable: true
+                                  type: string
+                                encryption:
+                                  description: 'For S3, the server-side encryption to ask for with each write: SSE-S3, SSE-KMS or DSSE-KMS.'
+                                  enum:
+                                  - SSE-S3
+                                  - SSE-KMS
+                                  - DSSE-KMS
+                                  - null
+                                  nullable: true
+                                  type: string
+                                endpoint:
+                                  description: The store's address, such as `https://minio.storage:9000`. Google and Azure take it here only with `anonymous`, and otherwise from beside their keys.
+                                  maxLength: 512
+                                  nullable: true
+                                  pattern: ^https?://.
+                                  type: string
+                                keysPrefix:
+                                  description: What the names of this bucket's own keys start with, in the Secret or the environment. With `PARTNER_`, they are PARTNER_AWS_ACCESS_KEY_ID and so on.
+                                  maxLength: 63
+                                  nullable: true
+                                  pattern: ^[A-Z][_A-Z0-9]*_$
+                                  type: string
+                                kmsKey:
+                                  description: 'For SSE-KMS and DSSE-KMS, the key''s id, alias or ARN. Default: the key that AWS manages.'
+                                  maxLength: 2048
+                                  nullable: true
+                                  pattern: ^[!-~]+$
+                                  type: string
+                                region:
+                                  description: 'For S3, the bucket''s region. Default: AWS_REGION.'
+                                  maxLength: 63
+                                  nullable: true
+                                  pattern: ^[-_A-Za-z0-9]+$
+                                  type: string
+                                requesterPays:
+                                  description: For S3, whether to accept the charges of a Requester Pays bucket.
+                                  nullable: true
+                                  type: boolean
+                                url:
+                                  description: The bucket or container, such as `s3://logs`.
+                                  maxLength: 512
+                                  pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+/?$
+                                  type: string
+                              required:
+                              - url
+                              type: object
+                            maxItems: 32
+                            type: array
                           keepHistory:
                             description: Whether logs and history outlive the resource. They then stay until you delete the job's staging folder and its ConfigMap `kmr-history-UID`.
                             nullable: true
@@ -2543,7 +2740,7 @@ spec:
                           staging:
                             description: The folder for working data. Default `_kmr/` in the output's bucket. Jobs that share an output must share it.
                             nullable: true
-                            pattern: ^(s3[an]?|gs|az)://[^/]+
+                            pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+
                             type: string
                           workloadIdentity:
                             description: Whether pods use their accounts' cloud identities in place of a Secret. The chart must allow it, and sets the staging folder.
@@ -2585,7 +2782,7 @@ spec:
                 - spec
                 type: object
               schedule:
-                description: Minute, hour, day of the month, month and day of the week, as for a CronJob; or a word such as @daily.
+                description: Minute, hour, day of the month, month and day of the week, as for a CronJob; or a word such as @daily, but not @every. Unlike in a CronJob, a fixed time of day comes once a day even when the clocks change.
                 maxLength: 256
                 minLength: 1
                 type: string
@@ -2702,7 +2899,7 @@ metadata:
   labels:
     app.kubernetes.io/name: kmr
     app.kubernetes.io/instance: "kmr"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [kmr.dev]
     resources: [mapreducejobs]
@@ -2724,7 +2921,7 @@ metadata:
   labels:
     app.kubernetes.io/name: kmr
     app.kubernetes.io/instance: "kmr"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kmr-operator-kmr-system}
 subjects:
   - {kind: ServiceAccount, name: kmr-operator, namespace: "kmr-system"}
@@ -2737,7 +2934,7 @@ metadata:
   labels:
     app.kubernetes.io/name: kmr
     app.kubernetes.io/instance: "kmr"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [pods]
@@ -2763,7 +2960,7 @@ metadata:
   labels:
     app.kubernetes.io/name: kmr
     app.kubernetes.io/instance: "kmr"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [pods]
@@ -2783,7 +2980,7 @@ metadata:
   labels:
     app.kubernetes.io/name: kmr
     app.kubernetes.io/instance: "kmr"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -2801,7 +2998,7 @@ metadata:
   labels:
     app.kubernetes.io/name: kmr
     app.kubernetes.io/instance: "kmr"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kmr-operator}
 subjects:
   - {kind: ServiceAccount, name: kmr-operator, namespace: "kmr-system"}
@@ -2814,7 +3011,7 @@ metadata:
   labels:
     app.kubernetes.io/name: kmr
     app.kubernetes.io/instance: "kmr"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kmr-appmaster}
 subjects:
   - {kind: ServiceAccount, name: kmr-appmaster, namespace: "default"}
@@ -2827,7 +3024,7 @@ metadata:
   labels:
     app.kubernetes.io/name: kmr
     app.kubernetes.io/instance: "kmr"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kmr-leader-election}
 subjects:
   - {kind: ServiceAccount, name: kmr-operator, namespace: "kmr-system"}
@@ -2840,7 +3037,7 @@ metadata:
   labels:
     app.kubernetes.io/name: kmr
     app.kubernetes.io/instance: "kmr"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     app.kubernetes.io/component: operator
 spec:
   selector:
@@ -2857,7 +3054,7 @@ metadata:
   labels:
     app.kubernetes.io/name: kmr
     app.kubernetes.io/instance: "kmr"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   selector:
@@ -2868,7 +3065,7 @@ spec:
     metadata:
       annotations:
         # Here, because Kustomize can rewrite an annotation along with the image, but not an argument.
-        kmr.dev/image: "kmr:0.1.0"
+        kmr.dev/image: "kmr:0.2.0"
       labels:
         app.kubernetes.io/name: kmr
         app.kubernetes.io/component: operator
@@ -2881,6 +3078,8 @@ spec:
         runAsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
+      nodeSelector:
+        kubernetes.io/os: linux
       # By default a replica on a lost node would be replaced only after five minutes.
       tolerations:
         - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 15}
@@ -2888,16 +3087,16 @@ spec:
       affinity:
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
-            - weight: 100
-              podAffinityTerm:
-                topologyKey: kubernetes.io/hostname
-                labelSelector:
-                  matchLabels:
-                    app.kubernetes.io/name: kmr
-                    app.kubernetes.io/component: operator
+          - podAffinityTerm:
+              labelSelector:
+                matchLabels:
+                  app.kubernetes.io/component: operator
+                  app.kubernetes.io/name: kmr
+              topologyKey: kubernetes.io/hostname
+            weight: 100
       containers:
         - name: operator
-          image: "kmr:0.1.0"
+          image: "kmr:0.2.0"
           imagePullPolicy: IfNotPresent
           command: [/kmr, operator]
           args:

@@ -28,11 +28,11 @@ pub struct FileSpec {
     /// The file's bytes, in base64.
     pub binary_content: Option<String>,
     /// An object to copy, of at most 16Gi.
-    #[schemars(regex(pattern = r"^(s3[an]?|gs|az)://[^/]+/."))]
+    #[schemars(regex(pattern = r"^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+/."))]
     pub url: Option<String>,
     /// A ConfigMap in the job's namespace. Each key becomes a file.
     pub config_map: Option<Reference>,
-    /// Whether this is a zip, tar or gzipped tar archive to unpack into a folder called `name`.
+    /// Whether this is a zip or tar archive, which may be compressed, to unpack into a folder called `name`.
     pub extract: Option<bool>,
 }
 

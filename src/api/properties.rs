@@ -1,5 +1,8 @@
 //! Hadoop's property names. Programs find each property under its current name and its deprecated one.
 
+/// Linux refuses to start a program with a variable over 128 KiB.
+pub const MAX_VALUE: usize = 120 << 10;
+
 /// Each current name, then the deprecated one.
 const RENAMED: &str = "\
 mapreduce.job.id mapred.job.id

@@ -62,6 +62,13 @@ pub struct GrepSpec {
     pub pattern: String,
 }
 
+impl GrepSpec {
+    /// The library's last line has the cause, and those before it repeat the pattern.
+    pub fn explain(error: &impl ToString) -> String {
+        format!("map.grep.pattern is not valid: {}", error.to_string().lines().last().unwrap_or_default())
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
@@ -84,6 +91,8 @@ pub struct CombineSpec {
     /// How many fields of a line that the command prints are its key. Default: `shuffle.keyFields`.
     #[schemars(range(min = 1))]
     pub output_key_fields: Option<i32>,
+    /// Whether the command may exit without reading all of its input, as `head` does. By default that fails the task.
+    pub may_stop_reading: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -97,7 +106,7 @@ pub struct CombineSpec {
 pub struct ReduceSpec {
     /// identity: every record. sum: each key with the sum of its 64-bit integers. aggregate: Hadoop's aggregate package.
     pub builtin: Option<ReduceBuiltin>,
-    /// The number of reduce tasks, and so of parts. Default: one for each 256Mi of input.
+    /// The number of reduce tasks, and so of parts. Default: one for each 256Mi of input, but only one when `shuffle` has `sortBy`, a key of several fields and no partitioner.
     #[schemars(range(min = 1, max = 100_000))]
     pub tasks: Option<i32>,
     /// The share of maps that must finish before reducers start fetching. Default 0.05.
@@ -148,6 +157,8 @@ pub struct TaskSpec {
     pub success_exit_codes: Vec<u8>,
     /// Whether any exit code means success.
     pub ignore_exit_code: Option<bool>,
+    /// Whether the command may exit without reading all of its input, as `head` does. By default that fails the task.
+    pub may_stop_reading: Option<bool>,
     /// The job still succeeds when up to this percentage of these tasks fail. `_SUCCESS` lists them. Default 0.
     #[schemars(range(min = 0, max = 100))]
     pub max_failed_percent: Option<i32>,
@@ -274,8 +285,8 @@ pub struct ShuffleSpec {
     /// The fields of the key that choose its reducer, such as `-k1,1`.
     #[schemars(regex(pattern = r"^( *(-k *[1-9][0-9.,nr]*|-n|-r|-nr))+ *$"))]
     pub partition_by: Option<String>,
-    /// The order of keys, such as `-k1,1 -k2,2nr`. Default: their bytes.
-    #[schemars(regex(pattern = r"^( *(-k *[1-9][0-9.,nr]*|-n|-r|-nr))+ *$"))]
+    /// The order of keys, such as `-k1,1 -k2,2nr`, where `n` or `g` compares numbers and `r` reverses. By default, and among keys that tie, it is that of their bytes.
+    #[schemars(regex(pattern = r"^( *(-k *[1-9][0-9.,ngr]*|-[ngr]|-[ng]r))+ *$"))]
     pub sort_by: Option<String>,
 }
 

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use base64::{Engine, prelude::BASE64_STANDARD};
 
 use super::{
-    ColumnType, Compression, FileSpec, InputFormat, JobSpec, MapBuiltin, OutputFormat, OutputMode, OutputSpec,
-    Partitioner, TaskSpec,
+    ColumnType, Compression, FileSpec, GrepSpec, InputFormat, InputMap, InputSpec, JobSpec, MapBuiltin, OutputFormat,
+    OutputMode, OutputSpec, Partitioner, TaskSpec, properties,
 };
 use crate::{
     engine::key_fields::KeyFields,
@@ -25,17 +25,26 @@ fn require(holds: bool, problem: impl Into<String>) -> Check {
 }
 
 /// Paths are checked by the store, and plain ranges and patterns against the schema.
+///
+/// The operator calls this for every reconcile, so its cost must stay in proportion to the size of the spec.
 pub fn validate(spec: &JobSpec) -> Result<(), Failure> {
     check(spec).map_err(|problem| Failure::new(Reason::InvalidSpec, problem))
 }
 
 fn check(spec: &JobSpec) -> Check {
-    for index in 0..spec.all_inputs().count() {
-        let view = &spec.for_input(index);
-        check_map(view).and_then(|()| check_input(view)).map_err(|problem| match spec.inputs.get(index) {
-            Some(named) => format!("in the input {}, {problem}", named.name),
-            None => problem,
-        })?;
+    let shared = shared_map(spec);
+    check_task("map", &spec.map.task)?;
+    if spec.inputs.is_empty() || spec.inputs.iter().any(|named| named.map.is_none()) {
+        let first_user = spec.inputs.iter().find(|named| named.map.is_none());
+        check_map(&shared).map_err(|problem| in_input(first_user.map(|named| &named.name), problem))?;
+    }
+    if spec.inputs.is_empty() {
+        check_input(&spec.input, &shared)?;
+    }
+    for named in &spec.inputs {
+        let own = named.map.as_ref().map_or(Ok(()), check_map);
+        let checked = own.and_then(|()| check_input(&named.input, named.map.as_ref().unwrap_or(&shared)));
+        checked.map_err(|problem| in_input(Some(&named.name), problem))?;
     }
     require(are_distinct(spec.inputs.iter().map(|named| &named.name)), "inputs: give each a name of its own")?;
     check_later_steps(spec)?;
@@ -43,6 +52,19 @@ fn check(spec: &JobSpec) -> Check {
     check_output(&spec.output)?;
     check_files(&spec.files)?;
     super::pod::check(spec)
+}
+
+fn in_input(name: Option<&String>, problem: String) -> String {
+    match name {
+        Some(name) => format!("in the input {name}, {problem}"),
+        None => problem,
+    }
+}
+
+/// The step of the inputs that have none of their own.
+fn shared_map(JobSpec { map, .. }: &JobSpec) -> InputMap {
+    let TaskSpec { command, native, .. } = &map.task;
+    InputMap { command: command.clone(), builtin: map.builtin, grep: map.grep.clone(), native: native.clone() }
 }
 
 fn are_distinct<T: Ord>(mut items: impl Iterator<Item = T>) -> bool {
@@ -62,15 +84,13 @@ fn one_kind(step: &str, given: [bool; 3]) -> Check {
     require(exactly_one(&given), format!("{step}: set exactly one of command, builtin and native"))
 }
 
-fn check_map(JobSpec { map, .. }: &JobSpec) -> Check {
-    one_kind("map", [map.task.command.is_some(), map.builtin.is_some(), map.task.native.is_some()])?;
-    check_task("map", &map.task)?;
+fn check_map(map: &InputMap) -> Check {
+    one_kind("map", [map.command.is_some(), map.builtin.is_some(), map.native.is_some()])?;
     let greps = map.builtin == Some(MapBuiltin::Grep);
     require(greps == map.grep.is_some(), "map: builtin: grep and grep.pattern go together")?;
-    match map.grep.as_ref().map(|grep| regex::bytes::Regex::new(&grep.pattern)) {
-        Some(Err(error)) => {
-            Err(format!("map.grep.pattern is not valid: {}", error.to_string().lines().last().unwrap_or_default()))
-        }
+    // A short pattern can take seconds and much memory to compile, so that waits until the job's own AppMaster plans.
+    match map.grep.as_ref().map(|grep| regex_syntax::ast::parse::Parser::new().parse(&grep.pattern)) {
+        Some(Err(error)) => Err(GrepSpec::explain(&error)),
         _ => Ok(()),
     }
 }
@@ -121,7 +141,7 @@ fn check_places(spec: &JobSpec) -> Check {
     require(paths.all(|path| !path.trim().is_empty()), "a path is empty; check for a template's unset variable")
 }
 
-fn check_input(JobSpec { input, map, .. }: &JobSpec) -> Check {
+fn check_input(input: &InputSpec, map: &InputMap) -> Check {
     use InputFormat::*;
     let format = input.format();
     require(input.max_record_size().0 <= MAX_RECORD_SIZE, "input.maxRecordSize may be at most 1Gi")?;
@@ -210,6 +230,104 @@ pub fn check_file_names<'a>(names: impl Iterator<Item = &'a str>) -> Result<(), 
             Reason::InvalidSpec,
             format!("files: {name:?} {problem}; give the file another name"),
         ));
+    }
+    Ok(())
+}
+
+impl JobSpec {
+    /// What version 0.1 let pass. These are apart from [`validate`], so that a job that it began never turns invalid.
+    pub fn check_new_run(&self) -> Result<(), Failure> {
+        if self.is_staged_by_0_1 {
+            return Ok(());
+        }
+        let checked = check_variables(self).and_then(|()| check_key_options(self));
+        checked.map_err(|problem| Failure::new(Reason::InvalidSpec, problem))
+    }
+
+    /// Why the job has one reducer whatever the size of its input, if that is so without `reduce.tasks` saying it.
+    pub fn reason_for_one_reducer(&self) -> Option<&'static str> {
+        let shuffle = self.shuffle.as_ref()?;
+        let sort_by = KeyFields::parse(shuffle.sort_by.as_ref()?, "\t").ok()?;
+        let has_several_fields = fields_in_key(self).map_or_else(
+            || {
+                shuffle.key_fields() > 1
+                    || shuffle.field_separator() != shuffle.separator()
+                    || sort_by.specs.iter().any(|spec| spec.highest_field() > 1)
+            },
+            |fields| fields > 1,
+        );
+        let is_left_open = self.reduce.as_ref()?.tasks.is_none()
+            && shuffle.partitioner.is_none()
+            && shuffle.partition_by.is_none()
+            && !self.keeps_hadoop_rules();
+        (is_left_open && has_several_fields).then_some(
+            "shuffle.sortBy orders a key of several fields, and a second reducer would split the keys that share a \
+             field; for more reducers, set shuffle.partitionBy, shuffle.partitioner or reduce.tasks",
+        )
+    }
+}
+
+fn check_variables(spec: &JobSpec) -> Check {
+    let later = spec.combine.iter().map(|it| &it.command).chain(spec.reduce.iter().map(|it| &it.task.command));
+    let own = spec.inputs.iter().flat_map(|named| &named.map).map(|map| &map.command);
+    if later.chain(own).chain([&spec.map.task.command]).all(Option::is_none) {
+        return Ok(());
+    }
+    let tasks = spec.reduce.iter().map(|reduce| &reduce.task).chain([&spec.map.task]);
+    let env = tasks.flat_map(|task| &task.env).filter_map(|it| Some(("variable", &it.name, it.value.as_ref()?)));
+    let mut given = spec.properties.iter().map(|(name, value)| ("property", name, value)).chain(env);
+    match given.find(|(_, _, value)| value.len() > properties::MAX_VALUE) {
+        Some((kind, name, _)) => {
+            Err(format!("the {kind} {name:.100} is over 120Ki, too long for a command's environment; put it in files"))
+        }
+        None => Ok(()),
+    }
+}
+
+/// The most fields that `sortBy` and `partitionBy` can find in a key, if the spec alone tells.
+fn fields_in_key(spec: &JobSpec) -> Option<usize> {
+    let shuffle = spec.shuffle();
+    let between = shuffle.field_separator();
+    let of_line = |separator: &str, fields: usize| (separator == between).then_some(fields);
+    let of_map = |input: &InputSpec, map: &InputMap| match map.builtin {
+        _ if map.native.is_some() => None,
+        Some(MapBuiltin::Words) => between.contains([' ', '\t']).then_some(1),
+        Some(_) if input.send_key() && input.format() == InputFormat::KeyValue => {
+            of_line(input.key_separator.as_deref().unwrap_or("\t"), 1)
+        }
+        Some(_) if input.send_key() => Some(1),
+        _ => of_line(shuffle.separator(), shuffle.key_fields()),
+    };
+    let of_combiner = match &spec.combine {
+        Some(combine) if combine.native.is_some() => None,
+        Some(combine) if combine.command.is_some() => of_line(
+            combine.output_separator.as_deref().unwrap_or(shuffle.separator()),
+            combine.output_key_fields.map_or(shuffle.key_fields(), |fields| fields as usize),
+        ),
+        _ => Some(1),
+    };
+    let shared = shared_map(spec);
+    let own_map = |index: usize| spec.inputs.get(index).and_then(|named| named.map.as_ref());
+    let mut of_maps = spec.all_inputs().enumerate().map(|(at, input)| of_map(input, own_map(at).unwrap_or(&shared)));
+    of_maps.try_fold(of_combiner?, |most, fields| Some(most.max(fields?)))
+}
+
+fn check_key_options(spec: &JobSpec) -> Check {
+    let Some(fields) = fields_in_key(spec).filter(|_| spec.reduce.is_some() && !spec.keeps_hadoop_rules()) else {
+        return Ok(());
+    };
+    let shuffle = spec.shuffle();
+    let specs = |options: &Option<String>| KeyFields::parse(options.as_deref().unwrap_or_default(), "\t");
+    let sorted = specs(&shuffle.sort_by)?.specs.iter().map(|spec| spec.highest_field()).max();
+    // A range that only ends beyond the key still spreads keys as it should.
+    let spread = specs(&shuffle.partition_by)?.specs.iter().map(|spec| spec.first_field()).max();
+    for (field, highest) in [("sortBy", sorted), ("partitionBy", spread)] {
+        if let Some(highest) = highest.filter(|&highest| highest > fields) {
+            return Err(format!(
+                "shuffle.{field} names field {highest}, but it sees only the key, which ends at field {fields}; \
+                 make that field part of the key, as with shuffle.keyFields: {highest}"
+            ));
+        }
     }
     Ok(())
 }

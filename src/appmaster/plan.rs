@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{sample, splitting};
 use crate::{
-    api::{InputFormat, InputSpec, JobSpec, Partitioner},
+    api::{InputFormat, JobSpec, Partitioner},
     engine::{
-        codec::Codec,
+        codec::{Codec, has_suffix},
         splits::{self, InputFile, Split},
     },
     model::{AttemptId, Failure, Reason, TaskKind},
@@ -16,7 +16,10 @@ use crate::{
         Location, Store,
         listing::{check_count, list_input},
     },
-    worker::protocol::{Assignment, Boundaries},
+    worker::{
+        protocol::{Assignment, Boundaries},
+        rules,
+    },
 };
 
 /// Past this many offsets in all, reducers read each object's own index and the journal stays small.
@@ -69,18 +72,28 @@ impl Plan {
 }
 
 pub async fn make(store: &Store, spec: &JobSpec, output: &Location) -> Result<Plan, Failure> {
+    spec.check_new_run()?;
     let mut files = Vec::new();
     let views = Vec::from_iter((0..spec.all_inputs().count()).map(|input| spec.for_input(input)));
+    // Validation only parses a pattern.
+    views.iter().try_for_each(|view| rules::builtin_map(view).map(drop))?;
     for (input, view) in views.iter().enumerate() {
         for object in list_input(store, view, output).await? {
             let url = object.location.to_string();
-            check_readable(&url, &view.input)?;
-            files.push(InputFile { url, size: object.size, version: object.version, input });
+            check_name(&url, view)?;
+            files.push(InputFile {
+                url,
+                size: object.size,
+                version: object.version,
+                input,
+                detected: Default::default(),
+            });
         }
         check_count(files.len())?;
     }
     let total: u64 = files.iter().map(|file| file.size).sum();
-    let by_size = total.div_ceil(INPUT_PER_REDUCER).clamp(1, MAX_DEFAULT_REDUCERS) as u32;
+    let most = if spec.reason_for_one_reducer().is_some() { 1 } else { MAX_DEFAULT_REDUCERS };
+    let by_size = total.div_ceil(INPUT_PER_REDUCER).clamp(1, most) as u32;
     let reduces = spec.reduce.as_ref().map_or(0, |reduce| reduce.tasks.map_or(by_size, |tasks| tasks as u32));
     let too_many = || {
         let advice = "use larger splits or fewer reduce tasks, or raise maxTasks and rerun the job";
@@ -90,14 +103,14 @@ pub async fn make(store: &Store, spec: &JobSpec, output: &Location) -> Result<Pl
     let mut splits = Vec::new();
     for (input, view) in views.iter().enumerate() {
         let [first, end] = [input, input + 1].map(|input| files.partition_point(|file| file.input < input));
-        let more = splitting::split(store, view, &files[first..end], total, limit - splits.len()).await?;
+        let more = splitting::split(store, view, &mut files[first..end], total, limit - splits.len()).await?;
         let mut more = more.ok_or_else(too_many)?;
         more.iter_mut().flatten().for_each(|piece| piece.file += first as u32);
         splits.append(&mut more);
     }
     let splits = splits::largest_first(splits);
     let boundaries = match spec.shuffle().partitioner() {
-        Partitioner::TotalOrder if reduces > 1 => sample::boundaries(store, &views[0], &files, reduces).await?,
+        Partitioner::TotalOrder if reduces > 1 => sample::boundaries(store, &views[0], &mut files, reduces).await?,
         _ => Boundaries::default(),
     };
     let sizes: Vec<_> = splits.iter().map(|split| expanded_size(split, &files)).collect();
@@ -107,7 +120,7 @@ pub async fn make(store: &Store, spec: &JobSpec, output: &Location) -> Result<Pl
 
 /// A guess, for a compressed file.
 fn expanded_size(split: &Split, files: &[InputFile]) -> u64 {
-    let ratio = |file: u32| if Codec::of_name(&files[file as usize].url).is_some() { 5 } else { 1 };
+    let ratio = |file: u32| if files[file as usize].compression().is_some() { 5 } else { 1 };
     split.iter().map(|piece| piece.length * ratio(piece.file)).sum()
 }
 
@@ -123,10 +136,12 @@ fn maps_per_merge(wanted: Option<bool>, split_sizes: &[u64], reduces: u64) -> Op
     (is_wanted && maps > 1 && reduces > 0).then(|| fitting.min(maps.div_ceil(MIN_MERGES)).clamp(2, 10_000) as u32)
 }
 
-fn check_readable(url: &str, input: &InputSpec) -> Result<(), Failure> {
-    let problem = match Codec::unsupported(url) {
+/// Refuses at once what the name alone rules out. Version 0.1 knew fewer codecs, and never looked into a file.
+fn check_name(url: &str, JobSpec { input, is_staged_by_0_1, .. }: &JobSpec) -> Result<(), Failure> {
+    let problem = match [".snappy", ".lz4", ".lzo"].into_iter().find(|suffix| has_suffix(url, suffix)) {
         _ if matches!(input.format(), InputFormat::WholeFile | InputFormat::Parquet) => return Ok(()),
         _ if url.ends_with(".parquet") => "it is Parquet; set input.format".into(),
+        _ if !is_staged_by_0_1 => return Ok(()),
         Some(suffix) => format!("kmr does not read {suffix} files; recompress it with gzip or zstd"),
         None if input.format() == InputFormat::NLine && Codec::of_name(url).is_some() => {
             "NLine cannot split a compressed file; decompress it".into()

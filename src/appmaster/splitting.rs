@@ -1,39 +1,57 @@
 //! Divides one input into splits, reading it where its format calls for that.
 
-use std::{io, ops::Range};
+use std::{io, ops::Range, sync::Arc};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::{
-    api::{InputFormat, InputSpec, JobSpec},
+    api::{InputFormat, JobSpec},
     engine::{
-        codec::Codec,
+        file_type::{FileType, HEAD},
         formats::{File, csv::Csv, parquet_in},
         input::Bytestream,
         lines::{LineReader, LineRules},
-        splits::{self, InputFile, Piece, Split, Strategy},
+        splits::{self, Detected, InputFile, Piece, Split, Strategy},
     },
-    model::Failure,
-    store::Store,
-    worker::{live::Live, rules, split::name_the_file, transfer::ObjectReader},
+    model::{Failure, Reason},
+    store::{Location, Store},
+    worker::{
+        content,
+        live::Live,
+        rules,
+        split::name_the_file,
+        transfer::{ObjectReader, blame_input},
+    },
 };
 
 const CONCURRENT_FILES: usize = 4;
+const CONCURRENT_HEADS: usize = 32;
 const CHUNK: u64 = 2 << 20;
 
 /// `total` is the size of all the job's inputs. `None` if there would be more than `limit` splits.
 pub async fn split(
     store: &Store,
     spec: &JobSpec,
-    files: &[InputFile],
+    files: &mut [InputFile],
     total: u64,
     limit: usize,
 ) -> Result<Option<Vec<Split>>, Failure> {
     let (input, strategy) = (&spec.input, strategy(spec, total));
     let max_pieces = input.max_files_per_split.map_or(usize::MAX, |files| files as usize);
     let pack = |pieces: &mut dyn Iterator<Item = Piece>| splits::pack(pieces, strategy, max_pieces, limit).ok();
+    let may_be_cut = |file: &&mut InputFile| match (input.format(), strategy) {
+        (InputFormat::NLine | InputFormat::WholeFile, _) => false,
+        (InputFormat::Csv | InputFormat::Parquet, Strategy::Packed(size)) => needs_cuts(spec, file, total, size),
+        _ => splits::cut(file, 0, strategy).nth(1).is_some(),
+    };
+    let large: Vec<_> = files.iter_mut().filter(may_be_cut).collect();
+    for (file, file_type) in look_into(store, spec, large).await? {
+        if let Some(why) = file_type.refusal().filter(|_| input.format() != InputFormat::Parquet) {
+            return Err(Failure::new(Reason::BadInput, format!("cannot read {}: {why}", file.url)));
+        }
+    }
     match (input.format(), strategy) {
-        (InputFormat::NLine, _) => split_by_lines(store, files, input, limit).await,
+        (InputFormat::NLine, _) => split_by_lines(store, files, spec, limit).await,
         (InputFormat::Csv | InputFormat::Parquet | InputFormat::WholeFile, Strategy::Packed(size)) => {
             let cuts = stream::iter(0..files.len()).map(|index| find_cuts(store, spec, &files[index], total, size));
             let cuts: Vec<_> = cuts.buffered(CONCURRENT_FILES).try_collect().await?;
@@ -47,6 +65,53 @@ pub async fn split(
         }
         _ => Ok(pack(&mut files.iter().zip(0..).flat_map(|(file, index)| splits::cut(file, index, strategy)))),
     }
+}
+
+/// Reads the start of each file, and notes whether it is compressed. That costs a request for each.
+pub(super) async fn look_into<'a>(
+    store: &Store,
+    spec: &JobSpec,
+    mut files: Vec<&'a mut InputFile>,
+) -> Result<Vec<(&'a InputFile, FileType)>, Failure> {
+    files.retain(|file| file.detected == Detected::NotYet && !spec.is_staged_by_0_1);
+    let looks = Vec::from_iter(files.into_iter().map(|file| look(store, file)));
+    stream::iter(looks).buffered(CONCURRENT_HEADS).try_collect().await
+}
+
+async fn look<'a>(store: &Store, file: &'a mut InputFile) -> Result<(&'a InputFile, FileType), Failure> {
+    let at: Location = file.url.parse().map_err(|why| Failure::new(Reason::Internal, why))?;
+    let head = store.read(&at, 0..file.size.min(HEAD as u64), Some(&file.version)).await;
+    let file_type = FileType::of(&file.url, &head.map_err(|error| blame_input(&at, error))?);
+    file.detected = match file_type {
+        FileType::Compressed(compression) => Detected::Compressed(compression),
+        _ => Detected::Plain,
+    };
+    Ok((file, file_type))
+}
+
+/// Runs `work` on a thread of its own, and stops its reads if this future is dropped.
+async fn scan<T: Send + 'static>(work: impl FnOnce(&Live) -> io::Result<T> + Send + 'static) -> Result<T, Failure> {
+    struct StopOnDrop(Arc<Live>);
+    impl Drop for StopOnDrop {
+        fn drop(&mut self) {
+            self.0.stop();
+        }
+    }
+    let live = Arc::new(Live::new());
+    let _stop = StopOnDrop(live.clone());
+    Ok(tokio::task::spawn_blocking(move || work(&live)).await.map_err(io::Error::other)??)
+}
+
+fn needs_cuts(spec: &JobSpec, file: &InputFile, total: u64, size: u64) -> bool {
+    file.size > size
+        && match spec.input.format() {
+            InputFormat::Parquet => !matches!(file.detected, Detected::Compressed(_)),
+            // Finding its rows takes a pass over it, which pays only if it would hold up the other tasks.
+            InputFormat::Csv => {
+                file.compression().is_none() && (spec.input.split_size.is_some() || file.size > total / 16)
+            }
+            _ => false,
+        }
 }
 
 fn strategy(spec: &JobSpec, total: u64) -> Strategy {
@@ -70,43 +135,48 @@ async fn find_cuts(
     total: u64,
     size: u64,
 ) -> Result<Vec<u64>, Failure> {
-    let format = spec.input.format();
-    // Finding the rows of a CSV file takes a pass over it, which pays only if it would hold up the other tasks.
-    let is_worth_a_pass =
-        Codec::of_name(&file.url).is_none() && (spec.input.split_size.is_some() || file.size > total / 16);
-    if file.size <= size || !(format == InputFormat::Parquet || format == InputFormat::Csv && is_worth_a_pass) {
+    if !needs_cuts(spec, file, total, size) {
         return Ok(Vec::new());
     }
-    let (store, file, live) = (store.clone(), file.clone(), Live::new());
-    let (input, dialect) = (rules::input(spec), rules::dialect(spec));
-    let scan = move || {
+    let format = spec.input.format();
+    let store = store.clone();
+    let file = file.clone();
+    let input = rules::input(spec);
+    let dialect = rules::dialect(spec);
+    scan(move |live| {
         let open =
-            |range: Range<u64>| Ok(Box::new(ObjectReader::open(&store, &live, &file, range, CHUNK)?) as Bytestream);
-        let (source, whole) =
-            (File { size: file.size, codec: None, open }, Piece { file: 0, start: 0, length: file.size, head: true });
+            |range: Range<u64>| Ok(Box::new(ObjectReader::open(&store, live, &file, range, CHUNK)?) as Bytestream);
+        let source = File { size: file.size, is_compressed: false, open };
+        let whole = Piece { file: 0, start: 0, length: file.size, head: true };
         let cuts = match format {
             InputFormat::Csv => Csv::open(source, &whole, &input, dialect).and_then(|csv| csv.cuts(size)),
             _ => parquet_in::cuts(&source, size),
         };
         cuts.map_err(|error| name_the_file(&file.url, error))
-    };
-    Ok(tokio::task::spawn_blocking(scan).await.map_err(io::Error::other)??)
+    })
+    .await
 }
 
 async fn split_by_lines(
     store: &Store,
-    files: &[InputFile],
-    input: &InputSpec,
+    files: &mut [InputFile],
+    spec: &JobSpec,
     limit: usize,
 ) -> Result<Option<Vec<Split>>, Failure> {
-    let (store, files, live) = (store.clone(), files.to_vec(), Live::new());
+    // The scan refuses any that is not.
+    files.iter_mut().for_each(|file| file.detected = Detected::Plain);
+    let store = store.clone();
+    let files = files.to_vec();
+    let spec = spec.clone();
     // Only where lines end matters, so each is skipped rather than held.
     let rules = LineRules { skip_from: Some(1), ..LineRules::newlines(1 << 20) };
-    let per_split = input.lines_per_split.unwrap_or(1) as usize;
-    let scan = move || -> io::Result<_> {
+    let per_split = spec.input.lines_per_split.unwrap_or(1) as usize;
+    scan(move |live| {
         let mut splits = Vec::new();
         for (file, index) in files.iter().zip(0..) {
-            let mut lines = LineReader::new(ObjectReader::open(&store, &live, file, 0..file.size, 1 << 20)?, 0, &rules);
+            let stored = Box::new(ObjectReader::open(&store, live, file, 0..file.size, 1 << 20)?);
+            let text = plain_text(&spec, file, stored).map_err(|error| name_the_file(&file.url, error))?;
+            let mut lines = LineReader::new(text, 0, &rules);
             while lines.position() < file.size {
                 let start = lines.position();
                 let mut count = 0;
@@ -120,6 +190,43 @@ async fn split_by_lines(
             }
         }
         Ok(Some(splits))
-    };
-    Ok(tokio::task::spawn_blocking(scan).await.map_err(io::Error::other)??)
+    })
+    .await
+}
+
+fn plain_text<'a>(spec: &JobSpec, file: &InputFile, stored: Bytestream<'a>) -> io::Result<Bytestream<'a>> {
+    let content = content::from_start(spec, file, stored)?.into_text()?;
+    match content.was_compressed {
+        true => Err(Failure::new(Reason::BadInput, "NLine cannot split a compressed file; decompress it").into()),
+        false => Ok(content.stream),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use tokio::{sync::oneshot, time::timeout};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_scan_stops_when_its_future_is_dropped() {
+        let (say_started, started) = oneshot::channel();
+        let (say_stopped, stopped) = oneshot::channel();
+        let endless = scan(move |live| {
+            _ = say_started.send(());
+            // The test's runtime waits for this thread, so it ends even if it is never stopped.
+            let was_stopped = (0..60_000).any(|_| {
+                std::thread::sleep(Duration::from_millis(1));
+                live.pulse.beat().is_err()
+            });
+            Ok(say_stopped.send(was_stopped))
+        });
+        tokio::select! {
+            _ = endless => panic!("it ended by itself"),
+            _ = started => {}
+        }
+        assert_eq!(timeout(Duration::from_secs(120), stopped).await, Ok(Ok(true)));
+    }
 }

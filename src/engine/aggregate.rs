@@ -6,7 +6,7 @@ use memchr::{memchr, memrchr};
 
 use super::{
     Sink, Workspace,
-    builtin::{Sum, bad_value, integer_value},
+    builtin::{Sum, add_checked, bad_value, integer_value},
     collector::Collector,
     excerpt,
     order::{Groups, Order},
@@ -43,13 +43,15 @@ const FUNCTIONS: [(&str, Function); 8] = [
 pub struct Aggregate {
     /// A combiner emits partial results under the whole key; a reducer emits final ones under the id.
     pub combining: bool,
+    /// Whether a sum that outgrows 64 bits wraps round, as on Hadoop.
+    pub wraps: bool,
     /// For keys with more distinct values than fit in memory.
     pub workspace: Workspace,
 }
 
 impl Reducer for Aggregate {
     fn reduce(&mut self, key: &[u8], values: &mut Values, task: &mut Task) -> steps::Result {
-        let mut fold = Fold::start(key, &self.workspace)?;
+        let mut fold = Fold::start(key, self)?;
         while let Some(value) = values.next_value()? {
             fold.add(value)?;
         }
@@ -61,6 +63,7 @@ struct Fold<'a> {
     key: Vec<u8>,
     id_start: usize,
     function: Function,
+    wraps: bool,
     state: State<'a>,
 }
 
@@ -72,7 +75,7 @@ enum State<'a> {
 }
 
 impl<'a> Fold<'a> {
-    fn start(key: &[u8], workspace: &'a Workspace) -> io::Result<Self> {
+    fn start(key: &[u8], Aggregate { workspace, wraps, .. }: &'a Aggregate) -> io::Result<Self> {
         use Function::*;
         let colon = memchr(b':', key);
         let named =
@@ -90,18 +93,20 @@ impl<'a> Fold<'a> {
                 State::Items(Box::new(Tally { sums: Sums::default(), overflow: None, workspace }))
             }
         };
-        Ok(Self { key: key.to_vec(), id_start: name.len() + 1, function, state })
+        Ok(Self { key: key.to_vec(), id_start: name.len() + 1, function, wraps: *wraps, state })
     }
 
     fn add(&mut self, value: &[u8]) -> io::Result<()> {
         match &mut self.state {
             State::Integer(result) => {
                 let number = integer_value(&self.key, value)?;
-                *result = Some(result.map_or(number, |result| match self.function {
-                    Function::LongValueMax => result.max(number),
-                    Function::LongValueMin => result.min(number),
-                    _ => result.wrapping_add(number),
-                }));
+                *result = Some(match (*result, self.function) {
+                    (None, _) => number,
+                    (Some(most), Function::LongValueMax) => most.max(number),
+                    (Some(least), Function::LongValueMin) => least.min(number),
+                    (Some(sum), _) if self.wraps => sum.wrapping_add(number),
+                    (Some(sum), _) => add_checked(&self.key, sum, number)?,
+                });
             }
             State::Float(sum) => *sum += parse_double(value).ok_or_else(|| bad_value(&self.key, value, "a number"))?,
             State::Text(best) => {
@@ -137,7 +142,7 @@ impl<'a> Fold<'a> {
                 })?;
                 match self.function {
                     Function::UniqValueCount => items_by_count.values().sum::<usize>().to_string().into_bytes(),
-                    _ => histogram(&items_by_count).into_bytes(),
+                    _ => histogram(&items_by_count, self.wraps).into_bytes(),
                 }
             }
         };
@@ -178,10 +183,11 @@ impl Tally<'_> {
 }
 
 /// The number of items, then the least, median, greatest, mean and standard deviation of their counts.
-fn histogram(items_by_count: &BTreeMap<i64, usize>) -> String {
+fn histogram(items_by_count: &BTreeMap<i64, usize>, wraps: bool) -> String {
     let counts = || items_by_count.iter().flat_map(|(&count, &items)| std::iter::repeat_n(count, items));
     let items: usize = items_by_count.values().sum();
-    let mean = counts().fold(0, i64::wrapping_add) as f64 / items as f64;
+    let total: i128 = counts().map(i128::from).sum();
+    let mean = if wraps { total as i64 as f64 } else { total as f64 } / items as f64;
     let deviation = (counts().map(|count| (count as f64 - mean).powi(2)).sum::<f64>() / items as f64).sqrt();
     let [least, median, greatest] = [0, items / 2, items - 1].map(|rank| counts().nth(rank).unwrap_or(0));
     format!("{items}\t{least}\t{median}\t{greatest}\t{}\t{}", format_double(mean), format_double(deviation))

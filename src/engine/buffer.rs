@@ -65,6 +65,7 @@ fn offset_of(entry: Entry) -> usize {
 }
 
 /// Saves most page faults, and most TLB misses when records are read in sorted order.
+#[cfg(target_os = "linux")]
 fn use_huge_pages<T>(vector: &mut Vec<T>) {
     const HUGE_PAGE: usize = 2 << 20;
     let room = vector.spare_capacity_mut().as_mut_ptr_range();
@@ -74,6 +75,9 @@ fn use_huge_pages<T>(vector: &mut Vec<T>) {
     // SAFETY: the range is empty or inside the vector's allocation, and this advice changes no content.
     unsafe { libc::madvise(room.start.with_addr(start).cast(), length, libc::MADV_HUGEPAGE) };
 }
+
+#[cfg(not(target_os = "linux"))]
+fn use_huge_pages<T>(_: &mut Vec<T>) {}
 
 /// A worker's buffer, between one map and the next. Reusing it spares the kernel from clearing new pages.
 #[derive(Clone, Debug, Default)]

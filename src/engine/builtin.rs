@@ -5,28 +5,44 @@ use std::io;
 use regex::bytes::Regex;
 
 use super::{
-    cut::Cut,
+    cut::{Cut, EMPTY_VALUE},
     excerpt,
     steps::{Mapper, Reducer, Result, Task, Values},
 };
 use crate::model::{Failure, Reason};
 
-/// Passes records on: all of them, or those that match a pattern.
+/// Passes records on.
 #[derive(Clone, Default)]
 pub struct Identity {
     /// For input that is lines rather than keys and values.
     pub cut: Option<Cut>,
-    pub pattern: Option<Regex>,
 }
 
 impl Mapper for Identity {
     #[inline]
     fn map(&mut self, key: &[u8], value: &[u8], task: &mut Task) -> Result {
-        if self.pattern.as_ref().is_some_and(|pattern| !pattern.is_match(value)) {
-            return Ok(());
-        }
         let (key, value) = self.cut.as_ref().map_or((key, value), |cut| cut.apply(value));
         task.emit(key, value)
+    }
+}
+
+/// Passes on the records whose line matches a pattern.
+#[derive(Clone)]
+pub struct Grep {
+    pub pattern: Regex,
+    /// For input of keys and values, which is read as lines so that the key is searched too.
+    pub input_cut: Option<Cut>,
+    pub then: Identity,
+}
+
+impl Mapper for Grep {
+    #[inline]
+    fn map(&mut self, key: &[u8], line: &[u8], task: &mut Task) -> Result {
+        if !self.pattern.is_match(if line == EMPTY_VALUE { &[] } else { line }) {
+            return Ok(());
+        }
+        let (key, value) = self.input_cut.as_ref().map_or((key, line), |cut| cut.apply(line));
+        self.then.map(key, value, task)
     }
 }
 

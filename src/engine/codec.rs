@@ -1,11 +1,8 @@
-//! Compressed input and output.
+//! Compressed output.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, Write};
 
-use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
-
-use super::input::Bytestream;
-use crate::model::{Failure, Reason};
+use super::file_type::Compression;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Codec {
@@ -31,61 +28,19 @@ impl Codec {
         Self::ALL.into_iter().find(|codec| has_suffix(name, codec.suffix()))
     }
 
-    /// The suffix of `name`, if Hadoop would decompress the file and kmr cannot.
-    pub fn unsupported(name: &str) -> Option<&'static str> {
-        [".snappy", ".lz4", ".lzo"].into_iter().find(|suffix| has_suffix(name, suffix))
-    }
-
-    pub fn decoder(self, compressed: Bytestream<'_>) -> io::Result<Bytestream<'_>> {
-        let compressed = BufReader::with_capacity(128 << 10, compressed);
-        let decoder: Bytestream = match self {
-            Self::Gzip => Box::new(MultiGzDecoder::new(compressed)),
-            Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(compressed)),
-            Self::Deflate => Box::new(MultiZlibDecoder(ZlibDecoder::new(Box::new(compressed)))),
-            Self::Zstd => Box::new(zstd::Decoder::with_buffer(compressed)?),
-        };
-        Ok(Box::new(BlameTheData { decoder, codec: self }))
-    }
-}
-
-fn has_suffix(name: &str, suffix: &str) -> bool {
-    let tail = name.len().checked_sub(suffix.len()).map(|at| &name.as_bytes()[at..]);
-    tail.is_some_and(|tail| tail.eq_ignore_ascii_case(suffix.as_bytes()))
-}
-
-/// Reads zlib streams that follow one another, as joining files with `cat` leaves them.
-struct MultiZlibDecoder<'a>(ZlibDecoder<Box<dyn BufRead + Send + 'a>>);
-
-impl Read for MultiZlibDecoder<'_> {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        loop {
-            let count = self.0.read(into)?;
-            if count > 0 || into.is_empty() || self.0.get_mut().fill_buf()?.is_empty() {
-                return Ok(count);
-            }
-            let rest = std::mem::replace(self.0.get_mut(), Box::new(io::empty()));
-            self.0.reset(rest);
+    pub fn compression(self) -> Compression {
+        match self {
+            Self::Gzip => Compression::Gzip,
+            Self::Bzip2 => Compression::Bzip2,
+            Self::Deflate => Compression::Zlib,
+            Self::Zstd => Compression::Zstd,
         }
     }
 }
 
-/// Turns a decoder's own errors into [`Reason::BadInput`], and lets the store's pass.
-struct BlameTheData<'a> {
-    decoder: Bytestream<'a>,
-    codec: Codec,
-}
-
-impl Read for BlameTheData<'_> {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        self.decoder.read(into).map_err(|error| {
-            let failure = error.downcast::<Failure>().unwrap_or_else(|error| {
-                let suffix = self.codec.suffix();
-                let advice = format!("it is cut short, corrupt or not a {suffix} file ({error}); replace or rename it");
-                Failure::new(Reason::BadInput, advice)
-            });
-            failure.into()
-        })
-    }
+pub fn has_suffix(name: &str, suffix: &str) -> bool {
+    let tail = name.len().checked_sub(suffix.len()).map(|at| &name.as_bytes()[at..]);
+    tail.is_some_and(|tail| tail.eq_ignore_ascii_case(suffix.as_bytes()))
 }
 
 pub enum Encoder<W: Write> {
@@ -128,44 +83,6 @@ impl<W: Write> Encoder<W> {
             Self::Bzip2(encoder) => encoder.finish(),
             Self::Deflate(encoder) => encoder.finish(),
             Self::Zstd(encoder) => encoder.finish(),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn encoded(codec: Codec, text: &[u8]) -> Vec<u8> {
-        let mut encoder = Encoder::new(Some(codec), Vec::new()).unwrap();
-        encoder.write_all(text).unwrap();
-        encoder.finish().unwrap()
-    }
-
-    fn decoded(codec: Codec, bytes: &[u8]) -> Result<Vec<u8>, Failure> {
-        let mut text = Vec::new();
-        codec.decoder(Box::new(bytes))?.read_to_end(&mut text)?;
-        Ok(text)
-    }
-
-    #[test]
-    fn files_joined_with_cat_decode_as_one() {
-        for codec in Codec::ALL {
-            let joined = [encoded(codec, b"one\n"), encoded(codec, b""), encoded(codec, b"two\n")].concat();
-            assert_eq!(decoded(codec, &joined).unwrap(), b"one\ntwo\n", "{codec:?}");
-        }
-    }
-
-    #[test]
-    fn a_file_cut_short_anywhere_or_corrupted_is_bad_input() {
-        for codec in Codec::ALL {
-            let mut bytes = encoded(codec, b"the quick brown fox jumps over the lazy dog\n");
-            for length in 1..bytes.len() {
-                let outcome = decoded(codec, &bytes[..length]).map_err(|failure| failure.reason);
-                assert_eq!(outcome, Err(Reason::BadInput), "{codec:?} cut to {length} of {}", bytes.len());
-            }
-            bytes[20] ^= 0x10;
-            assert_eq!(decoded(codec, &bytes).map_err(|failure| failure.reason), Err(Reason::BadInput), "{codec:?}");
         }
     }
 }

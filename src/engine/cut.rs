@@ -4,6 +4,20 @@ use memchr::memmem;
 
 use super::scan::find_either;
 
+/// Stands for the value of a line that ends in its separator, since a line with no separator has an empty value too.
+/// Only a step that turns records back into lines is ever given it, and no line of text holds these bytes.
+pub const EMPTY_VALUE: &[u8] = b"\n\0\xFF\xFE\xFD\xFC\xFB";
+
+/// The separator and the value that follow a key in a line. Under Hadoop's rules a line always has a separator.
+#[inline]
+pub fn rest_of_line<'a>(separator: &'a [u8], value: &'a [u8], keeps_hadoop_rules: bool) -> [&'a [u8]; 2] {
+    match value {
+        [] if !keeps_hadoop_rules => [&[], &[]],
+        EMPTY_VALUE => [separator, &[]],
+        _ => [separator, value],
+    }
+}
+
 /// The key is everything before the `key_fields`th separator, or the whole line if there are fewer.
 #[derive(Clone, Debug)]
 pub struct Cut {
@@ -11,11 +25,13 @@ pub struct Cut {
     pub key_fields: usize,
     /// Leaves the separator at the start of the value, so that key and value together are the line again.
     pub keep_separator: bool,
+    /// Whether a line that ends in its separator gets [`EMPTY_VALUE`].
+    pub marks_empty_value: bool,
 }
 
 impl Cut {
     pub fn new(separator: &str, key_fields: usize) -> Self {
-        Self { separator: separator.into(), key_fields, keep_separator: false }
+        Self { separator: separator.into(), key_fields, keep_separator: false, marks_empty_value: false }
     }
 
     #[inline]
@@ -28,7 +44,10 @@ impl Cut {
             }
         }
         let key_end = value_start - self.separator.len();
-        (&line[..key_end], &line[if self.keep_separator { key_end } else { value_start }..])
+        match &line[if self.keep_separator { key_end } else { value_start }..] {
+            [] if self.marks_empty_value => (&line[..key_end], EMPTY_VALUE),
+            value => (&line[..key_end], value),
+        }
     }
 }
 

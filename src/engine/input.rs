@@ -9,7 +9,7 @@ use memchr::memchr;
 
 use super::{
     Record, Source,
-    codec::Codec,
+    cut::EMPTY_VALUE,
     lines::{LineReader, LineRules},
     splits::Piece,
 };
@@ -31,6 +31,8 @@ pub enum InputKey {
 pub struct InputRules {
     pub lines: LineRules,
     pub key: InputKey,
+    /// Whether a key with a separator and nothing after it gets [`EMPTY_VALUE`].
+    pub marks_empty_value: bool,
     /// How many lines at the start of a file are no records.
     pub skip_lines: usize,
 }
@@ -40,6 +42,7 @@ pub type Bytestream<'a> = Box<dyn Read + Send + 'a>;
 pub struct PieceReader<'a> {
     lines: LineReader<Bytestream<'a>>,
     key: InputKey,
+    empty_value: &'static [u8],
     /// The offsets at which this piece's records may begin.
     owned: std::ops::Range<u64>,
     offset: u64,
@@ -47,17 +50,17 @@ pub struct PieceReader<'a> {
 }
 
 impl<'a> PieceReader<'a> {
-    /// `open(range)` reads the file from `range.start` to its end, and may fetch `range` ahead.
+    /// `open` is as in [`super::formats::File`].
     pub fn open(
         piece: &Piece,
-        codec: Option<Codec>,
+        is_compressed: bool,
         rules: &InputRules,
         open: impl Fn(std::ops::Range<u64>) -> io::Result<Bytestream<'a>>,
     ) -> io::Result<Self> {
-        let (stream, position, mut owned) = match codec {
-            Some(codec) if piece.head && piece.length > 0 => (codec.decoder(open(0..u64::MAX)?)?, 0, 0..u64::MAX),
-            Some(_) => (Box::new(io::empty()) as Bytestream, 0, 0..0),
-            None => {
+        let (stream, position, mut owned) = match is_compressed {
+            true if piece.head && piece.length > 0 => (open(0..u64::MAX)?, 0, 0..u64::MAX),
+            true => (Box::new(io::empty()) as Bytestream, 0, 0..0),
+            false => {
                 let delimiter = rules.lines.delimiter.as_deref().unwrap_or(b"\n");
                 let (end, width) = (piece.start + piece.length, delimiter.len() as u64);
                 let from = safe_start(piece.start, delimiter, &open)?;
@@ -65,10 +68,11 @@ impl<'a> PieceReader<'a> {
             }
         };
         if !owned.is_empty() {
-            owned.start = owned.start.max(end_of_header(codec, rules, &open)?);
+            owned.start = owned.start.max(end_of_header(rules, &open)?);
         }
         let lines = LineReader::new(stream, position, &rules.lines);
-        Ok(Self { lines, key: rules.key, owned, offset: 0, digits: itoa::Buffer::new() })
+        let empty_value = if rules.marks_empty_value { EMPTY_VALUE } else { &[] };
+        Ok(Self { lines, key: rules.key, empty_value, owned, offset: 0, digits: itoa::Buffer::new() })
     }
 
     /// Moves to the piece's next record, if it has one.
@@ -100,8 +104,10 @@ impl<'a> PieceReader<'a> {
         }
         let (key, value) = match self.key {
             InputKey::None => (&[][..], bytes),
+            InputKey::Offset if bytes.is_empty() => (self.digits.format(self.offset).as_bytes(), self.empty_value),
             InputKey::Offset => (self.digits.format(self.offset).as_bytes(), bytes),
             InputKey::Before(separator) => match memchr(separator, bytes) {
+                Some(at) if at + 1 == bytes.len() => (&bytes[..at], self.empty_value),
                 Some(at) => (&bytes[..at], &bytes[at + 1..]),
                 None => (bytes, &[][..]),
             },
@@ -116,24 +122,15 @@ impl Source for PieceReader<'_> {
     }
 }
 
-/// The file's content from its start, decompressed.
-pub fn whole<'a>(codec: Option<Codec>, stream: Bytestream<'a>) -> io::Result<Bytestream<'a>> {
-    match codec {
-        Some(codec) => codec.decoder(stream),
-        None => Ok(stream),
-    }
-}
-
 /// The offset of the first line that is not to be skipped.
 pub fn end_of_header<'a>(
-    codec: Option<Codec>,
     rules: &InputRules,
     open: impl Fn(std::ops::Range<u64>) -> io::Result<Bytestream<'a>>,
 ) -> io::Result<u64> {
     if rules.skip_lines == 0 {
         return Ok(0);
     }
-    let mut lines = LineReader::new(whole(codec, open(0..0)?)?, 0, &rules.lines);
+    let mut lines = LineReader::new(open(0..0)?, 0, &rules.lines);
     (0..rules.skip_lines).try_for_each(|_| lines.advance().map(drop))?;
     Ok(lines.position())
 }

@@ -14,27 +14,55 @@ pub struct KeySpec {
     /// 0 means the end of the field.
     last_char: usize,
     pub numeric: bool,
+    /// Whether it was `g` that made it numeric. Hadoop has no such flag, so its way with numbers never applies.
+    pub general: bool,
     pub reverse: bool,
 }
 
-const WHOLE_KEY: KeySpec =
-    KeySpec { first_field: 1, first_char: 1, last_field: 0, last_char: 0, numeric: false, reverse: false };
+impl KeySpec {
+    pub fn first_field(&self) -> usize {
+        self.first_field
+    }
+
+    /// The highest field that it names.
+    pub fn highest_field(&self) -> usize {
+        self.first_field.max(self.last_field)
+    }
+
+    fn with_flags(self, flags: &str) -> Self {
+        let numeric = flags.contains(['n', 'g']);
+        Self { numeric, general: flags.contains('g'), reverse: flags.contains('r'), ..self }
+    }
+}
+
+const FLAGS: [char; 3] = ['n', 'g', 'r'];
+const WHOLE_KEY: KeySpec = KeySpec {
+    first_field: 1,
+    first_char: 1,
+    last_field: 0,
+    last_char: 0,
+    numeric: false,
+    general: false,
+    reverse: false,
+};
 
 #[derive(Clone, Debug)]
 pub struct KeyFields {
     separator: Vec<u8>,
     pub specs: Vec<KeySpec>,
+    /// Whether fields, numbers and ties have Hadoop's oddities, as they do when just parsed.
+    pub keeps_hadoop_rules: bool,
 }
 
 impl KeyFields {
     pub fn parse(options: &str, separator: &str) -> Result<Self, String> {
-        let (mut specs, mut global) = (Vec::new(), WHOLE_KEY);
+        let mut specs = Vec::new();
+        let mut global_flags = String::new();
         let mut words = options.split_whitespace();
         while let Some(word) = words.next() {
             let spec = match word {
-                "-n" | "-r" | "-nr" => {
-                    global.numeric |= word.contains('n');
-                    global.reverse |= word.contains('r');
+                "-n" | "-g" | "-r" | "-nr" | "-gr" => {
+                    global_flags.push_str(word);
                     continue;
                 }
                 "-k" => words.next().and_then(parse_spec),
@@ -42,13 +70,18 @@ impl KeyFields {
             };
             specs.push(spec.ok_or_else(|| format!("{word:?} is not a key option; write ones such as -k1,1 -k2,2nr"))?);
         }
+        let global = WHOLE_KEY.with_flags(&global_flags);
         for spec in specs.iter_mut().filter(|spec| !spec.numeric && !spec.reverse) {
-            (spec.numeric, spec.reverse) = (global.numeric, global.reverse);
+            *spec = KeySpec { numeric: global.numeric, general: global.general, reverse: global.reverse, ..*spec };
         }
         if specs.is_empty() {
             specs.push(global);
         }
-        Ok(Self { separator: separator.into(), specs })
+        Ok(Self { separator: separator.into(), specs, keeps_hadoop_rules: true })
+    }
+
+    pub fn with_hadoop_rules(self, keeps_hadoop_rules: bool) -> Self {
+        Self { keeps_hadoop_rules, ..self }
     }
 
     /// The bytes of `key` that `spec` picks, or `None` if they would start past its end.
@@ -63,25 +96,26 @@ impl KeyFields {
     }
 
     /// Hadoop resumes its search one byte into a separator, yet counts all its bytes in the position. Fields after
-    /// a separator of several bytes therefore drift, and they must here too for keys to reach the same parts.
+    /// a separator of several bytes therefore drift, and under its rules they must for keys to reach the same parts.
     fn field(&self, key: &[u8], number: usize) -> Option<Range<usize>> {
+        let step = if self.keeps_hadoop_rules { 1 } else { self.separator.len() };
         let mut searched = 0;
         for _ in 0..number.checked_sub(1)? {
-            searched += find(&self.separator, &key[searched..])? + 1;
+            searched += find(&self.separator, &key[searched..])? + step;
         }
         let length = find(&self.separator, &key[searched..]).unwrap_or(key.len() - searched);
-        let start = searched + (number - 1) * (self.separator.len() - 1);
+        let start = searched + (number - 1) * (self.separator.len() - step);
         Some(start..start + length)
     }
 }
 
-/// Parses `F[.C][nr][,F[.C][nr]]`.
+/// Parses `F[.C][ngr][,F[.C][ngr]]`.
 fn parse_spec(text: &str) -> Option<KeySpec> {
     fn position(text: &str) -> Option<(usize, Option<usize>)> {
         let number = |digits: &str| digits.parse::<u32>().ok().map(|number| number as usize);
-        match text.trim_end_matches(['n', 'r']).split_once('.') {
+        match text.trim_end_matches(FLAGS).split_once('.') {
             Some((field, character)) => Some((number(field)?, Some(number(character)?))),
-            None => Some((number(text.trim_end_matches(['n', 'r']))?, None)),
+            None => Some((number(text.trim_end_matches(FLAGS))?, None)),
         }
     }
     let (first, last) = text.split_once(',').unwrap_or((text, "0"));
@@ -91,8 +125,7 @@ fn parse_spec(text: &str) -> Option<KeySpec> {
         first_char: first_char.unwrap_or(1),
         last_field,
         last_char: last_char.unwrap_or(0),
-        numeric: text.contains('n'),
-        reverse: text.contains('r'),
+        ..WHOLE_KEY.with_flags(text)
     };
     (spec.first_field > 0 && spec.first_char > 0).then_some(spec)
 }
@@ -114,6 +147,15 @@ mod tests {
         assert_eq!(picked("-k2,2", "a\t\tc"), Some(""));
         assert_eq!(picked("-k2,2", "a\t"), None);
         assert_eq!(picked("-k3,3", "a\tb"), None);
+    }
+
+    #[test]
+    fn fields_after_a_long_separator_drift_only_under_hadoops_rules() {
+        let key = "a::bcd::efg::h";
+        for (keeps_hadoop_rules, third) in [(false, "efg"), (true, "fg::")] {
+            let fields = KeyFields::parse("-k3,3", "::").unwrap().with_hadoop_rules(keeps_hadoop_rules);
+            assert_eq!(&key[fields.range(key.as_bytes(), &fields.specs[0]).unwrap()], third);
+        }
     }
 
     #[test]

@@ -112,7 +112,11 @@ impl<R: Read> LineReader<R> {
     fn find_terminator(&self, searched: usize) -> Option<(usize, usize)> {
         let bytes = &self.buffer[self.start + searched..self.end];
         if let Some(delimiter) = &self.delimiter {
-            return Some((delimiter.find(bytes)?, delimiter.needle().len()));
+            let at = match delimiter.needle() {
+                &[byte] => find_either(byte, byte, bytes),
+                _ => delimiter.find(bytes),
+            };
+            return Some((at?, delimiter.needle().len()));
         }
         let at = find_either(b'\n', b'\r', bytes)?;
         match (bytes[at], bytes.get(at + 1)) {

@@ -11,7 +11,7 @@ use super::{
     run::{Run, RunData, RunReader, RunWriter},
 };
 
-/// Each run may hold a file open.
+/// Past this, another pass costs less than the cache misses of a larger tree.
 const MAX_FAN_IN: usize = 200;
 
 /// A run's current record, as the tournament sees it. From the top: whether the run is used up, eight bytes of key,

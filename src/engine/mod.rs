@@ -4,23 +4,29 @@
 //! [`Failure`].
 
 pub mod aggregate;
+mod blocks;
 pub mod buffer;
 pub mod builtin;
 pub mod codec;
 pub mod collector;
 pub mod combine;
 pub mod cut;
+pub mod decompress;
+pub mod file_type;
 pub mod formats;
 pub mod input;
 pub mod key_fields;
 pub mod lines;
 pub mod merge;
+mod numbers;
 pub mod order;
 pub mod partition;
 mod radix;
 mod repeats;
 pub mod run;
+mod run_file;
 mod scan;
+pub mod secrets;
 pub mod splits;
 pub mod steps;
 mod sums;
@@ -113,5 +119,12 @@ impl Workspace {
 
 /// The start of `bytes`, quoted and safe to print.
 pub fn excerpt(bytes: &[u8]) -> String {
-    format!("{:?}", String::from_utf8_lossy(&bytes[..bytes.len().min(80)]))
+    format!("{:?}", String::from_utf8_lossy(&secrets::known().hide_start(bytes, bytes.len().min(80))))
+}
+
+/// Whether the machine is at fault, and neither the data nor the program. No allowance for failures may cover that.
+pub fn is_machines_fault(error: &io::Error) -> bool {
+    use io::ErrorKind::{OutOfMemory, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+    matches!(error.kind(), OutOfMemory | QuotaExceeded | ReadOnlyFilesystem | StorageFull)
+        || matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::EIO | libc::EAGAIN))
 }

@@ -1,13 +1,15 @@
 //! The order of keys.
 //!
 //! Sorting and merging only ever compare bytes. For any other order, a record is stored under a *sort key* whose
-//! bytes compare the right way, with its real key tucked into the value.
+//! bytes compare the right way. Its real key ends the sort key, and so breaks ties. Under Hadoop's rules, which leave
+//! ties as they came, it is tucked into the value.
 
 use std::io;
 
 use super::{
     Record, Source,
     key_fields::KeyFields,
+    numbers::{self, invert},
     run::{read_length, write_length},
 };
 
@@ -33,17 +35,29 @@ impl Order {
         write_sort_key(fields, key, &mut room.sort_key);
         room.payload.clear();
         write_length(&mut room.payload, key.len());
-        room.payload.extend_from_slice(key);
+        let home_of_key = if fields.keeps_hadoop_rules { &mut room.payload } else { &mut room.sort_key };
+        home_of_key.extend_from_slice(key);
         room.payload.extend_from_slice(value);
         (&room.sort_key, &room.payload)
     }
 
+    /// The sort key without what breaks ties. A range that starts there never parts keys that tie.
+    pub fn rank(&self, key: &[u8]) -> Vec<u8> {
+        let Self::Fields(fields) = self else { return key.to_vec() };
+        let mut rank = Vec::new();
+        write_sort_key(fields, key, &mut rank);
+        rank
+    }
+
     #[inline]
     fn decode<'a>(&self, sort_key: &'a [u8], payload: &'a [u8]) -> (&'a [u8], &'a [u8]) {
-        let Self::Fields(_) = self else { return (sort_key, payload) };
+        let Self::Fields(fields) = self else { return (sort_key, payload) };
         let mut at = 0;
         let key_length = read_length(payload, &mut at);
-        payload[at..].split_at(key_length)
+        match fields.keeps_hadoop_rules {
+            true => payload[at..].split_at(key_length),
+            false => (&sort_key[sort_key.len() - key_length..], &payload[at..]),
+        }
     }
 }
 
@@ -52,17 +66,16 @@ fn write_sort_key(fields: &KeyFields, key: &[u8], out: &mut Vec<u8>) {
         let from = out.len();
         match fields.range(key, spec) {
             None => out.push(0),
-            Some(range) if spec.numeric => write_number(&key[range.clone()], key[range.start], out),
+            Some(range) if spec.numeric && fields.keeps_hadoop_rules && !spec.general => {
+                numbers::write_as_hadoop(&key[range.clone()], key[range.start], out)
+            }
+            Some(range) if spec.numeric => numbers::write(&key[range], out),
             Some(range) => write_text(&key[range], out),
         }
         if spec.reverse {
             invert(&mut out[from..]);
         }
     }
-}
-
-fn invert(bytes: &mut [u8]) {
-    bytes.iter_mut().for_each(|byte| *byte = !*byte);
 }
 
 /// Ends the text with a pair that sorts below any content, so that a prefix comes first.
@@ -75,45 +88,6 @@ fn write_text(text: &[u8], out: &mut Vec<u8>) {
         }
     }
     out.extend([0, 0]);
-}
-
-/// Writes the sign, the count of whole digits, the digits, and what Hadoop would break a tie with.
-///
-/// Between equal whole numbers Hadoop compares the byte after the digits or, at the end of the field, its `first`
-/// byte. That is why `007` sorts before `7`, and `12` before `12x`.
-fn write_number(text: &[u8], first: u8, out: &mut Vec<u8>) {
-    fn leading(text: &[u8], wanted: impl Fn(&u8) -> bool) -> (&[u8], &[u8]) {
-        text.split_at(text.iter().take_while(|byte| wanted(byte)).count())
-    }
-    let minus = text.starts_with(b"-");
-    let (_, significant) = leading(&text[usize::from(minus)..], |&byte| byte == b'0');
-    let (whole, rest) = leading(significant, u8::is_ascii_digit);
-    let mut fraction = rest.strip_prefix(b".").map_or(&[][..], |rest| leading(rest, u8::is_ascii_digit).0);
-    while let Some(shorter) = fraction.strip_suffix(b"0") {
-        fraction = shorter;
-    }
-    let negative = minus && !(whole.is_empty() && fraction.is_empty());
-    let tie_break = match rest.first() {
-        _ if minus && !negative => b'0',
-        Some(b'.') if negative => b'-',
-        Some(b'.') => whole.first().copied().unwrap_or(b'0'),
-        Some(&next) => next,
-        None => first,
-    };
-
-    out.push(if negative { 1 } else { 2 });
-    let magnitude = out.len();
-    match u8::try_from(whole.len()) {
-        Ok(count) if count < u8::MAX => out.push(count),
-        _ => out.extend([u8::MAX].into_iter().chain((whole.len() as u32).to_be_bytes())),
-    }
-    out.extend_from_slice(whole);
-    out.extend_from_slice(fraction);
-    // Java's bytes are signed.
-    out.extend([0, tie_break ^ 0x80]);
-    if negative {
-        invert(&mut out[magnitude..]);
-    }
 }
 
 /// Stored records, in the order of their sort keys.

@@ -7,8 +7,7 @@
 //! and the size before LZ4. The two sizes are equal when the block is not compressed. A segment is any number of blocks.
 
 use std::{
-    fs::File,
-    io::{self, Read, Seek, SeekFrom, Write},
+    io::{self, Read, Write},
     ops::Range,
     path::Path,
     sync::Arc,
@@ -16,7 +15,7 @@ use std::{
 
 use bytes::{Buf, Bytes};
 
-use super::Pulse;
+use super::{Pulse, run_file::RunFile};
 use crate::model::{Failure, Reason};
 
 const HEADER: usize = 12;
@@ -230,11 +229,7 @@ impl Run {
     fn open(&self) -> io::Result<Box<dyn Read + Send>> {
         Ok(match &self.data {
             RunData::Memory(bytes) => Box::new(bytes.clone().reader()),
-            RunData::File(path, range) => {
-                let mut file = File::open((**path).as_ref())?;
-                file.seek(SeekFrom::Start(range.start))?;
-                Box::new(file)
-            }
+            RunData::File(path, range) => Box::new(RunFile::open(path.clone(), range.start)?),
         })
     }
 

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 
-use super::codec::Codec;
+use super::{codec::Codec, file_type::Compression};
 
 /// Opening a file costs about as much as reading this much of it.
 const COST_OF_OPENING: u64 = 64 << 10;
@@ -19,6 +19,34 @@ pub struct InputFile {
     pub version: String,
     /// Which of the job's inputs it belongs to.
     pub input: usize,
+    #[serde(default, skip_serializing_if = "Detected::is_not_yet")]
+    pub detected: Detected,
+}
+
+/// What planning found at the start of a file. It looks only into those that it might cut or sample.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Detected {
+    #[default]
+    NotYet,
+    Plain,
+    Compressed(Compression),
+}
+
+impl Detected {
+    fn is_not_yet(&self) -> bool {
+        *self == Self::NotYet
+    }
+}
+
+impl InputFile {
+    /// For a file that was not looked into, what its name says.
+    pub fn compression(&self) -> Option<Compression> {
+        match self.detected {
+            Detected::NotYet => Codec::of_name(&self.url).map(Codec::compression),
+            Detected::Plain => None,
+            Detected::Compressed(compression) => Some(compression),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,10 +131,10 @@ pub fn plan(files: &[InputFile], strategy: Strategy, limit: usize) -> Result<Vec
 
 /// The pieces of a file of lines.
 pub fn cut(file: &InputFile, index: u32, strategy: Strategy) -> impl Iterator<Item = Piece> {
-    let whole = match Codec::of_name(&file.url) {
+    let whole = match file.compression() {
         None => false,
         // Hadoop cuts bzip2 files, and the number of parts must match. The first piece still reads everything.
-        Some(Codec::Bzip2) => matches!(strategy, Strategy::Packed(_)),
+        Some(Compression::Bzip2) => matches!(strategy, Strategy::Packed(_)),
         Some(_) => true,
     };
     let mut next_start = Some(0);

@@ -1,8 +1,12 @@
 //! Steps that run inside the worker, whether built in or a user's own.
 
-use std::{io, path::PathBuf};
+use std::{
+    io,
+    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
+    path::PathBuf,
+};
 
-use super::{Sink, Source, Step};
+use super::{Sink, Source, Step, is_machines_fault};
 use crate::model::{Failure, Reason};
 
 /// Any error fails the task's attempt, and its text becomes the job's message.
@@ -145,10 +149,15 @@ pub fn run_mapper(
     host: &dyn Host,
 ) -> io::Result<()> {
     let task = &mut Task { sink, host, broken: Broken::default() };
-    while let Some(record) = input.next()? {
-        mapper.map(record.key, record.value, task).map_err(blame)?;
-    }
-    mapper.finish(task).map_err(blame).and(task.broken.check())
+    let outcome = catch_unwind(AssertUnwindSafe(|| {
+        while let Some(record) = input.next()? {
+            mapper.map(record.key, record.value, task).map_err(blame)?;
+        }
+        mapper.finish(task).map_err(blame)
+    }));
+    // An error of kmr's own comes first, even if the step wrapped it or panicked on it.
+    task.broken.check()?;
+    outcome.unwrap_or_else(|panic| resume_unwind(panic))
 }
 
 pub fn run_reducer(
@@ -159,24 +168,27 @@ pub fn run_reducer(
 ) -> io::Result<()> {
     let (task, mut key) = (&mut Task { sink, host, broken: Broken::default() }, Vec::new());
     let mut values = Values { input, ahead: Default::default(), state: State::InGroup, broken: Broken::default() };
-    loop {
-        while values.next_value().map_err(blame)?.is_some() {}
-        if values.state == State::AtEnd {
-            return reducer.finish(task).map_err(blame).and(task.broken.check());
+    let outcome = catch_unwind(AssertUnwindSafe(|| {
+        loop {
+            while values.next_value().map_err(blame)?.is_some() {}
+            if values.state == State::AtEnd {
+                return reducer.finish(task).map_err(blame);
+            }
+            std::mem::swap(&mut key, &mut values.ahead.0);
+            values.state = State::AtFirstValue;
+            reducer.reduce(&key, &mut values, task).map_err(blame)?;
+            values.broken.check()?;
         }
-        std::mem::swap(&mut key, &mut values.ahead.0);
-        values.state = State::AtFirstValue;
-        reducer.reduce(&key, &mut values, task).map_err(blame)?;
-        values.broken.check()?;
-    }
+    }));
+    values.broken.check().and(task.broken.check())?;
+    outcome.unwrap_or_else(|panic| resume_unwind(panic))
 }
 
 /// kmr's own failures keep their reason on their way through a step. Any other is the step's.
 #[cold]
 fn blame(error: Error) -> io::Error {
-    let is_ours = |error: &io::Error| {
-        error.get_ref().is_some_and(|cause| cause.is::<Failure>()) || error.kind() == io::ErrorKind::StorageFull
-    };
+    let is_ours =
+        |error: &io::Error| error.get_ref().is_some_and(|cause| cause.is::<Failure>()) || is_machines_fault(error);
     let message = match error.downcast::<io::Error>() {
         Ok(error) if is_ours(&error) => return *error,
         Ok(error) => error.to_string(),
@@ -223,6 +235,27 @@ mod tests {
     impl Sink for Records {
         fn push(&mut self, _: &[u8], _: &[u8]) -> io::Result<()> {
             if self.0.next() == Some(1) { Err(Failure::new(Reason::BadOutput, "no").into()) } else { Ok(()) }
+        }
+    }
+
+    /// Rewords an error of `emit`, or panics on it.
+    struct Loud {
+        panics: bool,
+    }
+
+    impl Mapper for Loud {
+        fn map(&mut self, key: &[u8], value: &[u8], task: &mut Task) -> Result {
+            let outcome = task.emit(key, value);
+            assert!(outcome.is_ok() || !self.panics);
+            Ok(outcome.map_err(|error| format!("while emitting: {error}"))?)
+        }
+    }
+
+    #[test]
+    fn kmrs_own_failure_keeps_its_reason_whatever_the_step_makes_of_it() {
+        for panics in [false, true] {
+            let error = run_mapper(Loud { panics }, &mut Records(0..3), &mut Records(0..3), &()).unwrap_err();
+            assert_eq!(Failure::from(error).reason, Reason::BadOutput);
         }
     }
 

@@ -58,10 +58,11 @@ fn read_pieces(bytes: &[u8], pieces: &[Piece], delimiter: Option<Vec<u8>>) -> Pa
     let rules = InputRules {
         lines: LineRules { delimiter, max_length: 100, skip_from: None },
         key: InputKey::Offset,
+        marks_empty_value: false,
         skip_lines: 0,
     };
     let read = |piece| {
-        let reader = PieceReader::open(piece, None, &rules, |range| Ok(Box::new(&bytes[range.start as usize..])));
+        let reader = PieceReader::open(piece, false, &rules, |range| Ok(Box::new(&bytes[range.start as usize..])));
         drain(reader.unwrap()).unwrap()
     };
     pieces.iter().flat_map(read).collect()
@@ -174,7 +175,7 @@ fn distinct_values_are_counted_exactly_when_they_outgrow_memory() {
     values.iter().for_each(|value| buffer.push(0, b"UniqValueCount:k", value.as_bytes(), 1));
 
     let mut output = Pairs::new();
-    let step = steps::reducing(Aggregate { combining: false, workspace: workspace(16 << 10, &scratch) });
+    let step = steps::reducing(Aggregate { combining: false, wraps: false, workspace: workspace(16 << 10, &scratch) });
     step.run(&mut Groups::new(buffer.sorted(), &Order::Bytes), &mut output).unwrap();
 
     let distinct = values.iter().collect::<BTreeSet<_>>().len();

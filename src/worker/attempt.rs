@@ -1,10 +1,14 @@
 //! An attempt's surroundings: its folders, its share of memory, and its steps.
 
-use std::{fs, io, path::PathBuf, sync::Arc};
+use std::{
+    fs, io,
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
 
 use tempfile::TempDir;
 
-use super::{Site, files, live::Live, protocol::Assignment, rules, transfer::ObjectWriter};
+use super::{Site, files, live::Live, protocol::Assignment, rules, transfer::ObjectWriter, variables};
 use crate::{
     api::{JobSpec, ReduceBuiltin},
     engine::{
@@ -37,6 +41,8 @@ pub struct Attempt<'a> {
     pub workspace: Workspace,
     /// How much to fetch with one request.
     pub chunk: u64,
+    /// The size of the runs that a reducer or merge has fetched.
+    pub fetched_size: OnceLock<u64>,
     folder: TempDir,
 }
 
@@ -49,6 +55,7 @@ impl<'a> Attempt<'a> {
         live: Arc<Live>,
         spare: Spare,
     ) -> io::Result<Self> {
+        variables::hide_own_secrets();
         let runs_user_code = match assignment.attempt.task.kind {
             TaskKind::Map => spec.maps_run_user_code(),
             TaskKind::Merge => false,
@@ -63,7 +70,18 @@ impl<'a> Attempt<'a> {
         let workspace = Workspace { memory, scratch: folder.path().to_owned(), pulse: live.pulse.clone(), spare };
         let layout = rules::layout(spec, assignment.reduces, &assignment.boundaries)?;
         let staging = Staging { store: site.staging.store.with_new_counts(), ..site.staging.clone() };
-        let attempt = Self { site, staging, spec, assignment, layout, live, workspace, chunk, folder };
+        let attempt = Self {
+            site,
+            staging,
+            spec,
+            assignment,
+            layout,
+            live,
+            workspace,
+            chunk,
+            fetched_size: OnceLock::new(),
+            folder,
+        };
         if runs_user_code {
             [attempt.working_dir(), attempt.side_output_dir(), attempt.temp_dir()]
                 .iter()
@@ -90,14 +108,22 @@ impl<'a> Attempt<'a> {
             ReduceBuiltin::Identity => mapping(Identity::default()),
             ReduceBuiltin::Sum => reducing(Sum),
             ReduceBuiltin::Aggregate => {
-                reducing(Aggregate { combining, workspace: self.workspace.with_memory(memory) })
+                let wraps = self.spec.keeps_hadoop_rules();
+                reducing(Aggregate { combining, wraps, workspace: self.workspace.with_memory(memory) })
             }
         }
     }
 
+    /// A guess at how much the attempt writes: as much as it reads.
+    pub fn expected_size(&self) -> u64 {
+        let pieces = self.assignment.pieces.iter().map(|(_, piece)| piece.length);
+        self.fetched_size.get().copied().unwrap_or_else(|| pieces.sum())
+    }
+
     /// A writer for a file in the job's output.
-    pub fn output_file(&self, name: &str) -> ObjectWriter<'_> {
-        ObjectWriter::new(&self.staging, self.assignment.attempt, self.site.job.output.join(name), &self.live)
+    pub fn output_file(&self, name: &str, expected_size: u64) -> ObjectWriter<'_> {
+        let target = self.site.job.output.join(name);
+        ObjectWriter::new(&self.staging, self.assignment.attempt, target, expected_size, &self.live)
     }
 
     /// Adds what the attempt's programs counted, and the files that they left for the output.

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use super::{attempt::Attempt, pod::TOKEN_VARIABLE};
+use super::{attempt::Attempt, pod::TOKEN_VARIABLE, variables};
 use crate::{
     api::{InputFormat, TaskSpec, properties},
     engine::splits::{InputFile, Piece},
@@ -10,11 +10,9 @@ use crate::{
     store::Location,
 };
 
-/// Linux refuses to start a program with a variable over 128 KiB.
-const MAX_VALUE: usize = 120 << 10;
-
 pub fn apply(command: &mut Command, attempt: &Attempt, task: &TaskSpec, piece: Option<&(InputFile, Piece)>) {
     command.env_remove(TOKEN_VARIABLE).env_remove(crate::pods::version::VARIABLE);
+    variables::apply(command, attempt.assignment.attempt.task.kind);
     let given = attempt.spec.properties.iter().map(|(name, value)| (name.as_str(), value.clone()));
     let name = [("mapreduce.job.name", attempt.site.job.identity.name.clone())];
     for (property, value) in
@@ -22,7 +20,10 @@ pub fn apply(command: &mut Command, attempt: &Attempt, task: &TaskSpec, piece: O
     {
         for name in properties::spellings(property) {
             let variable = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-            command.env(variable, &value[..value.floor_char_boundary(MAX_VALUE)]);
+            // A long property is refused, so only the list of input paths can be too long. A part of it would mislead.
+            if value.len() <= properties::MAX_VALUE || attempt.spec.is_staged_by_0_1 {
+                command.env(variable, &value[..value.floor_char_boundary(properties::MAX_VALUE)]);
+            }
         }
     }
     command.env("TMPDIR", attempt.temp_dir()).env("KMR_OUTPUT_DIR", attempt.side_output_dir());

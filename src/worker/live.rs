@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::{runtime::Handle, sync::watch};
 
 use crate::{
-    engine::Pulse,
+    engine::{Pulse, secrets},
     model::{Counters, Failure, Heartbeat, MAX_USER_COUNTERS, Reason},
     store::staging::MAX_LOG,
 };
@@ -132,7 +132,8 @@ impl Live {
 
     pub fn explain(&self, failure: Failure) -> Failure {
         let state = self.state();
-        Failure { input: state.input.clone(), stderr: state.end_of_log(MAX_EXCERPT), ..failure }
+        let message = secrets::known().hide_in_text(&failure.message);
+        Failure { message, input: state.input.clone(), stderr: state.end_of_log(MAX_EXCERPT), ..failure }
     }
 }
 

@@ -14,6 +14,7 @@ use crate::{
 pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
     let (half, partitions) = (attempt.workspace.memory / 2, u64::from(attempt.assignment.reduces));
     let objects = attempt.live.wait(fetch_whole(attempt, half))?;
+    attempt.fetched_size.get_or_init(|| objects.iter().map(Run::size).sum());
     let workspace = attempt.workspace.with_memory(half);
     let mut writer = RunWriter::new(shuffle::writer(attempt), attempt.live.pulse.clone());
     for partition in 0..partitions {

@@ -1,10 +1,13 @@
 //! Runs attempts, one after another, for as long as the AppMaster has any.
 
+mod archive;
 mod attempt;
 mod cgroup;
+pub mod content;
 mod environment;
 mod fetch;
 mod files;
+mod limits;
 pub mod live;
 mod map;
 mod merge;
@@ -23,6 +26,8 @@ mod side_files;
 pub mod split;
 mod stderr;
 pub mod transfer;
+pub mod variables;
+mod watchdog;
 mod whole_files;
 
 use std::{path::PathBuf, pin::pin, sync::Arc, time::Duration};
@@ -36,7 +41,7 @@ use tokio::{
 };
 
 use crate::{
-    engine::buffer::Spare,
+    engine::{buffer::Spare, secrets},
     model::{AttemptId, Failure, Reason, TaskKind, TaskOutput, WorkerId},
     store::staging::{StagedJob, Staging},
 };
@@ -60,6 +65,8 @@ pub struct Site {
 
 /// Works until the AppMaster has no more to do, or `dismissed` completes.
 pub async fn serve(site: Arc<Site>, worker: WorkerId, memory: u64, dismissed: impl Future<Output = ()>) {
+    limits::raise_open_files();
+    limits::fit_allocator(memory);
     let mut dismissed = pin!(dismissed);
     let (mut finished, spare) = (None, Spare::default());
     loop {
@@ -140,6 +147,7 @@ async fn run(
     let work = tokio::task::spawn_blocking({
         let site = site.clone();
         move || {
+            limits::release_freed_memory();
             let spec = site.job.spec.for_input(assignment.input());
             let attempt = attempt::Attempt::prepare(&site, &spec, assignment, memory, live, spare)?;
             let output = match id.task.kind {
@@ -158,7 +166,7 @@ async fn run(
     }
     result.inspect_err(|failure| {
         if site.in_pod && failure.reason != Reason::Killed {
-            tracing::warn!(attempt = %id, %failure, "failed");
+            tracing::warn!(attempt = %id, failure = secrets::known().hide_in_text(&failure.message), "failed");
         }
     })
 }

@@ -7,6 +7,7 @@ use crate::{
     engine::{
         Sink, Source,
         collector::Collector,
+        cut::rest_of_line,
         formats::hive,
         order::{Groups, Order},
         partition::Layout,
@@ -17,6 +18,7 @@ use crate::{
 pub struct Output<'a> {
     attempt: &'a Attempt<'a>,
     separator: &'a [u8],
+    keeps_hadoop_rules: bool,
     parts: Parts<'a>,
     pub records: u64,
 }
@@ -45,7 +47,8 @@ impl<'a> Output<'a> {
                 folder: String::new(),
             })),
         };
-        Ok(Self { attempt, separator: rules::output_separator(attempt.spec).as_bytes(), parts, records: 0 })
+        let separator = rules::output_separator(attempt.spec).as_bytes();
+        Ok(Self { attempt, separator, keeps_hadoop_rules: attempt.spec.keeps_hadoop_rules(), parts, records: 0 })
     }
 
     pub fn finish(self) -> io::Result<Vec<PendingFile>> {
@@ -61,9 +64,12 @@ impl Sink for Output<'_> {
     #[inline]
     fn push(&mut self, key: &[u8], value: &[u8]) -> io::Result<()> {
         self.records += 1;
+        // A partition's fields are cut from the line, so under no rules may it gain a separator.
+        let always_separates = self.keeps_hadoop_rules && matches!(self.parts, Parts::One(_));
+        let [separator, value] = rest_of_line(self.separator, value, always_separates);
         match &mut self.parts {
-            Parts::One(part) => part.push([key, self.separator, value]),
-            Parts::Partitioned(partitions) => partitions.push(self.attempt, [key, self.separator, value]),
+            Parts::One(part) => part.push([key, separator, value]),
+            Parts::Partitioned(partitions) => partitions.push(self.attempt, [key, separator, value]),
         }
     }
 }
@@ -71,8 +77,6 @@ impl Sink for Output<'_> {
 impl Partitions {
     fn push(&mut self, attempt: &Attempt, pieces: [&[u8]; 3]) -> io::Result<()> {
         let spec = &attempt.spec.output;
-        // A program's line with no tab comes as a key with no value.
-        let pieces = if pieces[2].is_empty() { [pieces[0], b"", b""] } else { pieces };
         self.line.clear();
         pieces.iter().for_each(|piece| self.line.extend_from_slice(piece));
         let separator = spec.separator.as_deref().unwrap_or("\t").as_bytes();

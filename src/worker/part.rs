@@ -34,7 +34,7 @@ impl<'a> Part<'a> {
         let is_parquet = output.format() == OutputFormat::Parquet;
         let suffix = if is_parquet { ".parquet" } else { codec.map_or("", |codec| codec.suffix()) };
         let name = format!("{folder}part-{:05}{suffix}", attempt.assignment.attempt.task.index);
-        let object = attempt.output_file(&name);
+        let object = attempt.output_file(&name, attempt.expected_size());
         let writer = match is_parquet {
             true => Writer::Parquet(parquet_out::Writer::new(object, &output.schema, output.compression())?.into()),
             false => Writer::Lines(Encoder::new(codec, object)?.into()),

@@ -2,31 +2,49 @@
 
 use std::{
     fs,
-    io::{self, BufWriter, Read, Write},
-    os::unix::{
-        fs::PermissionsExt,
-        process::{CommandExt, ExitStatusExt},
+    io::{self, BufWriter, PipeReader, PipeWriter, Read, Write},
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::{
+            fs::PermissionsExt,
+            process::{CommandExt, ExitStatusExt},
+        },
     },
     path::{Path, PathBuf},
-    process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio},
+    process::{Child, ChildStdout, Command, ExitStatus, Stdio},
+    sync::atomic::{AtomicBool, Ordering},
     thread,
+    time::Duration,
 };
 
 use rustix::process::{Pid, WaitOptions, waitpgid};
 
-use super::{attempt::Attempt, environment, live::kill_group, pipe::Pipe, rules, stderr};
+use super::{
+    attempt::Attempt,
+    environment,
+    live::kill_group,
+    pipe::{self, Pipe},
+    rules::{self, After},
+    stderr,
+    watchdog::Watch,
+};
 use crate::{
-    api::{CombineSpec, TaskSpec},
+    api::{CombineSpec, InputFormat, TaskSpec},
     engine::{
         Sink, Source, Step,
-        cut::Cut,
-        lines::{LineReader, LineRules},
+        cut::{Cut, rest_of_line},
+        is_machines_fault,
+        lines::LineReader,
         splits::{InputFile, Piece},
     },
     model::{Failure, Reason},
 };
 
 const PIPE_BUFFER: usize = 64 << 10;
+/// How long a program's other processes may go on printing after it has exited.
+const BACKGROUND_GRACE: Duration = Duration::from_secs(5);
+/// With less room than this on its disk, a program's failure is put down to the disk.
+const NEARLY_FULL: u64 = 1 << 20;
 
 pub struct Program<'a> {
     attempt: &'a Attempt<'a>,
@@ -39,6 +57,7 @@ pub struct Program<'a> {
     /// `None` if it gets only values.
     input_separator: Option<&'a str>,
     cut: Cut,
+    may_stop_reading: bool,
 }
 
 impl<'a> Program<'a> {
@@ -52,6 +71,8 @@ impl<'a> Program<'a> {
             piece: Some(piece),
             input_separator: spec.input.send_key().then(|| task.input_separator()),
             cut: rules::map_cut(spec),
+            // A whole file's path is in the environment too.
+            may_stop_reading: task.may_stop_reading == Some(true) || spec.input.format() == InputFormat::WholeFile,
         }
     }
 
@@ -63,7 +84,11 @@ impl<'a> Program<'a> {
             command: combine.command.as_deref().unwrap_or_default(),
             task: &attempt.spec.map.task,
             piece: attempt.assignment.pieces.first(),
-            cut: Cut::new(combine.output_separator.as_deref().unwrap_or(shuffle.separator()), key_fields),
+            cut: Cut {
+                marks_empty_value: rules::marks_empty_value(attempt.spec, After::Combine),
+                ..Cut::new(combine.output_separator.as_deref().unwrap_or(shuffle.separator()), key_fields)
+            },
+            may_stop_reading: combine.may_stop_reading == Some(true),
             ..Self::reducer(attempt)
         }
     }
@@ -78,17 +103,21 @@ impl<'a> Program<'a> {
             task: &reduce.task,
             piece: None,
             input_separator: Some(reduce.task.input_separator()),
-            cut: Cut::new(reduce.output_separator.as_deref().unwrap_or("\t"), key_fields),
+            cut: Cut {
+                marks_empty_value: rules::marks_empty_value(attempt.spec, After::Reduce),
+                ..Cut::new(reduce.output_separator.as_deref().unwrap_or("\t"), key_fields)
+            },
+            may_stop_reading: reduce.task.may_stop_reading == Some(true),
         }
     }
 
-    fn spawn(&self) -> io::Result<Child> {
+    fn spawn(&self, stdin: &PipeReader) -> io::Result<Child> {
         let (name, arguments) = self.command.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
         let program = find_program(name, &self.attempt.working_dir());
         let start = |command: &mut Command| {
             environment::apply(command, self.attempt, self.task, self.piece);
             command.args(arguments).current_dir(self.attempt.working_dir()).process_group(0);
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
+            command.stdin(stdin.try_clone()?).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
         };
         let started = match start(&mut Command::new(&program)) {
             // A script with no `#!` line is a shell script, to Hadoop as to any shell.
@@ -97,6 +126,8 @@ impl<'a> Program<'a> {
         };
         started.map_err(|error| {
             let advice = match error.kind() {
+                _ if is_machines_fault(&error) => return error,
+                io::ErrorKind::ArgumentListTooLong => "; pass long values in files, and not in properties or env",
                 io::ErrorKind::NotFound if program.is_absolute() && program.is_file() => {
                     "; its #! line names a missing interpreter, or ends in a Windows line break"
                 }
@@ -108,39 +139,46 @@ impl<'a> Program<'a> {
         })
     }
 
-    fn feed(&self, input: &mut dyn Source, stdin: ChildStdin) -> io::Result<()> {
-        let mut stdin = BufWriter::with_capacity(PIPE_BUFFER, Pipe::new(stdin, &self.attempt.live.pulse));
+    fn feed(&self, input: &mut dyn Source, stdin: Pipe<PipeWriter>) -> io::Result<()> {
+        let mut stdin = BufWriter::with_capacity(PIPE_BUFFER, stdin);
+        let keeps_hadoop_rules = self.attempt.spec.keeps_hadoop_rules();
         let mut write_all = || {
             while let Some(record) = input.next()? {
                 if let Some(separator) = self.input_separator {
+                    let [separator, value] = rest_of_line(separator.as_bytes(), record.value, keeps_hadoop_rules);
                     stdin.write_all(record.key)?;
-                    match separator.as_bytes() {
+                    match separator {
                         // Its length is then known, which saves a call.
                         &[byte] => stdin.write_all(&[byte])?,
                         bytes => stdin.write_all(bytes)?,
                     }
+                    stdin.write_all(value)?;
+                } else {
+                    stdin.write_all(record.value)?;
                 }
-                stdin.write_all(record.value)?;
                 stdin.write_all(b"\n")?;
             }
             stdin.flush()
         };
         match write_all() {
-            // It has read all that it wants. Its exit code says whether that is well.
+            // The pipe breaks only once the program has been judged a failure.
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
             outcome => outcome,
         }
     }
 
-    fn drain(&self, stdout: ChildStdout, output: &mut dyn Sink) -> io::Result<()> {
-        let rules = LineRules::newlines(self.attempt.spec.input.max_record_size().0 as usize);
-        let mut lines = LineReader::new(Pipe::new(stdout, &self.attempt.live.pulse), 0, &rules);
+    fn drain(&self, stdout: Pipe<ChildStdout>, output: &mut dyn Sink) -> io::Result<()> {
+        let (rules, takes_crlf) = rules::printed_lines(self.attempt.spec);
+        let mut lines = LineReader::new(stdout, 0, &rules);
         let name_the_program = |error: io::Error| {
             let failure = Failure::from(error);
             Failure { message: format!("in the {}'s output, {failure}", self.role), ..failure }
         };
-        while lines.advance().map_err(name_the_program)?.is_some() {
-            let (key, value) = self.cut.apply(lines.line());
+        while let Some(line) = lines.advance().map_err(name_the_program)? {
+            let (key, value) = self.cut.apply(match lines.line() {
+                [text @ .., b'\r'] if takes_crlf && line.terminated => text,
+                text => text,
+            });
             output.push(key, value)?;
         }
         Ok(())
@@ -155,11 +193,65 @@ impl<'a> Program<'a> {
             (Some(code), _) => (code, format!("the {role} exited with code {code}")),
             (None, signal) => (128 + signal, format!("the {role} was ended by signal {signal}")),
         };
+        if self.is_disk_full() {
+            let failure = Failure::from(io::Error::from(io::ErrorKind::StorageFull));
+            return Err(Failure { exit_code: Some(code), message: format!("{message}, and {failure}"), ..failure });
+        }
         let message = match self.script_from_windows() {
             Some(name) => format!("{message}; {name} has Windows line ends (CRLF), so save it with LF"),
             None => format!("{message}; its stderr should say why"),
         };
         Err(Failure { exit_code: Some(code), ..Failure::new(Reason::ProgramFailed, message) })
+    }
+
+    fn is_disk_full(&self) -> bool {
+        let disk = rustix::fs::statvfs(self.attempt.working_dir());
+        disk.is_ok_and(|disk| disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < NEARLY_FULL)
+    }
+
+    /// What a process in the background prints later would be lost, so the task cannot just end without it.
+    fn check_output_ends(&self, stdout: &OwnedFd) -> io::Result<()> {
+        if pipe::closes_within(stdout, BACKGROUND_GRACE)? {
+            return Ok(());
+        }
+        let name = pipe::holder_of(stdout).map(|name| format!(" ({name})")).unwrap_or_default();
+        let message = format!(
+            "the {} exited, but left a background process{name} that holds its stdout; \
+             wait for that process, or send its output to /dev/null",
+            self.role
+        );
+        Err(Failure::new(Reason::ProgramFailed, message).into())
+    }
+
+    /// Reads what the program left of its input, so that every record is counted however far the program got.
+    fn check_input_is_read(&self, stdin: PipeReader) -> io::Result<()> {
+        let spec = self.attempt.spec;
+        let allowed = match spec.keeps_hadoop_rules() {
+            _ if self.may_stop_reading || spec.is_staged_by_0_1 => u64::MAX,
+            // Hadoop notices only a broken pipe, and input that fits into the pipe breaks none.
+            true => pipe::CAPACITY as u64,
+            false => 0,
+        };
+        // The program shared this end of the pipe, and may have changed its mode.
+        rustix::io::ioctl_fionbio(&stdin, false)?;
+        if io::copy(&mut stdin.take(allowed.saturating_add(1)), &mut io::sink())? <= allowed {
+            return Ok(());
+        }
+        let message = format!(
+            "the {} exited without reading all of its input; if a program in its pipeline died, its stderr should say \
+             why, and if it is meant to stop early, as head does, set mayStopReading: true on the step",
+            self.role
+        );
+        Err(Failure::new(Reason::ProgramFailed, message).into())
+    }
+
+    /// Waits for the program, ends whatever it leaves behind, and says whether it did its work.
+    fn see_out(&self, mut child: Child, stdin: PipeReader, stdout: OwnedFd) -> io::Result<()> {
+        let group = Pid::from_child(&child);
+        let exited = child.wait().and_then(|status| Ok(self.judge(status)?));
+        let finished = exited.and_then(|()| self.check_output_ends(&stdout));
+        kill_group(group);
+        finished.and_then(|()| self.check_input_is_read(stdin))
     }
 
     /// A file of the job that the command runs directly or with a shell, where a CR is taken for part of a word.
@@ -177,11 +269,23 @@ impl<'a> Program<'a> {
         })
     }
 
-    fn converse(&self, mut child: Child, group: Pid, input: &mut dyn Source, output: &mut dyn Sink) -> io::Result<()> {
-        let (Some(stdin), Some(stdout), Some(errors)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
-        else {
-            unreachable!("all three are pipes");
+    fn converse(
+        &self,
+        mut child: Child,
+        (unread, stdin): (PipeReader, PipeWriter),
+        input: &mut dyn Source,
+        output: &mut dyn Sink,
+    ) -> io::Result<()> {
+        let (Some(stdout), Some(errors)) = (child.stdout.take(), child.stderr.take()) else {
+            unreachable!("both are pipes");
         };
+        let group = Pid::from_child(&child);
+        let pulse = &self.attempt.live.pulse;
+        let has_ended = &AtomicBool::new(false);
+        let watched_stdout = stdout.as_fd().try_clone_to_owned()?;
+        let stdin = Pipe::new(stdin, pulse, has_ended)?;
+        let stdout = Pipe::new(stdout, pulse, has_ended)?;
+        let errors = Pipe::of_default_size(errors, pulse, has_ended)?;
         // Whichever side fails ends the program, and so frees the other sides from their pipes.
         let or_kill = |outcome: io::Result<()>| outcome.inspect_err(|_| kill_group(group));
         let join = |thread: thread::ScopedJoinHandle<io::Result<()>>| {
@@ -190,23 +294,30 @@ impl<'a> Program<'a> {
         thread::scope(|scope| {
             let feeding = scope.spawn(|| or_kill(self.feed(input, stdin)));
             let listening = scope.spawn(|| or_kill(stderr::listen(errors, self.attempt)));
-            let exiting = scope.spawn(|| or_kill(child.wait().and_then(|status| Ok(self.judge(status)?))));
+            let exiting = scope.spawn(|| {
+                let outcome = self.see_out(child, unread, watched_stdout);
+                has_ended.store(true, Ordering::Release);
+                outcome
+            });
             let drained = or_kill(self.drain(stdout, output));
-            let exited = join(exiting);
-            kill_group(group);
-            // The exit comes last, since an error on our side is what killed the program.
-            drained.and(join(feeding)).and(join(listening)).and(exited)
+            // Causes come before their effects: a program that we killed may have printed half a line, and then exits.
+            join(feeding).and(join(listening)).and(drained).and(join(exiting))
         })
     }
 }
 
 impl Step for Program<'_> {
     fn run(&self, input: &mut dyn Source, output: &mut dyn Sink) -> io::Result<()> {
-        let child = self.spawn()?;
-        let (group, live) = (Pid::from_child(&child), &self.attempt.live);
+        let mut watch = (!self.attempt.site.in_pod).then(Watch::prepare);
+        let stdin = io::pipe()?;
+        let child = self.spawn(&stdin.0)?;
+        let group = Pid::from_child(&child);
+        watch.iter_mut().for_each(|watch| watch.begin(group));
+        let live = &self.attempt.live;
         live.adopt(group);
-        let outcome = self.converse(child, group, input, output);
+        let outcome = self.converse(child, stdin, input, output).inspect_err(|_| kill_group(group));
         live.release(group);
+        drop(watch);
         // In a pod this process is the first, and inherits every orphan.
         while let Ok(Some(_)) = waitpgid(group, WaitOptions::empty()) {}
         live.pulse.beat().and(outcome)

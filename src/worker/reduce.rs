@@ -9,6 +9,7 @@ use crate::{
         merge::Merge,
         order::{Groups, Sorted},
         run::Run,
+        secrets,
     },
     model::{Counters, TaskOutput},
 };
@@ -16,7 +17,8 @@ use crate::{
 pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
     let share = attempt.workspace.memory / if attempt.spec.output.partition_by.is_empty() { 4 } else { 5 };
     let runs = attempt.live.wait(fetch_all(attempt, 2 * share))?;
-    let (size, has_input) = (runs.iter().map(Run::size).sum(), !runs.is_empty());
+    let size = *attempt.fetched_size.get_or_init(|| runs.iter().map(Run::size).sum());
+    let has_input = !runs.is_empty();
     let reduce = attempt.spec.reduce.as_ref();
     let step = match (reduce.and_then(|it| it.builtin), reduce.and_then(|it| it.task.native.as_ref())) {
         (Some(builtin), _) => attempt.builtin(builtin, false, share),
@@ -26,7 +28,7 @@ pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
     let merge = Merge::open(runs, &attempt.workspace.with_memory(share))?;
     let merge = Metered { merge, live: &attempt.live, records: 0 };
     let (mut input, mut part) = (Groups::new(merge, &attempt.layout.order), Output::new(attempt, share)?);
-    if has_input {
+    if has_input || !attempt.spec.keeps_hadoop_rules() {
         step.run(&mut input, &mut part)?;
     } else {
         // As in Hadoop, a reducer with no input runs, and only its exit code counts.
@@ -39,7 +41,8 @@ pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
     counters.count("REDUCE_INPUT_GROUPS", input.groups);
     counters.count("REDUCE_INPUT_RECORDS", input.records);
     counters.count("REDUCE_OUTPUT_RECORDS", part.records);
-    let heaviest_keys = input.heaviest_keys();
+    let mut heaviest_keys = input.heaviest_keys();
+    heaviest_keys.iter_mut().for_each(|(key, _)| *key = secrets::known().hide_in_text(key));
     Ok(TaskOutput { counters, heaviest_keys, files: part.finish()?, ..TaskOutput::default() })
 }
 

@@ -16,7 +16,7 @@ use super::{
     rules,
 };
 use crate::{
-    engine::Sink,
+    engine::{Sink, cut::rest_of_line},
     model::{Counters, Failure, TaskOutput},
 };
 
@@ -33,11 +33,13 @@ impl Master for NoMaster {
 struct Printer<'a, W> {
     out: W,
     separator: &'a [u8],
+    keeps_hadoop_rules: bool,
 }
 
 impl<W: Write> Sink for Printer<'_, W> {
     fn push(&mut self, key: &[u8], value: &[u8]) -> io::Result<()> {
-        [key, self.separator, value, b"\n"].iter().try_for_each(|piece| self.out.write_all(piece))
+        let [separator, value] = rest_of_line(self.separator, value, self.keeps_hadoop_rules);
+        [key, separator, value, b"\n"].iter().try_for_each(|piece| self.out.write_all(piece))
     }
 }
 
@@ -60,8 +62,11 @@ pub async fn replay(
                 live,
                 Default::default(),
             )?;
-            let mut printer =
-                Printer { out: BufWriter::new(io::stdout()), separator: rules::output_separator(&spec).as_bytes() };
+            let mut printer = Printer {
+                out: BufWriter::new(io::stdout()),
+                separator: rules::output_separator(&spec).as_bytes(),
+                keeps_hadoop_rules: spec.keeps_hadoop_rules(),
+            };
             let mut output = TaskOutput::default();
             map_into(&attempt, &mut printer, &mut output).and_then(|_| printer.out.flush())?;
             output.counters.merge(&attempt.live.take_counters());

@@ -7,7 +7,7 @@ use crate::{engine::run::Segments, model::ShuffleOutput};
 
 pub fn writer<'a>(attempt: &'a Attempt) -> ObjectWriter<'a> {
     let id = attempt.assignment.attempt;
-    ObjectWriter::new(&attempt.staging, id, attempt.staging.shuffle(id), &attempt.live)
+    ObjectWriter::new(&attempt.staging, id, attempt.staging.shuffle(id), attempt.expected_size(), &attempt.live)
 }
 
 /// Adds the index after the segments.

@@ -43,7 +43,7 @@ impl Attempt<'_> {
             } else if files.len() >= MAX_SIDE_FILES {
                 return refuse(&format!("is past the limit of {MAX_SIDE_FILES} files for a task; use more tasks"));
             } else {
-                let mut writer = self.output_file(&name);
+                let mut writer = self.output_file(&name, fs::metadata(entry.path())?.len());
                 io::copy(&mut fs::File::open(entry.path())?, &mut writer)?;
                 files.push(writer.leave_pending(name)?);
             }

@@ -1,14 +1,18 @@
 //! Reads a map's input.
 
-use std::{collections::VecDeque, io, ops::Range, sync::Mutex};
+use std::{
+    collections::VecDeque,
+    io,
+    ops::Range,
+    sync::{Arc, Mutex},
+};
 
-use super::{attempt::Attempt, rules, transfer::ObjectReader};
+use super::{attempt::Attempt, content, rules, transfer::ObjectReader};
 use crate::{
     api::InputFormat,
     engine::{
         Record, Source,
-        codec::Codec,
-        formats::{File, Rows, csv::Csv, json_lines::JsonLines, parquet_in::Parquet},
+        formats::{File, Open, Rows, csv::Csv, json_lines::JsonLines, parquet_in::Parquet},
         input::{Bytestream, InputRules, PieceReader},
         splits::{InputFile, Piece},
     },
@@ -41,7 +45,11 @@ enum Reader<'a> {
     Rows(Box<dyn Rows + 'a>, Vec<u8>),
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    fn of_rows(rows: impl Rows + 'a) -> Self {
+        Self::Rows(Box::new(rows), Vec::new())
+    }
+
     #[inline]
     fn advance(&mut self) -> io::Result<bool> {
         match self {
@@ -107,7 +115,7 @@ impl<'a> SplitReader<'a> {
             return Ok(false);
         }
         self.fetch_ahead()?;
-        let Some((file, piece)) = self.unopened.split_off_first() else { return Ok(false) };
+        let Some(next @ (file, piece)) = self.unopened.split_off_first() else { return Ok(false) };
         self.allowance -= 1;
         let (attempt, done, total) = (self.attempt, self.opened, self.total);
         let fetched = Mutex::new(self.ahead.pop_front().flatten());
@@ -120,20 +128,50 @@ impl<'a> SplitReader<'a> {
             };
             Ok(Box::new(Metered { object, attempt, done, total }) as Bytestream<'a>)
         };
-        let (spec, source) = (attempt.spec, File { size: file.size, codec: Codec::of_name(&file.url), open });
-        let rows = |rows: Box<dyn Rows + 'a>| Reader::Rows(rows, Vec::new());
-        let reader = match spec.input.format() {
-            InputFormat::Csv => {
-                Csv::open(source, piece, &self.rules, rules::dialect(spec)).map(|it| rows(Box::new(it)))
-            }
-            InputFormat::JsonLines => JsonLines::open(source, piece, &self.rules).map(|it| rows(Box::new(it))),
-            InputFormat::Parquet => Parquet::open(source, piece, &spec.input.columns, &attempt.workspace.scratch)
-                .map(|it| rows(Box::new(it))),
-            _ => PieceReader::open(piece, source.codec, &self.rules, source.open).map(Reader::Lines),
+        let reader = match attempt.spec.input.format() {
+            InputFormat::Parquet => self.open_parquet(next, Arc::new(open)),
+            _ => self.open_text(next, open),
         };
         self.open = Some((&file.url, reader.map_err(|error| name_the_file(&file.url, error))?));
         self.opened += piece.length;
         Ok(true)
+    }
+
+    fn open_text(
+        &self,
+        next @ (_, piece): &'a (InputFile, Piece),
+        stored: impl Open<'a> + 'a,
+    ) -> io::Result<Reader<'a>> {
+        let spec = self.attempt.spec;
+        let source = content::text(spec, next, stored)?;
+        match spec.input.format() {
+            InputFormat::Csv => Csv::open(source, piece, &self.rules, rules::dialect(spec)).map(Reader::of_rows),
+            InputFormat::JsonLines => JsonLines::open(source, piece, &self.rules).map(Reader::of_rows),
+            _ => PieceReader::open(piece, source.is_compressed, &self.rules, source.open).map(Reader::Lines),
+        }
+    }
+
+    fn open_parquet(
+        &self,
+        (file, piece): &'a (InputFile, Piece),
+        stored: Arc<impl Open<'a> + Sync + 'a>,
+    ) -> io::Result<Reader<'a>> {
+        let Attempt { spec, workspace, .. } = self.attempt;
+        let shared = stored.clone();
+        let source = File { size: file.size, is_compressed: false, open: move |range| shared(range) };
+        let failure = match Parquet::open(source, piece, &spec.input.columns, &workspace.scratch) {
+            Ok(rows) => return Ok(Reader::of_rows(rows)),
+            Err(error) => Failure::from(error),
+        };
+        // Few Parquet files are compressed as a whole, so only one that does not open is looked into.
+        if failure.reason == Reason::BadInput
+            && piece.length == file.size
+            && let Some(copy) = content::local_copy(spec, file, stored(0..file.size)?, &workspace.scratch)?
+        {
+            let whole = Piece { length: copy.size, ..*piece };
+            return Parquet::open(copy, &whole, &spec.input.columns, &workspace.scratch).map(Reader::of_rows);
+        }
+        Err(failure.into())
     }
 }
 

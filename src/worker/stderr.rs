@@ -1,16 +1,9 @@
 //! A program's standard error: counters, signs of life, and its log.
 
-use std::{
-    borrow::Cow,
-    cmp::Reverse,
-    io::{self, BufRead, BufReader, Read},
-    sync::LazyLock,
-};
+use std::io::{self, BufRead, BufReader, Read};
 
-use regex::bytes::Regex;
-
-use super::{attempt::Attempt, pod::TOKEN_VARIABLE};
-use crate::store::Credentials;
+use super::attempt::Attempt;
+use crate::engine::secrets;
 
 /// A longer line is logged in pieces.
 const MAX_LINE: usize = 16 << 10;
@@ -31,6 +24,7 @@ pub fn listen(stderr: impl Read, attempt: &Attempt) -> io::Result<()> {
     let prefix = attempt.spec.properties.get("stream.stderr.reporter.prefix").filter(|prefix| !prefix.is_empty());
     let prefix = prefix.map_or("reporter:", String::as_str);
     let (mut stderr, mut line, live) = (BufReader::new(stderr), Vec::new(), &attempt.live);
+    let secrets = secrets::known();
     // A progress bar that never ends its line is a sign of life too.
     while !stderr.fill_buf()?.is_empty() {
         live.pulse.beat()?;
@@ -38,35 +32,27 @@ pub fn listen(stderr: impl Read, attempt: &Attempt) -> io::Result<()> {
         let taken = end.map_or(stderr.buffer().len(), |end| end + 1);
         line.extend_from_slice(&stderr.buffer()[..taken]);
         stderr.consume(taken);
-        if end.is_some() || line.len() >= MAX_LINE {
-            take_in(&line, prefix, attempt)?;
-            line.clear();
+        if end.is_some() || line.len() >= MAX_LINE + 2 * secrets.longest() {
+            let length = if end.is_some() { line.len() } else { secrets.safe_cut(&line) };
+            take_in(&line[..length], &secrets.hide_start(&line, length), prefix, attempt)?;
+            line.drain(..length);
         }
     }
-    take_in(&line, prefix, attempt)
+    take_in(&line, &secrets.hide(&line), prefix, attempt)
 }
 
-fn take_in(line: &[u8], prefix: &str, attempt: &Attempt) -> io::Result<()> {
+/// `shown` is `line` without its secrets.
+fn take_in(line: &[u8], shown: &[u8], prefix: &str, attempt: &Attempt) -> io::Result<()> {
     match classify(&String::from_utf8_lossy(line), prefix) {
-        Line::Counter { group, name, amount } => attempt.live.count(group, name, amount)?,
+        Line::Counter { group, name, amount } if line == shown => attempt.live.count(group, name, amount)?,
+        Line::Counter { group, name, amount } => {
+            let [group, name] = [group, name].map(|text| secrets::known().hide_in_text(text));
+            attempt.live.count(&group, &name, amount)?;
+        }
         Line::Status => {}
-        Line::Log => attempt.live.append_log(&redact(line)),
+        Line::Log => attempt.live.append_log(shown),
     }
     Ok(())
-}
-
-/// Hides the store's keys, which `env` or `set -x` would otherwise leave in logs and status.
-fn redact(line: &[u8]) -> Cow<'_, [u8]> {
-    static SECRETS: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        let values: Vec<_> =
-            Credentials::CONFIDENTIAL.iter().chain([&TOKEN_VARIABLE]).flat_map(std::env::var).collect();
-        // Anything shorter would match by chance.
-        let lines = values.iter().flat_map(|value| value.lines()).map(str::trim).filter(|line| line.len() >= 8);
-        let mut patterns: Vec<_> = lines.map(regex::escape).collect();
-        patterns.sort_by_key(|pattern| Reverse(pattern.len()));
-        Regex::new(&patterns.join("|")).ok().filter(|_| !patterns.is_empty())
-    });
-    SECRETS.as_ref().map_or(line.into(), |secrets| secrets.replace_all(line, &b"[hidden]"[..]))
 }
 
 fn classify<'a>(line: &'a str, prefix: &str) -> Line<'a> {

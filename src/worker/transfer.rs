@@ -117,14 +117,15 @@ pub struct ObjectWriter<'a> {
     staging: &'a Staging,
     attempt: AttemptId,
     target: Location,
+    _expected_size: u64,
     live: &'a Live,
     upload: Option<Upload>,
     part: Vec<u8>,
 }
 
 impl<'a> ObjectWriter<'a> {
-    pub fn new(staging: &'a Staging, attempt: AttemptId, target: Location, live: &'a Live) -> Self {
-        Self { staging, attempt, target, live, upload: None, part: Vec::new() }
+    pub fn new(staging: &'a Staging, attempt: AttemptId, target: Location, expected_size: u64, live: &'a Live) -> Self {
+        Self { staging, attempt, _expected_size: expected_size, target, live, upload: None, part: Vec::new() }
     }
 
     fn send_part(&mut self) -> io::Result<Upload> {

@@ -58,7 +58,8 @@ fn try_apart(
         match run(&mut spool).map_err(Failure::from) {
             Ok(()) => return spool.replay(sink).map(|()| true),
             Err(failure) if failure.reason == Reason::ProgramFailed && has_run(attempt, &failure) => {
-                let input = attempt.live.explain(failure.clone()).input.unwrap_or_default();
+                let failure = attempt.live.explain(failure);
+                let input = failure.input.as_deref().unwrap_or_default();
                 attempt.live.append_log(format!("kmr: {input}: {failure}\n").as_bytes());
                 attempt.live.take_counters();
                 attempt.drop_side_files()?;

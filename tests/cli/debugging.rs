@@ -38,7 +38,7 @@ fn a_failed_map_is_replayed_on_its_own_split() {
     let replay = |task: &str, words: &[&str]| folder.kmr().args(["run", "job.yaml", "--task", task]).fails_with(words);
     assert_eq!(replay("m-000001", &["in/b", "code 1"]).matches("task 1 has bad").count(), 1);
     replay("m-2", &["has 2 maps"]);
-    assert_eq!(stdout(&folder, "run job.yaml --task m-0"), "good\t\n");
+    assert_eq!(stdout(&folder, "run job.yaml --task m-0"), "good\n");
     assert_eq!((folder.names(""), folder.names("tmp")), (["in", "job.yaml", "tmp"].map(String::from).into(), vec![]));
 }
 

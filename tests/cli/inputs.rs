@@ -96,7 +96,7 @@ fn a_whole_file_that_fails_is_named_and_loses_only_its_own_output() {
     job(0, r#"touch "$KMR_OUTPUT_DIR/same""#).fails_with(&["same", "written twice"]);
     job(1, script).succeeds();
     assert_eq!(folder.names("out"), ["_SUCCESS", "a b.bin", "c.gz", "part-00000", "part-00001"]);
-    assert_eq!((folder.read("out/c.gz"), sorted(&folder.output())), ("raw".into(), vec!["a b.bin\t", "c.gz\t"]));
+    assert_eq!((folder.read("out/c.gz"), sorted(&folder.output())), ("raw".into(), vec!["a b.bin", "c.gz"]));
     let success = folder.success();
     assert_eq!(
         (&success["skipped"][0]["inputs"], &success["counters"]["Files"]["Seen"]),
@@ -115,7 +115,7 @@ fn each_input_has_its_own_format_step_and_count() {
     ]);
     let map = shell(r#"sed "s/^/$KMR_INPUT\t/""#);
     folder.job(json!({"input": null, "inputs": inputs, "map": map, "reduce": {"builtin": "identity"}})).succeeds();
-    assert_eq!(folder.output(), "b\tx\n{\"k\":\"1\"}\t\n{\"k\":\"2\"}\t\n");
+    assert_eq!(folder.output(), "b\tx\n{\"k\":\"1\"}\n{\"k\":\"2\"}\n");
     assert_eq!(folder.success()["counters"]["Inputs"], json!({"a": 2, "b": 1, "none": 0}));
     folder.job(json!({"inputs": inputs})).fails_with(&["exactly one of input and inputs"]);
     folder.job(json!({"input": null, "inputs": inputs, "map": null})).fails_with(&["in the input b, map: set"]);

@@ -2,11 +2,14 @@
 
 mod connecting;
 mod debugging;
+mod files;
 mod folder;
 mod inputs;
 mod manifests;
 mod outputs;
+mod programs;
 mod recorded;
+mod records;
 mod run;
 mod server;
 mod streaming;

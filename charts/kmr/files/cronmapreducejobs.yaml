@@ -90,6 +90,16 @@ spec:
                             nullable: true
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: For its pod.
+                            type: object
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: For its pod, such as those that a service mesh or a policy reads.
+                            type: object
                           maxAttempts:
                             description: The job fails when this many AppMasters have crashed. Evicted and deleted ones do not count. Default 4.
                             format: int32
@@ -100,13 +110,19 @@ spec:
                             description: An AppMaster that runs out of memory is replaced by one with twice as much, up to this. By default it gets no more.
                             minimum: 1.0
                             nullable: true
-                            pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                            pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
                           nodeSelector:
                             additionalProperties:
                               type: string
                             description: As in a pod's spec.
                             type: object
+                          queue:
+                            description: The Kueue LocalQueue that admits its pod. Choose one whose quota the workers do not need.
+                            maxLength: 63
+                            nullable: true
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
                           resources:
                             description: 'Default: requests of 50m CPU and 128Mi, and a limit of 512Mi.'
                             nullable: true
@@ -153,6 +169,10 @@ spec:
                             minItems: 1
                             nullable: true
                             type: array
+                          mayStopReading:
+                            description: Whether the command may exit without reading all of its input, as `head` does. By default that fails the task.
+                            nullable: true
+                            type: boolean
                           native:
                             description: The name of a Rust reducer, as for reduce.
                             nullable: true
@@ -211,7 +231,7 @@ spec:
                               nullable: true
                               type: string
                             extract:
-                              description: Whether this is a zip, tar or gzipped tar archive to unpack into a folder called `name`.
+                              description: Whether this is a zip or tar archive, which may be compressed, to unpack into a folder called `name`.
                               nullable: true
                               type: boolean
                             name:
@@ -223,7 +243,7 @@ spec:
                             url:
                               description: An object to copy, of at most 16Gi.
                               nullable: true
-                              pattern: ^(s3[an]?|gs|az)://[^/]+/.
+                              pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+/.
                               type: string
                           type: object
                           x-kubernetes-validations:
@@ -235,6 +255,10 @@ spec:
                             rule: '!has(self.configMap) || !has(self.name)'
                         maxItems: 256
                         type: array
+                      hadoopRules:
+                        description: Whether to keep those of Hadoop's rules that can change a result without a word, such as the tab that it adds to a line with none. `kmr streaming` sets it. Default false.
+                        nullable: true
+                        type: boolean
                       image:
                         description: The image that commands run in. It needs nothing of kmr's. Not needed when every step is built in.
                         minLength: 1
@@ -307,7 +331,7 @@ spec:
                                 description: The file system's block size, which caps a split. Default 32Mi, as for S3A.
                                 minimum: 1.0
                                 nullable: true
-                                pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                                pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                 x-kubernetes-int-or-string: true
                               maps:
                                 description: 'The hint `mapreduce.job.maps`: splits are no larger than the input divided by this. Default 2.'
@@ -319,13 +343,13 @@ spec:
                                 description: For Combine, the size at which a split is full. By default there is one split.
                                 minimum: 1.0
                                 nullable: true
-                                pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                                pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                 x-kubernetes-int-or-string: true
                               minSize:
                                 description: Splits are no smaller than this, except at the end of a file.
                                 minimum: 1.0
                                 nullable: true
-                                pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                                pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                 x-kubernetes-int-or-string: true
                             type: object
                           ignoreSubfolders:
@@ -360,7 +384,7 @@ spec:
                             description: A longer record, in the input or from a command, fails the job. Default 64Mi, at most 1Gi.
                             minimum: 1.0
                             nullable: true
-                            pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                            pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
                           nearNodes:
                             additionalProperties:
@@ -368,9 +392,9 @@ spec:
                             description: Labels of the nodes close to the data. Map pods prefer those nodes.
                             type: object
                           paths:
-                            description: Objects, folders or globs (`*`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped. Files ending in .gz, .bz2, .deflate or .zst are decompressed.
+                            description: Objects, folders or globs (`*`, `**`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped, but for partition folders such as `_year=2026`. A file that several paths match is read once. Compressed files are decompressed, whatever their names.
                             items:
-                              pattern: ^(s3[an]?|gs|az)://[^/]+
+                              pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+
                               type: string
                             maxItems: 10000
                             type: array
@@ -393,13 +417,13 @@ spec:
                             description: Input records of this size or more, counting their terminator, are dropped. By default none is.
                             minimum: 1.0
                             nullable: true
-                            pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                            pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
                           splitSize:
                             description: 'The input for each map task. Large files are cut and small ones packed. Default: a sixteenth of the input, within 8Mi (64Mi for built-in steps) and 128Mi.'
                             minimum: 1.0
                             nullable: true
-                            pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                            pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
                           waitForSuccess:
                             description: Whether the job waits until each path's folder has a `_SUCCESS`. For a glob, that is the folder before its first pattern.
@@ -464,7 +488,7 @@ spec:
                                   description: The file system's block size, which caps a split. Default 32Mi, as for S3A.
                                   minimum: 1.0
                                   nullable: true
-                                  pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                                  pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                   x-kubernetes-int-or-string: true
                                 maps:
                                   description: 'The hint `mapreduce.job.maps`: splits are no larger than the input divided by this. Default 2.'
@@ -476,13 +500,13 @@ spec:
                                   description: For Combine, the size at which a split is full. By default there is one split.
                                   minimum: 1.0
                                   nullable: true
-                                  pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                                  pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                   x-kubernetes-int-or-string: true
                                 minSize:
                                   description: Splits are no smaller than this, except at the end of a file.
                                   minimum: 1.0
                                   nullable: true
-                                  pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                                  pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                   x-kubernetes-int-or-string: true
                               type: object
                             ignoreSubfolders:
@@ -556,7 +580,7 @@ spec:
                               description: A longer record, in the input or from a command, fails the job. Default 64Mi, at most 1Gi.
                               minimum: 1.0
                               nullable: true
-                              pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                              pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                               x-kubernetes-int-or-string: true
                             name:
                               description: Its mapper finds this in KMR_INPUT, and the counter of this name in the group Inputs counts its records.
@@ -569,9 +593,9 @@ spec:
                               description: Labels of the nodes close to the data. Map pods prefer those nodes.
                               type: object
                             paths:
-                              description: Objects, folders or globs (`*`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped. Files ending in .gz, .bz2, .deflate or .zst are decompressed.
+                              description: Objects, folders or globs (`*`, `**`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped, but for partition folders such as `_year=2026`. A file that several paths match is read once. Compressed files are decompressed, whatever their names.
                               items:
-                                pattern: ^(s3[an]?|gs|az)://[^/]+
+                                pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+
                                 type: string
                               maxItems: 10000
                               type: array
@@ -594,13 +618,13 @@ spec:
                               description: Input records of this size or more, counting their terminator, are dropped. By default none is.
                               minimum: 1.0
                               nullable: true
-                              pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                              pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                               x-kubernetes-int-or-string: true
                             splitSize:
                               description: 'The input for each map task. Large files are cut and small ones packed. Default: a sixteenth of the input, within 8Mi (64Mi for built-in steps) and 128Mi.'
                               minimum: 1.0
                               nullable: true
-                              pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                              pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                               x-kubernetes-int-or-string: true
                             waitForSuccess:
                               description: Whether the job waits until each path's folder has a `_SUCCESS`. For a glob, that is the folder before its first pattern.
@@ -696,8 +720,12 @@ spec:
                             description: After an attempt runs out of memory, pods get twice as much, up to this. By default they get no more.
                             minimum: 1.0
                             nullable: true
-                            pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                            pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
+                          mayStopReading:
+                            description: Whether the command may exit without reading all of its input, as `head` does. By default that fails the task.
+                            nullable: true
+                            type: boolean
                           native:
                             description: The name of a Rust step in your own build of kmr, which is `/kmr` in the job's image.
                             nullable: true
@@ -736,7 +764,7 @@ spec:
                             description: The disk that each pod asks for, and may use, for spills and working directories. By default there is no limit.
                             minimum: 1.0
                             nullable: true
-                            pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                            pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
                           speculative:
                             description: Whether a task that lags far behind the others gets a second attempt beside the first. Default true.
@@ -821,7 +849,7 @@ spec:
                             type: array
                           path:
                             description: The folder that gets `part-00000` and so on, and then `_SUCCESS`.
-                            pattern: ^(s3[an]?|gs|az)://[^/]+
+                            pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+
                             type: string
                           schema:
                             description: For Parquet, its columns. Any of them may be null.
@@ -961,8 +989,12 @@ spec:
                             description: After an attempt runs out of memory, pods get twice as much, up to this. By default they get no more.
                             minimum: 1.0
                             nullable: true
-                            pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                            pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
+                          mayStopReading:
+                            description: Whether the command may exit without reading all of its input, as `head` does. By default that fails the task.
+                            nullable: true
+                            type: boolean
                           native:
                             description: The name of a Rust step in your own build of kmr, which is `/kmr` in the job's image.
                             nullable: true
@@ -1012,7 +1044,7 @@ spec:
                             description: The disk that each pod asks for, and may use, for spills and working directories. By default there is no limit.
                             minimum: 1.0
                             nullable: true
-                            pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                            pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
                           slowStart:
                             description: The share of maps that must finish before reducers start fetching. Default 0.05.
@@ -1034,7 +1066,7 @@ spec:
                               type: integer
                             type: array
                           tasks:
-                            description: 'The number of reduce tasks, and so of parts. Default: one for each 256Mi of input.'
+                            description: 'The number of reduce tasks, and so of parts. Default: one for each 256Mi of input, but only one when `shuffle` has `sortBy`, a key of several fields and no partitioner.'
                             format: int32
                             maximum: 100000.0
                             minimum: 1.0
@@ -1088,16 +1120,16 @@ spec:
                             nullable: true
                             type: string
                           sortBy:
-                            description: 'The order of keys, such as `-k1,1 -k2,2nr`. Default: their bytes.'
+                            description: The order of keys, such as `-k1,1 -k2,2nr`, where `n` or `g` compares numbers and `r` reverses. By default, and among keys that tie, it is that of their bytes.
                             nullable: true
-                            pattern: ^( *(-k *[1-9][0-9.,nr]*|-n|-r|-nr))+ *$
+                            pattern: ^( *(-k *[1-9][0-9.,ngr]*|-[ngr]|-[ng]r))+ *$
                             type: string
                         type: object
                         x-kubernetes-validations:
                         - message: partitionBy works only with the KeyFields partitioner
                           rule: '!has(self.partitionBy) || !has(self.partitioner) || self.partitioner == ''KeyFields'''
                       startupTimeout:
-                        description: Fails the job when its pods cannot start for this long (default 10m), or when its Secret, ConfigMaps or store stay out of reach (default 90s). Waiting for quota does not count.
+                        description: Fails the job when its pods cannot start for this long (default 20m), when a dependency does not exist (default 10m), or when its Secret, ConfigMaps or store stay out of reach (default 90s). Waiting for quota does not count.
                         nullable: true
                         pattern: ^(0|([0-9]{1,9}(ms|s|m|h|d) ?){1,5})$
                         type: string
@@ -1105,6 +1137,69 @@ spec:
                         description: How to reach the object store.
                         nullable: true
                         properties:
+                          buckets:
+                            description: Settings for single buckets, such as their region, keys or encryption.
+                            items:
+                              properties:
+                                anonymous:
+                                  description: Whether the bucket is public, and is read with no keys.
+                                  nullable: true
+                                  type: boolean
+                                checksum:
+                                  description: 'For S3, the checksum to send with each write, as Object Lock demands: SHA256 or CRC64NVME.'
+                                  enum:
+                                  - SHA256
+                                  - CRC64NVME
+                                  - null
+                                  nullable: true
+                                  type: string
+                                encryption:
+                                  description: 'For S3, the server-side encryption to ask for with each write: SSE-S3, SSE-KMS or DSSE-KMS.'
+                                  enum:
+                                  - SSE-S3
+                                  - SSE-KMS
+                                  - DSSE-KMS
+                                  - null
+                                  nullable: true
+                                  type: string
+                                endpoint:
+                                  description: The store's address, such as `https://minio.storage:9000`. Google and Azure take it here only with `anonymous`, and otherwise from beside their keys.
+                                  maxLength: 512
+                                  nullable: true
+                                  pattern: ^https?://.
+                                  type: string
+                                keysPrefix:
+                                  description: What the names of this bucket's own keys start with, in the Secret or the environment. With `PARTNER_`, they are PARTNER_AWS_ACCESS_KEY_ID and so on.
+                                  maxLength: 63
+                                  nullable: true
+                                  pattern: ^[A-Z][_A-Z0-9]*_$
+                                  type: string
+                                kmsKey:
+                                  description: 'For SSE-KMS and DSSE-KMS, the key''s id, alias or ARN. Default: the key that AWS manages.'
+                                  maxLength: 2048
+                                  nullable: true
+                                  pattern: ^[!-~]+$
+                                  type: string
+                                region:
+                                  description: 'For S3, the bucket''s region. Default: AWS_REGION.'
+                                  maxLength: 63
+                                  nullable: true
+                                  pattern: ^[-_A-Za-z0-9]+$
+                                  type: string
+                                requesterPays:
+                                  description: For S3, whether to accept the charges of a Requester Pays bucket.
+                                  nullable: true
+                                  type: boolean
+                                url:
+                                  description: The bucket or container, such as `s3://logs`.
+                                  maxLength: 512
+                                  pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+/?$
+                                  type: string
+                              required:
+                              - url
+                              type: object
+                            maxItems: 32
+                            type: array
                           keepHistory:
                             description: Whether logs and history outlive the resource. They then stay until you delete the job's staging folder and its ConfigMap `kmr-history-UID`.
                             nullable: true
@@ -1118,7 +1213,7 @@ spec:
                           staging:
                             description: The folder for working data. Default `_kmr/` in the output's bucket. Jobs that share an output must share it.
                             nullable: true
-                            pattern: ^(s3[an]?|gs|az)://[^/]+
+                            pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+
                             type: string
                           workloadIdentity:
                             description: Whether pods use their accounts' cloud identities in place of a Secret. The chart must allow it, and sets the staging folder.
@@ -1160,7 +1255,7 @@ spec:
                 - spec
                 type: object
               schedule:
-                description: Minute, hour, day of the month, month and day of the week, as for a CronJob; or a word such as @daily.
+                description: Minute, hour, day of the month, month and day of the week, as for a CronJob; or a word such as @daily, but not @every. Unlike in a CronJob, a fixed time of day comes once a day even when the clocks change.
                 maxLength: 256
                 minLength: 1
                 type: string

@@ -2,25 +2,23 @@
 
 use std::{
     collections::BTreeSet,
-    io::{self, Chain, Read, Take},
+    io::{self, Read},
     ops::Range,
 };
 
-use csv::{ByteRecord, Reader, ReaderBuilder};
-
-use super::{File, Open, Rows, push_json};
+use super::{
+    File, Open, Rows,
+    csv_rows::{Found, MAX_COLUMNS, RowReader},
+    push_json,
+};
 use crate::{
     engine::{
         excerpt,
-        input::{self, BYTE_ORDER_MARK, Bytestream, InputRules},
+        input::{self, BYTE_ORDER_MARK, InputRules},
         splits::Piece,
     },
     model::Reason,
 };
-
-const BUFFER: usize = 64 << 10;
-/// Follows the content. The library takes an unclosed quote to end with the file, and would then swallow this too.
-const END: &[u8] = b"\n\xFF\xFE\xFD\xFC\xFB\xFA\xF9\xF8\n";
 
 #[derive(Clone, Copy)]
 pub struct Dialect {
@@ -33,12 +31,11 @@ pub struct Dialect {
 
 pub struct Csv<'a, O> {
     file: File<O>,
-    reader: Reader<Take<Chain<Bytestream<'a>, &'static [u8]>>>,
+    reader: RowReader<'a>,
     /// The offsets at which the reader began, and at which the current row does.
     began: u64,
     offset: u64,
-    max_length: u64,
-    row: ByteRecord,
+    max_length: usize,
     /// For each column, its name as JSON with a colon, or nothing without a header.
     labels: Vec<Vec<u8>>,
     dialect: Dialect,
@@ -46,14 +43,14 @@ pub struct Csv<'a, O> {
 
 impl<'a, O: Open<'a>> Csv<'a, O> {
     pub fn open(file: File<O>, piece: &Piece, rules: &InputRules, dialect: Dialect) -> io::Result<Self> {
-        let first = input::end_of_header(file.codec.filter(|_| file.size > 0), rules, &file.open)?;
-        let end = if file.codec.is_some() { u64::MAX } else { piece.start + piece.length };
+        let first = input::end_of_header(rules, &file.open)?;
+        let end = if file.is_compressed { u64::MAX } else { piece.start + piece.length };
         // A later piece needs only the first row from here.
         let content =
             Box::new(file.content(first..if piece.head { end } else { first })?.take(end.saturating_sub(first)));
-        let (reader, max_length) = (reader(content, dialect), rules.lines.max_length as u64);
-        let (row, labels) = (ByteRecord::new(), Vec::new());
-        let mut csv = Self { file, reader, began: first, offset: first, max_length, row, labels, dialect };
+        let max_length = rules.lines.max_length;
+        let reader = RowReader::new(content, dialect.delimiter.unwrap_or(b','), max_length);
+        let mut csv = Self { file, reader, began: first, offset: first, max_length, labels: Vec::new(), dialect };
         if csv.read()? {
             csv.labels = csv.labels().map_err(|problem| csv.blame(&problem))?;
             if !piece.head || !dialect.has_header {
@@ -65,7 +62,8 @@ impl<'a, O: Open<'a>> Csv<'a, O> {
 
     fn restart(&mut self, range: Range<u64>) -> io::Result<()> {
         let content = self.file.content(range.clone())?.take(range.end - range.start);
-        (self.reader, self.began) = (reader(Box::new(content), self.dialect), range.start);
+        self.reader = RowReader::new(Box::new(content), self.dialect.delimiter.unwrap_or(b','), self.max_length);
+        self.began = range.start;
         Ok(())
     }
 
@@ -74,20 +72,23 @@ impl<'a, O: Open<'a>> Csv<'a, O> {
     }
 
     fn read(&mut self) -> io::Result<bool> {
-        self.offset = self.began + self.reader.position().byte();
-        self.reader.get_mut().set_limit(self.max_length + 2 * BUFFER as u64);
-        let found = self.reader.read_byte_record(&mut self.row).map_err(|error| match error.into_kind() {
-            csv::ErrorKind::Io(error) => error,
-            other => io::Error::other(format!("{other:?}")),
-        })?;
-        if self.reader.get_ref().limit() == 0 || self.row.as_slice().len() as u64 > self.max_length {
-            let problem = "starts a row that is over input.maxRecordSize; look for an unclosed quote, or raise that";
-            return Err(self.file.blame(self.offset, Reason::RecordTooLarge, problem));
+        self.offset = self.began + self.reader.position;
+        match self.reader.advance()? {
+            Found::Row => Ok(true),
+            Found::End => Ok(false),
+            Found::TooLong => {
+                let problem =
+                    "starts a row that is over input.maxRecordSize; look for an unclosed quote, or raise that";
+                Err(self.file.blame(self.offset, Reason::RecordTooLarge, problem))
+            }
+            Found::TooManyColumns => {
+                let problem = format!("has over {MAX_COLUMNS} columns; check input.csv.delimiter, or read it as Text");
+                Err(self.file.blame(self.offset, Reason::RecordTooLarge, &problem))
+            }
+            Found::UnclosedQuote => {
+                Err(self.blame("opens a quote that is never closed; close it, and double any quote inside a field"))
+            }
         }
-        if self.row.as_slice().ends_with(END) {
-            return Err(self.blame("opens a quote that is never closed; close it, and double any quote inside a field"));
-        }
-        Ok(found && self.row.iter().ne([END.trim_ascii()]))
     }
 
     fn labels(&self) -> Result<Vec<Vec<u8>>, String> {
@@ -121,8 +122,8 @@ impl<'a, O: Open<'a>> Csv<'a, O> {
 
     fn fields(&self) -> impl Iterator<Item = Result<&str, String>> {
         let not_text = || "is not UTF-8; save the file as CSV UTF-8".to_owned();
-        self.row
-            .iter()
+        self.reader
+            .fields()
             .map(move |field| str::from_utf8(field).ok().filter(|text| !text.contains('\0')).ok_or_else(not_text))
     }
 
@@ -135,18 +136,12 @@ impl<'a, O: Open<'a>> Csv<'a, O> {
             let is_far_enough =
                 self.offset >= cuts.last().unwrap_or(&0) + distance && self.offset + distance / 10 < self.file.size;
             // A reader drops a mark that it starts on, which is right only at the start of a file.
-            if is_far_enough && !self.row.as_slice().starts_with(BYTE_ORDER_MARK) {
+            if is_far_enough && !self.reader.row().starts_with(BYTE_ORDER_MARK) {
                 cuts.push(self.offset);
             }
         }
         Ok(cuts)
     }
-}
-
-fn reader(content: Bytestream<'_>, dialect: Dialect) -> Reader<Take<Chain<Bytestream<'_>, &'static [u8]>>> {
-    let mut builder = ReaderBuilder::new();
-    builder.has_headers(false).flexible(true).buffer_capacity(BUFFER).delimiter(dialect.delimiter.unwrap_or(b','));
-    builder.from_reader(content.chain(END).take(0))
 }
 
 impl<'a, O: Open<'a>> Rows for Csv<'a, O> {
@@ -155,12 +150,14 @@ impl<'a, O: Open<'a>> Rows for Csv<'a, O> {
             if !self.read()? {
                 return Ok(false);
             }
-            let is_blank_line = self.labels.len() > 1 && self.row.len() == 1 && self.row[0].trim_ascii().is_empty();
+            let is_blank_line =
+                self.labels.len() > 1 && self.reader.columns == 1 && self.reader.row().trim_ascii().is_empty();
             if !is_blank_line {
                 break;
             }
         }
-        let (found, wanted) = (self.row.len(), self.labels.len());
+        let found = self.reader.columns;
+        let wanted = self.labels.len();
         if found != wanted {
             let advice = "mend it or, if a title is above the header, set input.skipHeaderLines";
             return Err(self.blame(&format!("has {found} fields, and the first row has {wanted}; {advice}")));
@@ -180,7 +177,7 @@ impl<'a, O: Open<'a>> Rows for Csv<'a, O> {
 mod tests {
     use super::*;
     use crate::engine::{
-        input::InputKey,
+        input::{Bytestream, InputKey},
         lines::LineRules,
         splits::{InputFile, cut_at},
     };
@@ -189,8 +186,9 @@ mod tests {
     fn rows(bytes: &[u8], skip_lines: usize, has_header: bool, distance: u64) -> io::Result<Vec<String>> {
         let (size, dialect) = (bytes.len() as u64, Dialect { delimiter: None, has_header, is_header_placed: false });
         let open = |range: Range<u64>| Ok(Box::new(&bytes[range.start as usize..]) as Bytestream);
-        let rules = InputRules { lines: LineRules::newlines(100), key: InputKey::None, skip_lines };
-        let csv = |piece: &Piece| Csv::open(File { size, codec: None, open }, piece, &rules, dialect);
+        let rules =
+            InputRules { lines: LineRules::newlines(100), key: InputKey::None, marks_empty_value: false, skip_lines };
+        let csv = |piece: &Piece| Csv::open(File { size, is_compressed: false, open }, piece, &rules, dialect);
         let cuts = csv(&Piece { file: 0, start: 0, length: size, head: true })?.cuts(distance)?;
         let mut rows = Vec::new();
         for piece in cut_at(&InputFile { size, ..InputFile::default() }, 0, cuts) {
@@ -235,6 +233,8 @@ mod tests {
     #[test]
     fn a_mistake_is_named_with_its_line() {
         let endless = [&b"a,b\n1,\""[..], &[b'x'; 300_000]].concat();
+        let commas = [b','; 2 * MAX_COLUMNS];
+        let commas_later = [&b"a,b\n"[..], &commas].concat();
         for (bytes, words) in [
             (&b"a,b\r\n\"1\r\n\",2\r\n\r\n3\r\n"[..], "line 5 has 1 fields"),
             (b"a,b\n1,2\n3,\"4\n5,6\n", "line 3 opens a quote"),
@@ -244,6 +244,8 @@ mod tests {
             (b"a,a\n1,2\n", "twice"),
             (b"Sales,,\na,b,c\n", "line 1 looks like a title"),
             (&endless, "line 2 starts a row that is over"),
+            (&commas, "line 1 has over 250000 columns"),
+            (&commas_later, "line 2 has over 250000 columns"),
         ] {
             let error = rows(bytes, 0, true, 1).unwrap_err().to_string();
             assert!(error.contains(words), "{error}");

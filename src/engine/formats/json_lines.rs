@@ -20,7 +20,7 @@ pub struct JsonLines<'a, O> {
 
 impl<'a, O: Open<'a>> JsonLines<'a, O> {
     pub fn open(file: File<O>, piece: &Piece, rules: &InputRules) -> io::Result<Self> {
-        Ok(Self { lines: PieceReader::open(piece, file.codec, rules, &file.open)?, file })
+        Ok(Self { lines: PieceReader::open(piece, file.is_compressed, rules, &file.open)?, file })
     }
 }
 

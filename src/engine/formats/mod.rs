@@ -1,6 +1,7 @@
 //! Formats that are more than lines. Their rows reach a mapper, and leave a reducer, as lines of JSON.
 
 pub mod csv;
+mod csv_rows;
 pub mod hive;
 pub mod json_lines;
 pub mod parquet_in;
@@ -14,8 +15,7 @@ use std::{
 };
 
 use super::{
-    codec::Codec,
-    input::{self, Bytestream},
+    input::Bytestream,
     lines::{LineReader, LineRules},
 };
 use crate::model::{Failure, Reason};
@@ -25,11 +25,12 @@ pub trait Rows: Send {
     fn next_row(&mut self, json: &mut Vec<u8>) -> io::Result<bool>;
 }
 
-/// One input file. `open(range)` reads it from `range.start` to its end, and may fetch `range` ahead.
+/// One input file. `open(range)` reads its content from `range.start` to its end, and may fetch `range` ahead.
 #[derive(Clone, Copy)]
 pub struct File<O> {
     pub size: u64,
-    pub codec: Option<Codec>,
+    /// If so, `size` is not that of the content, and a range must start at 0.
+    pub is_compressed: bool,
     pub open: O,
 }
 
@@ -39,8 +40,10 @@ impl<'a, O: Fn(Range<u64>) -> io::Result<Bytestream<'a>> + Send> Open<'a> for O 
 impl<'a, O: Open<'a>> File<O> {
     /// From `range.start` in the decompressed content.
     fn content(&self, range: Range<u64>) -> io::Result<Bytestream<'a>> {
-        let Some(codec) = self.codec.filter(|_| self.size > 0) else { return (self.open)(range) };
-        let mut content = input::whole(Some(codec), (self.open)(0..self.size)?)?;
+        if !self.is_compressed {
+            return (self.open)(range);
+        }
+        let mut content = (self.open)(0..self.size)?;
         io::copy(&mut content.by_ref().take(range.start), &mut io::sink())?;
         Ok(content)
     }

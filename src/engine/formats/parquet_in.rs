@@ -12,6 +12,7 @@ use std::{
 };
 
 use parquet::{
+    errors::ParquetError,
     file::{
         metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData},
         reader::{FileReader, SerializedFileReader},
@@ -21,7 +22,7 @@ use parquet::{
 };
 
 use super::{File, Open, Rows, bad_input, parquet_int96::Int96Times, parquet_json};
-use crate::engine::splits::Piece;
+use crate::engine::{is_machines_fault, splits::Piece};
 
 const MAX_FOOTER: u64 = 64 << 20;
 /// Columns this close together are fetched as one.
@@ -29,10 +30,17 @@ const GAP: u64 = 256 << 10;
 
 /// The library panics on some files that it cannot read.
 fn guarded<T>(call: impl FnOnce() -> parquet::errors::Result<T>) -> io::Result<T> {
-    let outcome =
-        catch_unwind(AssertUnwindSafe(call)).map_err(|_| "it has an unsupported type or is corrupt".to_owned());
-    let outcome = outcome.and_then(|outcome| outcome.map_err(|error| format!("{error:.300}")));
-    outcome.map_err(|why| bad_input(format!("{why}; write it again, or leave that column out of input.columns")))
+    let why = match catch_unwind(AssertUnwindSafe(call)) {
+        Ok(Ok(result)) => return Ok(result),
+        Ok(Err(ParquetError::External(cause))) => match cause.downcast::<io::Error>() {
+            Ok(error) if is_machines_fault(&error) => return Err(*error),
+            Ok(error) => format!("{error:.300}"),
+            Err(error) => format!("{error:.300}"),
+        },
+        Ok(Err(error)) => format!("{error:.300}"),
+        Err(_) => "it has an unsupported type or is corrupt".to_owned(),
+    };
+    Err(bad_input(format!("{why}; write it again, or leave that column out of input.columns")))
 }
 
 /// The end of the file, from the start of its metadata.

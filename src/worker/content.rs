@@ -1,0 +1,88 @@
+//! Opens an input file's content for a map, however it is stored.
+
+use std::{
+    fs,
+    io::{self, Read},
+    ops::Range,
+    os::unix::fs::FileExt,
+    path::Path,
+    sync::{Arc, Mutex},
+};
+
+use crate::{
+    api::JobSpec,
+    engine::{
+        decompress::{self, Content},
+        file_type::FileType,
+        formats::{File, Open},
+        input::Bytestream,
+        splits::{Detected, InputFile, Piece},
+    },
+};
+
+/// `stored` reads `file` from its start.
+pub fn from_start<'a>(spec: &JobSpec, file: &InputFile, stored: Bytestream<'a>) -> io::Result<Content<'a>> {
+    if !spec.is_staged_by_0_1 {
+        return decompress::content(&file.url, stored);
+    }
+    // Version 0.1 went by the name alone.
+    let (stream, was_compressed) = match file.compression().filter(|_| file.size > 0) {
+        Some(compression) => (decompress::decoder(compression, stored)?, true),
+        None => (stored, false),
+    };
+    Ok(Content { stream, file_type: FileType::Text, was_compressed })
+}
+
+/// A file of lines or rows of text. `stored` reads it as it is stored.
+pub fn text<'a>(
+    spec: &'a JobSpec,
+    (file, piece): &'a (InputFile, Piece),
+    stored: impl Open<'a>,
+) -> io::Result<File<impl Open<'a>>> {
+    // Planning has looked into every file that it cut.
+    let is_unknown = file.detected == Detected::NotYet && piece.head && piece.length == file.size;
+    let first = is_unknown.then(|| from_start(spec, file, stored(0..file.size)?)?.into_text()).transpose()?;
+    let is_compressed = first.as_ref().map_or(file.compression().is_some(), |content| content.was_compressed);
+    let first = Mutex::new(first);
+    let open = move |range: Range<u64>| match first
+        .lock()
+        .ok()
+        .and_then(|mut first| first.take())
+        .filter(|_| range.start == 0)
+    {
+        Some(content) => Ok(content.stream),
+        None if is_compressed => Ok(from_start(spec, file, stored(0..file.size)?)?.into_text()?.stream),
+        None => stored(range),
+    };
+    Ok(File { size: file.size, is_compressed, open })
+}
+
+/// A decompressed copy of a file that is read out of order, or `None` if it is not compressed.
+pub fn local_copy<'a>(
+    spec: &JobSpec,
+    file: &InputFile,
+    stored: Bytestream<'a>,
+    scratch: &Path,
+) -> io::Result<Option<File<impl Open<'a> + use<'a>>>> {
+    let content = from_start(spec, file, stored)?;
+    if !content.was_compressed {
+        return Ok(None);
+    }
+    let mut copy = tempfile::tempfile_in(scratch)?;
+    let size = io::copy(&mut io::BufReader::with_capacity(1 << 20, content.stream), &mut copy)?;
+    let copy = Arc::new(copy);
+    let open =
+        move |range: Range<u64>| Ok(Box::new(Reader { file: copy.clone(), position: range.start }) as Bytestream);
+    Ok(Some(File { size, is_compressed: false, open }))
+}
+
+struct Reader {
+    file: Arc<fs::File>,
+    position: u64,
+}
+
+impl Read for Reader {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        self.file.read_at(into, self.position).inspect(|&count| self.position += count as u64)
+    }
+}

@@ -1,0 +1,40 @@
+//! Fits the process to its limits of open files and of memory.
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+/// Programs inherit the limit, and some walk through every possible descriptor. macOS allows no more than this.
+const WANTED_OPEN_FILES: u64 = 10_240;
+
+pub fn raise_open_files() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.unwrap_or(u64::MAX).min(WANTED_OPEN_FILES);
+    if current.is_some_and(|current| current < wanted) {
+        // Merges work within any limit.
+        _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+    }
+}
+
+/// Keeps the allocator from holding on to freed buffers that are large for a worker with this much `memory`.
+///
+/// Left alone, glibc comes to keep blocks of up to 32Mi, and twice that in spare room, for each thread.
+pub fn fit_allocator(_memory: u64) {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        // The chunks of input stay below this, since mapping each afresh would be slow.
+        let largest_kept = (_memory / 64).clamp(1 << 20, 32 << 20) as libc::c_int;
+        // SAFETY: both calls only change how later allocations are served.
+        unsafe {
+            libc::mallopt(libc::M_MMAP_THRESHOLD, largest_kept);
+            libc::mallopt(libc::M_TRIM_THRESHOLD, 2 * largest_kept);
+        }
+    }
+}
+
+/// The next attempt may run on other threads, which cannot reuse what the last one freed.
+pub fn release_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
