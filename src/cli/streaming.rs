@@ -13,7 +13,7 @@ use super::{
     submit::submit,
 };
 use crate::{
-    api::{self, JobSpec, StorageSpec, manifest::Manifest},
+    api::{self, JobSpec, manifest::Manifest},
     hadoop::{self, Refusal, Translation, args::Arguments},
     model::{Failure, Reason, random_hex},
 };
@@ -103,8 +103,9 @@ async fn run(words: &[String], outer: Target) -> anyhow::Result<()> {
 fn complete(spec: &mut JobSpec, arguments: &Arguments, trip: Trip) -> anyhow::Result<()> {
     let size = arguments.one("max-record-size").map(str::parse).transpose();
     spec.input.max_record_size = size.map_err(|why| anyhow!("--max-record-size: {why}"))?;
-    spec.storage =
-        arguments.one("secret").map(|name| StorageSpec { secret_name: Some(name.into()), ..Default::default() });
+    if let Some(name) = arguments.one("secret") {
+        spec.storage.get_or_insert_default().secret_name = Some(name.into());
+    }
     let needs_image = trip != Trip::Local && (spec.maps_run_user_code() || spec.reduces_run_user_code());
     spec.image = arguments.one("image").or(needs_image.then_some(DEFAULT_IMAGE)).map(str::to_owned);
     if needs_image && !arguments.has("image") {

@@ -9,12 +9,7 @@ use std::{
 use regex::Regex;
 use serde::Deserialize;
 
-use super::{
-    Refusal, Result,
-    args::Arguments,
-    lacking,
-    secrets::{asks_for_encryption, is_secret},
-};
+use super::{Refusal, Result, args::Arguments, lacking, secrets::is_secret};
 use crate::api::{manifest::expand_home, properties::spellings};
 
 /// A property outside these is the user's own, and is only for the job's programs.
@@ -103,9 +98,6 @@ impl Conf {
         let mut secret = BTreeSet::new();
         for (name, text) in &raw {
             let Expanded { value, uses_a_secret } = expand(text, &raw)?;
-            if asks_for_encryption(name, &value) {
-                return Err(refuse_encryption(name));
-            }
             if uses_a_secret || is_secret(name, &value) {
                 // Whoever typed a property of their own has a program that reads it, and would go wrong without it.
                 if typed.contains(name) && !is_hadoops(name) {
@@ -168,6 +160,11 @@ impl Conf {
         found
     }
 
+    /// Removes the properties whose name and value are wanted, so that programs do not see them.
+    pub fn take(&mut self, is_wanted: impl Fn(&str, &str) -> bool) -> BTreeMap<String, String> {
+        self.values.extract_if(.., |name, value| is_wanted(name, value)).collect()
+    }
+
     /// Warns that a property does nothing in this job, as it would do nothing on Hadoop.
     pub fn without_effect(&mut self, name: &str, why: &str) {
         if self.text(name).is_some() {
@@ -215,13 +212,6 @@ fn refuse_secret(name: &str) -> Refusal {
         "{name} seems to hold a password, token or key, which whoever may get the job could read; leave that out, \
          and pass it from a Secret with valueFrom in the manifest of --dry-run, or export it for --local; \
          if it is no secret, pass it with -cmdenv"
-    ))
-}
-
-fn refuse_encryption(name: &str) -> Refusal {
-    Refusal::Configuration(format!(
-        "{name} asks for encryption that kmr does not have; make the buckets encrypt by default, \
-         and clear the property with -D {name}="
     ))
 }
 

@@ -6,6 +6,7 @@ pub mod args;
 mod command;
 mod conf;
 mod data;
+mod encryption;
 mod secrets;
 pub mod shipping;
 mod steps;
@@ -17,7 +18,7 @@ use args::Arguments;
 use conf::Conf;
 use shipping::Shipment;
 
-use crate::api::JobSpec;
+use crate::api::{JobSpec, StorageSpec};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
@@ -53,6 +54,8 @@ pub fn translate(arguments: &Arguments) -> Result<Translation> {
         hadoop_rules: Some(true),
         ..JobSpec::default()
     };
+    let encrypted = encryption::translate(&spec.output.path, conf)?;
+    spec.storage = encrypted.map(|bucket| StorageSpec { buckets: vec![bucket], ..StorageSpec::default() });
     steps::translate(arguments, &shipments, conf, &mut spec)?;
     tuning::translate(arguments, conf, &mut spec)?;
     let name = conf.text("mapreduce.job.name").and_then(|name| kubernetes_name(&name, 48));

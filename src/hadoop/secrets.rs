@@ -1,4 +1,4 @@
-//! Tells which properties hold a password, token or key, and which ask for encryption.
+//! Tells which properties hold a password, token or key.
 
 use std::sync::LazyLock;
 
@@ -68,14 +68,6 @@ fn holds_a_secret(value: &str) -> bool {
     static ASSIGNMENT: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"([\w.-]+)(?:=|"\s*:\s*)["']?([^\s,;&"']+)"#).expect("the pattern is valid"));
     EMBEDDED.is_match(value) || ASSIGNMENT.captures_iter(value).any(|found| names_a_secret(&found[1], &found[2]))
-}
-
-pub fn asks_for_encryption(name: &str, value: &str) -> bool {
-    const SWITCHES: [&str; 2] = ["mapreduce.job.encrypted-intermediate-data", "mapreduce.shuffle.ssl.enabled"];
-    const SECTIONS: [&str; 4] = ["encryption", "cse", "serversideencryption", "enableserversideencryption"];
-    let is_section = |part: &str| SECTIONS.contains(&part) || part.starts_with("server-side-encryption");
-    let is_off = ["", "false", "none"].contains(&&*value.trim().to_lowercase());
-    !is_off && (SWITCHES.contains(&name) || name.starts_with("fs.") && name.to_lowercase().split('.').any(is_section))
 }
 
 #[cfg(test)]

@@ -138,7 +138,18 @@ fn a_secret_that_the_job_would_miss_is_refused_and_not_repeated() {
 }
 
 #[test]
-fn a_request_to_encrypt_is_refused_until_it_is_cleared() {
+fn server_side_encryption_becomes_a_setting_of_the_outputs_bucket() {
+    let buckets = |extra: &str| spec(extra)["storage"]["buckets"].clone();
+    let kms = "-D fs.s3a.server-side-encryption-algorithm=SSE-KMS -D fs.s3a.encryption.key=alias/site";
+    assert_eq!(buckets(kms), json!([{"url": "s3://b", "encryption": "SSE-KMS", "kmsKey": "alias/site"}]));
+    assert_eq!(buckets(&format!("{kms} -D fs.s3a.bucket.b.encryption.key=alias/own"))[0]["kmsKey"], "alias/own");
+    let own = format!("{kms} -D fs.s3a.bucket.b.encryption.algorithm=AES256");
+    assert_eq!(buckets(&own), json!([{"url": "s3://b", "encryption": "SSE-S3"}]));
+    assert_eq!(buckets("-D fs.s3a.bucket.other.encryption.algorithm=AES256"), Value::Null);
+}
+
+#[test]
+fn any_other_request_to_encrypt_is_refused_until_it_is_cleared() {
     for (name, value) in [
         ("fs.s3a.encryption.algorithm", "SSE-C"),
         ("fs.s3a.encryption.key", "private"),

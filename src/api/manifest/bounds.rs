@@ -6,6 +6,8 @@ const MAX_DEPTH: usize = 100;
 /// Room for about 10,000 jobs.
 const MAX_VALUES: u64 = 2_000_000;
 const MAX_TEXT: u64 = 128 << 20;
+/// The parser compares each with all the others, before it gives any event.
+const MAX_TAG_DIRECTIVES: usize = 1000;
 
 /// With every alias written out.
 #[derive(Clone, Copy, Default)]
@@ -16,6 +18,9 @@ struct Size {
 
 /// Leaves a mistake in the syntax for the loader to report.
 pub fn check(yaml: &str) -> Result<(), String> {
+    if yaml.matches("%TAG").count() > MAX_TAG_DIRECTIVES {
+        return Err(format!("it has over {MAX_TAG_DIRECTIVES} %TAG directives; remove them"));
+    }
     let mut total = Size::default();
     let mut anchors = HashMap::new();
     // For each collection that has not ended: its anchor, and the total before it.
@@ -175,6 +180,12 @@ mod tests {
         }
         let brackets = "[".repeat(1000);
         documents(format!("a: '{brackets}'\nb: |\n  {brackets}\nc: x{brackets} # {brackets}").as_bytes()).unwrap();
+    }
+
+    #[test]
+    fn countless_tag_directives_are_refused() {
+        let directives: String = (0..2000).map(|number| format!("%TAG !t{number}! tag:x\n")).collect();
+        assert!(refusal(&format!("{directives}---\na: 1")).contains("%TAG directives"));
     }
 
     #[test]
