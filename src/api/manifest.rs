@@ -13,7 +13,7 @@ pub use home::{below_home, expand_home, home};
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::Deserialize;
 use serde_json::Value;
-pub use variables::{Sources, Variable, Variables};
+pub use variables::{Sources, Variables};
 
 use super::{JobSpec, schema};
 use crate::model::{Failure, Reason};
@@ -27,8 +27,6 @@ pub struct Manifest {
     pub document: Value,
     /// Shared by all the jobs of a file.
     pub config_maps: Arc<[ConfigMap]>,
-    /// Empty until a local run resolves them.
-    pub variables: Variables,
 }
 
 /// The documents in a YAML file, leaving out empty ones.
@@ -87,7 +85,8 @@ impl Manifest {
         }
         schema::check_job(job)?;
         let spec = parse_spec(&job["spec"]).map_err(|failure| failure.message)?;
-        Ok(Self { name, spec, document: job.clone(), config_maps, variables: Variables::default() })
+        spec.check_new_run().map_err(|failure| failure.message)?;
+        Ok(Self { name, spec, document: job.clone(), config_maps })
     }
 
     pub fn dependencies(&self) -> impl Iterator<Item = &str> {

@@ -32,6 +32,7 @@ use crate::{
         staging::Staging,
     },
     web::page,
+    worker,
 };
 
 /// How much of the attempts' logs goes into a page.
@@ -93,7 +94,7 @@ pub async fn main(args: Args) -> anyhow::Result<()> {
     jobs.iter().try_for_each(|job| variables(job).map(drop))?;
     let html = args.html.as_ref().map(expand_home).transpose()?;
     for job in jobs {
-        let job = Manifest { variables: variables(&job)?, ..job };
+        worker::variables::provide(variables(&job)?);
         match args.task {
             Some(task) => replay::main(&job, task, args.staging.clone()).await?,
             None if is_chosen(&job) => run(&job, args.workers, html.as_deref()).await?,
