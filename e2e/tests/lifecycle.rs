@@ -22,7 +22,7 @@ fn inline_and_stored_files_reach_the_working_directory() {
         "map": {"builtin": null, "command": ["sh", "map.sh"]},
     }));
     test.submit("job", spec).succeeds();
-    assert_eq!(test.bucket.output_text("out"), "one\t\nthree\t\n");
+    assert_eq!(test.bucket.output_text("out"), "one\nthree\n");
 }
 
 #[test]

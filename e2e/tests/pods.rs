@@ -47,7 +47,7 @@ fn a_template_reaches_the_pods_and_a_sidecar_holds_nothing_up() {
     );
     job.succeeds();
     test.kubectl(&["delete", "priorityclass", "kmr-e2e"]);
-    assert_eq!(test.bucket.output_text("out"), "hello hello job\t\n");
+    assert_eq!(test.bucket.output_text("out"), "hello hello job\n");
 
     assert_eq!(job.all_pods().len(), 2);
     for pod in job.all_pods() {

@@ -302,8 +302,10 @@ impl JobSpec {
         self.output.mode = Some(self.output.mode());
         self.output.compression = Some(self.output.compression());
         let shuffle = self.shuffle();
+        // The default of one reducer rests on there being no partitioner.
+        let partitioner = self.reason_for_one_reducer().is_none().then(|| shuffle.partitioner());
         self.shuffle = Some(ShuffleSpec {
-            partitioner: Some(shuffle.partitioner()),
+            partitioner,
             key_fields: Some(shuffle.key_fields() as i32),
             separator: Some(shuffle.separator().to_owned()),
             field_separator: Some(shuffle.field_separator().to_owned()),

@@ -10,6 +10,7 @@ use crate::{
     api::{Amount, JobSpec, Resources, names::*},
     appmaster::Launch,
     model::{Role, WorkerId},
+    worker::variables::mark_secrets,
 };
 
 const SCRATCH: &str = "/kmr-work";
@@ -42,6 +43,7 @@ impl WorkerTemplate {
             self.run.pod(&self.name(worker), &labels, job, [self.own_part(launch, &template), variables, template]);
         let spec = pod.spec.get_or_insert_default();
         steer(spec, launch);
+        mark_secrets(spec, &step.pod_patches());
         // Validation refuses these too, but they must hold whatever a template says.
         spec.automount_service_account_token = Some(false);
         for account in [&mut spec.service_account_name, &mut spec.service_account] {
