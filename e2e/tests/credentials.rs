@@ -64,3 +64,67 @@ fn keys_can_be_rotated_under_a_running_job() {
     job.assert_no_attempt_failed();
     assert!(test.proxy.requests().iter().any(|request| request.status == Some(403)), "the old keys were refused");
 }
+
+/// Keys that may do only what these statements allow.
+fn keys_with(statements: Value) -> Value {
+    let keys = new_keys();
+    let policy = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&policy, json!({"Version": "2012-10-17", "Statement": statements}).to_string()).unwrap();
+    mc().args(["admin", "user", "svcacct", "edit", "test", text(&keys["AWS_ACCESS_KEY_ID"]), "--policy"])
+        .arg(policy.path())
+        .run();
+    keys
+}
+
+fn allow_all_in(bucket: &Bucket) -> Value {
+    json!({"Effect": "Allow", "Action": ["s3:*"], "Resource": [arn(bucket, ""), arn(bucket, "/*")]})
+}
+
+fn arn(bucket: &Bucket, rest: &str) -> String {
+    format!("arn:aws:s3:::{}{rest}", bucket.name)
+}
+
+#[test]
+fn rights_on_the_three_folders_are_enough() {
+    let test = Test::start();
+    let folders = ["in/*", "out/*", "_kmr/*"];
+    let objects = ["s3:GetObject", "s3:PutObject", "s3:DeleteObject", "s3:AbortMultipartUpload"];
+    test.set_storage(keys_with(json!([
+        {"Effect": "Allow", "Action": objects, "Resource": folders.map(|it| arn(&test.bucket, &format!("/{it}")))},
+        {"Effect": "Allow", "Action": ["s3:ListBucket"], "Resource": [arn(&test.bucket, "")], "Condition": {"StringLike": {"s3:prefix": folders}}},
+    ])));
+    test.bucket.put("in/_SUCCESS", "");
+    test.submit("job", test.small_spec(json!({"input": {"waitForSuccess": true}}))).succeeds();
+    assert_eq!(test.bucket.output_text("out"), SMALL);
+}
+
+#[test]
+fn a_delete_that_is_refused_for_one_key_fails_the_commit_by_name() {
+    let test = Test::start();
+    let deny = json!({"Effect": "Deny", "Action": ["s3:DeleteObject"], "Resource": [arn(&test.bucket, "/out/locked")]});
+    test.set_storage(keys_with(json!([allow_all_in(&test.bucket), deny])));
+    for old in ["out/free", "out/locked"] {
+        test.bucket.put(old, "old");
+    }
+    let job = test.submit("job", test.small_spec(json!({"output": {"mode": "Overwrite"}})));
+    job.fails("CommitFailed", "out/locked: the store answered 403 AccessDenied");
+}
+
+#[test]
+fn a_job_spans_two_accounts() {
+    let test = Test::start();
+    let theirs = Bucket::create();
+    let their_keys = keys_with(json!([allow_all_in(&theirs)]));
+    let mut secret = keys_with(json!([allow_all_in(&test.bucket)]));
+    for (name, value) in their_keys.as_object().unwrap() {
+        secret[format!("THEIR_{name}")] = value.clone();
+    }
+    test.set_storage(secret);
+    let storage = json!({"buckets": [{"url": theirs.url(""), "keysPrefix": "THEIR_"}]});
+    let spec = test.small_spec(json!({"output": {"path": theirs.url("out")}, "storage": storage}));
+    test.submit("job", spec).wait_for_phase("Succeeded");
+    assert_eq!(theirs.output_text("out"), SMALL);
+    test.kubectl(&["delete", "mrj/job"]);
+    assert!(theirs.list("_kmr").iter().all(|name| name.starts_with("_claims/")));
+    theirs.remove();
+}

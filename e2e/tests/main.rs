@@ -1,5 +1,6 @@
 //! Tests on a real cluster. Start them with `e2e/run`, which sets up what they need.
 
+mod buckets;
 mod chart;
 mod commands;
 mod commit;

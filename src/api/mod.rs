@@ -44,14 +44,6 @@ pub fn jobs(client: Client, namespace: &str) -> Api<DynamicObject> {
     Api::namespaced_with(client, namespace, &ApiResource::erase::<MapReduceJob>(&()))
 }
 
-/// Of one namespace, or else of all.
-pub fn jobs_in(client: Client, namespace: Option<&str>) -> Api<DynamicObject> {
-    match namespace {
-        Some(namespace) => jobs(client, namespace),
-        None => Api::all_with(client, &ApiResource::erase::<MapReduceJob>(&())),
-    }
-}
-
 pub fn status_of(job: &DynamicObject) -> JobStatus {
     JobStatus::deserialize(&job.data["status"]).unwrap_or_default()
 }

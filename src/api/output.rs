@@ -9,7 +9,7 @@ pub struct OutputSpec {
     /// The folder that gets `part-00000` and so on, and then `_SUCCESS`.
     #[schemars(regex(pattern = r"^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+"))]
     pub path: String,
-    /// ErrorIfExists (default): fail if the folder holds anything. Overwrite: replace the files directly in it and, with `partitionBy`, all its partitions, at the commit. OverwritePartitions: replace only the partitions that the job writes.
+    /// ErrorIfExists (default): fail if the folder holds anything. Overwrite: at the commit, replace the files directly in it, all its partitions and all that its `_SUCCESS` lists. OverwritePartitions: replace only the partitions that the job writes.
     pub mode: Option<OutputMode>,
     /// Text (default): key, separator and value. JsonLines: each line is checked to be JSON. Parquet: each line is a JSON object with the fields of `schema`.
     pub format: Option<OutputFormat>,
@@ -97,6 +97,18 @@ impl OutputSpec {
 
     pub fn format(&self) -> OutputFormat {
         self.format.unwrap_or(OutputFormat::Text)
+    }
+
+    /// What a part's name ends with.
+    pub fn suffix(&self) -> &'static str {
+        match self.compression() {
+            _ if self.format() == OutputFormat::Parquet => ".parquet",
+            Compression::None | Compression::Snappy => "",
+            Compression::Gzip => ".gz",
+            Compression::Bzip2 => ".bz2",
+            Compression::Deflate => ".deflate",
+            Compression::Zstd => ".zst",
+        }
     }
 
     pub fn max_partitions(&self) -> usize {

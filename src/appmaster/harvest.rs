@@ -2,14 +2,18 @@
 
 use super::plan::Plan;
 use crate::{
-    api::JobSpec,
     model::{Failure, INPUTS_GROUP, Reason, TaskId, TaskKind},
     scheduler::Results,
-    store::{commit::Harvest, output::Skipped},
+    store::{
+        commit::Harvest,
+        output::{Skipped, Sources},
+        staging::StagedJob,
+    },
 };
 
 /// It is an error if more files were passed over than the job allows.
-pub fn harvest(results: Results, plan: &Plan, spec: &JobSpec) -> Result<Harvest, Failure> {
+pub fn harvest(results: Results, plan: &Plan, job: &StagedJob) -> Result<Harvest, Failure> {
+    let spec = &job.spec;
     let Results { mut counters, files, skipped, mut failed_files, .. } = results;
     spec.inputs.iter().for_each(|named| counters.add(INPUTS_GROUP, &named.name, 0));
     let pieces = |task: TaskId| if task.kind == TaskKind::Map { &plan.splits[task.index as usize][..] } else { &[] };
@@ -29,5 +33,6 @@ pub fn harvest(results: Results, plan: &Plan, spec: &JobSpec) -> Result<Harvest,
     let mut skipped: Vec<_> = skipped.into_iter().map(whole).chain(in_part).collect();
     skipped.sort_unstable();
     let skipped = skipped.into_iter().map(|(task, inputs)| Skipped { task: task.to_string(), inputs }).collect();
-    Ok(Harvest { files, counters, skipped })
+    let input = plan.files.iter().map(|file| (file.url.as_str(), file.size, file.version.as_str()));
+    Ok(Harvest { files, counters, skipped, sources: Sources::of(&job.files, input) })
 }

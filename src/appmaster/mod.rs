@@ -17,7 +17,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use dispatch::Dispatcher;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use harvest::harvest;
 use plan::Plan;
 use tokio::{
@@ -31,11 +31,11 @@ use crate::{
     model::{AttemptEnd, AttemptRecord, Failure, Reason, RunningAttempt, TaskKind, WorkerId},
     scheduler::{JobState, PodState, Progress, Results, Scheduler},
     store::{
-        ErrorKind,
-        commit::{self, Outcome},
-        journal::{Decision, Event, Journal, Result},
-        listing, output,
+        ErrorKind, StoreError, admission,
+        commit::{self, CommitPlan, Outcome},
+        journal::{Decision, Event, Journal, JournalError, Result},
         staging::{StagedJob, Staging},
+        waiting,
     },
     worker::protocol::{Master, Reply, Request},
 };
@@ -49,6 +49,8 @@ const PACE: Duration = Duration::from_millis(50);
 const UNPACED_APPENDS: u64 = 50;
 /// How often to redo tasks whose uploads the store has dropped.
 const MAX_ROUNDS: usize = 3;
+/// How many finished tasks have their uploads checked at once, when a run is taken over.
+const CONCURRENT_CHECKS: usize = 32;
 
 pub enum Message {
     Call(Request, oneshot::Sender<Reply>),
@@ -155,56 +157,51 @@ impl AppMaster {
     }
 
     /// Runs the tasks, and journals whether to commit.
-    async fn decide(&mut self, journal: &mut Journal, mut epoch: u64) -> Result<Decision> {
-        let mut rounds = 1..MAX_ROUNDS;
-        let decision = loop {
-            let plan = match self.find_or_make_plan(journal).await {
-                Ok(plan) => plan,
-                Err(failure) if failure.reason == Reason::StoreUnavailable => {
-                    return Err(crate::store::StoreError::new(ErrorKind::Unavailable, failure.message).into());
-                }
-                Err(failure) => break Decision::Abort(failure),
-            };
-            let results = self.run_tasks(journal, epoch, &plan).await?;
-            let harvest = match results.and_then(|results| harvest(results, &plan, &self.job.spec)) {
-                Ok(harvest) => harvest,
-                Err(failure) => break Decision::Abort(failure),
-            };
-            if !commit::any_expired(&self.staging, &self.job.output, &harvest.files).await? {
-                break match commit::prepare(&self.staging, &self.job, harvest).await {
-                    Err(error) if error.kind != ErrorKind::Unavailable => Decision::Abort(error.into()),
-                    prepared => prepared?,
-                };
-            }
-            if rounds.next().is_none() {
-                let message = "the store keeps dropping unfinished uploads; relax the bucket's lifecycle rule";
-                break Decision::Abort(Failure::new(Reason::CommitFailed, message));
-            }
-            epoch = journal.len();
-            journal.append(vec![Event::AppMasterStarted]).await?;
+    async fn decide(&mut self, journal: &mut Journal, epoch: u64) -> Result<Decision> {
+        let prepared = match self.plan_unless_aborted(journal).await {
+            Ok(plan) => self.produce(journal, epoch, &plan).await?,
+            Err(failure) => Err(unless_outage(failure)?),
         };
+        let decision = prepared.map_or_else(Decision::Abort, Decision::Commit);
         journal.append(vec![Event::Decided(decision.clone())]).await?;
         Ok(decision)
     }
 
-    async fn find_or_make_plan(&self, journal: &Journal) -> std::result::Result<Plan, Failure> {
-        let (Staging { store, .. }, StagedJob { identity, output, spec, .. }) = (&self.staging, &*self.job);
-        if let Some(plan) = self.staging.find_plan().await? {
-            return Ok(plan);
-        }
-        // Otherwise the operator has seen to all this, but it may not look with its own identity.
-        if spec.uses_workload_identity() {
-            output::check_not_done(store, output, identity).await?;
-            output::check_writable(store, output, spec.output.mode()).await?;
-            while let Some(marker) = listing::awaited_marker(store, spec).await? {
-                let news = Some(format!("{marker} is not there yet"));
-                self.progress
-                    .send_if_modified(|shown| std::mem::replace(&mut shown.waiting_for, news) != shown.waiting_for);
-                journal.check_still_owner().await?;
-                sleep(IDLE_CHECK).await;
+    /// Runs the tasks, and again those whose uploads the store has dropped.
+    async fn produce(
+        &mut self,
+        journal: &mut Journal,
+        mut epoch: u64,
+        plan: &Plan,
+    ) -> Result<std::result::Result<CommitPlan, Failure>> {
+        for round in 0..MAX_ROUNDS {
+            if round > 0 {
+                epoch = journal.len();
+                journal.append(vec![Event::AppMasterStarted]).await?;
+            }
+            let results = self.run_tasks(journal, epoch, plan).await?;
+            let harvest = match results.and_then(|results| harvest(results, plan, &self.job)) {
+                Ok(harvest) => harvest,
+                Err(failure) => return Ok(Err(failure)),
+            };
+            if !commit::any_expired(&self.staging, &self.job.output, &harvest.files).await? {
+                return match commit::prepare(&self.staging, &self.job, harvest).await {
+                    Err(failure) => unless_outage(failure).map(Err),
+                    prepared => Ok(prepared),
+                };
             }
         }
-        Ok(self.staging.fix_plan(plan::make(store, spec, output).await?).await?)
+        let message = "the store keeps dropping unfinished uploads; relax the bucket's lifecycle rule";
+        Ok(Err(Failure::new(Reason::CommitFailed, message)))
+    }
+
+    /// In a cluster the operator stops an AppMaster through the journal, and its inbox holds other news.
+    async fn plan_unless_aborted(&mut self, journal: &Journal) -> std::result::Result<Plan, Failure> {
+        let planning = find_or_make_plan(&self.staging, &self.job, journal, &self.progress);
+        tokio::select! {
+            plan = planning => plan,
+            Some(Message::Abort(failure)) = self.inbox.recv(), if self.local_workers.is_some() => Err(failure),
+        }
     }
 
     async fn run_tasks(
@@ -229,28 +226,60 @@ impl AppMaster {
     }
 
     async fn replay(&self, journal: &Journal, epoch: u64, scheduler: &mut Scheduler) -> Result<()> {
-        let mut entries = journal.entries(0..epoch);
+        let records =
+            journal.entries(0..epoch).map_ok(|entry| stream::iter(entry.events).map(Result::Ok)).try_flatten();
+        let checked = records.map_ok(|event| async move {
+            let Event::Attempt(record) = event else { return Ok(None) };
+            let files = if let AttemptEnd::Succeeded(output) = &record.end { &output.files[..] } else { &[] };
+            let has_expired = commit::any_expired(&self.staging, &self.job.output, files).await?;
+            Ok(Some((record, has_expired)))
+        });
+        let mut checked =
+            checked.try_buffered(CONCURRENT_CHECKS).try_filter_map(|it| std::future::ready(Ok(it))).boxed();
         // A map that must run again voids the merges and reducers that read its first output.
         let mut void_maps = BTreeSet::new();
-        while let Some(entry) = entries.try_next().await? {
-            for event in entry.events {
-                let Event::Attempt(mut record) = event else { continue };
-                if let AttemptEnd::Succeeded(output) = &record.end {
-                    let (task, is_map) = (record.id.task, record.id.task.kind == TaskKind::Map);
-                    let is_void = !is_map && !void_maps.is_empty()
-                        || commit::any_expired(&self.staging, &self.job.output, &output.files).await?;
-                    if is_void {
-                        void_maps.extend(is_map.then_some(task));
-                        record.end = AttemptEnd::Killed(Failure::new(Reason::Superseded, "an upload expired"));
-                    } else {
-                        void_maps.remove(&task);
-                    }
+        while let Some((mut record, has_expired)) = checked.try_next().await? {
+            if let AttemptEnd::Succeeded(_) = record.end {
+                let task = record.id.task;
+                let is_map = task.kind == TaskKind::Map;
+                if has_expired || !is_map && !void_maps.is_empty() {
+                    void_maps.extend(is_map.then_some(task));
+                    record.end = AttemptEnd::Killed(Failure::new(Reason::Superseded, "an upload expired"));
+                } else {
+                    void_maps.remove(&task);
                 }
-                scheduler.replay(record);
             }
+            scheduler.replay(record);
         }
         Ok(())
     }
+}
+
+/// An outage ends this AppMaster and not the run, so that a successor can go on.
+fn unless_outage(failure: Failure) -> Result<Failure> {
+    match failure.reason {
+        Reason::StoreUnavailable => Err(JournalError::Store(StoreError::new(ErrorKind::Unavailable, failure.message))),
+        _ => Ok(failure),
+    }
+}
+
+async fn find_or_make_plan(
+    staging: &Staging,
+    job: &StagedJob,
+    journal: &Journal,
+    progress: &watch::Sender<Progress>,
+) -> std::result::Result<Plan, Failure> {
+    if let Some(plan) = staging.find_plan().await? {
+        return Ok(plan);
+    }
+    admission::check_in_app_master(&staging.store, job).await?;
+    // The input's writer may have begun again while this job waited for its turn.
+    while let Some(why) = waiting::awaited(staging, &job.spec).await? {
+        progress.send_if_modified(|shown| shown.waiting_for.replace(why) != shown.waiting_for);
+        journal.check_still_owner().await?;
+        sleep(IDLE_CHECK).await;
+    }
+    Ok(staging.fix_plan(plan::make(&staging.store, &job.spec, &job.output).await?).await?)
 }
 
 /// Ends once `records` is closed and all of them are durable.

@@ -11,7 +11,7 @@ use crate::{
     engine::splits::Piece,
     model::{TaskId, TaskKind},
     store::{
-        Store, commit,
+        Store, old_output,
         output::{Places, check_writable},
     },
 };
@@ -32,7 +32,10 @@ pub async fn main(args: Args) -> anyhow::Result<()> {
 }
 
 async fn describe(name: &str, spec: JobSpec) -> anyhow::Result<Value> {
-    let (store, output) = (Store::for_this_machine(spec.uses_workload_identity()), Places::of(&spec)?.output);
+    let store = Store::on_this_machine(spec.buckets());
+    let places = Places::of(&spec)?;
+    places.check_not_read_back(&spec)?;
+    let output = places.output;
     let plan = plan::make(&store, &spec, &output).await?;
     let piece = |piece: &Piece| json!({"url": plan.files[piece.file as usize].url, "start": piece.start, "length": piece.length});
     let task = |index| TaskId { kind: TaskKind::Map, index }.to_string();
@@ -41,15 +44,21 @@ async fn describe(name: &str, spec: JobSpec) -> anyhow::Result<Value> {
     let mut document =
         json!({"name": name, "spec": spec, "maps": splits.len(), "reducers": plan.reduces, "splits": splits});
 
-    if let Err(failure) = check_writable(&store, &output, spec.output.mode()).await {
+    let writable = async {
+        check_writable(&store, &output, spec.output.mode()).await?;
+        old_output::check_layout(&store, &output, &spec.output).await
+    };
+    if let Err(failure) = writable.await {
         document["wouldFail"] = failure.message.into();
+        return Ok(api::to_json(&document));
     }
-    let mut old = commit::old_output(&store, &spec.output, store.list(&output).await?).await?;
+    let old = old_output::everything(&store, &output, &spec.output);
     match spec.output.mode() {
         OutputMode::ErrorIfExists => {}
-        OutputMode::Overwrite => document["deletes"] = json!(old),
+        OutputMode::Overwrite => document["deletes"] = json!(old.await?),
         // Which partitions it writes is known only once it has run.
         OutputMode::OverwritePartitions => {
+            let mut old = old.await?;
             old.retain(|file| file.parent() != output);
             document["mayDelete"] = json!(old);
         }

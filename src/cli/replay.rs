@@ -7,7 +7,10 @@ use anyhow::{Context, ensure};
 use super::display;
 use crate::{
     api::manifest::Manifest,
-    appmaster::plan::{self, Plan},
+    appmaster::{
+        local::scratch::Scratch,
+        plan::{self, Plan},
+    },
     model::{AttemptId, Failure, TaskId, TaskKind, now},
     signals,
     store::{
@@ -27,7 +30,8 @@ pub async fn main(manifest: &Manifest, task: TaskId, recorded: Option<Location>)
         task.kind == TaskKind::Map,
         "only a map can be replayed, since a reducer's input is deleted when its run ends"
     );
-    let (spec, store) = (&manifest.spec, Store::for_this_machine(manifest.spec.uses_workload_identity()));
+    let spec = &manifest.spec;
+    let store = Store::on_this_machine(spec.buckets());
     let plan: Plan = match recorded {
         None => plan::make(&store, spec, &Places::of(spec)?.output).await?,
         Some(folder) => {
@@ -46,10 +50,11 @@ pub async fn main(manifest: &Manifest, task: TaskId, recorded: Option<Location>)
     }
 
     // Its files, and any that it writes, stay in a folder that goes with this process.
-    let (stopped, temporary) = (signals::termination()?, tempfile::Builder::new().prefix("kmr-").tempdir()?);
-    let scratch = std::path::absolute(temporary.path())?;
+    let stopped = signals::termination()?;
+    let temporary = Scratch::create()?;
+    let scratch = temporary.path();
     let root: Location = scratch.to_string_lossy().parse().map_err(anyhow::Error::msg)?;
-    let staging = Staging { store, folder: root.join("staging") };
+    let staging = Staging { store, folder: root.join("staging/_local/replay/run") };
     let identity = Identity { namespace: None, name: manifest.name.clone(), run: "replay".into(), hash: String::new() };
     let submission = Submission {
         identity,

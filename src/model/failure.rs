@@ -77,7 +77,9 @@ impl Reason {
         matches!(
             self,
             Self::InvalidSpec
+                | Self::InputMissing
                 | Self::InputChanged
+                | Self::OutputExists
                 | Self::RecordTooLarge
                 | Self::TooManyCounters
                 | Self::TooManyPartitions

@@ -9,8 +9,11 @@ use super::{Operator, observe::Observed};
 use crate::{
     model::{Failure, Reason},
     pods::bounded,
-    store::{Credentials, Location, Store, journal::JournalError, staging::Staging},
+    store::{AddressPolicy, Credentials, Location, Store, journal::JournalError, staging::Staging},
 };
+
+/// The operator holds a job's ConfigMaps while it stages them.
+const MAX_CONFIG_MAP_DATA: usize = 16 << 20;
 
 impl From<kube::Error> for Failure {
     fn from(error: kube::Error) -> Self {
@@ -38,7 +41,7 @@ impl Operator {
             Some(name) => self.store_in_secret(seen, name).await?,
             None => self.own_store(namespace, &folder)?,
         };
-        Ok(Staging { store, folder })
+        Ok(Staging { store: store.serving(namespace), folder })
     }
 
     pub(super) fn check_enabled(&self, namespace: &str) -> Result<(), Failure> {
@@ -56,21 +59,20 @@ impl Operator {
         };
         let advice = "create it with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL or AWS_REGION";
         let secret = secret.ok_or_else(|| unusable(format!("does not exist; {advice}")))?;
-        let (credentials, allowed) =
-            (Credentials::from_secret(&secret).map_err(unusable)?, &self.args.allowed_endpoints);
-        let is_allowed = |origin: &String| allowed.iter().any(|url| url.origin().ascii_serialization() == *origin);
-        if let Some(origin) = credentials.origins().find(|origin| !allowed.is_empty() && !is_allowed(origin)) {
-            let message = format!("the Secret {name} names {origin}, which is not in the chart's allowedEndpoints");
-            return Err(Failure::new(Reason::StoreDenied, message));
+        let credentials = Credentials::from_secret(&secret).map_err(unusable)?.with_buckets(&seen.status.buckets);
+        let policy = AddressPolicy::Allowed(self.args.allowed_endpoints.as_slice().into());
+        if let Some(forbidden) = credentials.endpoints().find_map(|endpoint| policy.check(&endpoint).err()) {
+            return Err(Failure::new(Reason::StoreDenied, format!("the job's store cannot be used: {forbidden}")));
         }
-        Ok(Store::for_operator(credentials))
+        Ok(Store::for_operator(credentials, policy))
     }
 
     /// The operator's own identity, for a run that is staged in its namespace's part of the administrator's root.
     fn own_store(&self, namespace: &str, folder: &Location) -> Result<Store, Failure> {
-        // One for the process, so that its tokens are reused.
-        static STORE: LazyLock<Result<Store, String>> =
-            LazyLock::new(|| Credentials::from_environment(true).map(Store::for_operator));
+        // One for the process, so that its tokens are reused. No job's settings for buckets apply to it.
+        static STORE: LazyLock<Result<Store, String>> = LazyLock::new(|| {
+            Credentials::from_environment(true).map(|identity| Store::for_operator(identity, AddressPolicy::Any))
+        });
         let denied = |why: String| Failure::new(Reason::StoreDenied, why);
         let root = self.args.identity_root.as_ref().filter(|root| folder.is_within(&root.join(namespace)));
         let root =
@@ -83,10 +85,35 @@ impl Operator {
 
     /// Those of the job's ConfigMaps that exist.
     pub(super) async fn config_maps(&self, seen: &Observed) -> Result<Vec<ConfigMap>, Failure> {
-        let (api, mut found) = (Api::<ConfigMap>::namespaced(self.client.clone(), &seen.namespace), Vec::new());
+        let api = Api::<ConfigMap>::namespaced(self.client.clone(), &seen.namespace);
+        let mut found = Vec::new();
         for source in seen.spec.files.iter().filter_map(|file| file.config_map.as_ref()) {
             found.extend(bounded(api.get_opt(&source.name)).await?);
+            check_size(&found)?;
         }
         Ok(found)
+    }
+}
+
+fn check_size(config_maps: &[ConfigMap]) -> Result<(), Failure> {
+    let text = config_maps.iter().flat_map(|it| it.data.iter().flatten()).map(|(_, text)| text.len());
+    let binary = config_maps.iter().flat_map(|it| it.binary_data.iter().flatten()).map(|(_, bytes)| bytes.0.len());
+    if text.chain(binary).sum::<usize>() > MAX_CONFIG_MAP_DATA {
+        let message =
+            "files: the ConfigMaps hold over 16Mi in all; put the large files in the store, and name them by url";
+        return Err(Failure::new(Reason::InvalidSpec, message));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_config_maps_of_a_job_are_bounded_together() {
+        let full = ConfigMap { data: Some([("key".into(), "x".repeat(1 << 20))].into()), ..ConfigMap::default() };
+        assert!(check_size(&vec![full.clone(); 16]).is_ok());
+        assert!(check_size(&vec![full; 17]).is_err());
     }
 }

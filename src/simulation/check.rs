@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::store::{OUTPUT, State, World};
 use crate::{
     model::{Failure, Reason},
-    store::{Location, output::Success},
+    store::{
+        Location,
+        output::{COMMITTING, Committing, Success},
+    },
 };
 
 /// What the first map adds to the output, in a job with reducers.
@@ -28,6 +31,12 @@ pub struct Findings {
     aborted: BTreeSet<String>,
 }
 
+/// The names in the output of a run with these numbers of maps and reduces.
+fn files_of((maps, reduces): (usize, usize)) -> Vec<String> {
+    let parts = (0..if reduces > 0 { reduces } else { maps }).map(|part| format!("part-{part:05}"));
+    parts.chain((maps > 0 && reduces > 0).then(|| SIDE_FILE.to_owned())).collect()
+}
+
 impl State {
     pub fn require(&mut self, holds: bool, rule: impl FnOnce() -> String) {
         if !holds {
@@ -41,12 +50,20 @@ impl State {
         let mut parts: BTreeMap<_, _> =
             self.below(&output).map(|at| (at.name().to_owned(), self.objects[at].clone())).collect();
         let marker = parts.remove("_SUCCESS");
+        let committing =
+            parts.remove(COMMITTING).map(|(notice, _)| serde_json::from_slice::<Committing>(&notice).unwrap());
         let run_of = |owner: &str| owner.split('/').next().unwrap().to_owned();
         let runs: BTreeSet<_> = parts.values().map(|(_, owner)| run_of(owner)).collect();
         self.findings.published.extend(runs.clone());
         self.check_aborted_runs();
 
-        let Some((marker, _)) = marker else { return };
+        let Some((marker, _)) = marker else {
+            let is_whole =
+                |run: &String| self.findings.tasks.get(run).is_none_or(|&tasks| parts.keys().eq(&files_of(tasks)));
+            let is_readable = runs.len() <= 1 && runs.iter().all(is_whole);
+            return self
+                .require(committing.is_some() || is_readable, || format!("nothing warns a reader of {parts:?}"));
+        };
         let Some(success) = Success::parse(&marker) else {
             return self.require(parts.len() == 2 && runs == [String::new()].into(), || {
                 "an old _SUCCESS outlived its parts".into()
@@ -54,8 +71,8 @@ impl State {
         };
         let run = success.identity.run;
         let (maps, reduces) = self.findings.tasks[&run];
-        let names = (0..if reduces > 0 { reduces } else { maps }).map(|part| format!("part-{part:05}"));
-        let names = Vec::from_iter(names.chain((maps > 0 && reduces > 0).then(|| SIDE_FILE.to_owned())));
+        let names = files_of((maps, reduces));
+        self.require(committing.is_none_or(|notice| notice.identity.run != run), || format!("{run} left {COMMITTING}"));
         let is_whole = parts.keys().eq(&names) && success.files.iter().map(|file| &file.name).eq(&names);
         self.require(is_whole && runs.iter().all(|owner| *owner == run), || format!("{run} vouches for {parts:?}"));
         // A reducer's part lists the map attempts that it read.

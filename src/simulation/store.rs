@@ -12,7 +12,9 @@ use bytes::Bytes;
 use tokio::time::{Instant, sleep};
 
 use super::faults::{Faults, Process, chance, up_to_millis};
-use crate::store::{Backend, ErrorKind, Listing, Location, Object, Patience, Result, Store, StoreError, UploadRef};
+use crate::store::{
+    Backend, Depth, ErrorKind, Listing, Location, Object, Page, Patience, Result, Store, StoreError, UploadRef,
+};
 
 pub const OUTPUT: &str = "s3://bucket/out";
 static TRACING: LazyLock<bool> = LazyLock::new(|| std::env::var_os("KMR_SEED").is_some());
@@ -181,26 +183,21 @@ impl Backend for Connection {
         .await
     }
 
-    async fn list(&self, folder: &Location) -> Result<Listing> {
-        self.call("list", folder, |state, folder| {
-            let (mut objects, mut folders) = (Vec::new(), BTreeSet::new());
+    async fn list(&self, folder: &Location, depth: Depth, _: Option<&str>) -> Result<Page> {
+        self.call("list", folder, move |state, folder| {
+            let mut objects = Vec::new();
+            let mut folders = BTreeSet::new();
             for at in state.below(&folder) {
-                match at.below(&folder).unwrap().split_once('/') {
+                match at.below(&folder).unwrap().split_once('/').filter(|_| depth == Depth::Shallow) {
                     Some((name, _)) => drop(folders.insert(folder.join(name))),
                     None => objects.push(state.object(at)?),
                 }
             }
-            Ok(Listing {
-                exists: !objects.is_empty() || !folders.is_empty(),
-                objects,
-                folders: Vec::from_iter(folders),
-            })
+            let exists = !objects.is_empty() || !folders.is_empty();
+            let listing = Listing { exists, objects, folders: Vec::from_iter(folders), links: Vec::new() };
+            Ok(Page { listing, next: None })
         })
         .await
-    }
-
-    async fn list_deep(&self, folder: &Location) -> Result<Vec<Location>> {
-        self.call("list", folder, |state, folder| Ok(state.below(&folder).cloned().collect())).await
     }
 
     /// One at a time, since a bulk delete is not atomic.

@@ -2,30 +2,42 @@
 
 use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
 
-use super::{Location, Result, UploadRef, claim, staging::Staging, upload::UploadRecord};
+use super::{Depth, Location, Result, UploadRef, claim, documents::decode, staging::Staging, upload::UploadRecord};
 
 const CONCURRENT_REQUESTS: usize = 16;
+// A job chooses its store and can write its records, so these bound what a sweep holds.
+const BATCH: usize = 200;
+const MAX_RECORD: u64 = 16 << 10;
+const MAX_UPLOADS_TO_ONE_KEY: usize = 100;
+const MAX_UPLOAD_ID: usize = 1024;
 
 /// Removes pending uploads, shuffle data and staged files. Only for a run whose history is written.
 pub async fn sweep(staging: &Staging, output: &Location) -> Result<()> {
-    let records = staging.store.list_deep(&staging.folder.join("uploads")).await?;
-    for batch in records.chunks(1000) {
-        abort_uploads(staging, output, batch).await?;
-        staging.store.delete(batch).await?;
+    let uploads = staging.folder.join("uploads");
+    let mut pages = staging.store.pages(&uploads, Depth::Deep);
+    while let Some(page) = pages.try_next().await? {
+        for batch in Vec::from_iter(page.objects.into_iter().map(|record| record.location)).chunks(BATCH) {
+            abort_uploads(staging, output, batch).await?;
+            staging.store.delete(batch).await?;
+        }
     }
     let folders = ["shuffle", "files", "live", "pending"].map(|name| staging.folder.join(name));
-    try_join_all(folders.iter().map(|folder| staging.store.delete_folder(folder))).await.map(drop)
+    try_join_all(folders.iter().map(|folder| staging.store.delete_folder(folder))).await?;
+    futures::try_join!(claim::withdraw(staging, output), staging.store.delete_old_versions(&staging.folder)).map(drop)
 }
 
 /// A request to begin an upload whose reply was lost leaves an id that nobody knows, so the store is asked too.
 async fn abort_uploads(staging: &Staging, output: &Location, records: &[Location]) -> Result<()> {
     let store = &staging.store;
     let lookups = stream::iter(0..records.len()).map(|index| async move {
-        let Some(record) = store.get_json::<UploadRecord>(&records[index]).await? else { return Ok(None) };
+        let Some(record) = store.get_at_most(&records[index], MAX_RECORD).await? else { return Ok(None) };
+        let record: UploadRecord = decode(&records[index], &record)?;
         if store.is_confined() && !record.target.is_within(&staging.folder) {
             return Ok(None);
         }
         let listed = store.pending_uploads(&record.target).await?;
+        let plausible = |ids: Vec<String>| ids.into_iter().filter(|id| id.len() <= MAX_UPLOAD_ID);
+        let listed = listed.map(|ids| Vec::from_iter(plausible(ids).take(MAX_UPLOADS_TO_ONE_KEY)));
         Result::Ok(Some((record, listed)))
     });
     let found: Vec<_> = lookups.buffer_unordered(CONCURRENT_REQUESTS).try_collect().await?;
@@ -51,5 +63,6 @@ pub async fn purge(staging: &Staging) -> Result<()> {
         // First, so that a writer who finds the journal empty also finds the job gone.
         staging.store.delete(&[staging.job()]).await?;
     }
-    staging.store.delete_folder(&staging.folder).await
+    staging.store.delete_folder(&staging.folder).await?;
+    staging.store.delete_old_versions(&staging.folder).await
 }

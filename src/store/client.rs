@@ -11,29 +11,34 @@ use std::{
 };
 
 use bytes::Bytes;
-use serde::{Serialize, de::DeserializeOwned};
-use tokio::{
-    sync::{Mutex, MutexGuard},
-    time::{Instant, sleep, timeout},
-};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use serde::de::DeserializeOwned;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{
-    Backend, Credentials, ErrorKind, Listing, Location, Object, Result, StoreError, UploadRef, cloud::Clouds,
+    AddressPolicy, Backend, Credentials, Depth, ErrorKind, Listing, Location, Object, Result, StoreError, UploadRef,
+    cloud::Clouds,
+    documents::{self, MAX_DOCUMENT, MAX_SHARED_DOCUMENT, SMALL_DOCUMENT, Tenant, decode},
     fs::FileSystem,
 };
-use crate::model::{Counters, FORMAT_VERSION, STORE_GROUP};
+use crate::{
+    api::BucketSpec,
+    model::{Counters, STORE_GROUP},
+};
 
-/// Room for the plan or the commit of a job with a million files.
-const MAX_DOCUMENT: u64 = 512 << 20;
-/// What the operator reads. Tenants can write these documents, and must not be able to use up its memory.
-pub const MAX_SHARED_DOCUMENT: u64 = 64 << 20;
-const SMALL_DOCUMENT: u64 = 2 << 20;
+/// A transfer may take longer than other requests, for as long as it moves this many bytes a second.
+const SLOWEST_TRANSFER: u64 = 8 << 10;
+/// Stops a store that hands out tokens for ever.
+const MAX_PAGES: usize = 20_000;
+/// How many names a whole listing may hold: in a job's own process, and in the operator.
+const MAX_LISTED: usize = 2_000_000;
+const MAX_SHARED_LISTED: usize = 50_000;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Patience {
     /// How long to keep repeating a request that fails.
     pub retrying: Duration,
-    /// How long one try may take, including its body or all its pages.
+    /// How long one try may take, apart from the time for its bytes. Each page of a listing is a request of its own.
     pub each_try: Duration,
 }
 
@@ -47,6 +52,8 @@ impl Patience {
 #[derive(Clone)]
 pub struct Store {
     objects: Result<Arc<dyn Backend>, String>,
+    /// The same as `objects`, unless that is a fake.
+    clouds: Option<Arc<Clouds>>,
     files: Result<Arc<dyn Backend>, String>,
     patience: Patience,
     /// Requests for objects' content: reads, then writes. Each try counts.
@@ -55,8 +62,8 @@ pub struct Store {
     confined_to: Option<Arc<Location>>,
     /// An object that these keys could read. If they no longer can, they are being rotated.
     canary: Option<Arc<Location>>,
-    /// Whether the process serves many tenants.
-    is_shared: bool,
+    /// Whom it works for, in a process that serves many.
+    tenant: Option<Tenant>,
 }
 
 const GETS: usize = 0;
@@ -65,7 +72,7 @@ const PUTS: usize = 1;
 impl Store {
     /// Object storage only: a job in a cluster must not reach the files of the pod that serves it.
     pub fn for_cluster(credentials: Credentials, patience: Patience) -> Self {
-        Self::over(Arc::new(Clouds::new(credentials, None)), patience)
+        Self::over_clouds(Clouds::new(credentials, None, AddressPolicy::Any), patience)
     }
 
     /// With the keys in a mounted Secret, as they change, or else with the pod's workload identity.
@@ -74,30 +81,64 @@ impl Store {
             Some(folder) => Credentials::from_folder(folder).map_err(|why| format!("the storage Secret {why}"))?,
             None => Credentials::from_environment(true)?,
         };
-        Ok(Self::over(Arc::new(Clouds::new(credentials, keys)), Patience::LONG))
+        Ok(Self::over_clouds(Clouds::new(credentials.with_buckets_of_pod()?, keys, AddressPolicy::Any), Patience::LONG))
+    }
+
+    fn over_clouds(clouds: Clouds, patience: Patience) -> Self {
+        let clouds = Arc::new(clouds);
+        Self { clouds: Some(clouds.clone()), ..Self::over(clouds, patience) }
     }
 
     pub fn over(objects: Arc<dyn Backend>, patience: Patience) -> Self {
         let files = Err("a job in a cluster can use only s3://, gs:// and az:// URLs".into());
         Self {
             objects: Ok(objects),
+            clouds: None,
             files,
             patience,
             counts: Arc::default(),
             confined_to: None,
             canary: None,
-            is_shared: false,
+            tenant: None,
         }
     }
 
-    /// Local files, and object storage if the environment has keys.
-    pub fn for_this_machine(with_identity: bool) -> Self {
-        let objects = Credentials::from_environment(with_identity).map(|keys| Arc::new(Clouds::new(keys, None)) as _);
-        Self { objects, files: Ok(Arc::new(FileSystem)), ..Self::over(Arc::new(FileSystem), Patience::SHORT) }
+    /// Local files, and object storage with the keys that the clouds' own commands would find.
+    pub fn on_this_machine(buckets: &[BucketSpec]) -> Self {
+        let store = match Credentials::from_shell() {
+            Ok(credentials) => Self::for_cluster(credentials.with_buckets(buckets), Patience::SHORT),
+            Err(why) => Self { objects: Err(why), ..Self::over(Arc::new(FileSystem), Patience::SHORT) },
+        };
+        Self { files: Ok(Arc::new(FileSystem)), ..store }
     }
 
-    pub fn for_operator(credentials: Credentials) -> Self {
-        Self { is_shared: true, ..Self::for_cluster(credentials, Patience::SHORT) }
+    pub fn for_this_machine(_: bool) -> Self {
+        Self::on_this_machine(&[])
+    }
+
+    pub fn for_operator(credentials: Credentials, policy: AddressPolicy) -> Self {
+        Self::over_clouds(Clouds::new(credentials, None, policy), Patience::SHORT)
+    }
+
+    /// Bounds what the jobs of `namespace` can make this process hold.
+    pub fn serving(self, namespace: &str) -> Self {
+        Self { tenant: Some(Tenant::named(namespace)), ..self }
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.tenant.is_some()
+    }
+
+    /// For a reader that holds on to what it has parsed: its tenant's other readers of large documents wait for it.
+    pub(super) fn keeping_turn(&self) -> Self {
+        Self { tenant: self.tenant.as_ref().map(Tenant::keeping_turn), ..self.clone() }
+    }
+
+    pub fn with_buckets(&self, buckets: &[BucketSpec]) -> Self {
+        let Some(clouds) = self.clouds.as_ref().map(|clouds| Arc::new(clouds.with_buckets(buckets))) else {
+            return self.clone();
+        };
+        Self { objects: Ok(clouds.clone()), clouds: Some(clouds), ..self.clone() }
     }
 
     pub fn confined_to(self, root: Location) -> Self {
@@ -137,10 +178,26 @@ impl Store {
     where
         F: Future<Output = Result<T>>,
     {
+        self.retry_transfer(at, 0, request).await
+    }
+
+    /// The transport ends a try that falls silent. The limit here is for one that only trickles.
+    async fn retry_transfer<'a, T, F>(
+        &'a self,
+        at: &Location,
+        size: u64,
+        request: impl Fn(&'a dyn Backend) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
         let backend = self.backend(at)?;
-        let (started, mut pause, mut was_refused) = (Instant::now(), Duration::from_millis(50), false);
+        let limit = self.patience.each_try + Duration::from_secs(size / SLOWEST_TRANSFER);
+        let started = Instant::now();
+        let mut pause = Duration::from_millis(50);
+        let mut was_refused = false;
         loop {
-            let mut outcome = within(self.patience.each_try, at, request(backend)).await;
+            let mut outcome = within(limit, at, request(backend)).await;
             if let (Err(error @ StoreError { kind: ErrorKind::Refused, .. }), Some(canary)) =
                 (&mut outcome, &self.canary)
             {
@@ -175,19 +232,23 @@ impl Store {
         if_found(self.retry(at, |backend| self.get_once(backend, at)).await)
     }
 
-    /// A shared process holds one large document at a time.
+    /// An object over `limit` bytes is [`ErrorKind::TooLarge`].
+    pub async fn get_at_most(&self, at: &Location, limit: u64) -> Result<Option<Bytes>> {
+        if_found(self.retry_transfer(at, limit, |backend| backend.get(at, limit)).await)
+    }
+
+    /// As [`Self::get`], but one that would have to wait for its tenant's turn is [`ErrorKind::TooLarge`].
+    pub(super) async fn get_unless_large(&self, at: &Location) -> Result<Option<Bytes>> {
+        if self.is_shared() { self.get_at_most(at, SMALL_DOCUMENT).await } else { self.get(at).await }
+    }
+
     async fn get_once(&self, backend: &dyn Backend, at: &Location) -> Result<Bytes> {
-        static TURN: Mutex<()> = Mutex::const_new(());
-        struct Held(Bytes, #[expect(dead_code, reason = "it is held, not read")] MutexGuard<'static, ()>);
-        impl AsRef<[u8]> for Held {
-            fn as_ref(&self) -> &[u8] {
-                &self.0
-            }
-        }
-        match backend.get(at, if self.is_shared { SMALL_DOCUMENT } else { MAX_DOCUMENT }).await {
-            Err(error) if self.is_shared && error.kind == ErrorKind::Unreadable => {
-                let turn = TURN.lock().await;
-                Ok(Bytes::from_owner(Held(backend.get(at, MAX_SHARED_DOCUMENT).await?, turn)))
+        let Some(tenant) = &self.tenant else { return backend.get(at, MAX_DOCUMENT).await };
+        match backend.get(at, SMALL_DOCUMENT).await {
+            Err(error) if error.kind == ErrorKind::TooLarge => {
+                let document = tenant.in_turn(backend.get(at, MAX_SHARED_DOCUMENT)).await?;
+                let too_many = || StoreError::new(ErrorKind::TooLarge, format!("{at} holds too many values"));
+                Some(document).filter(|document| documents::fits_the_operator(document)).ok_or_else(too_many)
             }
             outcome => outcome,
         }
@@ -198,7 +259,8 @@ impl Store {
     }
 
     pub async fn read(&self, at: &Location, range: Range<u64>, version: Option<&str>) -> Result<Bytes> {
-        self.retry(at, |backend| self.counted(GETS, at, backend.read(at, range.clone(), version))).await
+        let size = range.end - range.start;
+        self.retry_transfer(at, size, |backend| self.counted(GETS, at, backend.read(at, range.clone(), version))).await
     }
 
     pub async fn head(&self, at: &Location) -> Result<Option<Object>> {
@@ -210,7 +272,8 @@ impl Store {
     }
 
     pub async fn put(&self, at: &Location, bytes: Bytes) -> Result<()> {
-        self.retry(at, |backend| self.counted(PUTS, at, backend.put(at, bytes.clone()))).await
+        self.retry_transfer(at, bytes.len() as u64, |backend| self.counted(PUTS, at, backend.put(at, bytes.clone())))
+            .await
     }
 
     /// Writes `bytes` unless something is there, and returns whichever is there now.
@@ -239,21 +302,73 @@ impl Store {
         }
     }
 
+    /// Each page is asked for only once the one before it has been taken, and is retried by itself.
+    pub fn pages<'a>(&'a self, folder: &'a Location, depth: Depth) -> impl Stream<Item = Result<Listing>> + Unpin + 'a {
+        let pages = stream::try_unfold(Some((0, None::<String>)), move |place| async move {
+            let Some((number, token)) = place else { return Ok(None) };
+            if number == MAX_PAGES {
+                return Err(StoreError::new(
+                    ErrorKind::TooLarge,
+                    format!("{folder} has over {MAX_PAGES} pages of names"),
+                ));
+            }
+            let page = self.retry(folder, |backend| backend.list(folder, depth, token.as_deref())).await?;
+            Ok(Some((page.listing, page.next.map(|token| (number + 1, Some(token))))))
+        });
+        pages.boxed()
+    }
+
+    /// The first page that has any names, which is enough to tell whether the folder is empty.
+    pub async fn first_page(&self, folder: &Location) -> Result<Listing> {
+        let mut pages = self.pages(folder, Depth::Shallow);
+        let mut exists = false;
+        while let Some(page) = pages.try_next().await? {
+            exists |= page.exists;
+            if !page.objects.is_empty() || !page.folders.is_empty() {
+                return Ok(page);
+            }
+        }
+        Ok(Listing { exists, ..Listing::default() })
+    }
+
     /// In name order.
     pub async fn list(&self, folder: &Location) -> Result<Listing> {
-        let mut listing = self.retry(folder, |backend| backend.list(folder)).await?;
+        let mut listing = self.list_whole(folder, Depth::Shallow).await?;
         listing.objects.sort_unstable_by(|a, b| a.location.cmp(&b.location));
         listing.folders.sort_unstable();
+        listing.folders.dedup();
+        listing.links.sort_unstable();
         Ok(listing)
     }
 
     pub async fn list_deep(&self, folder: &Location) -> Result<Vec<Location>> {
-        self.retry(folder, |backend| backend.list_deep(folder)).await
+        Ok(self.list_whole(folder, Depth::Deep).await?.objects.into_iter().map(|object| object.location).collect())
     }
 
-    /// The highest number among the names in `folder`.
+    async fn list_whole(&self, folder: &Location, depth: Depth) -> Result<Listing> {
+        let limit = if self.is_shared() { MAX_SHARED_LISTED } else { MAX_LISTED };
+        let mut pages = self.pages(folder, depth);
+        let mut whole = Listing::default();
+        while let Some(page) = pages.try_next().await? {
+            whole.exists |= page.exists;
+            whole.objects.extend(page.objects);
+            whole.folders.extend(page.folders);
+            whole.links.extend(page.links);
+            if whole.objects.len() + whole.folders.len() > limit {
+                let message = format!("{folder} holds over {limit} names; divide them among several folders");
+                return Err(StoreError::new(ErrorKind::TooLarge, message));
+            }
+        }
+        Ok(whole)
+    }
+
+    /// The highest number among the names in `folder`. There is always room for the next.
     pub async fn last_number(&self, folder: &Location) -> Result<Option<u64>> {
-        Ok(self.list_deep(folder).await?.iter().filter_map(|entry| entry.name().parse().ok()).max())
+        let highest = |page: Listing| page.objects.iter().filter_map(|it| it.location.name().parse::<u32>().ok()).max();
+        let last = self
+            .pages(folder, Depth::Deep)
+            .try_fold(None, |last, page| std::future::ready(Ok(highest(page).max(last))));
+        Ok(last.await?.map(u64::from))
     }
 
     pub async fn delete(&self, objects: &[Location]) -> Result<()> {
@@ -265,7 +380,29 @@ impl Store {
     }
 
     pub async fn delete_folder(&self, folder: &Location) -> Result<()> {
-        self.delete(&self.list_deep(folder).await?).await
+        let mut pages = self.pages(folder, Depth::Deep);
+        while let Some(page) = pages.try_next().await? {
+            self.delete(&Vec::from_iter(page.objects.into_iter().map(|object| object.location))).await?;
+        }
+        Ok(())
+    }
+
+    /// Frees what a versioned bucket keeps of the deleted objects in `folder`, if these keys may do that.
+    pub async fn delete_old_versions(&self, folder: &Location) -> Result<()> {
+        let mut after = String::new();
+        for _ in 0..MAX_PAGES {
+            match self.retry(folder, |backend| backend.delete_old_versions(folder, &after)).await {
+                Ok(Some(next)) => after = next,
+                Err(error) if error.kind == ErrorKind::Unavailable => return Err(error),
+                Ok(None) | Err(_) => break,
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn remove_empty_folders(&self, folders: &[Location]) -> Result<()> {
+        let Some(first) = folders.first() else { return Ok(()) };
+        self.retry(first, |backend| backend.remove_empty_folders(folders)).await
     }
 
     pub async fn begin_upload(&self, target: &Location, owner: &str, scratch: &Location) -> Result<String> {
@@ -273,7 +410,7 @@ impl Store {
     }
 
     pub async fn put_part(&self, upload: UploadRef<'_>, index: usize, offset: u64, bytes: Bytes) -> Result<String> {
-        self.retry(upload.target, |backend| {
+        self.retry_transfer(upload.target, bytes.len() as u64, |backend| {
             self.counted(PUTS, upload.target, backend.put_part(upload, index, offset, bytes.clone()))
         })
         .await
@@ -322,28 +459,10 @@ fn if_found<T>(outcome: Result<T>) -> Result<Option<T>> {
     }
 }
 
-/// A stored document: its own fields, after the version of the format.
-#[derive(Serialize)]
-struct Versioned<'a, T> {
-    format: u32,
-    #[serde(flatten)]
-    document: &'a T,
-}
-
-pub(super) fn encode(document: &impl Serialize) -> Bytes {
-    let versioned = Versioned { format: FORMAT_VERSION, document };
-    serde_json::to_vec(&versioned).expect("stored documents are structs with string keys").into()
-}
-
-pub(super) fn decode<T: DeserializeOwned>(at: &Location, bytes: &[u8]) -> Result<T> {
-    #[derive(serde::Deserialize)]
-    struct Version {
-        format: u32,
+/// For a request that only refines what kmr knows, about a place that the job's keys need not reach.
+pub(super) fn if_allowed<T: Default>(outcome: Result<T>) -> Result<T> {
+    match outcome {
+        Err(error) if error.kind == ErrorKind::Refused => Ok(T::default()),
+        outcome => outcome,
     }
-    let unreadable = |why: String| StoreError::new(ErrorKind::Unreadable, format!("cannot read {at}: {why}"));
-    let Version { format } = serde_json::from_slice(bytes).map_err(|error| unreadable(error.to_string()))?;
-    if format > FORMAT_VERSION {
-        return Err(unreadable(format!("it has format {format}, and this kmr knows {FORMAT_VERSION}; upgrade kmr")));
-    }
-    serde_json::from_slice(bytes).map_err(|error| unreadable(error.to_string()))
 }

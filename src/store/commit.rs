@@ -7,17 +7,15 @@ use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
 use super::{
-    ErrorKind, Listing, Location, Store, StoreError, UploadRef, claim,
-    client::{MAX_SHARED_DOCUMENT, encode},
+    ErrorKind, Location, Store, StoreError, UploadRef, claim,
+    documents::{encode, fits_the_operator},
     history,
     journal::{Decision, Journal, JournalError, LEASE, Result},
-    output::{self, PublishedFile, SUCCESS, Skipped, Success},
+    old_output,
+    output::{COMMITTING, Committing, PublishedFile, SUCCESS, Skipped, Sources, Success},
     staging::{StagedJob, Staging},
 };
-use crate::{
-    api::{OutputMode, OutputSpec},
-    model::{Counters, Failure, PendingFile, Reason},
-};
+use crate::model::{Counters, Failure, PendingFile, Reason};
 
 const COMMIT_STARTED: &str = "COMMIT_STARTED";
 const COMMIT_SUCCESS: &str = "COMMIT_SUCCESS";
@@ -45,68 +43,44 @@ pub struct Harvest {
     pub files: Vec<PendingFile>,
     pub counters: Counters,
     pub skipped: Vec<Skipped>,
+    pub sources: Sources,
 }
 
 /// Looks at the output folder as it is now, and says what to journal.
-pub async fn prepare(staging: &Staging, job: &StagedJob, harvest: Harvest) -> super::Result<Decision> {
-    let Harvest { mut files, counters, skipped } = harvest;
+pub async fn prepare(staging: &Staging, job: &StagedJob, harvest: Harvest) -> super::Result<CommitPlan, Failure> {
+    let Harvest { mut files, counters, skipped, sources } = harvest;
     files.sort_by(|a, b| a.name.cmp(&b.name));
     if let Some([first, second]) = files.array_windows().find(|[a, b]| a.name == b.name) {
-        let (name, first, second) = (&first.name, first.attempt.task, second.attempt.task);
-        let message = format!("tasks {first} and {second} both wrote {name}; put the task's number in the file's name");
-        return Ok(Decision::Abort(Failure::new(Reason::ProgramFailed, message)));
+        let tasks = format!("tasks {} and {}", first.attempt.task, second.attempt.task);
+        let message = format!("{tasks} both wrote {}; put the task's number in the file's name", first.name);
+        return Err(Failure::new(Reason::ProgramFailed, message));
     }
-    let (spec, partitions) = (&job.spec.output, partitions(&job.spec.output, &files));
-    if partitions.len() > spec.max_partitions() {
-        return Ok(Decision::Abort(Failure::too_many_partitions(spec.max_partitions())));
+    let spec = &job.spec.output;
+    let written: Vec<_> = files.iter().map(|file| file.name.as_str()).collect();
+    if written.contains(&COMMITTING) {
+        return Err(Failure::new(
+            Reason::ProgramFailed,
+            format!("{COMMITTING} cannot be part of the output; rename it"),
+        ));
     }
-    let present = staging.store.list(&job.output).await?;
-    let old = match spec.mode() {
-        OutputMode::ErrorIfExists if output::is_empty(&present) => Vec::new(),
-        OutputMode::ErrorIfExists => return Ok(Decision::Abort(output::exists(&job.output))),
-        OutputMode::Overwrite => old_output(&staging.store, spec, present).await?,
-        OutputMode::OverwritePartitions => {
-            list_all(&staging.store, partitions.iter().map(|name| job.output.join(name)).collect()).await?
-        }
-    };
-    let replaced: BTreeSet<_> = files.iter().map(|file| file.name.as_str()).chain([SUCCESS]).collect();
-    let leftovers = old.iter().filter_map(|object| object.below(&job.output)).filter(|name| !replaced.contains(name));
-    let delete = leftovers.map(str::to_owned).collect();
+    if old_output::partitions(spec, written.iter().copied()).len() > spec.max_partitions() {
+        return Err(Failure::too_many_partitions(spec.max_partitions()));
+    }
+    let old = old_output::replaced(&staging.store, &job.output, spec, &written).await?;
+    let is_left_over = |name: &&str| *name != SUCCESS && written.binary_search(name).is_err();
+    let delete =
+        old.iter().filter_map(|file| file.below(&job.output)).filter(is_left_over).map(str::to_owned).collect();
     let published = files.iter().map(|file| PublishedFile { name: file.name.clone(), size: file.size }).collect();
-    let success = Success { identity: job.identity.clone(), files: published, counters, skipped };
+    let success =
+        Success { identity: job.identity.clone(), files: published, counters, skipped, sources: Some(sources) };
     let plan = CommitPlan { output: job.output.clone(), publish: files, delete, success };
-    // The operator must be able to read it back, in its journal entry.
-    if job.identity.namespace.is_some() && encode(&plan).len() as u64 > MAX_SHARED_DOCUMENT - 4096 {
-        let message =
-            format!("{} files are too many for one commit; use fewer tasks or partitions", plan.publish.len());
-        return Ok(Decision::Abort(Failure::new(Reason::TooManyTasks, message)));
+    // The operator must be able to read it back, with the rest of its journal entry.
+    if job.identity.namespace.is_some() && !fits_the_operator(&[&encode(&plan), &[b','; 4096][..]].concat()) {
+        let files = plan.publish.len() + plan.delete.len();
+        let message = format!("{files} files are too many for one commit; use fewer tasks or partitions");
+        return Err(Failure::new(Reason::TooManyTasks, message));
     }
-    Ok(Decision::Commit(plan))
-}
-
-/// The folders, such as `dt=1/hour=2`, that `files` are in.
-fn partitions<'a>(spec: &OutputSpec, files: &'a [PendingFile]) -> BTreeSet<&'a str> {
-    let is_partition = |folder: &&str| {
-        let columns = folder.split('/').map(|name| name.split_once('=').map(|(column, _)| column));
-        columns.eq(spec.partition_by.iter().map(|column| Some(column.as_str())))
-    };
-    files.iter().filter_map(|file| Some(file.name.rsplit_once('/')?.0)).filter(is_partition).collect()
-}
-
-/// The files directly in the output, and those of all its partitions. Any other folder is someone else's.
-pub async fn old_output(
-    store: &Store,
-    spec: &OutputSpec,
-    Listing { objects, mut folders, .. }: Listing,
-) -> super::Result<Vec<Location>> {
-    let prefix = spec.partition_by.first().map(|column| format!("{column}="));
-    folders.retain(|folder| prefix.as_ref().is_some_and(|prefix| folder.name().starts_with(prefix)));
-    Ok([objects.into_iter().map(|object| object.location).collect(), list_all(store, folders).await?].concat())
-}
-
-async fn list_all(store: &Store, folders: Vec<Location>) -> super::Result<Vec<Location>> {
-    let listings = stream::iter(folders).map(|folder| async move { store.list_deep(&folder).await });
-    listings.buffered(CONCURRENT_REQUESTS).try_concat().await
+    Ok(plan)
 }
 
 /// Whether the store has dropped any of these uploads, as a bucket's lifecycle rule does to old ones.
@@ -182,38 +156,83 @@ async fn others_may_hold_a_lease(journal: &Journal, ended_place: Option<&str>) -
 
 async fn publish(journal: &mut Journal, plan: &CommitPlan) -> Result<()> {
     let staging = &journal.staging.clone();
-    let (store, success) = (&staging.store, plan.output.join(SUCCESS));
+    let store = &staging.store;
     let manifest = encode(&plan.success);
     journal.under_lease(store.put(&staging.folder.join(COMMIT_STARTED), manifest.clone())).await?;
 
-    let present = store.get(&success).await?;
-    if !is_ours(present.as_deref(), plan) {
-        if present.is_some() {
-            journal.under_lease(store.delete(std::slice::from_ref(&success))).await?;
+    let marker = find_marker(store, plan).await?;
+    if marker != Marker::Ours {
+        let [success, committing] = [SUCCESS, COMMITTING].map(|name| [plan.output.join(name)]);
+        let files = plan.publish.iter().map(|file| &file.name).chain(&plan.delete).cloned().collect();
+        let notice = encode(&Committing { identity: plan.success.identity.clone(), files });
+        journal.under_lease(store.put(&committing[0], notice)).await?;
+        if marker == Marker::Another {
+            journal.under_lease(store.delete(&success)).await?;
         }
-        let completions = stream::iter(0..plan.publish.len()).map(|index| async move {
-            let file = &plan.publish[index];
-            let upload = UploadRef { target: &plan.output.join(&file.name), id: &file.upload };
+        for_each_file(plan, |file, target| async move {
+            let upload = UploadRef { target: &target, id: &file.upload };
             store.publish(upload, &file.parts, &staging.owner(file.attempt), file.size).await
-        });
-        completions.buffer_unordered(CONCURRENT_REQUESTS).try_collect::<()>().await?;
+        })
+        .await?;
         for names in plan.delete.chunks(1000) {
             let leftovers: Vec<_> = names.iter().map(|name| plan.output.join(name)).collect();
             journal.under_lease(store.delete(&leftovers)).await?;
         }
-        journal.under_lease(store.put(&success, manifest.clone())).await?;
+        store.remove_empty_folders(&folders_of_deleted(plan)).await?;
+        for_each_file(plan, |file, target| async move { check_present(store, file, &target).await }).await?;
+        journal.under_lease(store.delete(&committing)).await?;
+        journal.under_lease(store.put(&success[0], manifest.clone())).await?;
     }
     journal.under_lease(store.put(&staging.folder.join(COMMIT_SUCCESS), encode(&plan.success.identity))).await
 }
 
-fn is_ours(success: Option<&[u8]>, plan: &CommitPlan) -> bool {
-    success.and_then(Success::parse).is_some_and(|success| success.identity == plan.success.identity)
+async fn for_each_file<'a, F>(
+    plan: &'a CommitPlan,
+    request: impl Fn(&'a PendingFile, Location) -> F,
+) -> super::Result<()>
+where
+    F: Future<Output = super::Result<()>>,
+{
+    let requests = stream::iter(0..plan.publish.len());
+    let requests = requests.map(|index| request(&plan.publish[index], plan.output.join(&plan.publish[index].name)));
+    requests.buffer_unordered(CONCURRENT_REQUESTS).try_collect().await
+}
+
+/// S3 may accept the completion of an upload and keep nothing, if its key was deleted after the upload began.
+async fn check_present(store: &Store, file: &PendingFile, target: &Location) -> super::Result<()> {
+    match store.head(target).await? {
+        Some(found) if found.size == file.size => Ok(()),
+        _ => Err(StoreError::new(ErrorKind::NotFound, format!("{target} was deleted or replaced while the job ran"))),
+    }
+}
+
+/// Each comes before the one that holds it.
+fn folders_of_deleted(plan: &CommitPlan) -> Vec<Location> {
+    let folders = plan.delete.iter().flat_map(|name| name.match_indices('/').map(|(at, _)| &name[..at]));
+    BTreeSet::from_iter(folders).into_iter().rev().map(|folder| plan.output.join(folder)).collect()
+}
+
+/// The output's `_SUCCESS`.
+#[derive(PartialEq)]
+enum Marker {
+    Absent,
+    Ours,
+    Another,
+}
+
+async fn find_marker(store: &Store, plan: &CommitPlan) -> super::Result<Marker> {
+    let is_ours = |bytes: &[u8]| serde_json::from_slice(bytes).is_ok_and(|found| plan.success.identity == found);
+    Ok(match store.get(&plan.output.join(SUCCESS)).await? {
+        None => Marker::Absent,
+        Some(bytes) if is_ours(&bytes) => Marker::Ours,
+        Some(_) => Marker::Another,
+    })
 }
 
 /// Marks a commit that retrying cannot mend. That never comes with a `_SUCCESS` of this run.
 async fn give_up(journal: &mut Journal, plan: &CommitPlan, error: StoreError) -> Result<Outcome> {
     let staging = journal.staging.clone();
-    if is_ours(staging.store.get(&plan.output.join(SUCCESS)).await?.as_deref(), plan) {
+    if find_marker(&staging.store, plan).await? == Marker::Ours {
         return Err(error.into());
     }
     // A successor may be publishing what we could not. Past this point, nobody else is.

@@ -3,12 +3,8 @@
 use std::{
     fs::{self, File, Metadata, Permissions},
     io::{self, Read, Seek, SeekFrom, Write},
-    num::NonZero,
     ops::Range,
-    os::{
-        fd::AsRawFd,
-        unix::fs::{FileExt, MetadataExt, PermissionsExt},
-    },
+    os::unix::fs::{FileExt, MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
@@ -16,7 +12,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tempfile::NamedTempFile;
 
-use super::{Backend, ErrorKind, Listing, Location, Object, Result, StoreError, UploadRef};
+use super::{Backend, Depth, ErrorKind, Listing, Location, Object, Page, Result, StoreError, UploadRef};
+
+/// What the name of a file starts with until it is whole.
+pub const TEMPORARY_PREFIX: &str = ".kmr-tmp";
 
 pub struct FileSystem;
 
@@ -53,7 +52,10 @@ fn folder_for(path: &Path) -> io::Result<&Path> {
 }
 
 fn new_file_beside(path: &Path) -> io::Result<NamedTempFile> {
-    tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder_for(path)?)
+    tempfile::Builder::new()
+        .prefix(TEMPORARY_PREFIX)
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(folder_for(path)?)
 }
 
 fn written_beside(path: &Path, mut content: impl Read) -> io::Result<NamedTempFile> {
@@ -66,7 +68,9 @@ fn written_beside(path: &Path, mut content: impl Read) -> io::Result<NamedTempFi
 
 /// Starts the disk on what is written, so that the sync at the end finds little to do, and frees the pages well
 /// before `offset` for the next writes. Both calls are only advice.
+#[cfg(target_os = "linux")]
 fn write_behind(file: &File, offset: u64) {
+    use std::{num::NonZero, os::fd::AsRawFd};
     const KEPT: u64 = 32 << 20;
     // SAFETY: the call takes only numbers, and the descriptor is open.
     unsafe { libc::sync_file_range(file.as_raw_fd(), offset as _, 0, libc::SYNC_FILE_RANGE_WRITE) };
@@ -75,13 +79,16 @@ fn write_behind(file: &File, offset: u64) {
     }
 }
 
+#[cfg(not(target_os = "linux"))]
+fn write_behind(_: &File, _: u64) {}
+
 /// Otherwise it is shuffle data, which need not outlive a power cut.
 fn is_output(upload: UploadRef<'_>) -> bool {
     let staging = Path::new(upload.id).ancestors().nth(2);
     !upload.target.local_path().zip(staging).is_some_and(|(target, staging)| target.starts_with(staging))
 }
 
-fn list(folder: &Location, path: &Path) -> io::Result<Listing> {
+fn list(folder: &Location, path: &Path, follows_links: bool) -> io::Result<Listing> {
     let entries = match fs::read_dir(path) {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
             return Ok(Listing::default());
@@ -93,8 +100,11 @@ fn list(folder: &Location, path: &Path) -> io::Result<Listing> {
         let entry = entry?;
         let not_text = |name| io::Error::other(format!("the name {name:?} is not UTF-8; rename that file"));
         let location = folder.join(entry.file_name().into_string().map_err(not_text)?);
+        let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
+        listing.links.extend(is_link.then(|| location.clone()));
         // A broken link is listed, so that reading it fails by name.
-        match fs::metadata(entry.path()).or_else(|_| entry.metadata()) {
+        let followed = (is_link && follows_links).then(|| fs::metadata(entry.path()).ok()).flatten();
+        match followed.map_or_else(|| entry.metadata(), Ok) {
             Ok(metadata) if metadata.is_dir() => listing.folders.push(location),
             Ok(metadata) => {
                 listing.objects.push(Object { location, size: metadata.len(), version: version(&metadata) })
@@ -106,11 +116,28 @@ fn list(folder: &Location, path: &Path) -> io::Result<Listing> {
     Ok(listing)
 }
 
+/// What it finds may be deleted, so it never leaves `folder` through a link.
+fn list_deep(folder: &Location, path: &Path) -> io::Result<Listing> {
+    let mut found = Listing::default();
+    if let Some(link) = fs::symlink_metadata(path).ok().filter(Metadata::is_symlink) {
+        found.objects.push(Object { location: folder.clone(), size: 0, version: version(&link) });
+        return Ok(found);
+    }
+    let mut unvisited = vec![folder.clone()];
+    while let Some(folder) = unvisited.pop() {
+        let listing = list(&folder, &folder.local_path().unwrap_or_default(), false)?;
+        found.exists |= listing.exists;
+        found.objects.extend(listing.objects);
+        unvisited.extend(listing.folders);
+    }
+    Ok(found)
+}
+
 #[async_trait]
 impl Backend for FileSystem {
     async fn get(&self, at: &Location, limit: u64) -> Result<Bytes> {
         match self.head(at).await?.size {
-            size if size > limit => Err(StoreError::new(ErrorKind::Unreadable, format!("{at} is over {limit} bytes"))),
+            size if size > limit => Err(StoreError::new(ErrorKind::TooLarge, format!("{at} is over {limit} bytes"))),
             _ => Ok(call("read", at, |path| fs::read(path)).await?.into()),
         }
     }
@@ -154,19 +181,21 @@ impl Backend for FileSystem {
         call("create", at, move |path| Ok(written_beside(path, &bytes[..])?.persist_noclobber(path).map(drop)?)).await
     }
 
-    async fn list(&self, folder: &Location) -> Result<Listing> {
+    async fn list(&self, folder: &Location, depth: Depth, _: Option<&str>) -> Result<Page> {
         let location = folder.clone();
-        call("list", folder, move |path| list(&location, path)).await
+        let listing = call("list", folder, move |path| match depth {
+            Depth::Shallow => list(&location, path, true),
+            Depth::Deep => list_deep(&location, path),
+        });
+        Ok(Page { listing: listing.await?, next: None })
     }
 
-    async fn list_deep(&self, folder: &Location) -> Result<Vec<Location>> {
-        let (mut found, mut unvisited) = (Vec::new(), vec![folder.clone()]);
-        while let Some(folder) = unvisited.pop() {
-            let listing = self.list(&folder).await?;
-            found.extend(listing.objects.into_iter().map(|object| object.location));
-            unvisited.extend(listing.folders);
+    async fn remove_empty_folders(&self, folders: &[Location]) -> Result<()> {
+        for folder in folders {
+            // One that holds anything stays.
+            drop(call("delete", folder, |path| fs::remove_dir(path)).await);
         }
-        Ok(found)
+        Ok(())
     }
 
     async fn delete(&self, objects: &[Location]) -> Result<()> {

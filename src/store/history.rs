@@ -5,12 +5,16 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::{
-    client::encode,
     commit::Outcome,
+    documents::encode,
     journal::{Decision, Event, Journal, JournalError, Result},
     staging::Identity,
 };
-use crate::model::{AttemptEnd, Counters, Failure, Millis, Reason, now};
+use crate::model::{AttemptEnd, Counters, Failure, MAX_USER_COUNTERS, Millis, Reason, now};
+
+/// How many bytes of attempts the operator puts in a history. The journal, which reports read, keeps them all.
+const MAX_SHARED_ATTEMPTS: usize = 8 << 20;
+const MAX_APP_MASTERS: usize = 1000;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,6 +29,8 @@ struct History<'a> {
     app_masters: Vec<AppMaster>,
     /// Held as text, which takes a fraction of the memory.
     attempts: Vec<Box<RawValue>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    omitted_attempts: Option<u64>,
 }
 
 #[derive(Serialize)]
@@ -52,24 +58,37 @@ pub async fn write(journal: &Journal, outcome: &Outcome) -> Result<()> {
         counters: Counters::default(),
         app_masters: Vec::new(),
         attempts: Vec::new(),
+        omitted_attempts: None,
     };
-    let (mut entries, mut epochs) = (journal.entries(0..journal.len()), 0..);
+    let mut room = if staging.store.is_shared() { MAX_SHARED_ATTEMPTS } else { usize::MAX };
+    let mut entries = journal.entries(0..journal.len());
+    let mut epochs = 0..;
     while let (Some(entry), Some(epoch)) = (entries.try_next().await?, epochs.next()) {
         for event in entry.events {
             match event {
-                Event::AppMasterStarted => {
-                    history.app_masters.push(AppMaster { epoch, writer: entry.writer.clone(), started: entry.time });
+                Event::AppMasterStarted if history.app_masters.len() < MAX_APP_MASTERS => {
+                    let writer = entry.writer[..entry.writer.floor_char_boundary(256)].to_owned();
+                    history.app_masters.push(AppMaster { epoch, writer, started: entry.time });
                 }
                 Event::Attempt(mut record) => {
                     if let AttemptEnd::Succeeded(output) = &mut record.end {
-                        history.counters.merge(&output.counters);
+                        // The scheduler fails a run that has more, but a job can also write to its journal.
+                        if history.counters.user_defined() <= MAX_USER_COUNTERS {
+                            history.counters.merge(&output.counters);
+                        }
                         output.shuffle = None;
                         output.files.iter_mut().for_each(|file| file.parts.clear());
                     }
-                    history.attempts.extend(serde_json::value::to_raw_value(&record));
+                    match serde_json::value::to_raw_value(&record).ok().filter(|text| text.get().len() <= room) {
+                        Some(text) => {
+                            room -= text.get().len();
+                            history.attempts.push(text);
+                        }
+                        None => *history.omitted_attempts.get_or_insert(0) += 1,
+                    }
                 }
                 Event::Decided(Decision::Commit(plan)) => history.counters = plan.success.counters,
-                Event::Decided(Decision::Abort(_)) | Event::Suspended => {}
+                Event::Decided(Decision::Abort(_)) | Event::Suspended | Event::AppMasterStarted => {}
             }
         }
     }

@@ -10,8 +10,8 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{
     ErrorKind, Location, StoreError,
-    client::{decode, encode},
     commit::CommitPlan,
+    documents::{decode, encode},
     staging::Staging,
 };
 use crate::model::{AttemptRecord, Failure, Millis, now};
@@ -72,6 +72,8 @@ pub struct Journal {
 impl Journal {
     /// Finds the journal's end. Opening takes nothing over; appending does.
     pub async fn open(staging: Staging, writer: String) -> Result<Self> {
+        // What is read from the journal may be held for as long as the journal is.
+        let staging = Staging { store: staging.store.keeping_turn(), ..staging };
         let mut journal = Self { staging, writer, next: 0, decided_in: None, appended_at: None };
         if let Some(last) = journal.staging.store.last_number(&journal.staging.folder.join("journal")).await? {
             (journal.next, journal.decided_in) = (last + 1, journal.read(last).await?.decided_in);
@@ -106,7 +108,16 @@ impl Journal {
     }
 
     pub fn entries(&self, numbers: std::ops::Range<u64>) -> impl Stream<Item = Result<Entry>> + Unpin {
-        stream::iter(numbers).map(|number| self.read(number)).buffered(32).boxed()
+        let fetch =
+            move |number| async move { (number, self.staging.store.get_unless_large(&self.location(number)).await) };
+        // Only small entries are fetched ahead, and each is parsed when its turn comes.
+        let parse = move |(number, fetched): (u64, super::Result<Option<bytes::Bytes>>)| async move {
+            match fetched {
+                Err(error) if error.kind == ErrorKind::TooLarge => self.read(number).await,
+                fetched => Ok(decode(&self.location(number), &fetched?.ok_or(JournalError::Gone)?)?),
+            }
+        };
+        stream::iter(numbers).map(fetch).buffered(32).then(parse).boxed()
     }
 
     pub async fn decision(&self) -> Result<Option<Decision>> {

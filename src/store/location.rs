@@ -8,7 +8,17 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-const SCHEMES: [&str; 5] = ["s3", "s3a", "s3n", "gs", "az"];
+const SCHEMES: [(&str, Cloud); 9] = [
+    ("s3", Cloud::S3),
+    ("s3a", Cloud::S3),
+    ("s3n", Cloud::S3),
+    ("gs", Cloud::Google),
+    ("az", Cloud::Azure),
+    ("abfs", Cloud::Azure),
+    ("abfss", Cloud::Azure),
+    ("wasb", Cloud::Azure),
+    ("wasbs", Cloud::Azure),
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cloud {
@@ -23,21 +33,46 @@ impl Cloud {
     fn scheme(self) -> &'static str {
         ["s3", "gs", "az"][self as usize]
     }
+
+    fn of_scheme(scheme: &str) -> Option<Self> {
+        SCHEMES.into_iter().find(|(known, _)| *known == scheme).map(|(_, cloud)| cloud)
+    }
 }
 
 /// An object's key or an absolute path. Names are taken as they are written: `%20` is three characters.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Location {
-    /// `None` on the local file system.
+    /// `None` on the local file system. In Azure the name is `container@account`, if the URL gave the account.
     bucket: Option<(Cloud, String)>,
     /// With no `/` at either end.
     key: String,
 }
 
 impl Location {
+    pub fn bucket_in(cloud: Cloud, name: &str) -> Self {
+        Self { bucket: Some((cloud, name.to_owned())), key: String::new() }
+    }
+
     pub fn bucket(&self) -> Option<&str> {
-        self.bucket.as_ref().map(|(_, name)| name.as_str())
+        self.bucket.as_ref()?.1.split('@').next()
+    }
+
+    /// The Azure account, if the URL gave one.
+    pub fn account(&self) -> Option<&str> {
+        Some(self.bucket.as_ref()?.1.split_once('@')?.1)
+    }
+
+    /// The one spelling that an `az://` and an `abfss://` URL of this place share.
+    pub fn without_account(&self) -> Self {
+        Self { bucket: self.cloud().zip(self.bucket().map(str::to_owned)), key: self.key.clone() }
+    }
+
+    /// A URL with no account may mean any.
+    fn shares_bucket_with(&self, other: &Self) -> bool {
+        let accounts_agree = || self.account().zip(other.account()).is_none_or(|(ours, theirs)| ours == theirs);
+        self.bucket == other.bucket
+            || self.cloud() == other.cloud() && self.bucket() == other.bucket() && accounts_agree()
     }
 
     pub fn cloud(&self) -> Option<Cloud> {
@@ -70,7 +105,7 @@ impl Location {
 
     /// The path from `folder` down to this, which is empty if they are the same.
     pub fn below(&self, folder: &Self) -> Option<&str> {
-        let rest = self.key.strip_prefix(&folder.key).filter(|_| self.bucket == folder.bucket)?;
+        let rest = self.key.strip_prefix(&folder.key).filter(|_| self.shares_bucket_with(folder))?;
         if folder.key.is_empty() || rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
     }
 
@@ -94,7 +129,28 @@ impl Location {
 
 /// Whether `path` is meant for an object store, and not for this machine.
 pub fn is_stored(path: &str) -> bool {
-    path.split_once("://").is_some_and(|(scheme, _)| SCHEMES.contains(&scheme))
+    path.split_once("://").is_some_and(|(scheme, _)| Cloud::of_scheme(scheme).is_some())
+}
+
+/// The bucket's name in a URL's authority, which in Azure may be `container@account.dfs.core.windows.net`.
+fn bucket_name(cloud: Cloud, authority: &str) -> Result<String, String> {
+    let is_plain = |name: &str, punctuation: &[u8]| {
+        name.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || punctuation.contains(&byte))
+    };
+    match authority.split_once('@') {
+        Some((container, host)) if cloud == Cloud::Azure && is_plain(container, b".-_") => {
+            let suffixes = [".dfs.core.windows.net", ".blob.core.windows.net"];
+            let account = suffixes.iter().find_map(|suffix| host.strip_suffix(suffix)).unwrap_or(host);
+            let advice =
+                "the host is not one of Azure's public cloud; write az://CONTAINER, and set AZURE_STORAGE_ENDPOINT";
+            if is_plain(account, b"") { Ok(format!("{container}@{account}")) } else { Err(advice.into()) }
+        }
+        _ if is_plain(authority, b".-_") => Ok(authority.to_owned()),
+        _ => Err("the bucket's name may hold only letters, digits, dots and dashes; \
+                  keys belong in the storage Secret or the environment"
+            .into()),
+    }
 }
 
 impl FromStr for Location {
@@ -103,16 +159,9 @@ impl FromStr for Location {
     fn from_str(text: &str) -> Result<Self, String> {
         let (bucket, path) = match text.split_once("://") {
             _ if text.starts_with('/') => (None, text),
-            Some((scheme, rest)) if SCHEMES.contains(&scheme) => {
-                let cloud = Cloud::ALL.into_iter().find(|cloud| cloud.scheme() == scheme).unwrap_or(Cloud::S3);
-                let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
-                let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);
-                if !bucket.starts_with(|first: char| first.is_ascii_alphanumeric()) || !bucket.bytes().all(allowed) {
-                    return Err("the bucket's name may hold only letters, digits, dots and dashes; \
-                                keys belong in the storage Secret or the environment"
-                        .into());
-                }
-                (Some((cloud, bucket.to_owned())), key)
+            Some((scheme, rest)) if let Some(cloud) = Cloud::of_scheme(scheme) => {
+                let (authority, key) = rest.split_once('/').unwrap_or((rest, ""));
+                (Some((cloud, bucket_name(cloud, authority)?)), key)
             }
             Some(("hdfs" | "webhdfs" | "viewfs", _)) => {
                 return Err(format!(
@@ -176,6 +225,17 @@ mod tests {
         assert_eq!(at("s3://b/output").below(&at("s3://b/out")), None);
         assert_eq!(at("s3://c/out").below(&at("s3://b/out")), None);
         assert_eq!(at("gs://b/out").below(&at("s3://b/out")), None);
+    }
+
+    #[test]
+    fn hadoops_urls_for_azure_name_a_container_and_its_account() {
+        let place = at("abfss://c@lake.dfs.core.windows.net/x/y");
+        assert_eq!(place, at("wasbs://c@lake.blob.core.windows.net/x/y"));
+        assert_eq!(place, at(&place.to_string()));
+        assert_eq!((place.bucket(), place.account()), (Some("c"), Some("lake")));
+        assert_eq!(place.below(&at("az://c/x")), Some("y"));
+        assert_eq!(place.below(&at("az://c@other/x")), None);
+        assert!("abfss://c@lake.example.com/x".parse::<Location>().is_err());
     }
 
     #[test]

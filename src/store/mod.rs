@@ -1,5 +1,6 @@
 //! Object storage, and the protocols that kmr builds on it: staging, the journal, claims and the commit.
 
+mod addresses;
 pub mod admission;
 pub mod claim;
 pub mod cleanup;
@@ -7,24 +8,30 @@ mod client;
 mod cloud;
 pub mod commit;
 mod credentials;
+mod documents;
 mod fs;
 pub mod glob;
 pub mod history;
 pub mod journal;
 pub mod listing;
 mod location;
+pub mod old_output;
 pub mod output;
+mod places;
 pub mod probe;
 pub mod staging;
 pub mod submit;
 pub mod upload;
+pub mod waiting;
 
 use std::ops::Range;
 
+pub use addresses::AddressPolicy;
 use async_trait::async_trait;
 use bytes::Bytes;
 pub use client::{Patience, Store};
 pub use credentials::Credentials;
+pub use fs::TEMPORARY_PREFIX;
 pub use location::{Cloud, Location, is_stored};
 
 use crate::model::{Failure, Reason};
@@ -48,6 +55,12 @@ pub enum ErrorKind {
     /// Asking again will not help: wrong keys, no permission, or a request the store does not support.
     Refused,
     Full,
+    /// The object must be restored before it can be read.
+    Archived,
+    /// Something that another tool left at the target cannot be written over.
+    Obstructed,
+    /// An object or a listing is larger than its reader allows.
+    TooLarge,
     /// The request may or may not have taken effect, and may work if repeated.
     Unavailable,
     /// A stored document is not what this version writes.
@@ -67,7 +80,11 @@ impl From<StoreError> for Failure {
             ErrorKind::Unavailable => Reason::StoreUnavailable,
             ErrorKind::Full => Reason::DiskFull,
             ErrorKind::Changed => Reason::InputChanged,
-            ErrorKind::NotFound | ErrorKind::AlreadyExists | ErrorKind::Unreadable => Reason::Internal,
+            ErrorKind::Archived => Reason::InputMissing,
+            ErrorKind::Obstructed => Reason::OutputExists,
+            ErrorKind::NotFound | ErrorKind::AlreadyExists | ErrorKind::Unreadable | ErrorKind::TooLarge => {
+                Reason::Internal
+            }
         };
         Self::new(reason, error.message)
     }
@@ -87,13 +104,29 @@ pub struct Object {
     pub version: String,
 }
 
-/// What is directly in a folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Depth {
+    /// The objects and folders directly in a folder.
+    Shallow,
+    /// Every object below a folder. A symbolic link counts as an object, and is not followed.
+    Deep,
+}
+
+/// What is in a folder.
 #[derive(Debug, Default)]
 pub struct Listing {
     /// Whether the folder is there even if it is empty.
     pub exists: bool,
     pub objects: Vec<Object>,
     pub folders: Vec<Location>,
+    /// Those of the objects and folders that are symbolic links.
+    pub links: Vec<Location>,
+}
+
+pub struct Page {
+    pub listing: Listing,
+    /// The token of the next page, if there is one.
+    pub next: Option<String>,
 }
 
 /// A multipart upload, which any process can complete or abort.
@@ -106,18 +139,24 @@ pub struct UploadRef<'a> {
 /// One try at each operation. [`Store`] adds the retries.
 #[async_trait]
 pub trait Backend: Send + Sync {
-    /// The whole object. One over `limit` bytes is [`ErrorKind::Unreadable`].
+    /// The whole object. One over `limit` bytes is [`ErrorKind::TooLarge`].
     async fn get(&self, at: &Location, limit: u64) -> Result<Bytes>;
     async fn read(&self, at: &Location, range: Range<u64>, version: Option<&str>) -> Result<Bytes>;
     async fn head(&self, at: &Location) -> Result<Object>;
     async fn put(&self, at: &Location, bytes: Bytes) -> Result<()>;
     /// Writes only if nothing is there.
     async fn create(&self, at: &Location, bytes: Bytes) -> Result<()>;
-    async fn list(&self, folder: &Location) -> Result<Listing>;
-    /// Every object below `folder`, at any depth.
-    async fn list_deep(&self, folder: &Location) -> Result<Vec<Location>>;
+    async fn list(&self, folder: &Location, depth: Depth, token: Option<&str>) -> Result<Page>;
     /// Objects that are already gone are no error. All are in one bucket.
     async fn delete(&self, objects: &[Location]) -> Result<()>;
+    /// Deletes some of what a versioned bucket keeps of deleted and replaced objects. Returns the key to go on after.
+    async fn delete_old_versions(&self, _folder: &Location, _after: &str) -> Result<Option<String>> {
+        Ok(None)
+    }
+    /// Removes each of these folders that holds nothing, where a folder is a thing of its own.
+    async fn remove_empty_folders(&self, _folders: &[Location]) -> Result<()> {
+        Ok(())
+    }
 
     /// Returns the upload's id. `owner` ends up in the object's metadata. A file system keeps the data in `scratch`.
     async fn begin_upload(&self, target: &Location, owner: &str, scratch: &Location) -> Result<String>;

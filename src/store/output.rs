@@ -2,17 +2,21 @@
 
 use serde::{Deserialize, Serialize};
 
+pub use super::places::Places;
 use super::{
-    Listing, Location, Store,
-    glob::{self, Component},
-    staging::{Identity, default_root},
+    Location, Store,
+    client::if_allowed,
+    listing::rules::is_folder_marker,
+    staging::{Identity, StagedFile},
 };
 use crate::{
-    api::{JobSpec, OutputMode},
-    model::{Counters, Failure, Reason},
+    api::OutputMode,
+    model::{Counters, Failure, Reason, sha256},
 };
 
 pub const SUCCESS: &str = "_SUCCESS";
+/// In the output from before a commit changes anything until all its files are in place.
+pub const COMMITTING: &str = "_COMMITTING";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Success {
@@ -21,6 +25,25 @@ pub struct Success {
     pub files: Vec<PublishedFile>,
     pub counters: Counters,
     pub skipped: Vec<Skipped>,
+    /// `None` if 0.1 wrote the marker.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sources: Option<Sources>,
+}
+
+/// Digests of what decides the result, besides the spec.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sources {
+    pub files: String,
+    pub input: String,
+}
+
+/// What [`COMMITTING`] holds.
+#[derive(Serialize, Deserialize)]
+pub struct Committing {
+    #[serde(flatten)]
+    pub identity: Identity,
+    /// All that the commit publishes or deletes. If it fails, the next `Overwrite` removes these.
+    pub files: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -47,117 +70,60 @@ impl Success {
     }
 }
 
-/// Where a job writes.
-#[derive(Clone, Debug)]
-pub struct Places {
-    pub output: Location,
-    pub staging_root: Location,
-}
-
-impl Places {
-    /// Parses all of a spec's paths, and refuses those with which the job would destroy what it needs.
-    pub fn of(spec: &JobSpec) -> Result<Self, Failure> {
-        let invalid = |message: String| Failure::new(Reason::InvalidSpec, message);
-        let parse =
-            |field: &str, text: &str| text.parse::<Location>().map_err(|why| invalid(format!("{field}: {why}")));
-        let output = parse("output.path", &spec.output.path)?.resolved();
-        let staging_root = spec.staging().map_or(Ok(default_root(&output)), |text| parse("storage.staging", text))?;
-        let staging_root = staging_root.resolved();
-        let overwrites = spec.output.mode() != OutputMode::ErrorIfExists;
-        if output.key().is_empty() && (overwrites || spec.staging().is_none()) {
-            return Err(invalid(format!("output.path is the root {output}; name a folder in it")));
-        }
-        if output.is_within(&staging_root) || staging_root.is_within(&output) {
-            return Err(invalid(format!("the output {output} overlaps the staging folder {staging_root}; move one")));
-        }
-        if output.bucket().is_some() != staging_root.bucket().is_some() {
-            return Err(invalid(
-                "storage.staging and output.path must both be in object storage, or both be local".into(),
-            ));
-        }
-        for path in spec.all_inputs().flat_map(|input| &input.paths) {
-            let input = parse("input.paths", path)?;
-            for components in glob::parse(input.key()).map_err(|why| invalid(format!("input path {path}: {why}")))? {
-                let fixed_part = glob::fixed_part(&input, &components);
-                check_not_overwritten(spec, &output, &fixed_part)?;
-                let is_literal = components.iter().all(|component| matches!(component, Component::Literal(_)));
-                if overwrites && is_literal && output.is_within(&fixed_part.resolved()) {
-                    return Err(invalid(format!("the output {output} is inside the input {fixed_part}; move one")));
-                }
-            }
-        }
-        for url in spec.files.iter().filter_map(|file| file.url.as_deref()) {
-            check_not_overwritten(spec, &output, &parse("files.url", url)?)?;
-        }
-        Ok(Self { output, staging_root })
+impl Sources {
+    /// `input` has each file's URL, size and version.
+    pub fn of<'a>(files: &[StagedFile], input: impl Iterator<Item = (&'a str, u64, &'a str)>) -> Self {
+        let mut digest = ring::digest::Context::new(&ring::digest::SHA256);
+        // A listing and a HEAD may differ in whether they quote an ETag.
+        input.for_each(|(url, size, version)| {
+            digest.update(format!("{url}\0{size}\0{}\0", version.trim_matches('"')).as_bytes())
+        });
+        Self { files: sha256(crate::api::to_json(&files).to_string().as_bytes()), input: hex::encode(digest.finish()) }
     }
 }
 
-pub fn check_not_overwritten(spec: &JobSpec, output: &Location, input: &Location) -> Result<(), Failure> {
-    if spec.output.mode() != OutputMode::ErrorIfExists && input.resolved().is_within(output) {
-        let message = format!("the input {input} is inside the output {output}, which Overwrite replaces; move one");
-        return Err(Failure::new(Reason::InvalidSpec, message));
+impl Committing {
+    pub async fn find(store: &Store, output: &Location) -> super::Result<Option<Self>> {
+        Ok(store.get(&output.join(COMMITTING)).await?.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
     }
-    Ok(())
 }
 
-/// A job that was deleted and made again may find that its work is done.
-pub async fn check_not_done(store: &Store, output: &Location, identity: &Identity) -> Result<(), Failure> {
-    let is_first_run = identity.run.ends_with("-1");
-    if is_first_run
-        && let Some(Success { identity: found, .. }) = Success::find(store, output).await?
-        && *identity == (Identity { run: identity.run.clone(), ..found })
-    {
-        return Err(Failure::new(
-            Reason::AlreadyDone,
-            "the output was committed by an earlier job with this name and spec",
-        ));
-    }
-    Ok(())
-}
-
-/// Checked once the output is claimed, before any worker starts.
+/// Checked once the output is claimed, before any worker starts. It reads one page of names, however many there are.
 pub async fn check_writable(store: &Store, output: &Location, mode: OutputMode) -> Result<(), Failure> {
-    if !output.key().is_empty() && store.exists(output).await? {
+    // The keys may reach only `out/*`, and in a bucket an empty object `out` just marks the folder.
+    let object = if output.key().is_empty() { None } else { if_allowed(store.head(output).await)? };
+    if object.is_some_and(|object| object.size > 0 || output.bucket().is_none()) {
         return Err(Failure::new(Reason::OutputExists, format!("the output {output} is a file; name a folder")));
     }
-    match store.list(output).await? {
-        listing if mode == OutputMode::ErrorIfExists && !is_empty(&listing) => Err(exists(output)),
-        _ => Ok(()),
+    match mode {
+        OutputMode::ErrorIfExists => check_absent(store, output).await,
+        _ => Ok(store.first_page(output).await.map(drop)?),
     }
 }
 
-pub fn is_empty(listing: &Listing) -> bool {
-    listing.objects.is_empty() && listing.folders.is_empty()
-}
-
-pub fn exists(output: &Location) -> Failure {
-    let advice = "delete it, choose another path, or set output.mode to Overwrite";
-    Failure::new(Reason::OutputExists, format!("the output {output} already exists; {advice}"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn overwriting(input: &str, output: &str) -> Result<Places, Failure> {
-        let mut spec = JobSpec::default();
-        spec.input.paths = vec![input.into()];
-        (spec.output.path, spec.output.mode) = (output.into(), Some(OutputMode::Overwrite));
-        Places::of(&spec)
+pub async fn check_absent(store: &Store, output: &Location) -> Result<(), Failure> {
+    let mut present = store.first_page(output).await?;
+    present.objects.retain(|object| !is_folder_marker(object, &[]));
+    if present.objects.is_empty() && present.folders.is_empty() {
+        return Ok(());
     }
-
-    #[test]
-    fn overwrite_refuses_a_root_and_any_overlap() {
-        for (input, output) in [
-            ("s3://a/in", "s3://b/"),
-            ("s3://b/data", "s3a://b/data/"),
-            ("s3://b/{x,data}/*.txt", "s3://b/data"),
-            ("s3://a/in", "s3://b/_kmr/out"),
-            ("s3://b/data", "s3://b/data/out"),
-        ] {
-            assert_eq!(overwriting(input, output).unwrap_err().reason, Reason::InvalidSpec, "{input} to {output}");
-        }
-        assert_eq!(overwriting("s3://b/*.txt", "s3://b/out").unwrap().staging_root.to_string(), "s3://b/_kmr");
+    let is_a_jobs = |name: &str| {
+        name.starts_with("part-")
+            || [SUCCESS, COMMITTING].contains(&name)
+            || name.starts_with('.') && name.ends_with(".crc")
+    };
+    let mut foreign: Vec<_> =
+        present.objects.iter().map(|it| it.location.name()).filter(|name| !is_a_jobs(name)).collect();
+    if !foreign.is_empty()
+        && let Some(success) = Success::find(store, output).await?
+    {
+        foreign.retain(|name| success.files.binary_search_by(|file| file.name.as_str().cmp(name)).is_err());
     }
+    foreign.sort_unstable();
+    foreign.truncate(3);
+    let advice = match foreign.is_empty() {
+        true => "; delete it, choose another path, or set output.mode to Overwrite".into(),
+        false => format!(", and holds files that no job wrote, such as {}; choose another path", foreign.join(", ")),
+    };
+    Err(Failure::new(Reason::OutputExists, format!("the output {output} already exists{advice}")))
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
     ErrorKind, Location, Result, Store, StoreError,
-    client::{decode, encode},
+    documents::{decode, encode},
 };
 use crate::{
     api::JobSpec,
@@ -17,6 +17,8 @@ use crate::{
 /// Files are staged in chunks, so that copying one takes little memory and leaves no pending upload behind.
 const CHUNK: u64 = 8 << 20;
 pub const MAX_FILE: u64 = 16 << 30;
+/// The largest `job.json` in a cluster. A resource is smaller, but `job.json` also names each chunk of its files.
+const MAX_SHARED_JOB: u64 = 4 << 20;
 /// How much of the end of stderr an attempt's log holds.
 pub const MAX_LOG: usize = 256 << 10;
 
@@ -86,6 +88,14 @@ pub fn default_root(output: &Location) -> Location {
 
 pub fn run_folder(root: &Location, namespace: Option<&str>, name: &str, run: &str) -> Location {
     root.join(format!("{}/{name}/{run}", namespace.unwrap_or("_local")))
+}
+
+fn checked(at: &Location, found: Option<Bytes>, digest: &str) -> Result<Bytes> {
+    match found {
+        Some(bytes) if sha256(&bytes) == digest => Ok(bytes),
+        Some(_) => Err(StoreError::new(ErrorKind::Unreadable, format!("{at} was altered; rerun the job"))),
+        None => Err(StoreError::new(ErrorKind::NotFound, format!("{at} was deleted; rerun the job"))),
+    }
 }
 
 impl Staging {
@@ -159,31 +169,37 @@ impl Staging {
     }
 
     pub async fn get_chunk(&self, digest: &str) -> Result<Bytes> {
-        self.get_checked(&self.folder.join(format!("files/{digest}")), digest).await
+        let at = self.folder.join(format!("files/{digest}"));
+        checked(&at, self.store.get_at_most(&at, CHUNK).await?, digest)
     }
 
     /// Returns the digest of `job.json`. If the job is staged already, that one stands.
     pub async fn stage_job(&self, job: &StagedJob) -> Result<String> {
-        let staged = self.store.create_or_get(&self.job(), encode(&crate::api::to_json(job))).await?;
+        let ours = encode(&crate::api::to_json(job));
+        if self.store.is_shared() && ours.len() as u64 > MAX_SHARED_JOB {
+            return Err(StoreError::new(ErrorKind::TooLarge, "the job's files are too large; put some in the image"));
+        }
+        let staged = self.store.create_or_get(&self.job(), ours).await?;
         self.store.check_conditional_writes(&self.job(), staged.clone()).await?;
         Ok(sha256(&staged))
     }
 
     /// A job's programs can write to staging, so whoever launches pods or runs commands checks the digest.
     pub async fn load_job(&self, digest: &str) -> Result<StagedJob> {
-        decode(&self.job(), &self.get_checked(&self.job(), digest).await?)
+        decode(&self.job(), &checked(&self.job(), self.get_job().await?, digest)?)
     }
 
     /// `None` if the run is not staged yet, or no longer.
     pub async fn find_job(&self) -> Result<Option<StagedJob>> {
-        self.store.get_json(&self.job()).await
+        self.get_job().await?.map(|bytes| decode(&self.job(), &bytes)).transpose()
     }
 
-    async fn get_checked(&self, at: &Location, digest: &str) -> Result<Bytes> {
-        match self.store.get(at).await? {
-            Some(bytes) if sha256(&bytes) == digest => Ok(bytes),
-            Some(_) => Err(StoreError::new(ErrorKind::Unreadable, format!("{at} was altered; rerun the job"))),
-            None => Err(StoreError::new(ErrorKind::NotFound, format!("{at} was deleted; rerun the job"))),
+    async fn get_job(&self) -> Result<Option<Bytes>> {
+        let at = self.job();
+        if self.store.is_shared() {
+            self.store.get_at_most(&at, MAX_SHARED_JOB).await
+        } else {
+            self.store.get(&at).await
         }
     }
 

@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::{
     Location,
+    output::Places,
     staging::{FileSource, Identity, StagedJob, Staging},
 };
 use crate::{
@@ -22,6 +23,7 @@ pub struct Submission<'a> {
 /// Returns the digest of `job.json`.
 pub async fn stage(staging: &Staging, submission: Submission<'_>) -> Result<String, Failure> {
     let Submission { identity, start_time, spec, output, config_maps } = submission;
+    Places { output: output.clone(), staging_root: staging.root() }.check_not_read_back(spec)?;
     let mut files = Vec::new();
     for (name, extract, source) in sources(spec, config_maps)? {
         files.push(staging.stage_file(&name, extract, source).await?);

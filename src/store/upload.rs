@@ -6,14 +6,15 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 
-use super::{ErrorKind, Location, Result, StoreError, UploadRef, client::encode, staging::Staging};
+use super::{ErrorKind, Location, Result, StoreError, UploadRef, documents::encode, staging::Staging};
 use crate::model::{AttemptId, PendingFile, sha256};
 
 const PARTS_IN_FLIGHT: usize = 2;
-const FIRST_PART_SIZE: usize = 8 << 20;
-/// With this, S3's 10,000 parts hold 7.8 TiB, and the first 7.8 GiB need only small buffers.
-const PARTS_OF_EACH_SIZE: usize = 1000;
+const MIN_PART_SIZE: u64 = 8 << 20;
+const MAX_PART_SIZE: u64 = 1 << 30;
 const MAX_PARTS: usize = 10_000;
+/// How many times its expected size an object may turn out to be. What is expected is often measured compressed.
+const HEADROOM: u64 = 8;
 
 /// `uploads/<attempt>/<digest of the target>`.
 #[derive(Serialize, Deserialize)]
@@ -23,12 +24,18 @@ pub struct UploadRecord {
     pub id: Option<String>,
 }
 
-pub fn part_size(target: &Location, index: usize) -> usize {
+/// The size of every part of an upload but its last. Cloudflare R2 takes no upload whose parts differ.
+pub fn part_size_for(target: &Location, expected_size: u64) -> usize {
+    let needed = (expected_size.saturating_mul(HEADROOM) / MAX_PARTS as u64).next_multiple_of(1 << 20);
     match target.bucket() {
-        Some(_) => FIRST_PART_SIZE << (index / PARTS_OF_EACH_SIZE),
+        Some(_) => needed.clamp(MIN_PART_SIZE, MAX_PART_SIZE) as usize,
         // Small enough to stay in the processor's cache on its way to the kernel.
         None => 1 << 20,
     }
+}
+
+pub fn part_size(target: &Location, _: usize) -> usize {
+    part_size_for(target, 0)
 }
 
 pub struct Upload {
@@ -39,6 +46,7 @@ pub struct Upload {
     size: u64,
     receipts: Vec<String>,
     in_flight: VecDeque<JoinHandle<Result<String>>>,
+    is_finished: bool,
 }
 
 impl Upload {
@@ -55,8 +63,16 @@ impl Upload {
         if needs_record {
             staging.store.put(&record_at, record(Some(id.clone()))).await?;
         }
-        let (receipts, in_flight) = (Vec::new(), VecDeque::new());
-        Ok(Self { staging: staging.clone(), attempt, target, id, size: 0, receipts, in_flight })
+        Ok(Self {
+            staging: staging.clone(),
+            attempt,
+            target,
+            id,
+            size: 0,
+            receipts: Vec::new(),
+            in_flight: VecDeque::new(),
+            is_finished: false,
+        })
     }
 
     /// How many parts have been sent or are on their way.
@@ -95,6 +111,7 @@ impl Upload {
         self.drain_to(0).await?;
         self.staging.store.sync_upload(UploadRef { target: &self.target, id: &self.id }).await?;
         let parts = self.receipts.drain(..).filter(|receipt| !receipt.is_empty()).collect();
+        self.is_finished = true;
         Ok(PendingFile { name, size: self.size, attempt: self.attempt, upload: self.id.clone(), parts })
     }
 
@@ -108,6 +125,10 @@ impl Upload {
 impl Drop for Upload {
     fn drop(&mut self) {
         self.in_flight.iter().for_each(JoinHandle::abort);
+        // A local upload's id is its file. If it filled the disk, not even the journal could be written until it goes.
+        if !self.is_finished && self.target.bucket().is_none() {
+            _ = std::fs::remove_file(&self.id);
+        }
     }
 }
 
@@ -116,10 +137,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn parts_grow_to_hold_five_tebibytes_within_the_limits_of_s3() {
+    fn one_size_of_part_holds_several_times_what_is_expected_within_the_limits_of_s3() {
         let target = "s3://bucket/part".parse().unwrap();
-        let sizes: Vec<_> = (0..MAX_PARTS).map(|index| part_size(&target, index)).collect();
-        assert!(sizes.iter().all(|size| (5 << 20..=5 << 30).contains(size)));
-        assert!(sizes.iter().sum::<usize>() > 5 << 40);
+        for expected in [0, 1 << 30, 100 << 30, 1 << 40] {
+            let size = part_size_for(&target, expected) as u64;
+            assert!(
+                (5 << 20..=5 << 30).contains(&size) && size * MAX_PARTS as u64 >= HEADROOM * expected,
+                "{expected}"
+            );
+        }
+        assert_eq!(part_size_for(&target, 8 << 30), 8 << 20);
     }
 }

@@ -5,6 +5,8 @@ mod debugging;
 mod files;
 mod folder;
 mod inputs;
+mod listing;
+mod local_runs;
 mod manifests;
 mod outputs;
 mod programs;

@@ -1,6 +1,6 @@
 //! Partitioned output, and JSON Lines.
 
-use std::process::Command;
+use std::{os::unix::fs::symlink, process::Command};
 
 use serde_json::{Value, json};
 
@@ -31,6 +31,67 @@ fn each_mode_replaces_only_what_it_says() {
 
     folder.write("in", "3\tlast\n").job(partitioned("Overwrite")).succeeds();
     assert_eq!(files(&folder), "_SUCCESS dt=3/part-00000 notes/keep ");
+}
+
+#[test]
+fn overwrite_never_leaves_the_output_through_a_link() {
+    let folder = Folder::new();
+    folder.write("in", "new\ta\n").write("archive/part-00000", "precious").write("out/dt=old/part-00000", "");
+    for (target, link) in [("../archive", "out/dt=linked"), ("../../archive", "out/dt=old/more")] {
+        symlink(target, folder.path(link)).unwrap();
+    }
+    folder.job(partitioned("Overwrite")).succeeds();
+    assert_eq!(folder.names("out"), ["_SUCCESS", "dt=new"]);
+
+    symlink("../archive", folder.path("out/dt=linked")).unwrap();
+    for mode in ["Overwrite", "OverwritePartitions"] {
+        folder.write("in", "linked\ta\n").job(partitioned(mode)).fails_with(&["dt=linked", "symbolic link"]);
+    }
+    let listing_outside = folder.read("out/_SUCCESS").replace("dt=new/part-00000", "../archive/part-00000");
+    folder.write("out/_SUCCESS", listing_outside).write("in", "new\ta\n").job(partitioned("Overwrite")).succeeds();
+    assert_eq!(folder.read("archive/part-00000"), "precious");
+}
+
+#[test]
+fn overwrite_removes_all_that_the_last_job_wrote_and_refuses_another_tools_partitions() {
+    let folder = Folder::new();
+    let by = |columns: &[&str]| json!({"output": {"path": "out", "mode": "Overwrite", "partitionBy": columns}});
+    folder.write("in", "1\ta\n").job(by(&["dt"])).succeeds();
+    folder.write("in", "2\ta\n").job(partitioned("OverwritePartitions")).succeeds();
+    folder.job(by(&["day"])).succeeds();
+    assert_eq!(folder.names("out"), ["_SUCCESS", "day=2"]);
+
+    let mut with_extra_files = by(&[]);
+    with_extra_files["map"] = shell("cd \"$KMR_OUTPUT_DIR\"; mkdir users; read name rest; touch users/$name");
+    folder.job(with_extra_files.clone()).succeeds();
+    folder.write("out/users/mine", "").write("in", "3\ta\n").job(with_extra_files).succeeds();
+    assert_eq!(files(&folder), "_SUCCESS part-00000 users/3 users/mine ");
+
+    folder.write("out/year=1/part-0.parquet", "").job(by(&["dt"])).fails_with(&["year=1", "other partition columns"]);
+}
+
+#[test]
+fn partitions_match_by_value_and_only_in_a_table_with_the_same_columns() {
+    let folder = Folder::new();
+    folder.write("out/dt=New%20York/part-0.parquet", "").write("out/dt=Paris/part-0.parquet", "");
+    folder.write("in", "New York\ta\n").job(partitioned("OverwritePartitions")).succeeds();
+    assert_eq!(folder.names("out"), ["_SUCCESS", "dt=New York", "dt=Paris"]);
+
+    for old in ["out/day=1/part-00000", "out/dt=1/hour=2/part-00000", "out/part-00000"] {
+        let folder = Folder::new();
+        folder
+            .write(old, "")
+            .write("in", "2\ta\n")
+            .job(partitioned("OverwritePartitions"))
+            .fails_with(&["other partition"]);
+    }
+}
+
+#[test]
+fn overwrite_is_not_advised_for_files_that_no_job_wrote() {
+    let folder = Folder::new();
+    let said = folder.write("in", "a\n").write("out/thesis.tex", "").job(json!({})).fails_with(&["thesis.tex"]);
+    assert!(!said.contains("Overwrite"), "{said}");
 }
 
 #[test]

@@ -143,14 +143,14 @@ fn tolerated_failures_are_listed_and_chosen_exit_codes_are_success() {
     folder
         .job(json!({"input": {"paths": ["in"], "splitSize": 100}, "map": map, "reduce": {"builtin": "identity"}}))
         .succeeds();
-    assert_eq!(folder.output(), "good\t\n");
+    assert_eq!(folder.output(), "good\n");
     assert_eq!(folder.success()["skipped"][0]["inputs"], json!([folder.path("in/bad").canonicalize().unwrap()]));
 }
 
 #[test]
 fn an_input_that_changes_mid_job_fails_by_name() {
     let folder = Folder::new();
-    let mut map = shell(r#"echo more >>"$VICTIM""#);
+    let mut map = shell(r#"echo more >>"$VICTIM"; cat"#);
     map["env"] = json!([{"name": "VICTIM", "value": folder.path("in/b")}]);
     // Too large to be fetched ahead, in which case the job would rightly succeed on the old version.
     folder

@@ -10,10 +10,7 @@ use object_store::azure::{AzureAuthorizer, MicrosoftAzure};
 use percent_encoding::utf8_percent_encode;
 use serde::Deserialize;
 
-use super::{
-    OWNER, UNRESERVED,
-    bucket::{AnyError, Bucket},
-};
+use super::{AnyError, OWNER, UNRESERVED, bucket::Bucket, encoded_path};
 use crate::{
     model::random_hex,
     store::{ErrorKind, Location, Result, StoreError, UploadRef},
@@ -38,22 +35,18 @@ impl Blobs<'_> {
     ) -> Result<Bytes> {
         let Self(bucket, client) = self;
         let verb = if method == Method::GET { "read" } else { "write" };
-        let path: Vec<_> = at.key().split('/').map(|name| utf8_percent_encode(name, UNRESERVED).to_string()).collect();
-        let url = format!("{}/{}/{}{query}", bucket.endpoint, at.bucket().unwrap_or_default(), path.join("/"));
+        let url = format!("{}/{}{query}", bucket.endpoint(), encoded_path(at));
         let exchange = async {
             let mut request = http::Request::builder().method(method).uri(url).header(CONTENT_LENGTH, body.len());
             if let Some(owner) = owner {
                 request = request.header(format!("x-ms-meta-{OWNER}"), owner);
             }
-            let (mut request, credential) = (request.body(body.into())?, client.credentials().get_credential().await?);
-            AzureAuthorizer::new(&credential, bucket.credentials.azure_account()).try_authorize(&mut request)?;
-            match bucket.send(request).await? {
-                (status, body) if status.is_success() => Ok(body),
-                (status, body) => Err(format!("status code: {status} {}", String::from_utf8_lossy(&body)).into()),
-            }
+            let mut request = request.body(body.into())?;
+            let credential = client.credentials().get_credential().await?;
+            AzureAuthorizer::new(&credential, &bucket.access.account).try_authorize(&mut request)?;
+            Ok::<_, AnyError>(bucket.transport.exchange(request).await?.into_body())
         };
-        let explain = |source: AnyError| bucket.explain(verb, at, &object_store::Error::Generic { store: "", source });
-        exchange.await.map_err(explain)
+        exchange.await.map_err(|error| bucket.explain(verb, at, &*error))
     }
 
     /// A block cannot be empty, so an empty file gets one that marks the upload and is never committed.

@@ -1,68 +1,34 @@
 //! A client for one bucket, and the meaning of its errors.
 
 use std::{
-    collections::HashMap,
     error::Error,
-    sync::{LazyLock, Mutex, PoisonError},
-    time::Duration,
+    io,
+    sync::{Arc, atomic::AtomicBool},
 };
 
-use bytes::Bytes;
-use futures::TryStreamExt;
-use http::StatusCode;
 use object_store::{
-    ClientOptions, ObjectStore, RetryConfig,
+    ObjectStore, RetryConfig, StaticCredentialProvider,
     aws::{AmazonS3, AmazonS3Builder},
-    azure::{MicrosoftAzure, MicrosoftAzureBuilder},
-    client::{HttpClient, HttpConnector, HttpRequest},
-    gcp::{GoogleCloudStorage, GoogleCloudStorageBuilder},
+    azure::{AzureCredential, MicrosoftAzure, MicrosoftAzureBuilder},
+    gcp::{GcpCredential, GoogleCloudStorage, GoogleCloudStorageBuilder},
+    list::PaginatedListStore,
     multipart::MultipartStore,
 };
-use regex::Regex;
 
-use crate::store::{Cloud, Credentials, ErrorKind, Location, Result, StoreError};
-
-pub type AnyError = Box<dyn Error + Send + Sync>;
-
-/// Connections that follow no redirect, so that requests go only to the named endpoint.
-#[derive(Clone, Debug)]
-struct Pool(HttpClient);
-
-impl HttpConnector for Pool {
-    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(self.0.clone())
-    }
-}
-
-impl Pool {
-    fn trusting(authority: Option<&String>) -> Result<Self, AnyError> {
-        const MAX_POOLS: usize = 32;
-        static POOLS: LazyLock<Mutex<HashMap<Option<String>, Pool>>> = LazyLock::new(Mutex::default);
-        let mut pools = POOLS.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(pool) = pools.get(&authority.cloned()) {
-            return Ok(pool.clone());
-        }
-        let private = authority.map(|pem| reqwest::Certificate::from_pem_bundle(pem.as_bytes()).unwrap_or_default());
-        if private.as_ref().is_some_and(Vec::is_empty) {
-            return Err("ca.crt or AWS_CA_BUNDLE holds no certificate in PEM form".into());
-        }
-        // A job's image may have no certificates of its own.
-        let public =
-            webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().flat_map(|der| reqwest::Certificate::from_der(der));
-        let client = reqwest::Client::builder()
-            .tls_certs_merge(public.chain(private.into_iter().flatten()))
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(Duration::from_secs(5))
-            .read_timeout(Duration::from_secs(60))
-            .pool_idle_timeout(Duration::from_secs(15))
-            .user_agent(concat!("kmr/", env!("CARGO_PKG_VERSION")))
-            .build()?;
-        if pools.len() == MAX_POOLS {
-            pools.clear();
-        }
-        Ok(pools.entry(authority.cloned()).or_insert(Self(HttpClient::new(client))).clone())
-    }
-}
+use super::{
+    AnyError,
+    login::{self, NotLoggedIn},
+    reply::Refusal,
+    transport::{TooLarge, Transport},
+};
+use crate::{
+    api::{Checksum, Encryption},
+    store::{
+        AddressPolicy, Cloud, Credentials, ErrorKind, Location, StoreError,
+        addresses::Forbidden,
+        credentials::{Access, Login},
+    },
+};
 
 pub enum Client {
     S3(AmazonS3),
@@ -70,49 +36,26 @@ pub enum Client {
     Azure(MicrosoftAzure),
 }
 
-pub trait Objects: ObjectStore + MultipartStore {}
-impl<T: ObjectStore + MultipartStore> Objects for T {}
+pub trait Objects: ObjectStore + MultipartStore + PaginatedListStore {}
+impl<T: ObjectStore + MultipartStore + PaginatedListStore> Objects for T {}
 
 pub struct Bucket {
     pub client: Client,
-    pub credentials: Credentials,
-    pub endpoint: String,
-    cloud: Cloud,
-    pool: Pool,
+    pub access: Access,
+    pub transport: Transport,
+    /// Whether an object that was read had a version id.
+    pub keeps_versions: AtomicBool,
 }
 
 impl Bucket {
-    pub fn open(cloud: Cloud, name: &str, credentials: &Credentials) -> Result<Self, AnyError> {
-        credentials.check_opens(cloud)?;
-        let (pool, endpoint) = (Pool::trusting(credentials.authority.as_ref())?, credentials.endpoint(cloud));
-        // Enough for one page of a long listing to stumble. The caller does the patient retrying.
-        let retry = RetryConfig { max_retries: 2, retry_timeout: Duration::from_secs(2), ..Default::default() };
-        macro_rules! configured {
-            ($builder:ty, $prefix:literal) => {{
-                let mut builder = <$builder>::new().with_http_connector(pool.clone()).with_retry(retry);
-                for (key, value) in credentials.settings($prefix) {
-                    builder = builder.with_config(key.parse()?, value);
-                }
-                builder
-            }};
-        }
-        let client = match cloud {
-            Cloud::S3 => {
-                let builder = configured!(AmazonS3Builder, "AWS_").with_region(credentials.region());
-                Client::S3(builder.with_bucket_name(name).with_endpoint(&endpoint).with_allow_http(true).build()?)
-            }
-            Cloud::Google => {
-                let builder = configured!(GoogleCloudStorageBuilder, "GOOGLE_").with_bucket_name(name);
-                // The library's own words could quote the key.
-                let unusable = |_| "GOOGLE_SERVICE_ACCOUNT_KEY is not the JSON key of a service account";
-                Client::Google(builder.with_base_url(&endpoint).build().map_err(unusable)?)
-            }
-            Cloud::Azure => {
-                let builder = configured!(MicrosoftAzureBuilder, "AZURE_").with_container_name(name);
-                Client::Azure(builder.with_endpoint(endpoint.clone()).with_allow_http(true).build()?)
-            }
+    pub fn open(name: &str, access: Access, policy: &AddressPolicy) -> Result<Self, AnyError> {
+        let transport = Transport::shared(access.authority.as_deref(), policy.check(&access.endpoint)?)?;
+        let client = match access.cloud {
+            Cloud::S3 => Client::S3(s3(name, &access, &transport)?),
+            Cloud::Google => Client::Google(google(name, &access, &transport)?),
+            Cloud::Azure => Client::Azure(azure(name, &access, &transport)?),
         };
-        Ok(Self { client, credentials: credentials.clone(), endpoint, cloud, pool })
+        Ok(Self { client, access, transport, keeps_versions: false.into() })
     }
 
     pub fn objects(&self) -> &dyn Objects {
@@ -123,63 +66,129 @@ impl Bucket {
         }
     }
 
-    /// For the few requests that object_store lacks.
-    pub async fn send(&self, request: HttpRequest) -> Result<(StatusCode, Bytes), AnyError> {
-        const MAX_REPLY: usize = 16 << 20;
-        let response = self.pool.0.execute(request).await?;
-        let status = response.status();
-        let (mut chunks, mut body) = (response.into_body().bytes_stream(), Vec::new());
-        while let Some(chunk) = chunks.try_next().await?.filter(|_| body.len() < MAX_REPLY) {
-            body.extend_from_slice(&chunk);
-        }
-        Ok((status, body.into()))
+    /// With no slash at the end.
+    pub fn endpoint(&self) -> &str {
+        endpoint(&self.access)
     }
 
-    /// Of a reply it repeats only the status and code, since the rest may quote a key or token.
-    pub fn explain(&self, verb: &str, at: &Location, error: &object_store::Error) -> StoreError {
-        use object_store::Error::*;
-        static REPLY: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"status code: (\d{3})(?s:.*?<Code>(\w{1,64})</Code>)?").expect("the pattern is valid")
-        });
-        let text = error.to_string();
-        let reply = REPLY.captures(&text);
-        let part = |index| reply.as_ref().and_then(|reply| reply.get(index)).map_or("", |found| found.as_str());
-        let (status, code, address) = (part(1), part(2), Credentials::endpoint_variable(self.cloud));
-        let answer = format!("the store answered {status} {code}").trim_end().to_owned();
-        let (kind, why) = match (error, status, code) {
-            (.., "NoSuchBucket" | "ContainerNotFound") => {
-                (ErrorKind::NoBucket, "the bucket does not exist; create it or fix the URL".into())
-            }
-            (NotFound { .. }, ..) | (.., "NoSuchUpload" | "BlobNotFound" | "InvalidBlockList") => {
-                (ErrorKind::NotFound, "it does not exist".into())
-            }
-            (AlreadyExists { .. }, ..) if verb == "create" => (ErrorKind::AlreadyExists, "it exists".into()),
-            (Precondition { .. }, ..) => (ErrorKind::Changed, "it has changed".into()),
-            (InvalidPath { source }, ..) => (ErrorKind::Refused, format!("{source}; rename that object")),
-            (.., "InvalidAccessKeyId" | "SignatureDoesNotMatch" | "ExpiredToken" | "InvalidToken") => {
-                (ErrorKind::Refused, format!("{answer}; check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"))
-            }
-            (_, "401" | "403", _) => (ErrorKind::Refused, format!("{answer}; give these keys access to the bucket")),
-            (_, "507", _) => (ErrorKind::Full, format!("{answer}; free some space in the store")),
-            (_, "408" | "409" | "429", _) | (.., "RequestTimeout" | "IncompleteBody") => {
-                (ErrorKind::Unavailable, answer)
-            }
-            _ if status.starts_with(['3', '4']) || status == "501" || text.contains("redirect") => {
-                let answer = if status.is_empty() { "the store answered with a redirect" } else { &answer };
-                let region = if self.cloud == Cloud::S3 { " and AWS_REGION" } else { "" };
-                (ErrorKind::Refused, format!("{answer}; check {address}{region}"))
-            }
-            (_, "", _) => {
-                let cause = std::iter::successors(Some(error as &dyn Error), |error| (*error).source()).last();
-                let cause = cause.unwrap_or(error).to_string();
-                let fix = match cause.contains("certificate") {
-                    true => "put its CA in the Secret as ca.crt, or name it in AWS_CA_BUNDLE".into(),
-                    false => format!("check {address}"),
-                };
-                (ErrorKind::Unavailable, format!("cannot reach {} ({cause}); {fix}", self.endpoint))
-            }
-            _ => (ErrorKind::Unavailable, answer),
+    pub fn explain(&self, verb: &str, at: &Location, error: &(dyn Error + 'static)) -> StoreError {
+        let refusal = cause::<Refusal>(error);
+        let (kind, why) = if let Some(refusal) = refusal {
+            refusal.meaning(self.access.cloud, verb == "create")
+        } else if let Some(too_large) = cause::<TooLarge>(error) {
+            (ErrorKind::TooLarge, too_large.to_string())
+        } else if let Some(forbidden) = cause::<Forbidden>(error) {
+            (ErrorKind::Refused, forbidden.to_string())
+        } else if let Some(not_logged_in) = cause::<NotLoggedIn>(error) {
+            (ErrorKind::Refused, not_logged_in.to_string())
+        } else if let Some(bad_name) = cause::<object_store::path::Error>(error) {
+            (ErrorKind::Refused, format!("{bad_name}; rename that object"))
+        } else {
+            let fix = match cause::<rustls::Error>(error) {
+                Some(rustls::Error::InvalidCertificate(_)) => {
+                    "put its CA in the Secret as ca.crt, or name it in AWS_CA_BUNDLE".into()
+                }
+                _ => format!("check {}", Credentials::endpoint_variable(self.access.cloud)),
+            };
+            let root = causes(error).last().unwrap_or(error);
+            (ErrorKind::Unavailable, format!("cannot reach {} ({root}); {fix}", self.endpoint()))
         };
-        StoreError::new(kind, format!("cannot {verb} {at}: {why}"))
+        let object = refusal.and_then(|refusal| refusal.key.as_ref()).map_or(at.clone(), |key| at.with_key(key));
+        StoreError::new(kind, format!("cannot {verb} {object}: {why}"))
     }
+}
+
+/// `error`, and all that led to it.
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |error| match error.downcast_ref::<io::Error>() {
+        // Its `source` would pass over the error that it wraps.
+        Some(wrapper) => wrapper.get_ref().map(|wrapped| wrapped as _),
+        None => (*error).source(),
+    })
+}
+
+fn cause<'a, T: Error + 'static>(error: &'a (dyn Error + 'static)) -> Option<&'a T> {
+    causes(error).find_map(|error| error.downcast_ref())
+}
+
+fn endpoint(access: &Access) -> &str {
+    access.endpoint.as_str().trim_end_matches('/')
+}
+
+/// A builder that makes one try at each request, over `transport`, with the login's variables.
+macro_rules! builder {
+    ($builder:ty, $access:expr, $transport:expr) => {{
+        let one_try = RetryConfig { max_retries: 0, ..Default::default() };
+        let mut builder = <$builder>::new().with_http_connector($transport.clone()).with_retry(one_try);
+        if let Login::Variables(variables) = &$access.login {
+            for (name, value) in variables {
+                builder = builder.with_config(name.to_lowercase().parse()?, value);
+            }
+        }
+        builder.with_skip_signature(matches!($access.login, Login::Anonymous))
+    }};
+}
+
+// A client with no keys gets empty ones, which it never sends, so that it has no provider that asks a metadata address.
+
+fn s3(name: &str, access: &Access, transport: &Transport) -> Result<AmazonS3, AnyError> {
+    let settings = &access.settings;
+    let mut builder = builder!(AmazonS3Builder, access, transport)
+        .with_bucket_name(name)
+        .with_region(&access.region)
+        .with_endpoint(endpoint(access))
+        .with_allow_http(true)
+        .with_request_payer(settings.requester_pays == Some(true));
+    builder = match &access.login {
+        Login::Variables(_) => builder,
+        Login::AwsProfile(profile) => builder.with_credentials(login::aws_profile(profile.clone())),
+        _ => builder.with_access_key_id("").with_secret_access_key(""),
+    };
+    let checksum = settings.checksum.map(|checksum| match checksum {
+        Checksum::Sha256 => "sha256",
+        Checksum::Crc64Nvme => "crc64nvme",
+    });
+    let encryption = settings.encryption.map(|encryption| match encryption {
+        Encryption::SseS3 => "AES256",
+        Encryption::SseKms => "aws:kms",
+        Encryption::DsseKms => "aws:kms:dsse",
+    });
+    for (key, value) in [
+        ("aws_checksum_algorithm", checksum),
+        ("aws_server_side_encryption", encryption),
+        ("aws_sse_kms_key_id", settings.kms_key.as_deref()),
+    ] {
+        if let Some(value) = value {
+            builder = builder.with_config(key.parse()?, value);
+        }
+    }
+    Ok(builder.build()?)
+}
+
+fn google(name: &str, access: &Access, transport: &Transport) -> Result<GoogleCloudStorage, AnyError> {
+    let builder = builder!(GoogleCloudStorageBuilder, access, transport).with_bucket_name(name);
+    let builder = match &access.login {
+        Login::Variables(_) => builder,
+        Login::Gcloud => builder.with_credentials(login::gcloud()),
+        Login::GoogleMetadata(host) => builder.with_credentials(login::google_metadata(host, transport.clone())),
+        _ => builder.with_credentials(Arc::new(StaticCredentialProvider::new(GcpCredential { bearer: String::new() }))),
+    };
+    // The library's own words could quote the key.
+    let unusable = "GOOGLE_SERVICE_ACCOUNT_KEY, or the file that GOOGLE_APPLICATION_CREDENTIALS names, \
+                    is not the JSON key of a service account or a user";
+    Ok(builder.with_base_url(endpoint(access)).build().map_err(|_| unusable)?)
+}
+
+fn azure(name: &str, access: &Access, transport: &Transport) -> Result<MicrosoftAzure, AnyError> {
+    let builder = builder!(MicrosoftAzureBuilder, access, transport)
+        .with_account(&access.account)
+        .with_container_name(name)
+        .with_endpoint(endpoint(access).to_owned())
+        .with_allow_http(true);
+    let builder = match &access.login {
+        Login::Variables(_) => builder,
+        Login::AzureCli => builder.with_use_azure_cli(true),
+        _ => builder.with_credentials(Arc::new(StaticCredentialProvider::new(AzureCredential::SASToken(Vec::new())))),
+    };
+    Ok(builder.build()?)
 }

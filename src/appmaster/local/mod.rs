@@ -1,14 +1,19 @@
 //! Runs a job in this process, with the same AppMaster and workers as in a cluster.
 
+mod locks;
+mod root;
+pub mod scratch;
+
 use std::{
     collections::BTreeMap,
-    fs,
     pin::pin,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, anyhow};
+use root::LocalRoot;
+use scratch::Scratch;
 use tokio::{
     sync::{mpsc, oneshot},
     task::JoinSet,
@@ -22,14 +27,14 @@ use crate::{
     scheduler::Progress,
     signals,
     store::{
-        Location, Patience, Store, claim, cleanup,
-        commit::{self, Outcome},
-        journal::{Decision, Event, Journal, writer_in},
-        listing,
+        ErrorKind, Patience, Store, claim, cleanup,
+        commit::Outcome,
+        journal::{JournalError, writer_in},
         output::{Places, Success, check_writable},
         probe,
         staging::{Identity, StagedJob, Staging, run_folder},
         submit::{Submission, stage},
+        waiting,
     },
     worker::{self, Site},
 };
@@ -44,16 +49,21 @@ pub async fn run(
     show: impl Fn(&Progress),
     inspect: impl AsyncFnOnce(&Staging),
 ) -> anyhow::Result<Success> {
-    let Places { output, staging_root } = Places::of(&manifest.spec)?;
-    let store = Store::for_this_machine(manifest.spec.uses_workload_identity());
+    let places = Places::of(&manifest.spec)?;
+    let output = &places.output;
+    let store = Store::on_this_machine(manifest.spec.buckets());
+    let run = format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S"), random_hex::<4>());
+    let staging =
+        Staging { store: store.clone(), folder: run_folder(&places.staging_root, None, &manifest.name, &run) };
     let mut stopped = pin!(signals::termination()?);
     tokio::select! {
-        waited = wait_for_input(&store, manifest) => waited?,
-        () = &mut stopped => return Err(Failure::new(Reason::Killed, "the job was interrupted").into()),
+        waited = wait_for_input(&staging, manifest) => waited?,
+        () = &mut stopped => return Err(interrupted().into()),
     }
-    let lock = LocalRoot::lock(&store, &staging_root).await?;
-    let run = format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S"), random_hex::<4>());
-    let staging = Staging { store: store.clone(), folder: run_folder(&staging_root, None, &manifest.name, &run) };
+    let _root = LocalRoot::enter(&store, &places).await?;
+    if let Some(folder) = staging.folder.local_path() {
+        locks::create_private_folder(&folder).map_err(Failure::from)?;
+    }
     let hash = result_hash(&to_json(&manifest.spec));
     let submission = Submission {
         identity: Identity { namespace: None, name: manifest.name.clone(), run, hash },
@@ -62,12 +72,19 @@ pub async fn run(
         output: output.clone(),
         config_maps: &manifest.config_maps,
     };
-    let outcome = match admit(&staging, submission).await {
-        Ok(job) => execute(&staging, job, workers, show, stopped).await?,
+    let admitted = tokio::select! {
+        admitted = admit(&staging, submission) => admitted,
+        () = &mut stopped => Err(interrupted()),
+    };
+    let outcome = match admitted {
+        Ok(job) => match execute(&staging, job, workers, show, stopped).await {
+            Err(error) if is_disk_full(&error) && output.bucket().is_none() => free_the_disk(&staging, error).await?,
+            ended => ended?,
+        },
         Err(failure) => Err(failure),
     };
     let success = match outcome {
-        Ok(()) => Success::find(&store, &output).await?.context("_SUCCESS was removed as soon as it was written"),
+        Ok(()) => Success::find(&store, output).await?.context("_SUCCESS was removed as soon as it was written"),
         Err(failure) => Err(failure.into()),
     };
     inspect(&staging).await;
@@ -75,18 +92,36 @@ pub async fn run(
     if let Err(error) = cleanup::purge(&staging).await {
         tracing::debug!(%error, "cannot clean up");
     }
-    lock.into_iter().for_each(LocalRoot::remove);
     success
 }
 
-async fn wait_for_input(store: &Store, manifest: &Manifest) -> Result<(), Failure> {
-    let (began, mut announced) = (Instant::now(), None);
-    while let Some(marker) = listing::awaited_marker(store, &manifest.spec).await? {
+fn interrupted() -> Failure {
+    Failure::new(Reason::Killed, "the job was interrupted")
+}
+
+fn is_disk_full(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(JournalError::Store(error)) if error.kind == ErrorKind::Full)
+}
+
+/// For a run that could not even write its journal. With the space that this frees, a decided commit may still finish.
+async fn free_the_disk(staging: &Staging, error: anyhow::Error) -> anyhow::Result<Outcome> {
+    let job = staging.find_job().await?.context("the run's staging folder has been deleted")?;
+    root::settle(staging).await?;
+    match Success::find(&staging.store, &job.output).await? {
+        Some(success) if success.identity == job.identity => Ok(Ok(())),
+        _ => Ok(Err(Failure::new(Reason::DiskFull, format!("the disk is full ({error}); free some space")))),
+    }
+}
+
+async fn wait_for_input(staging: &Staging, manifest: &Manifest) -> Result<(), Failure> {
+    let began = Instant::now();
+    let mut announced = None;
+    while let Some(why) = waiting::awaited(staging, &manifest.spec).await? {
         if manifest.spec.active_deadline().is_some_and(|deadline| began.elapsed() > deadline) {
             return Err(Failure::deadline_exceeded());
         }
-        if announced.replace(marker.clone()) != announced {
-            tracing::warn!("waiting for {marker}");
+        if announced.replace(why.clone()) != announced {
+            tracing::warn!("waiting: {why}");
         }
         sleep(Duration::from_secs(1)).await;
     }
@@ -99,9 +134,8 @@ async fn admit(staging: &Staging, submission: Submission<'_>) -> Result<StagedJo
     }
     let job = staging.load_job(&stage(staging, submission).await?).await?;
     if let Some(claim) = claim::acquire(staging, &job).await? {
-        let (name, marker) = (claim.holder.name, claim.staging.join("job.json"));
-        let message =
-            format!("the job {name} is writing {}; wait for it or, if it is dead, delete {marker}", job.output);
+        let advice = format!("wait for it or, if it is dead, delete {}", claim.staging.join("job.json"));
+        let message = format!("the job {} is writing {}; {advice}", claim.holder.name, claim.output);
         return Err(Failure::new(Reason::OutputExists, message));
     }
     check_writable(&staging.store, &job.output, job.spec.output.mode()).await?;
@@ -116,20 +150,21 @@ pub async fn execute(
     stopped: impl Future<Output = ()>,
 ) -> anyhow::Result<Outcome> {
     let staging = Staging { store: staging.store.with_patience(Patience::LONG), ..staging.clone() };
-    let (job, scratch) = (Arc::new(job), tempfile::Builder::new().prefix("kmr-").tempdir()?);
+    let job = Arc::new(job);
+    let scratch = Scratch::create().context("cannot create a working folder; check TMPDIR")?;
     let (master, Links { inbox, orders, mut progress }) = AppMaster::new(staging.clone(), job.clone(), Some(workers));
     let site = Site {
         staging,
         job: job.clone(),
         master: Arc::new(inbox.clone()),
-        scratch: std::path::absolute(scratch.path())?,
+        scratch: scratch.path(),
         in_pod: false,
         files: Default::default(),
     };
     let interruptions = async {
         let deadline = job.spec.active_deadline();
         let failure = tokio::select! {
-            () = stopped => Failure::new(Reason::Killed, "the job was interrupted"),
+            () = stopped => interrupted(),
             () = sleep(deadline.unwrap_or_default()), if deadline.is_some() => Failure::deadline_exceeded(),
         };
         inbox.send(Message::Abort(failure)).await;
@@ -166,47 +201,4 @@ async fn launch(site: Site, mut orders: mpsc::UnboundedReceiver<Order>) {
     }
     drop(dismissals);
     workers.join_all().await;
-}
-
-/// A staging root on this machine. Its lock proves that any run found in it is dead.
-struct LocalRoot {
-    path: std::path::PathBuf,
-    _lock: fs::File,
-}
-
-impl LocalRoot {
-    /// Also ends what a dead run left: its commit is finished if it was decided, and otherwise it is aborted.
-    async fn lock(store: &Store, root: &Location) -> anyhow::Result<Option<Self>> {
-        let Some(path) = root.local_path() else { return Ok(None) };
-        let opened = fs::create_dir_all(&path).and_then(|()| fs::File::open(&path));
-        let lock = opened.with_context(|| format!("cannot create {root}; choose an output in a writable folder"))?;
-        if let Err(fs::TryLockError::WouldBlock) = lock.try_lock() {
-            return Err(anyhow!("another kmr is writing the same output, and holds {root}; wait for it to end"));
-        }
-        for job in store.list(&root.join("_local")).await?.folders {
-            for folder in store.list(&job).await?.folders {
-                settle(Staging { store: store.clone(), folder }).await?;
-            }
-        }
-        Ok(Some(Self { path, _lock: lock }))
-    }
-
-    /// Removes only what is ours, since `storage.staging` may name any folder.
-    fn remove(self) {
-        for ours in ["_local", "_claims"] {
-            _ = fs::remove_dir_all(self.path.join(ours));
-        }
-        _ = fs::remove_dir(&self.path);
-    }
-}
-
-async fn settle(staging: Staging) -> anyhow::Result<()> {
-    if staging.find_job().await?.is_some() {
-        let mut journal = Journal::open(staging.clone(), writer_in(PLACE)).await?;
-        let abort = Decision::Abort(Failure::new(Reason::Killed, "its process died"));
-        if let Some(decision) = journal.interrupt(Event::Decided(abort)).await? {
-            drop(commit::conclude(&mut journal, decision, Some(PLACE)).await?);
-        }
-    }
-    Ok(cleanup::purge(&staging).await?)
 }

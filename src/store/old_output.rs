@@ -1,0 +1,179 @@
+//! What a commit replaces.
+
+use std::{borrow::Cow, collections::BTreeSet};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use percent_encoding::percent_decode_str;
+
+use super::{
+    Listing, Location, Result, Store,
+    listing::rules::{is_folder_marker, partition_column},
+    output::{self, COMMITTING, Committing, Success},
+};
+use crate::{
+    api::{OutputMode, OutputSpec},
+    model::{Failure, Reason},
+};
+
+const CONCURRENT_REQUESTS: usize = 16;
+
+/// The files that are there now and that a commit of `written`, which are paths below `output`, replaces or deletes.
+pub async fn replaced(
+    store: &Store,
+    output: &Location,
+    spec: &OutputSpec,
+    written: &[&str],
+) -> Result<Vec<Location>, Failure> {
+    if spec.mode() == OutputMode::ErrorIfExists {
+        return output::check_absent(store, output).await.map(|()| Vec::new());
+    }
+    check_no_link_is_in_the_way(output, written)?;
+    match spec.mode() {
+        OutputMode::OverwritePartitions => {
+            let partitions = partitions(spec, written.iter().copied());
+            list_all(store, partition_folders(store, output, spec, &partitions).await?).await
+        }
+        _ => everything(store, output, spec).await,
+    }
+}
+
+/// Refuses a table that this job's partitions would not fit into.
+pub async fn check_layout(store: &Store, output: &Location, spec: &OutputSpec) -> Result<(), Failure> {
+    match spec.mode() {
+        OutputMode::ErrorIfExists => Ok(()),
+        OutputMode::OverwritePartitions => partition_folders(store, output, spec, &BTreeSet::new()).await.map(drop),
+        OutputMode::Overwrite => {
+            let present = store.list(output).await?;
+            match foreign_partition(&present, &spec.partition_by.first().cloned().into_iter().collect()) {
+                Some(_) => OldFiles::of(store, output, spec, &present).await.map(drop),
+                None => Ok(()),
+            }
+        }
+    }
+}
+
+/// The folders, such as `dt=1/hour=2`, that the files with these names are in.
+pub fn partitions<'a>(spec: &OutputSpec, names: impl Iterator<Item = &'a str>) -> BTreeSet<&'a str> {
+    let is_partition = |folder: &&str| {
+        folder.split('/').map(partition_column).eq(spec.partition_by.iter().map(|it| Some(it.as_str())))
+    };
+    names.filter_map(|name| Some(name.rsplit_once('/')?.0)).filter(is_partition).collect()
+}
+
+/// What an `Overwrite` removes from the output's subfolders. Any other file there is someone else's.
+struct OldFiles {
+    /// All the partitions of these columns go.
+    columns: BTreeSet<String>,
+    /// What the last commit wrote, and what one that failed was changing.
+    names: BTreeSet<String>,
+}
+
+impl OldFiles {
+    async fn of(store: &Store, output: &Location, spec: &OutputSpec, present: &Listing) -> Result<Self, Failure> {
+        let mut names = BTreeSet::new();
+        if !present.folders.is_empty() {
+            let (success, failed) = futures::try_join!(Success::find(store, output), Committing::find(store, output))?;
+            names.extend(success.into_iter().flat_map(|success| success.files).map(|file| file.name));
+            names.extend(failed.into_iter().flat_map(|failed| failed.files));
+        }
+        let old_columns = names.iter().filter_map(|name| partition_column(name.split_once('/')?.0));
+        let columns = old_columns.chain(spec.partition_by.first().map(String::as_str)).map(str::to_owned).collect();
+        match foreign_partition(present, &columns) {
+            Some(folder) => Err(other_columns(folder)),
+            None => Ok(Self { columns, names }),
+        }
+    }
+
+    fn is_partition(&self, folder: &str) -> bool {
+        partition_column(folder).is_some_and(|column| self.columns.contains(column))
+    }
+
+    fn has_any_in(&self, folder: &str) -> bool {
+        let prefix = format!("{folder}/");
+        self.is_partition(folder) || self.names.range(prefix.clone()..).next().is_some_and(|it| it.starts_with(&prefix))
+    }
+
+    fn includes(&self, name: &str) -> bool {
+        self.names.contains(name) || self.is_partition(name.split('/').next().unwrap_or_default())
+    }
+}
+
+fn foreign_partition<'a>(present: &'a Listing, columns: &BTreeSet<String>) -> Option<&'a Location> {
+    present.folders.iter().find(|folder| partition_column(folder.name()).is_some_and(|it| !columns.contains(it)))
+}
+
+fn other_columns(evidence: &Location) -> Failure {
+    let advice = "its rows would stay beside the new ones, so delete it, or match it in output.partitionBy";
+    Failure::new(Reason::OutputExists, format!("{evidence} belongs to a table with other partition columns; {advice}"))
+}
+
+/// What `Overwrite` removes. Only what a listing shows is returned, so a name in a marker cannot lead elsewhere.
+pub async fn everything(store: &Store, output: &Location, spec: &OutputSpec) -> Result<Vec<Location>, Failure> {
+    let present = store.list(output).await?;
+    let old = OldFiles::of(store, output, spec, &present).await?;
+    let folders = present.folders.into_iter().filter(|folder| old.has_any_in(folder.name())).collect();
+    let mut below = list_all(store, folders).await?;
+    below.retain(|file| file.below(output).is_some_and(|name| old.includes(name)));
+    let direct = present.objects.into_iter().map(|object| object.location).filter(|file| file.name() != COMMITTING);
+    Ok(direct.chain(below).collect())
+}
+
+/// Tools differ in which characters of a partition's value they escape.
+fn decoded(path: &str) -> Vec<Cow<'_, [u8]>> {
+    path.split('/').map(|name| percent_decode_str(name).into()).collect()
+}
+
+/// The folders that are there for `partitions`, in any spelling. It also checks the first folder at each depth.
+async fn partition_folders(
+    store: &Store,
+    output: &Location,
+    spec: &OutputSpec,
+    partitions: &BTreeSet<&str>,
+) -> Result<Vec<Location>, Failure> {
+    let partitions: Vec<_> = partitions.iter().map(|partition| decoded(partition)).collect();
+    let wanted: BTreeSet<_> =
+        partitions.iter().flat_map(|names| (1..=names.len()).map(|depth| &names[..depth])).collect();
+    let is_wanted = |folder: &Location| wanted.contains(&decoded(folder.below(output).unwrap_or_default())[..]);
+    let mut folders = vec![output.clone()];
+    for column in spec.partition_by.iter().map(Some).chain([None]) {
+        let listings = stream::iter(folders.clone()).map(|folder| async move { store.list(&folder).await });
+        let listings: Vec<_> = listings.buffered(CONCURRENT_REQUESTS).try_collect().await?;
+        listings.iter().try_for_each(|listing| check_level(listing, column))?;
+        if column.is_some() {
+            let below = listings.into_iter().flat_map(|listing| listing.folders);
+            let below = below.filter(|folder| partition_column(folder.name()).is_some());
+            folders = below.enumerate().filter(|(at, folder)| *at == 0 || is_wanted(folder)).map(|it| it.1).collect();
+        }
+    }
+    folders.retain(is_wanted);
+    Ok(folders)
+}
+
+/// A folder of a table holds the partitions of `column` or, if there is none, the parts.
+fn check_level(listing: &Listing, column: Option<&String>) -> Result<(), Failure> {
+    let is_part = |name: &str| name.starts_with("part-") || name.ends_with(".parquet");
+    let files = listing.objects.iter().filter(|object| column.is_some() && !is_folder_marker(object, &listing.folders));
+    let misplaced_part = files.map(|object| &object.location).find(|file| is_part(file.name()));
+    foreign_partition(listing, &column.cloned().into_iter().collect())
+        .or(misplaced_part)
+        .map_or(Ok(()), |it| Err(other_columns(it)))
+}
+
+async fn list_all(store: &Store, folders: Vec<Location>) -> Result<Vec<Location>, Failure> {
+    let listings = stream::iter(folders).map(|folder| async move { store.list_deep(&folder).await });
+    Ok(listings.buffered(CONCURRENT_REQUESTS).try_concat().await?)
+}
+
+/// A file that is written through a symbolic link would replace one outside the output.
+fn check_no_link_is_in_the_way(output: &Location, written: &[&str]) -> Result<(), Failure> {
+    let folders: BTreeSet<_> =
+        written.iter().flat_map(|name| name.match_indices('/').map(|(at, _)| &name[..at])).collect();
+    let mut folders = folders.into_iter().map(|folder| output.join(folder));
+    match folders.find(|folder| folder.local_path().is_some_and(|path| path.is_symlink())) {
+        Some(link) => Err(Failure::new(
+            Reason::OutputExists,
+            format!("{link} is a symbolic link, and the job would write through it; remove the link"),
+        )),
+        None => Ok(()),
+    }
+}
