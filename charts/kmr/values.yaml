@@ -22,8 +22,8 @@ maxRunningJobs: 20
 # The same for single namespaces, such as {etl: 50}.
 maxRunningJobsIn: {}
 
-# The object-store endpoints that a job's Secret may name, such as https://s3.example.com. Empty allows any but loopback
-# and link-local addresses, which the operator refuses unless they are listed here.
+# The object-store endpoints that a job's Secret may name, such as https://s3.example.com. Empty allows any but loopback,
+# link-local and metadata addresses, which the operator refuses unless they are listed here.
 allowedEndpoints: []
 
 # For the operator's pods. One leads, and the others stand by.
