@@ -118,6 +118,34 @@ fn a_failing_mapper_shows_the_end_of_its_stderr() {
 }
 
 #[test]
+fn what_came_from_a_secret_is_hidden_in_status_and_logs() {
+    let test = Test::start();
+    for name in ["one", "all", "templated"] {
+        let data = json!({name.to_uppercase(): format!("private-{name}")});
+        test.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data}));
+    }
+    let map = json!({
+        "maxAttempts": 1,
+        "env": [
+            {"name": "ONE", "valueFrom": {"secretKeyRef": {"name": "one", "key": "ONE"}}},
+            {"name": "PLAIN", "value": "public"},
+        ],
+        "podTemplate": {"spec": {"containers": [{"name": "worker", "env": [
+            {"name": "TEMPLATED", "valueFrom": {"secretKeyRef": {"name": "templated", "key": "TEMPLATED"}}},
+        ]}]}},
+        "envFrom": [{"secretRef": {"name": "all"}}],
+    });
+    let script = r#"env >&2; echo "$ONE $ALL $TEMPLATED $PLAIN" >&2; exit 1"#;
+    let job = refused(&test, merged(shell(script), json!({"map": map})), "ProgramFailed", "m-000000");
+
+    let failure = &job.status()["failure"];
+    let log = test.bucket.get(&format!("{}/logs/{}", job.staging(), text(&failure["attempt"])));
+    for shown in [text(&failure["stderr"]), &log] {
+        assert!(shown.ends_with("[hidden] [hidden] [hidden] public\n") && !shown.contains("private-"), "{shown}");
+    }
+}
+
+#[test]
 fn a_mapper_over_its_memory_limit_is_told_from_a_bug() {
     let test = Test::start();
     let changes = merged(shell("dd if=/dev/zero of=/dev/null bs=300M count=1"), json!({"map": {"maxAttempts": 1}}));

@@ -118,10 +118,8 @@ pub async fn make(store: &Store, spec: &JobSpec, output: &Location) -> Result<Pl
     Ok(Plan { files, splits, reduces, maps_per_merge, boundaries: Arc::new(boundaries) })
 }
 
-/// A guess, for a compressed file.
 fn expanded_size(split: &Split, files: &[InputFile]) -> u64 {
-    let ratio = |file: u32| if files[file as usize].compression().is_some() { 5 } else { 1 };
-    split.iter().map(|piece| piece.length * ratio(piece.file)).sum()
+    split.iter().map(|piece| files[piece.file as usize].expanded(piece.length)).sum()
 }
 
 /// Merging pays when reducers would otherwise make very many small requests.

@@ -211,6 +211,17 @@ mod tests {
     use super::*;
 
     #[tokio::test]
+    async fn only_a_file_that_would_be_cut_is_read() {
+        let spec = JobSpec::default();
+        let store = Store::for_this_machine(false);
+        let missing = |size| InputFile { url: "/no/such/file".into(), size, ..InputFile::default() };
+        let splits = split(&store, &spec, &mut vec![missing(1 << 20); 1000], 1000 << 20, 1000).await.unwrap();
+        assert_eq!(splits.unwrap().concat().len(), 1000);
+        let failure = split(&store, &spec, &mut [missing(1 << 30)], 1 << 30, 1000).await.unwrap_err();
+        assert_eq!(failure.reason, Reason::InputChanged);
+    }
+
+    #[tokio::test]
     async fn a_scan_stops_when_its_future_is_dropped() {
         let (say_started, started) = oneshot::channel();
         let (say_stopped, stopped) = oneshot::channel();

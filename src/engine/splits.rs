@@ -39,6 +39,11 @@ impl Detected {
 }
 
 impl InputFile {
+    /// A guess at how much content `length` stored bytes hold.
+    pub fn expanded(&self, length: u64) -> u64 {
+        length * if self.compression().is_some() { 5 } else { 1 }
+    }
+
     /// For a file that was not looked into, what its name says.
     pub fn compression(&self) -> Option<Compression> {
         match self.detected {
@@ -176,6 +181,14 @@ mod tests {
         let file = |&(url, size): &(&str, u64)| InputFile { url: url.into(), size, ..InputFile::default() };
         let splits = plan(&files.iter().map(file).collect::<Vec<_>>(), strategy, 100).unwrap();
         splits.iter().map(|split| split.iter().map(|piece| piece.length).collect()).collect()
+    }
+
+    #[test]
+    fn a_file_that_was_planned_by_its_name_alone_keeps_its_meaning() {
+        for (url, compression) in [("a.GZ", Some(Compression::Gzip)), ("a.xz", None), ("a", None)] {
+            let stored = serde_json::json!({"url": url, "size": 1, "version": "1", "input": 0});
+            assert_eq!(serde_json::from_value::<InputFile>(stored).unwrap().compression(), compression);
+        }
     }
 
     #[test]

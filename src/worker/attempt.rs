@@ -114,9 +114,9 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    /// A guess at how much the attempt writes: as much as it reads.
+    /// A guess at how much the attempt writes: as much as it reads, once that is decompressed.
     pub fn expected_size(&self) -> u64 {
-        let pieces = self.assignment.pieces.iter().map(|(_, piece)| piece.length);
+        let pieces = self.assignment.pieces.iter().map(|(file, piece)| file.expanded(piece.length));
         self.fetched_size.get().copied().unwrap_or_else(|| pieces.sum())
     }
 

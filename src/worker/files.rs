@@ -62,3 +62,16 @@ fn blame(name: &str, error: io::Error) -> io::Error {
     let advice = "it must be a zip or tar archive whose entries stay inside it";
     Failure::new(Reason::BadInput, format!("cannot unpack {name}: {:.500}; {advice}", error.to_string())).into()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_archive_is_not_blamed_for_the_machine() {
+        let reason = |error| Failure::from(blame("lib", error)).reason;
+        assert_eq!(reason(io::Error::from_raw_os_error(libc::ENOSPC)), Reason::DiskFull);
+        assert_eq!(reason(io::Error::from_raw_os_error(libc::EMFILE)), Reason::Internal);
+        assert_eq!(reason(io::ErrorKind::UnexpectedEof.into()), Reason::BadInput);
+    }
+}

@@ -38,3 +38,33 @@ pub fn release_freed_memory() {
         libc::malloc_trim(0);
     }
 }
+
+#[cfg(all(test, target_os = "linux", target_env = "gnu"))]
+mod tests {
+    use std::{hint::black_box, process::Command};
+
+    use super::*;
+
+    fn resident_kib() -> u64 {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+        line.trim().trim_end_matches(" kB").parse().unwrap()
+    }
+
+    #[test]
+    fn a_small_workers_freed_buffers_go_back_to_the_system() {
+        // Other tests would disturb the figures, so it runs again in a process of its own.
+        if std::env::var_os("IS_ALONE").is_none() {
+            let mut again = Command::new(std::env::current_exe().unwrap());
+            let run = again.arg("a_small_workers_freed_buffers").env("IS_ALONE", "").output().unwrap();
+            let said = String::from_utf8_lossy(&run.stdout);
+            return assert!(said.contains("1 passed"), "{said}");
+        }
+        fit_allocator(128 << 20);
+        let before = resident_kib();
+        for mebibytes in [24, 20] {
+            drop(black_box(vec![1u8; mebibytes << 20]));
+        }
+        assert!(resident_kib() < before + (8 << 10), "{} KiB are kept", resident_kib() - before);
+    }
+}

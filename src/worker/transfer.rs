@@ -17,7 +17,7 @@ use crate::{
     store::{
         self, ErrorKind, Location, Store, StoreError,
         staging::Staging,
-        upload::{Upload, part_size},
+        upload::{Upload, part_size_for},
     },
 };
 
@@ -117,7 +117,7 @@ pub struct ObjectWriter<'a> {
     staging: &'a Staging,
     attempt: AttemptId,
     target: Location,
-    _expected_size: u64,
+    part_size: usize,
     live: &'a Live,
     upload: Option<Upload>,
     part: Vec<u8>,
@@ -125,7 +125,15 @@ pub struct ObjectWriter<'a> {
 
 impl<'a> ObjectWriter<'a> {
     pub fn new(staging: &'a Staging, attempt: AttemptId, target: Location, expected_size: u64, live: &'a Live) -> Self {
-        Self { staging, attempt, _expected_size: expected_size, target, live, upload: None, part: Vec::new() }
+        Self {
+            staging,
+            attempt,
+            part_size: part_size_for(&target, expected_size),
+            target,
+            live,
+            upload: None,
+            part: Vec::new(),
+        }
     }
 
     fn send_part(&mut self) -> io::Result<Upload> {
@@ -155,7 +163,7 @@ impl<'a> ObjectWriter<'a> {
 
 impl Write for ObjectWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let size = part_size(&self.target, self.upload.as_ref().map_or(0, Upload::parts));
+        let size = self.part_size;
         let count = bytes.len().min(size - self.part.len());
         self.part.reserve_exact(size - self.part.len());
         self.part.extend_from_slice(&bytes[..count]);

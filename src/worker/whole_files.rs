@@ -70,9 +70,9 @@ fn try_apart(
     Ok(false)
 }
 
-/// A command that cannot be started, or that its shell cannot find, is not the file's fault.
+/// It is not the file's fault if a command cannot be started or found, or is killed as the kernel does for memory.
 fn has_run(attempt: &Attempt, failure: &Failure) -> bool {
-    attempt.spec.map.task.command.is_none() || !matches!(failure.exit_code, None | Some(126 | 127))
+    attempt.spec.map.task.command.is_none() || !matches!(failure.exit_code, None | Some(126 | 127 | 137))
 }
 
 /// The local path, which is all that the mapper reads.

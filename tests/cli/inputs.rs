@@ -92,6 +92,7 @@ fn a_whole_file_that_fails_is_named_and_loses_only_its_own_output() {
     };
     job(0, script).fails_with(&["input: ", "in/bad"]);
     job(3, "no-such-program").fails_with(&["code 127"]);
+    job(3, r#"test -s "$KMR_INPUT_FILE" || kill -9 $$"#).fails_with(&["signal 9"]);
     job(2, "false").fails_with(&["maxFailedFiles"]);
     job(0, r#"touch "$KMR_OUTPUT_DIR/same""#).fails_with(&["same", "written twice"]);
     job(1, script).succeeds();
