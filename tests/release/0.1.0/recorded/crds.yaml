@@ -1,0 +1,2653 @@
+# Generated from the types in src/api by e2e/generate. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: mapreducejobs.kmr.dev
+spec:
+  group: kmr.dev
+  names:
+    kind: MapReduceJob
+    plural: mapreducejobs
+    shortNames:
+    - mrj
+    singular: mapreducejob
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.maps
+      name: Maps
+      type: string
+    - jsonPath: .status.reduces
+      name: Reduces
+      type: string
+    - jsonPath: .status.progress
+      name: Progress
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: 'A MapReduce job: map and reduce pods over data in object storage, with output committed exactly once.'
+        properties:
+          spec:
+            description: What to run, over which data, and where the result goes.
+            properties:
+              activeDeadlineSeconds:
+                description: Fails a run that is still going after this many seconds. Resuming a suspended run restarts the clock.
+                format: int32
+                minimum: 1.0
+                nullable: true
+                type: integer
+              appMaster:
+                description: The pod that coordinates the job. It runs none of the job's code.
+                nullable: true
+                properties:
+                  affinity:
+                    description: As in a pod's spec.
+                    nullable: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  maxAttempts:
+                    description: The job fails when this many AppMasters have crashed. Evicted and deleted ones do not count. Default 4.
+                    format: int32
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  maxMemory:
+                    description: An AppMaster that runs out of memory is replaced by one with twice as much, up to this. By default it gets no more.
+                    minimum: 1.0
+                    nullable: true
+                    pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                    x-kubernetes-int-or-string: true
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: As in a pod's spec.
+                    type: object
+                  resources:
+                    description: 'Default: requests of 50m CPU and 128Mi, and a limit of 512Mi.'
+                    nullable: true
+                    properties:
+                      limits:
+                        additionalProperties:
+                          minimum: 0.0
+                          pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[mkMGTP]|[eE][0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        description: What the pod may not exceed, as for any container.
+                        type: object
+                      requests:
+                        additionalProperties:
+                          minimum: 0.0
+                          pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[mkMGTP]|[eE][0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        description: What the pod is guaranteed, as for any container.
+                        type: object
+                    type: object
+                  tolerations:
+                    description: As in a pod's spec.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                type: object
+              combine:
+                description: Shrinks map output before the shuffle. It may run any number of times, or never.
+                nullable: true
+                properties:
+                  builtin:
+                    description: identity, sum or aggregate, as for reduce.
+                    enum:
+                    - identity
+                    - sum
+                    - aggregate
+                    - null
+                    nullable: true
+                    type: string
+                  command:
+                    description: A program that reads what a reducer reads and writes what a mapper writes. It runs in the map pod.
+                    items:
+                      type: string
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  native:
+                    description: The name of a Rust reducer, as for reduce.
+                    nullable: true
+                    type: string
+                  outputKeyFields:
+                    description: 'How many fields of a line that the command prints are its key. Default: `shuffle.keyFields`.'
+                    format: int32
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  outputSeparator:
+                    description: 'What separates the fields of a line that the command prints. Default: `shuffle.separator`.'
+                    minLength: 1
+                    nullable: true
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of command, builtin and native
+                  rule: '[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)'
+              dependsOn:
+                description: Jobs that must succeed before this one starts. If one of them fails, so does this one.
+                items:
+                  properties:
+                    name:
+                      description: Its name, in the job's namespace.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 100
+                type: array
+              files:
+                description: Files that appear in each task's working directory. They are copied once, when a run starts.
+                items:
+                  properties:
+                    binaryContent:
+                      description: The file's bytes, in base64.
+                      nullable: true
+                      type: string
+                    configMap:
+                      description: A ConfigMap in the job's namespace. Each key becomes a file.
+                      nullable: true
+                      properties:
+                        name:
+                          description: Its name, in the job's namespace.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    content:
+                      description: The file's text.
+                      nullable: true
+                      type: string
+                    extract:
+                      description: Whether this is a zip, tar or gzipped tar archive to unpack into a folder called `name`.
+                      nullable: true
+                      type: boolean
+                    name:
+                      description: 'The name in the working directory, without `/`. Default: the last part of `url`.'
+                      maxLength: 255
+                      nullable: true
+                      pattern: ^([^/.]|\.[^/.]|\.\.[^/])[^/]*$
+                      type: string
+                    url:
+                      description: An object to copy, of at most 16Gi.
+                      nullable: true
+                      pattern: ^(s3[an]?|gs|az)://[^/]+/.
+                      type: string
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of content, binaryContent, url and configMap
+                    rule: '[has(self.content), has(self.binaryContent), has(self.url), has(self.configMap)].exists_one(given, given)'
+                  - message: inline content needs a name
+                    rule: has(self.name) || has(self.url) || has(self.configMap)
+                  - message: the files of a configMap are named by its keys; remove name
+                    rule: '!has(self.configMap) || !has(self.name)'
+                maxItems: 256
+                type: array
+              image:
+                description: The image that commands run in. It needs nothing of kmr's. Not needed when every step is built in.
+                minLength: 1
+                nullable: true
+                type: string
+              imagePullSecrets:
+                description: Secrets with which all the job's pods pull their images.
+                items:
+                  properties:
+                    name:
+                      description: Its name, in the job's namespace.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              input:
+                description: The data to read.
+                properties:
+                  allowEmpty:
+                    description: Whether a path that matches nothing counts as empty. By default it is an error.
+                    nullable: true
+                    type: boolean
+                  columns:
+                    description: 'For Parquet, the columns to read. Default: all.'
+                    items:
+                      type: string
+                    type: array
+                  csv:
+                    description: For Csv.
+                    nullable: true
+                    properties:
+                      delimiter:
+                        description: 'The one ASCII character between fields. Default: a comma.'
+                        nullable: true
+                        pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
+                        type: string
+                      header:
+                        description: Whether each file's first row names its columns. Rows are then JSON objects, and otherwise arrays. Default true.
+                        nullable: true
+                        type: boolean
+                    type: object
+                  delimiter:
+                    description: 'What ends a record. Default: LF, CRLF or CR.'
+                    maxLength: 256
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  format:
+                    description: 'Text (default): one record a line. KeyValue: each line is cut at `keySeparator`. NLine: `linesPerSplit` lines for each task. Combine: one mapper process reads all the files of a split. Csv, JsonLines and Parquet: each row as a line of JSON. WholeFile: the mapper runs once for each file, and gets its local path.'
+                    enum:
+                    - Text
+                    - KeyValue
+                    - NLine
+                    - Combine
+                    - Csv
+                    - JsonLines
+                    - Parquet
+                    - WholeFile
+                    - null
+                    nullable: true
+                    type: string
+                  hadoopSplits:
+                    description: Cuts the input as Hadoop would, so that there are as many map tasks and each gets the same records.
+                    nullable: true
+                    properties:
+                      blockSize:
+                        description: The file system's block size, which caps a split. Default 32Mi, as for S3A.
+                        minimum: 1.0
+                        nullable: true
+                        pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                        x-kubernetes-int-or-string: true
+                      maps:
+                        description: 'The hint `mapreduce.job.maps`: splits are no larger than the input divided by this. Default 2.'
+                        format: int32
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      maxSize:
+                        description: For Combine, the size at which a split is full. By default there is one split.
+                        minimum: 1.0
+                        nullable: true
+                        pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                        x-kubernetes-int-or-string: true
+                      minSize:
+                        description: Splits are no smaller than this, except at the end of a file.
+                        minimum: 1.0
+                        nullable: true
+                        pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                        x-kubernetes-int-or-string: true
+                    type: object
+                  ignoreSubfolders:
+                    description: Whether to pass over the folders inside an input folder, when `recursive` is off.
+                    nullable: true
+                    type: boolean
+                  keySeparator:
+                    description: 'For KeyValue, the one ASCII character between key and value. Default: tab.'
+                    nullable: true
+                    pattern: ^[\x00-\x7f]$
+                    type: string
+                  linesPerSplit:
+                    description: For NLine, the lines that each task gets. Default 1.
+                    format: int32
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  maxFailedFiles:
+                    description: For WholeFile, the job still succeeds when the mapper fails on up to this many files. Only their own output is lost, and `_SUCCESS` lists them. Default 0.
+                    format: int32
+                    maximum: 10000.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  maxFilesPerSplit:
+                    description: The most files that one map task gets.
+                    format: int32
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  maxRecordSize:
+                    description: A longer record, in the input or from a command, fails the job. Default 64Mi, at most 1Gi.
+                    minimum: 1.0
+                    nullable: true
+                    pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                    x-kubernetes-int-or-string: true
+                  nearNodes:
+                    additionalProperties:
+                      type: string
+                    description: Labels of the nodes close to the data. Map pods prefer those nodes.
+                    type: object
+                  paths:
+                    description: Objects, folders or globs (`*`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped. Files ending in .gz, .bz2, .deflate or .zst are decompressed.
+                    items:
+                      pattern: ^(s3[an]?|gs|az)://[^/]+
+                      type: string
+                    maxItems: 10000
+                    type: array
+                  recursive:
+                    description: Whether to read the folders inside an input folder. By default finding one is an error.
+                    nullable: true
+                    type: boolean
+                  sendKey:
+                    description: 'Whether the mapper gets each record''s key before its value. The key is the byte offset, except in KeyValue. Default: true for KeyValue, NLine and Combine.'
+                    nullable: true
+                    type: boolean
+                  skipHeaderLines:
+                    description: How many lines to drop from the start of each file. For Csv, those above the header.
+                    format: int32
+                    maximum: 1000.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  skipRecordsFrom:
+                    description: Input records of this size or more, counting their terminator, are dropped. By default none is.
+                    minimum: 1.0
+                    nullable: true
+                    pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                    x-kubernetes-int-or-string: true
+                  splitSize:
+                    description: 'The input for each map task. Large files are cut and small ones packed. Default: a sixteenth of the input, within 8Mi (64Mi for built-in steps) and 128Mi.'
+                    minimum: 1.0
+                    nullable: true
+                    pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                    x-kubernetes-int-or-string: true
+                  waitForSuccess:
+                    description: Whether the job waits until each path's folder has a `_SUCCESS`. For a glob, that is the folder before its first pattern.
+                    nullable: true
+                    type: boolean
+                required:
+                - paths
+                type: object
+              inputs:
+                description: 'In place of `input`: several, each with the fields of `input` and its own map step, as for a join.'
+                items:
+                  description: One of a job's several inputs.
+                  properties:
+                    allowEmpty:
+                      description: Whether a path that matches nothing counts as empty. By default it is an error.
+                      nullable: true
+                      type: boolean
+                    columns:
+                      description: 'For Parquet, the columns to read. Default: all.'
+                      items:
+                        type: string
+                      type: array
+                    csv:
+                      description: For Csv.
+                      nullable: true
+                      properties:
+                        delimiter:
+                          description: 'The one ASCII character between fields. Default: a comma.'
+                          nullable: true
+                          pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
+                          type: string
+                        header:
+                          description: Whether each file's first row names its columns. Rows are then JSON objects, and otherwise arrays. Default true.
+                          nullable: true
+                          type: boolean
+                      type: object
+                    delimiter:
+                      description: 'What ends a record. Default: LF, CRLF or CR.'
+                      maxLength: 256
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    format:
+                      description: 'Text (default): one record a line. KeyValue: each line is cut at `keySeparator`. NLine: `linesPerSplit` lines for each task. Combine: one mapper process reads all the files of a split. Csv, JsonLines and Parquet: each row as a line of JSON. WholeFile: the mapper runs once for each file, and gets its local path.'
+                      enum:
+                      - Text
+                      - KeyValue
+                      - NLine
+                      - Combine
+                      - Csv
+                      - JsonLines
+                      - Parquet
+                      - WholeFile
+                      - null
+                      nullable: true
+                      type: string
+                    hadoopSplits:
+                      description: Cuts the input as Hadoop would, so that there are as many map tasks and each gets the same records.
+                      nullable: true
+                      properties:
+                        blockSize:
+                          description: The file system's block size, which caps a split. Default 32Mi, as for S3A.
+                          minimum: 1.0
+                          nullable: true
+                          pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                          x-kubernetes-int-or-string: true
+                        maps:
+                          description: 'The hint `mapreduce.job.maps`: splits are no larger than the input divided by this. Default 2.'
+                          format: int32
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        maxSize:
+                          description: For Combine, the size at which a split is full. By default there is one split.
+                          minimum: 1.0
+                          nullable: true
+                          pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                          x-kubernetes-int-or-string: true
+                        minSize:
+                          description: Splits are no smaller than this, except at the end of a file.
+                          minimum: 1.0
+                          nullable: true
+                          pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                          x-kubernetes-int-or-string: true
+                      type: object
+                    ignoreSubfolders:
+                      description: Whether to pass over the folders inside an input folder, when `recursive` is off.
+                      nullable: true
+                      type: boolean
+                    keySeparator:
+                      description: 'For KeyValue, the one ASCII character between key and value. Default: tab.'
+                      nullable: true
+                      pattern: ^[\x00-\x7f]$
+                      type: string
+                    linesPerSplit:
+                      description: For NLine, the lines that each task gets. Default 1.
+                      format: int32
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                    map:
+                      description: Its own map step, in place of the one in the job's `map`. The other settings there still apply.
+                      nullable: true
+                      properties:
+                        builtin:
+                          description: As in the job's `map`.
+                          enum:
+                          - identity
+                          - words
+                          - grep
+                          - null
+                          nullable: true
+                          type: string
+                        command:
+                          description: As in the job's `map`.
+                          items:
+                            type: string
+                          minItems: 1
+                          nullable: true
+                          type: array
+                        grep:
+                          description: As in the job's `map`.
+                          nullable: true
+                          properties:
+                            pattern:
+                              description: A regular expression, in RE2 syntax, sought anywhere in the line.
+                              maxLength: 65536
+                              type: string
+                          required:
+                          - pattern
+                          type: object
+                        native:
+                          description: As in the job's `map`.
+                          nullable: true
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set exactly one of command, builtin and native
+                        rule: '[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)'
+                    maxFailedFiles:
+                      description: For WholeFile, the job still succeeds when the mapper fails on up to this many files. Only their own output is lost, and `_SUCCESS` lists them. Default 0.
+                      format: int32
+                      maximum: 10000.0
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    maxFilesPerSplit:
+                      description: The most files that one map task gets.
+                      format: int32
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                    maxRecordSize:
+                      description: A longer record, in the input or from a command, fails the job. Default 64Mi, at most 1Gi.
+                      minimum: 1.0
+                      nullable: true
+                      pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                      x-kubernetes-int-or-string: true
+                    name:
+                      description: Its mapper finds this in KMR_INPUT, and the counter of this name in the group Inputs counts its records.
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9][-_A-Za-z0-9]*$
+                      type: string
+                    nearNodes:
+                      additionalProperties:
+                        type: string
+                      description: Labels of the nodes close to the data. Map pods prefer those nodes.
+                      type: object
+                    paths:
+                      description: Objects, folders or globs (`*`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped. Files ending in .gz, .bz2, .deflate or .zst are decompressed.
+                      items:
+                        pattern: ^(s3[an]?|gs|az)://[^/]+
+                        type: string
+                      maxItems: 10000
+                      type: array
+                    recursive:
+                      description: Whether to read the folders inside an input folder. By default finding one is an error.
+                      nullable: true
+                      type: boolean
+                    sendKey:
+                      description: 'Whether the mapper gets each record''s key before its value. The key is the byte offset, except in KeyValue. Default: true for KeyValue, NLine and Combine.'
+                      nullable: true
+                      type: boolean
+                    skipHeaderLines:
+                      description: How many lines to drop from the start of each file. For Csv, those above the header.
+                      format: int32
+                      maximum: 1000.0
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    skipRecordsFrom:
+                      description: Input records of this size or more, counting their terminator, are dropped. By default none is.
+                      minimum: 1.0
+                      nullable: true
+                      pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                      x-kubernetes-int-or-string: true
+                    splitSize:
+                      description: 'The input for each map task. Large files are cut and small ones packed. Default: a sixteenth of the input, within 8Mi (64Mi for built-in steps) and 128Mi.'
+                      minimum: 1.0
+                      nullable: true
+                      pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                      x-kubernetes-int-or-string: true
+                    waitForSuccess:
+                      description: Whether the job waits until each path's folder has a `_SUCCESS`. For a glob, that is the folder before its first pattern.
+                      nullable: true
+                      type: boolean
+                  required:
+                  - name
+                  - paths
+                  type: object
+                maxItems: 16
+                minItems: 1
+                type: array
+              map:
+                description: Turns each input record into keys and values.
+                properties:
+                  builtin:
+                    description: 'identity: cuts each line at its first tab. words: each whitespace-separated word, with 1. grep: like identity, for the lines that match.'
+                    enum:
+                    - identity
+                    - words
+                    - grep
+                    - null
+                    nullable: true
+                    type: string
+                  command:
+                    description: A program and its arguments, run without a shell. It speaks the Hadoop Streaming protocol.
+                    items:
+                      type: string
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  env:
+                    description: Environment variables for the command.
+                    items:
+                      properties:
+                        name:
+                          description: The variable's name.
+                          pattern: ^[^=]+$
+                          type: string
+                        value:
+                          description: 'Its value, taken as it is. Default: empty.'
+                          nullable: true
+                          type: string
+                        valueFrom:
+                          description: Where its value comes from, as for any container.
+                          nullable: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  envFrom:
+                    description: ConfigMaps and Secrets whose keys become variables, as for any container.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  grep:
+                    description: 'Settings for `builtin: grep`.'
+                    nullable: true
+                    properties:
+                      pattern:
+                        description: A regular expression, in RE2 syntax, sought anywhere in the line.
+                        maxLength: 65536
+                        type: string
+                    required:
+                    - pattern
+                    type: object
+                  ignoreExitCode:
+                    description: Whether any exit code means success.
+                    nullable: true
+                    type: boolean
+                  inputSeparator:
+                    description: 'What stands between key and value on the command''s standard input. Default: tab.'
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  maxAttempts:
+                    description: A task fails when this many of its attempts have. Evicted and deleted pods do not count. Default 4.
+                    format: int32
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  maxFailedPercent:
+                    description: The job still succeeds when up to this percentage of these tasks fail. `_SUCCESS` lists them. Default 0.
+                    format: int32
+                    maximum: 100.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  maxMemory:
+                    description: After an attempt runs out of memory, pods get twice as much, up to this. By default they get no more.
+                    minimum: 1.0
+                    nullable: true
+                    pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                    x-kubernetes-int-or-string: true
+                  native:
+                    description: The name of a Rust step in your own build of kmr, which is `/kmr` in the job's image.
+                    nullable: true
+                    type: string
+                  parallelism:
+                    description: The most pods at once. Default 16.
+                    format: int32
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  podTemplate:
+                    description: Merged into each pod, as `kubectl patch` would. The container that runs tasks is named `worker`, and any other is a sidecar.
+                    nullable: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  resources:
+                    description: 'The resources of each pod. Default: requests of 250m CPU and 1Gi, and a limit of 1Gi.'
+                    nullable: true
+                    properties:
+                      limits:
+                        additionalProperties:
+                          minimum: 0.0
+                          pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[mkMGTP]|[eE][0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        description: What the pod may not exceed, as for any container.
+                        type: object
+                      requests:
+                        additionalProperties:
+                          minimum: 0.0
+                          pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[mkMGTP]|[eE][0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        description: What the pod is guaranteed, as for any container.
+                        type: object
+                    type: object
+                  scratchSize:
+                    description: The disk that each pod asks for, and may use, for spills and working directories. By default there is no limit.
+                    minimum: 1.0
+                    nullable: true
+                    pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                    x-kubernetes-int-or-string: true
+                  speculative:
+                    description: Whether a task that lags far behind the others gets a second attempt beside the first. Default true.
+                    nullable: true
+                    type: boolean
+                  successExitCodes:
+                    description: 'The exit codes that mean success. Default: only 0.'
+                    items:
+                      format: uint8
+                      maximum: 255.0
+                      minimum: 0.0
+                      type: integer
+                    type: array
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of command, builtin and native
+                  rule: '[has(self.command), has(self.builtin), has(self.native)].filter(given, given).size() <= 1'
+                - message: 'builtin: grep and grep.pattern go together'
+                  rule: has(self.grep) == (has(self.builtin) && self.builtin == 'grep')
+              maxTasks:
+                description: Refuses a job that would need more map and reduce tasks than this. Default 200000.
+                format: int32
+                maximum: 1000000.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+              mergeShuffle:
+                description: Whether the output of neighbouring maps is merged before reducers fetch it. That costs one more pass over the data, and saves most requests. By default it is when maps times reducers is over 50000 and each pair shares under 1Mi of input.
+                nullable: true
+                type: boolean
+              output:
+                description: Where the result goes.
+                properties:
+                  compression:
+                    description: 'How parts are compressed: None (default), Gzip, Bzip2, Deflate or Zstd. For Parquet: Snappy (default), None, Gzip or Zstd.'
+                    enum:
+                    - None
+                    - Gzip
+                    - Bzip2
+                    - Deflate
+                    - Zstd
+                    - Snappy
+                    - null
+                    nullable: true
+                    type: string
+                  format:
+                    description: 'Text (default): key, separator and value. JsonLines: each line is checked to be JSON. Parquet: each line is a JSON object with the fields of `schema`.'
+                    enum:
+                    - Text
+                    - JsonLines
+                    - Parquet
+                    - null
+                    nullable: true
+                    type: string
+                  lazy:
+                    description: Whether to leave out parts that would be empty.
+                    nullable: true
+                    type: boolean
+                  maxPartitions:
+                    description: The job fails if it writes more partitions than this. Default 1000.
+                    format: int32
+                    maximum: 10000.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  mode:
+                    description: 'ErrorIfExists (default): fail if the folder holds anything. Overwrite: replace the files directly in it and, with `partitionBy`, all its partitions, at the commit. OverwritePartitions: replace only the partitions that the job writes.'
+                    enum:
+                    - ErrorIfExists
+                    - Overwrite
+                    - OverwritePartitions
+                    - null
+                    nullable: true
+                    type: string
+                  partitionBy:
+                    description: Names for the leading fields of each line. They are taken off it, and choose its folder, such as `dt=2026-01-31/`.
+                    items:
+                      maxLength: 64
+                      pattern: ^[A-Za-z][_A-Za-z0-9]*$
+                      type: string
+                    maxItems: 8
+                    type: array
+                  path:
+                    description: The folder that gets `part-00000` and so on, and then `_SUCCESS`.
+                    pattern: ^(s3[an]?|gs|az)://[^/]+
+                    type: string
+                  schema:
+                    description: For Parquet, its columns. Any of them may be null.
+                    items:
+                      properties:
+                        name:
+                          description: The column's name, and that of the field that fills it.
+                          minLength: 1
+                          type: string
+                        scale:
+                          description: For Decimal, how many of its 18 digits follow the point. Default 0.
+                          format: int32
+                          maximum: 18.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        type:
+                          description: String, Boolean, Int32, Int64, Double, Decimal, Date, Timestamp or Json. A value may also be given as text, such as "12.50".
+                          enum:
+                          - String
+                          - Boolean
+                          - Int32
+                          - Int64
+                          - Double
+                          - Decimal
+                          - Date
+                          - Timestamp
+                          - Json
+                          type: string
+                      required:
+                      - name
+                      - type
+                      type: object
+                    maxItems: 1000
+                    type: array
+                  separator:
+                    description: 'What stands between a key and its value. Default: tab.'
+                    nullable: true
+                    type: string
+                required:
+                - path
+                type: object
+              podReuse:
+                description: Whether a pod runs one attempt after another. Default true; false gives each attempt its own pod.
+                nullable: true
+                type: boolean
+              priority:
+                description: Among a namespace's waiting jobs, those with a higher priority start first, and then the older ones. Default 0.
+                format: int32
+                nullable: true
+                type: integer
+              priorityClassName:
+                description: The PriorityClass of all the job's pods.
+                nullable: true
+                type: string
+              properties:
+                additionalProperties:
+                  type: string
+                description: Passed to commands as environment variables, with `_` for each character of a name that is not a letter or digit.
+                type: object
+              queue:
+                description: The Kueue LocalQueue that admits the job's worker pods.
+                maxLength: 63
+                nullable: true
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+              reduce:
+                description: Receives keys in order, each with all its values. Leave it out for a map-only job.
+                nullable: true
+                properties:
+                  builtin:
+                    description: 'identity: every record. sum: each key with the sum of its 64-bit integers. aggregate: Hadoop''s aggregate package.'
+                    enum:
+                    - identity
+                    - sum
+                    - aggregate
+                    - null
+                    nullable: true
+                    type: string
+                  command:
+                    description: A program and its arguments, run without a shell. It speaks the Hadoop Streaming protocol.
+                    items:
+                      type: string
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  env:
+                    description: Environment variables for the command.
+                    items:
+                      properties:
+                        name:
+                          description: The variable's name.
+                          pattern: ^[^=]+$
+                          type: string
+                        value:
+                          description: 'Its value, taken as it is. Default: empty.'
+                          nullable: true
+                          type: string
+                        valueFrom:
+                          description: Where its value comes from, as for any container.
+                          nullable: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  envFrom:
+                    description: ConfigMaps and Secrets whose keys become variables, as for any container.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  ignoreExitCode:
+                    description: Whether any exit code means success.
+                    nullable: true
+                    type: boolean
+                  inputSeparator:
+                    description: 'What stands between key and value on the command''s standard input. Default: tab.'
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  maxAttempts:
+                    description: A task fails when this many of its attempts have. Evicted and deleted pods do not count. Default 4.
+                    format: int32
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  maxFailedPercent:
+                    description: The job still succeeds when up to this percentage of these tasks fail. `_SUCCESS` lists them. Default 0.
+                    format: int32
+                    maximum: 100.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  maxMemory:
+                    description: After an attempt runs out of memory, pods get twice as much, up to this. By default they get no more.
+                    minimum: 1.0
+                    nullable: true
+                    pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                    x-kubernetes-int-or-string: true
+                  native:
+                    description: The name of a Rust step in your own build of kmr, which is `/kmr` in the job's image.
+                    nullable: true
+                    type: string
+                  outputKeyFields:
+                    description: How many fields of a line that the command prints are its key. Default 1.
+                    format: int32
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  outputSeparator:
+                    description: 'What separates the fields of a line that the command prints. Default: tab.'
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  parallelism:
+                    description: The most pods at once. Default 16.
+                    format: int32
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  podTemplate:
+                    description: Merged into each pod, as `kubectl patch` would. The container that runs tasks is named `worker`, and any other is a sidecar.
+                    nullable: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  resources:
+                    description: 'The resources of each pod. Default: requests of 250m CPU and 1Gi, and a limit of 1Gi.'
+                    nullable: true
+                    properties:
+                      limits:
+                        additionalProperties:
+                          minimum: 0.0
+                          pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[mkMGTP]|[eE][0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        description: What the pod may not exceed, as for any container.
+                        type: object
+                      requests:
+                        additionalProperties:
+                          minimum: 0.0
+                          pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[mkMGTP]|[eE][0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        description: What the pod is guaranteed, as for any container.
+                        type: object
+                    type: object
+                  scratchSize:
+                    description: The disk that each pod asks for, and may use, for spills and working directories. By default there is no limit.
+                    minimum: 1.0
+                    nullable: true
+                    pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                    x-kubernetes-int-or-string: true
+                  slowStart:
+                    description: The share of maps that must finish before reducers start fetching. Default 0.05.
+                    format: double
+                    maximum: 1.0
+                    minimum: 0.0
+                    nullable: true
+                    type: number
+                  speculative:
+                    description: Whether a task that lags far behind the others gets a second attempt beside the first. Default true.
+                    nullable: true
+                    type: boolean
+                  successExitCodes:
+                    description: 'The exit codes that mean success. Default: only 0.'
+                    items:
+                      format: uint8
+                      maximum: 255.0
+                      minimum: 0.0
+                      type: integer
+                    type: array
+                  tasks:
+                    description: 'The number of reduce tasks, and so of parts. Default: one for each 256Mi of input.'
+                    format: int32
+                    maximum: 100000.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of command, builtin and native
+                  rule: '[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)'
+              runToken:
+                description: Any change to this text starts a new run.
+                nullable: true
+                type: string
+              serviceAccountName:
+                description: The account of the worker pods, as for a cloud's workload identity. They get no API token from it.
+                nullable: true
+                type: string
+              shuffle:
+                description: How map output is cut into keys, spread over reducers and ordered.
+                nullable: true
+                properties:
+                  fieldSeparator:
+                    description: 'What separates the fields inside a key, for `partitionBy` and `sortBy`. Default: `separator`.'
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  keyFields:
+                    description: How many fields of a line of map output are its key. Default 1.
+                    format: int32
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  partitionBy:
+                    description: The fields of the key that choose its reducer, such as `-k1,1`.
+                    nullable: true
+                    pattern: ^( *(-k *[1-9][0-9.,nr]*|-n|-r|-nr))+ *$
+                    type: string
+                  partitioner:
+                    description: 'Hash (default): Hadoop''s hash of the key. KeyFields (default with `partitionBy`): a hash of some fields. TotalOrder: sampled ranges, so that the parts in name order are sorted. Modulo: an integer key''s remainder.'
+                    enum:
+                    - Hash
+                    - KeyFields
+                    - TotalOrder
+                    - Modulo
+                    - null
+                    nullable: true
+                    type: string
+                  separator:
+                    description: 'What separates the fields of a line of map output. Default: tab.'
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  sortBy:
+                    description: 'The order of keys, such as `-k1,1 -k2,2nr`. Default: their bytes.'
+                    nullable: true
+                    pattern: ^( *(-k *[1-9][0-9.,nr]*|-n|-r|-nr))+ *$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: partitionBy works only with the KeyFields partitioner
+                  rule: '!has(self.partitionBy) || !has(self.partitioner) || self.partitioner == ''KeyFields'''
+              startupTimeout:
+                description: Fails the job when its pods cannot start for this long (default 10m), or when its Secret, ConfigMaps or store stay out of reach (default 90s). Waiting for quota does not count.
+                nullable: true
+                pattern: ^(0|([0-9]{1,9}(ms|s|m|h|d) ?){1,5})$
+                type: string
+              storage:
+                description: How to reach the object store.
+                nullable: true
+                properties:
+                  keepHistory:
+                    description: Whether logs and history outlive the resource. They then stay until you delete the job's staging folder and its ConfigMap `kmr-history-UID`.
+                    nullable: true
+                    type: boolean
+                  secretName:
+                    description: 'A Secret in the job''s namespace with the store''s keys: for S3, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and optionally AWS_ENDPOINT_URL, AWS_REGION, AWS_SESSION_TOKEN and ca.crt. Default kmr-storage.'
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  staging:
+                    description: The folder for working data. Default `_kmr/` in the output's bucket. Jobs that share an output must share it.
+                    nullable: true
+                    pattern: ^(s3[an]?|gs|az)://[^/]+
+                    type: string
+                  workloadIdentity:
+                    description: Whether pods use their accounts' cloud identities in place of a Secret. The chart must allow it, and sets the staging folder.
+                    nullable: true
+                    type: boolean
+                type: object
+              suspend:
+                description: While true the job has no pods. Finished tasks are kept, and no attempts are used up.
+                nullable: true
+                type: boolean
+              taskTimeout:
+                description: Fails an attempt that reads, writes and reports nothing for this long. Default 10m; 0 never does.
+                nullable: true
+                pattern: ^(0|([0-9]{1,9}(ms|s|m|h|d) ?){1,5})$
+                type: string
+              ttlSecondsAfterFinished:
+                description: Deletes the resource this long after its run has ended. The output stays. By default it is kept.
+                format: int32
+                minimum: 0.0
+                nullable: true
+                type: integer
+              uber:
+                description: Whether the whole job runs in one worker pod. By default small jobs do.
+                nullable: true
+                type: boolean
+            required:
+            - output
+            type: object
+            x-kubernetes-validations:
+            - message: set exactly one of input and inputs
+              rule: has(self.input) != has(self.inputs)
+            - message: map is required, with one of command, builtin and native
+              rule: has(self.map) && (has(self.map.command) || has(self.map.builtin) || has(self.map.native)) || has(self.inputs) && self.inputs.all(each, has(each.map))
+            - message: image is required unless every step is built in
+              rule: has(self.image) || (!has(self.map) || !has(self.map.command) && !has(self.map.native)) && (!has(self.combine) || has(self.combine.builtin)) && (!has(self.reduce) || has(self.reduce.builtin)) && (!has(self.inputs) || self.inputs.all(each, !has(each.map) || has(each.map.builtin)))
+            - message: combine needs a reduce step; add reduce or remove combine
+              rule: '!has(self.combine) || has(self.reduce)'
+          status:
+            default:
+              observedGeneration: -1
+            description: What the job is doing, or how it ended.
+            nullable: true
+            properties:
+              appMaster:
+                description: The run's current AppMaster.
+                nullable: true
+                properties:
+                  admitTime:
+                    description: When its pod was let through a scheduling gate.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  disruptions:
+                    description: How many earlier AppMasters were evicted, deleted or lost with their node.
+                    format: int32
+                    type: integer
+                  endedPod:
+                    description: The previous AppMaster's pod, if it was seen to end.
+                    nullable: true
+                    type: string
+                  failures:
+                    description: How many earlier AppMasters crashed. These count against `appMaster.maxAttempts`.
+                    format: int32
+                    type: integer
+                  launched:
+                    description: Whether that pod has been created.
+                    type: boolean
+                  number:
+                    description: Counts the run's AppMasters from 1.
+                    format: int32
+                    type: integer
+                  pod:
+                    description: The name of its pod.
+                    type: string
+                  raisedMemory:
+                    description: The memory it was raised to after an earlier one ran out.
+                    minimum: 1.0
+                    nullable: true
+                    pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                    x-kubernetes-int-or-string: true
+                required:
+                - disruptions
+                - failures
+                - launched
+                - number
+                - pod
+                type: object
+              attempts:
+                description: How the run's attempts have ended so far.
+                nullable: true
+                properties:
+                  failed:
+                    description: Attempts that count against `maxAttempts`.
+                    format: int64
+                    type: integer
+                  killed:
+                    description: Attempts that were evicted, overtaken or no longer needed.
+                    format: int64
+                    type: integer
+                  succeeded:
+                    description: Attempts that finished their task.
+                    format: int64
+                    type: integer
+                required:
+                - failed
+                - killed
+                - succeeded
+                type: object
+              cleanedUp:
+                description: Whether the ended run's pods, shuffle data, files and pending uploads have been dealt with.
+                nullable: true
+                type: boolean
+              completionTime:
+                description: When the run ended.
+                format: date-time
+                nullable: true
+                type: string
+              conditions:
+                description: Reconciling, Stalled, Ready, Complete, Failed, Finished and Suspended.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              failure:
+                description: Why the run failed.
+                nullable: true
+                properties:
+                  attempt:
+                    description: The attempt that failed last. Its log is `logs/<attempt>` in staging.
+                    nullable: true
+                    type: string
+                  exitCode:
+                    description: The command's exit code; 128 plus the signal if one ended it.
+                    format: int32
+                    nullable: true
+                    type: integer
+                  input:
+                    description: The input that the task was reading.
+                    nullable: true
+                    type: string
+                  message:
+                    description: The cause and, where one is known, the fix.
+                    type: string
+                  reason:
+                    description: The kind of failure, in one word.
+                    type: string
+                  stderr:
+                    description: The end of the command's standard error.
+                    nullable: true
+                    type: string
+                  task:
+                    description: The task that failed.
+                    nullable: true
+                    type: string
+                required:
+                - message
+                - reason
+                type: object
+              hash:
+                description: A hash of the fields that decide the result. When it changes, a new run starts.
+                nullable: true
+                type: string
+              jobDigest:
+                description: The SHA-256 digest of the staged job.json.
+                nullable: true
+                type: string
+              maps:
+                description: Finished map tasks out of all, such as 3/8.
+                nullable: true
+                type: string
+              message:
+                description: What the job is waiting for, or why it ended.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              phase:
+                description: New, Submitted (staged, waiting its turn), Accepted (AppMaster pod made), Running, Committing, then Succeeded, Failed or Killed; or Suspended.
+                enum:
+                - New
+                - Submitted
+                - Accepted
+                - Running
+                - Committing
+                - Succeeded
+                - Failed
+                - Killed
+                - Suspended
+                - null
+                nullable: true
+                type: string
+              progress:
+                description: How far the run is, such as 45%.
+                nullable: true
+                type: string
+              raisedMemory:
+                description: The memory that worker pods were raised to after running out.
+                nullable: true
+                properties:
+                  map:
+                    description: For map pods.
+                    minimum: 1.0
+                    nullable: true
+                    pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                    x-kubernetes-int-or-string: true
+                  reduce:
+                    description: For reduce pods.
+                    minimum: 1.0
+                    nullable: true
+                    pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                    x-kubernetes-int-or-string: true
+                type: object
+              reduces:
+                description: Finished reduce tasks out of all.
+                nullable: true
+                type: string
+              resumeTime:
+                description: When the run was last resumed.
+                format: date-time
+                nullable: true
+                type: string
+              run:
+                description: 'The current run: the resource''s UID and `runNumber`. The kill and rerun annotations take this value.'
+                nullable: true
+                type: string
+              runNumber:
+                description: Counts the job's runs from 1.
+                format: int32
+                nullable: true
+                type: integer
+              secretName:
+                description: The Secret that opens `staging`, unless workload identity does.
+                nullable: true
+                type: string
+              staging:
+                description: The URL of the run's working data, markers, logs and history.
+                nullable: true
+                type: string
+              startTime:
+                description: When the run began.
+                format: date-time
+                nullable: true
+                type: string
+              trackingUrl:
+                description: The job's web page, if the chart has `ui.url`.
+                nullable: true
+                type: string
+              waitingFor:
+                description: 'What holds the job up, in one word: Dependency, Input, Turn, Output, Admission or Trouble.'
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: MapReduceJob
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+# Generated from the types in src/api by e2e/generate. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: cronmapreducejobs.kmr.dev
+spec:
+  group: kmr.dev
+  names:
+    kind: CronMapReduceJob
+    plural: cronmapreducejobs
+    shortNames:
+    - cmrj
+    singular: cronmapreducejob
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.schedule
+      name: Schedule
+      type: string
+    - jsonPath: .spec.timeZone
+      name: Zone
+      type: string
+    - jsonPath: .status.lastScheduleTime
+      name: Last
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: Makes a MapReduceJob for each time in a schedule.
+        properties:
+          spec:
+            description: When to make a job, and from which template.
+            properties:
+              concurrencyPolicy:
+                description: 'What to do while an earlier job is unfinished. Allow (default): start beside it. Forbid: wait for it. Replace: delete it.'
+                enum:
+                - Allow
+                - Forbid
+                - Replace
+                - null
+                nullable: true
+                type: string
+              failedJobsHistoryLimit:
+                description: How many jobs that failed or were killed are kept. Default 1.
+                format: int32
+                minimum: 0.0
+                nullable: true
+                type: integer
+              jobTemplate:
+                description: The job to make. In its paths, env and properties, `$(scheduledDate-1d)` and `$(scheduledTime:%Y/%m/%d/%H)` stand for the scheduled time.
+                properties:
+                  metadata:
+                    description: For each job.
+                    nullable: true
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: The job's annotations.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: The job's labels.
+                        type: object
+                    type: object
+                  spec:
+                    description: What to run, over which data, and where the result goes.
+                    properties:
+                      activeDeadlineSeconds:
+                        description: Fails a run that is still going after this many seconds. Resuming a suspended run restarts the clock.
+                        format: int32
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      appMaster:
+                        description: The pod that coordinates the job. It runs none of the job's code.
+                        nullable: true
+                        properties:
+                          affinity:
+                            description: As in a pod's spec.
+                            nullable: true
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxAttempts:
+                            description: The job fails when this many AppMasters have crashed. Evicted and deleted ones do not count. Default 4.
+                            format: int32
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                          maxMemory:
+                            description: An AppMaster that runs out of memory is replaced by one with twice as much, up to this. By default it gets no more.
+                            minimum: 1.0
+                            nullable: true
+                            pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                            x-kubernetes-int-or-string: true
+                          nodeSelector:
+                            additionalProperties:
+                              type: string
+                            description: As in a pod's spec.
+                            type: object
+                          resources:
+                            description: 'Default: requests of 50m CPU and 128Mi, and a limit of 512Mi.'
+                            nullable: true
+                            properties:
+                              limits:
+                                additionalProperties:
+                                  minimum: 0.0
+                                  pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[mkMGTP]|[eE][0-9]+)?$
+                                  x-kubernetes-int-or-string: true
+                                description: What the pod may not exceed, as for any container.
+                                type: object
+                              requests:
+                                additionalProperties:
+                                  minimum: 0.0
+                                  pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[mkMGTP]|[eE][0-9]+)?$
+                                  x-kubernetes-int-or-string: true
+                                description: What the pod is guaranteed, as for any container.
+                                type: object
+                            type: object
+                          tolerations:
+                            description: As in a pod's spec.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                        type: object
+                      combine:
+                        description: Shrinks map output before the shuffle. It may run any number of times, or never.
+                        nullable: true
+                        properties:
+                          builtin:
+                            description: identity, sum or aggregate, as for reduce.
+                            enum:
+                            - identity
+                            - sum
+                            - aggregate
+                            - null
+                            nullable: true
+                            type: string
+                          command:
+                            description: A program that reads what a reducer reads and writes what a mapper writes. It runs in the map pod.
+                            items:
+                              type: string
+                            minItems: 1
+                            nullable: true
+                            type: array
+                          native:
+                            description: The name of a Rust reducer, as for reduce.
+                            nullable: true
+                            type: string
+                          outputKeyFields:
+                            description: 'How many fields of a line that the command prints are its key. Default: `shuffle.keyFields`.'
+                            format: int32
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                          outputSeparator:
+                            description: 'What separates the fields of a line that the command prints. Default: `shuffle.separator`.'
+                            minLength: 1
+                            nullable: true
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: set exactly one of command, builtin and native
+                          rule: '[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)'
+                      dependsOn:
+                        description: Jobs that must succeed before this one starts. If one of them fails, so does this one.
+                        items:
+                          properties:
+                            name:
+                              description: Its name, in the job's namespace.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        maxItems: 100
+                        type: array
+                      files:
+                        description: Files that appear in each task's working directory. They are copied once, when a run starts.
+                        items:
+                          properties:
+                            binaryContent:
+                              description: The file's bytes, in base64.
+                              nullable: true
+                              type: string
+                            configMap:
+                              description: A ConfigMap in the job's namespace. Each key becomes a file.
+                              nullable: true
+                              properties:
+                                name:
+                                  description: Its name, in the job's namespace.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            content:
+                              description: The file's text.
+                              nullable: true
+                              type: string
+                            extract:
+                              description: Whether this is a zip, tar or gzipped tar archive to unpack into a folder called `name`.
+                              nullable: true
+                              type: boolean
+                            name:
+                              description: 'The name in the working directory, without `/`. Default: the last part of `url`.'
+                              maxLength: 255
+                              nullable: true
+                              pattern: ^([^/.]|\.[^/.]|\.\.[^/])[^/]*$
+                              type: string
+                            url:
+                              description: An object to copy, of at most 16Gi.
+                              nullable: true
+                              pattern: ^(s3[an]?|gs|az)://[^/]+/.
+                              type: string
+                          type: object
+                          x-kubernetes-validations:
+                          - message: set exactly one of content, binaryContent, url and configMap
+                            rule: '[has(self.content), has(self.binaryContent), has(self.url), has(self.configMap)].exists_one(given, given)'
+                          - message: inline content needs a name
+                            rule: has(self.name) || has(self.url) || has(self.configMap)
+                          - message: the files of a configMap are named by its keys; remove name
+                            rule: '!has(self.configMap) || !has(self.name)'
+                        maxItems: 256
+                        type: array
+                      image:
+                        description: The image that commands run in. It needs nothing of kmr's. Not needed when every step is built in.
+                        minLength: 1
+                        nullable: true
+                        type: string
+                      imagePullSecrets:
+                        description: Secrets with which all the job's pods pull their images.
+                        items:
+                          properties:
+                            name:
+                              description: Its name, in the job's namespace.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        type: array
+                      input:
+                        description: The data to read.
+                        properties:
+                          allowEmpty:
+                            description: Whether a path that matches nothing counts as empty. By default it is an error.
+                            nullable: true
+                            type: boolean
+                          columns:
+                            description: 'For Parquet, the columns to read. Default: all.'
+                            items:
+                              type: string
+                            type: array
+                          csv:
+                            description: For Csv.
+                            nullable: true
+                            properties:
+                              delimiter:
+                                description: 'The one ASCII character between fields. Default: a comma.'
+                                nullable: true
+                                pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
+                                type: string
+                              header:
+                                description: Whether each file's first row names its columns. Rows are then JSON objects, and otherwise arrays. Default true.
+                                nullable: true
+                                type: boolean
+                            type: object
+                          delimiter:
+                            description: 'What ends a record. Default: LF, CRLF or CR.'
+                            maxLength: 256
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          format:
+                            description: 'Text (default): one record a line. KeyValue: each line is cut at `keySeparator`. NLine: `linesPerSplit` lines for each task. Combine: one mapper process reads all the files of a split. Csv, JsonLines and Parquet: each row as a line of JSON. WholeFile: the mapper runs once for each file, and gets its local path.'
+                            enum:
+                            - Text
+                            - KeyValue
+                            - NLine
+                            - Combine
+                            - Csv
+                            - JsonLines
+                            - Parquet
+                            - WholeFile
+                            - null
+                            nullable: true
+                            type: string
+                          hadoopSplits:
+                            description: Cuts the input as Hadoop would, so that there are as many map tasks and each gets the same records.
+                            nullable: true
+                            properties:
+                              blockSize:
+                                description: The file system's block size, which caps a split. Default 32Mi, as for S3A.
+                                minimum: 1.0
+                                nullable: true
+                                pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                                x-kubernetes-int-or-string: true
+                              maps:
+                                description: 'The hint `mapreduce.job.maps`: splits are no larger than the input divided by this. Default 2.'
+                                format: int32
+                                minimum: 1.0
+                                nullable: true
+                                type: integer
+                              maxSize:
+                                description: For Combine, the size at which a split is full. By default there is one split.
+                                minimum: 1.0
+                                nullable: true
+                                pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                                x-kubernetes-int-or-string: true
+                              minSize:
+                                description: Splits are no smaller than this, except at the end of a file.
+                                minimum: 1.0
+                                nullable: true
+                                pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                                x-kubernetes-int-or-string: true
+                            type: object
+                          ignoreSubfolders:
+                            description: Whether to pass over the folders inside an input folder, when `recursive` is off.
+                            nullable: true
+                            type: boolean
+                          keySeparator:
+                            description: 'For KeyValue, the one ASCII character between key and value. Default: tab.'
+                            nullable: true
+                            pattern: ^[\x00-\x7f]$
+                            type: string
+                          linesPerSplit:
+                            description: For NLine, the lines that each task gets. Default 1.
+                            format: int32
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                          maxFailedFiles:
+                            description: For WholeFile, the job still succeeds when the mapper fails on up to this many files. Only their own output is lost, and `_SUCCESS` lists them. Default 0.
+                            format: int32
+                            maximum: 10000.0
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          maxFilesPerSplit:
+                            description: The most files that one map task gets.
+                            format: int32
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                          maxRecordSize:
+                            description: A longer record, in the input or from a command, fails the job. Default 64Mi, at most 1Gi.
+                            minimum: 1.0
+                            nullable: true
+                            pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                            x-kubernetes-int-or-string: true
+                          nearNodes:
+                            additionalProperties:
+                              type: string
+                            description: Labels of the nodes close to the data. Map pods prefer those nodes.
+                            type: object
+                          paths:
+                            description: Objects, folders or globs (`*`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped. Files ending in .gz, .bz2, .deflate or .zst are decompressed.
+                            items:
+                              pattern: ^(s3[an]?|gs|az)://[^/]+
+                              type: string
+                            maxItems: 10000
+                            type: array
+                          recursive:
+                            description: Whether to read the folders inside an input folder. By default finding one is an error.
+                            nullable: true
+                            type: boolean
+                          sendKey:
+                            description: 'Whether the mapper gets each record''s key before its value. The key is the byte offset, except in KeyValue. Default: true for KeyValue, NLine and Combine.'
+                            nullable: true
+                            type: boolean
+                          skipHeaderLines:
+                            description: How many lines to drop from the start of each file. For Csv, those above the header.
+                            format: int32
+                            maximum: 1000.0
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          skipRecordsFrom:
+                            description: Input records of this size or more, counting their terminator, are dropped. By default none is.
+                            minimum: 1.0
+                            nullable: true
+                            pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                            x-kubernetes-int-or-string: true
+                          splitSize:
+                            description: 'The input for each map task. Large files are cut and small ones packed. Default: a sixteenth of the input, within 8Mi (64Mi for built-in steps) and 128Mi.'
+                            minimum: 1.0
+                            nullable: true
+                            pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                            x-kubernetes-int-or-string: true
+                          waitForSuccess:
+                            description: Whether the job waits until each path's folder has a `_SUCCESS`. For a glob, that is the folder before its first pattern.
+                            nullable: true
+                            type: boolean
+                        required:
+                        - paths
+                        type: object
+                      inputs:
+                        description: 'In place of `input`: several, each with the fields of `input` and its own map step, as for a join.'
+                        items:
+                          description: One of a job's several inputs.
+                          properties:
+                            allowEmpty:
+                              description: Whether a path that matches nothing counts as empty. By default it is an error.
+                              nullable: true
+                              type: boolean
+                            columns:
+                              description: 'For Parquet, the columns to read. Default: all.'
+                              items:
+                                type: string
+                              type: array
+                            csv:
+                              description: For Csv.
+                              nullable: true
+                              properties:
+                                delimiter:
+                                  description: 'The one ASCII character between fields. Default: a comma.'
+                                  nullable: true
+                                  pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
+                                  type: string
+                                header:
+                                  description: Whether each file's first row names its columns. Rows are then JSON objects, and otherwise arrays. Default true.
+                                  nullable: true
+                                  type: boolean
+                              type: object
+                            delimiter:
+                              description: 'What ends a record. Default: LF, CRLF or CR.'
+                              maxLength: 256
+                              minLength: 1
+                              nullable: true
+                              type: string
+                            format:
+                              description: 'Text (default): one record a line. KeyValue: each line is cut at `keySeparator`. NLine: `linesPerSplit` lines for each task. Combine: one mapper process reads all the files of a split. Csv, JsonLines and Parquet: each row as a line of JSON. WholeFile: the mapper runs once for each file, and gets its local path.'
+                              enum:
+                              - Text
+                              - KeyValue
+                              - NLine
+                              - Combine
+                              - Csv
+                              - JsonLines
+                              - Parquet
+                              - WholeFile
+                              - null
+                              nullable: true
+                              type: string
+                            hadoopSplits:
+                              description: Cuts the input as Hadoop would, so that there are as many map tasks and each gets the same records.
+                              nullable: true
+                              properties:
+                                blockSize:
+                                  description: The file system's block size, which caps a split. Default 32Mi, as for S3A.
+                                  minimum: 1.0
+                                  nullable: true
+                                  pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                                  x-kubernetes-int-or-string: true
+                                maps:
+                                  description: 'The hint `mapreduce.job.maps`: splits are no larger than the input divided by this. Default 2.'
+                                  format: int32
+                                  minimum: 1.0
+                                  nullable: true
+                                  type: integer
+                                maxSize:
+                                  description: For Combine, the size at which a split is full. By default there is one split.
+                                  minimum: 1.0
+                                  nullable: true
+                                  pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                                  x-kubernetes-int-or-string: true
+                                minSize:
+                                  description: Splits are no smaller than this, except at the end of a file.
+                                  minimum: 1.0
+                                  nullable: true
+                                  pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                                  x-kubernetes-int-or-string: true
+                              type: object
+                            ignoreSubfolders:
+                              description: Whether to pass over the folders inside an input folder, when `recursive` is off.
+                              nullable: true
+                              type: boolean
+                            keySeparator:
+                              description: 'For KeyValue, the one ASCII character between key and value. Default: tab.'
+                              nullable: true
+                              pattern: ^[\x00-\x7f]$
+                              type: string
+                            linesPerSplit:
+                              description: For NLine, the lines that each task gets. Default 1.
+                              format: int32
+                              minimum: 1.0
+                              nullable: true
+                              type: integer
+                            map:
+                              description: Its own map step, in place of the one in the job's `map`. The other settings there still apply.
+                              nullable: true
+                              properties:
+                                builtin:
+                                  description: As in the job's `map`.
+                                  enum:
+                                  - identity
+                                  - words
+                                  - grep
+                                  - null
+                                  nullable: true
+                                  type: string
+                                command:
+                                  description: As in the job's `map`.
+                                  items:
+                                    type: string
+                                  minItems: 1
+                                  nullable: true
+                                  type: array
+                                grep:
+                                  description: As in the job's `map`.
+                                  nullable: true
+                                  properties:
+                                    pattern:
+                                      description: A regular expression, in RE2 syntax, sought anywhere in the line.
+                                      maxLength: 65536
+                                      type: string
+                                  required:
+                                  - pattern
+                                  type: object
+                                native:
+                                  description: As in the job's `map`.
+                                  nullable: true
+                                  type: string
+                              type: object
+                              x-kubernetes-validations:
+                              - message: set exactly one of command, builtin and native
+                                rule: '[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)'
+                            maxFailedFiles:
+                              description: For WholeFile, the job still succeeds when the mapper fails on up to this many files. Only their own output is lost, and `_SUCCESS` lists them. Default 0.
+                              format: int32
+                              maximum: 10000.0
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                            maxFilesPerSplit:
+                              description: The most files that one map task gets.
+                              format: int32
+                              minimum: 1.0
+                              nullable: true
+                              type: integer
+                            maxRecordSize:
+                              description: A longer record, in the input or from a command, fails the job. Default 64Mi, at most 1Gi.
+                              minimum: 1.0
+                              nullable: true
+                              pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                              x-kubernetes-int-or-string: true
+                            name:
+                              description: Its mapper finds this in KMR_INPUT, and the counter of this name in the group Inputs counts its records.
+                              maxLength: 63
+                              pattern: ^[A-Za-z0-9][-_A-Za-z0-9]*$
+                              type: string
+                            nearNodes:
+                              additionalProperties:
+                                type: string
+                              description: Labels of the nodes close to the data. Map pods prefer those nodes.
+                              type: object
+                            paths:
+                              description: Objects, folders or globs (`*`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped. Files ending in .gz, .bz2, .deflate or .zst are decompressed.
+                              items:
+                                pattern: ^(s3[an]?|gs|az)://[^/]+
+                                type: string
+                              maxItems: 10000
+                              type: array
+                            recursive:
+                              description: Whether to read the folders inside an input folder. By default finding one is an error.
+                              nullable: true
+                              type: boolean
+                            sendKey:
+                              description: 'Whether the mapper gets each record''s key before its value. The key is the byte offset, except in KeyValue. Default: true for KeyValue, NLine and Combine.'
+                              nullable: true
+                              type: boolean
+                            skipHeaderLines:
+                              description: How many lines to drop from the start of each file. For Csv, those above the header.
+                              format: int32
+                              maximum: 1000.0
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                            skipRecordsFrom:
+                              description: Input records of this size or more, counting their terminator, are dropped. By default none is.
+                              minimum: 1.0
+                              nullable: true
+                              pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                              x-kubernetes-int-or-string: true
+                            splitSize:
+                              description: 'The input for each map task. Large files are cut and small ones packed. Default: a sixteenth of the input, within 8Mi (64Mi for built-in steps) and 128Mi.'
+                              minimum: 1.0
+                              nullable: true
+                              pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                              x-kubernetes-int-or-string: true
+                            waitForSuccess:
+                              description: Whether the job waits until each path's folder has a `_SUCCESS`. For a glob, that is the folder before its first pattern.
+                              nullable: true
+                              type: boolean
+                          required:
+                          - name
+                          - paths
+                          type: object
+                        maxItems: 16
+                        minItems: 1
+                        type: array
+                      map:
+                        description: Turns each input record into keys and values.
+                        properties:
+                          builtin:
+                            description: 'identity: cuts each line at its first tab. words: each whitespace-separated word, with 1. grep: like identity, for the lines that match.'
+                            enum:
+                            - identity
+                            - words
+                            - grep
+                            - null
+                            nullable: true
+                            type: string
+                          command:
+                            description: A program and its arguments, run without a shell. It speaks the Hadoop Streaming protocol.
+                            items:
+                              type: string
+                            minItems: 1
+                            nullable: true
+                            type: array
+                          env:
+                            description: Environment variables for the command.
+                            items:
+                              properties:
+                                name:
+                                  description: The variable's name.
+                                  pattern: ^[^=]+$
+                                  type: string
+                                value:
+                                  description: 'Its value, taken as it is. Default: empty.'
+                                  nullable: true
+                                  type: string
+                                valueFrom:
+                                  description: Where its value comes from, as for any container.
+                                  nullable: true
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              required:
+                              - name
+                              type: object
+                            type: array
+                          envFrom:
+                            description: ConfigMaps and Secrets whose keys become variables, as for any container.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          grep:
+                            description: 'Settings for `builtin: grep`.'
+                            nullable: true
+                            properties:
+                              pattern:
+                                description: A regular expression, in RE2 syntax, sought anywhere in the line.
+                                maxLength: 65536
+                                type: string
+                            required:
+                            - pattern
+                            type: object
+                          ignoreExitCode:
+                            description: Whether any exit code means success.
+                            nullable: true
+                            type: boolean
+                          inputSeparator:
+                            description: 'What stands between key and value on the command''s standard input. Default: tab.'
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          maxAttempts:
+                            description: A task fails when this many of its attempts have. Evicted and deleted pods do not count. Default 4.
+                            format: int32
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                          maxFailedPercent:
+                            description: The job still succeeds when up to this percentage of these tasks fail. `_SUCCESS` lists them. Default 0.
+                            format: int32
+                            maximum: 100.0
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          maxMemory:
+                            description: After an attempt runs out of memory, pods get twice as much, up to this. By default they get no more.
+                            minimum: 1.0
+                            nullable: true
+                            pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                            x-kubernetes-int-or-string: true
+                          native:
+                            description: The name of a Rust step in your own build of kmr, which is `/kmr` in the job's image.
+                            nullable: true
+                            type: string
+                          parallelism:
+                            description: The most pods at once. Default 16.
+                            format: int32
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                          podTemplate:
+                            description: Merged into each pod, as `kubectl patch` would. The container that runs tasks is named `worker`, and any other is a sidecar.
+                            nullable: true
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          resources:
+                            description: 'The resources of each pod. Default: requests of 250m CPU and 1Gi, and a limit of 1Gi.'
+                            nullable: true
+                            properties:
+                              limits:
+                                additionalProperties:
+                                  minimum: 0.0
+                                  pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[mkMGTP]|[eE][0-9]+)?$
+                                  x-kubernetes-int-or-string: true
+                                description: What the pod may not exceed, as for any container.
+                                type: object
+                              requests:
+                                additionalProperties:
+                                  minimum: 0.0
+                                  pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[mkMGTP]|[eE][0-9]+)?$
+                                  x-kubernetes-int-or-string: true
+                                description: What the pod is guaranteed, as for any container.
+                                type: object
+                            type: object
+                          scratchSize:
+                            description: The disk that each pod asks for, and may use, for spills and working directories. By default there is no limit.
+                            minimum: 1.0
+                            nullable: true
+                            pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                            x-kubernetes-int-or-string: true
+                          speculative:
+                            description: Whether a task that lags far behind the others gets a second attempt beside the first. Default true.
+                            nullable: true
+                            type: boolean
+                          successExitCodes:
+                            description: 'The exit codes that mean success. Default: only 0.'
+                            items:
+                              format: uint8
+                              maximum: 255.0
+                              minimum: 0.0
+                              type: integer
+                            type: array
+                        type: object
+                        x-kubernetes-validations:
+                        - message: set exactly one of command, builtin and native
+                          rule: '[has(self.command), has(self.builtin), has(self.native)].filter(given, given).size() <= 1'
+                        - message: 'builtin: grep and grep.pattern go together'
+                          rule: has(self.grep) == (has(self.builtin) && self.builtin == 'grep')
+                      maxTasks:
+                        description: Refuses a job that would need more map and reduce tasks than this. Default 200000.
+                        format: int32
+                        maximum: 1000000.0
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      mergeShuffle:
+                        description: Whether the output of neighbouring maps is merged before reducers fetch it. That costs one more pass over the data, and saves most requests. By default it is when maps times reducers is over 50000 and each pair shares under 1Mi of input.
+                        nullable: true
+                        type: boolean
+                      output:
+                        description: Where the result goes.
+                        properties:
+                          compression:
+                            description: 'How parts are compressed: None (default), Gzip, Bzip2, Deflate or Zstd. For Parquet: Snappy (default), None, Gzip or Zstd.'
+                            enum:
+                            - None
+                            - Gzip
+                            - Bzip2
+                            - Deflate
+                            - Zstd
+                            - Snappy
+                            - null
+                            nullable: true
+                            type: string
+                          format:
+                            description: 'Text (default): key, separator and value. JsonLines: each line is checked to be JSON. Parquet: each line is a JSON object with the fields of `schema`.'
+                            enum:
+                            - Text
+                            - JsonLines
+                            - Parquet
+                            - null
+                            nullable: true
+                            type: string
+                          lazy:
+                            description: Whether to leave out parts that would be empty.
+                            nullable: true
+                            type: boolean
+                          maxPartitions:
+                            description: The job fails if it writes more partitions than this. Default 1000.
+                            format: int32
+                            maximum: 10000.0
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                          mode:
+                            description: 'ErrorIfExists (default): fail if the folder holds anything. Overwrite: replace the files directly in it and, with `partitionBy`, all its partitions, at the commit. OverwritePartitions: replace only the partitions that the job writes.'
+                            enum:
+                            - ErrorIfExists
+                            - Overwrite
+                            - OverwritePartitions
+                            - null
+                            nullable: true
+                            type: string
+                          partitionBy:
+                            description: Names for the leading fields of each line. They are taken off it, and choose its folder, such as `dt=2026-01-31/`.
+                            items:
+                              maxLength: 64
+                              pattern: ^[A-Za-z][_A-Za-z0-9]*$
+                              type: string
+                            maxItems: 8
+                            type: array
+                          path:
+                            description: The folder that gets `part-00000` and so on, and then `_SUCCESS`.
+                            pattern: ^(s3[an]?|gs|az)://[^/]+
+                            type: string
+                          schema:
+                            description: For Parquet, its columns. Any of them may be null.
+                            items:
+                              properties:
+                                name:
+                                  description: The column's name, and that of the field that fills it.
+                                  minLength: 1
+                                  type: string
+                                scale:
+                                  description: For Decimal, how many of its 18 digits follow the point. Default 0.
+                                  format: int32
+                                  maximum: 18.0
+                                  minimum: 0.0
+                                  nullable: true
+                                  type: integer
+                                type:
+                                  description: String, Boolean, Int32, Int64, Double, Decimal, Date, Timestamp or Json. A value may also be given as text, such as "12.50".
+                                  enum:
+                                  - String
+                                  - Boolean
+                                  - Int32
+                                  - Int64
+                                  - Double
+                                  - Decimal
+                                  - Date
+                                  - Timestamp
+                                  - Json
+                                  type: string
+                              required:
+                              - name
+                              - type
+                              type: object
+                            maxItems: 1000
+                            type: array
+                          separator:
+                            description: 'What stands between a key and its value. Default: tab.'
+                            nullable: true
+                            type: string
+                        required:
+                        - path
+                        type: object
+                      podReuse:
+                        description: Whether a pod runs one attempt after another. Default true; false gives each attempt its own pod.
+                        nullable: true
+                        type: boolean
+                      priority:
+                        description: Among a namespace's waiting jobs, those with a higher priority start first, and then the older ones. Default 0.
+                        format: int32
+                        nullable: true
+                        type: integer
+                      priorityClassName:
+                        description: The PriorityClass of all the job's pods.
+                        nullable: true
+                        type: string
+                      properties:
+                        additionalProperties:
+                          type: string
+                        description: Passed to commands as environment variables, with `_` for each character of a name that is not a letter or digit.
+                        type: object
+                      queue:
+                        description: The Kueue LocalQueue that admits the job's worker pods.
+                        maxLength: 63
+                        nullable: true
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                      reduce:
+                        description: Receives keys in order, each with all its values. Leave it out for a map-only job.
+                        nullable: true
+                        properties:
+                          builtin:
+                            description: 'identity: every record. sum: each key with the sum of its 64-bit integers. aggregate: Hadoop''s aggregate package.'
+                            enum:
+                            - identity
+                            - sum
+                            - aggregate
+                            - null
+                            nullable: true
+                            type: string
+                          command:
+                            description: A program and its arguments, run without a shell. It speaks the Hadoop Streaming protocol.
+                            items:
+                              type: string
+                            minItems: 1
+                            nullable: true
+                            type: array
+                          env:
+                            description: Environment variables for the command.
+                            items:
+                              properties:
+                                name:
+                                  description: The variable's name.
+                                  pattern: ^[^=]+$
+                                  type: string
+                                value:
+                                  description: 'Its value, taken as it is. Default: empty.'
+                                  nullable: true
+                                  type: string
+                                valueFrom:
+                                  description: Where its value comes from, as for any container.
+                                  nullable: true
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              required:
+                              - name
+                              type: object
+                            type: array
+                          envFrom:
+                            description: ConfigMaps and Secrets whose keys become variables, as for any container.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          ignoreExitCode:
+                            description: Whether any exit code means success.
+                            nullable: true
+                            type: boolean
+                          inputSeparator:
+                            description: 'What stands between key and value on the command''s standard input. Default: tab.'
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          maxAttempts:
+                            description: A task fails when this many of its attempts have. Evicted and deleted pods do not count. Default 4.
+                            format: int32
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                          maxFailedPercent:
+                            description: The job still succeeds when up to this percentage of these tasks fail. `_SUCCESS` lists them. Default 0.
+                            format: int32
+                            maximum: 100.0
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          maxMemory:
+                            description: After an attempt runs out of memory, pods get twice as much, up to this. By default they get no more.
+                            minimum: 1.0
+                            nullable: true
+                            pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                            x-kubernetes-int-or-string: true
+                          native:
+                            description: The name of a Rust step in your own build of kmr, which is `/kmr` in the job's image.
+                            nullable: true
+                            type: string
+                          outputKeyFields:
+                            description: How many fields of a line that the command prints are its key. Default 1.
+                            format: int32
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                          outputSeparator:
+                            description: 'What separates the fields of a line that the command prints. Default: tab.'
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          parallelism:
+                            description: The most pods at once. Default 16.
+                            format: int32
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                          podTemplate:
+                            description: Merged into each pod, as `kubectl patch` would. The container that runs tasks is named `worker`, and any other is a sidecar.
+                            nullable: true
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          resources:
+                            description: 'The resources of each pod. Default: requests of 250m CPU and 1Gi, and a limit of 1Gi.'
+                            nullable: true
+                            properties:
+                              limits:
+                                additionalProperties:
+                                  minimum: 0.0
+                                  pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[mkMGTP]|[eE][0-9]+)?$
+                                  x-kubernetes-int-or-string: true
+                                description: What the pod may not exceed, as for any container.
+                                type: object
+                              requests:
+                                additionalProperties:
+                                  minimum: 0.0
+                                  pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[mkMGTP]|[eE][0-9]+)?$
+                                  x-kubernetes-int-or-string: true
+                                description: What the pod is guaranteed, as for any container.
+                                type: object
+                            type: object
+                          scratchSize:
+                            description: The disk that each pod asks for, and may use, for spills and working directories. By default there is no limit.
+                            minimum: 1.0
+                            nullable: true
+                            pattern: ^[0-9.]*[1-9][0-9.]*([KMGTP]i|[kMGTP])?$
+                            x-kubernetes-int-or-string: true
+                          slowStart:
+                            description: The share of maps that must finish before reducers start fetching. Default 0.05.
+                            format: double
+                            maximum: 1.0
+                            minimum: 0.0
+                            nullable: true
+                            type: number
+                          speculative:
+                            description: Whether a task that lags far behind the others gets a second attempt beside the first. Default true.
+                            nullable: true
+                            type: boolean
+                          successExitCodes:
+                            description: 'The exit codes that mean success. Default: only 0.'
+                            items:
+                              format: uint8
+                              maximum: 255.0
+                              minimum: 0.0
+                              type: integer
+                            type: array
+                          tasks:
+                            description: 'The number of reduce tasks, and so of parts. Default: one for each 256Mi of input.'
+                            format: int32
+                            maximum: 100000.0
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                        type: object
+                        x-kubernetes-validations:
+                        - message: set exactly one of command, builtin and native
+                          rule: '[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)'
+                      runToken:
+                        description: Any change to this text starts a new run.
+                        nullable: true
+                        type: string
+                      serviceAccountName:
+                        description: The account of the worker pods, as for a cloud's workload identity. They get no API token from it.
+                        nullable: true
+                        type: string
+                      shuffle:
+                        description: How map output is cut into keys, spread over reducers and ordered.
+                        nullable: true
+                        properties:
+                          fieldSeparator:
+                            description: 'What separates the fields inside a key, for `partitionBy` and `sortBy`. Default: `separator`.'
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          keyFields:
+                            description: How many fields of a line of map output are its key. Default 1.
+                            format: int32
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                          partitionBy:
+                            description: The fields of the key that choose its reducer, such as `-k1,1`.
+                            nullable: true
+                            pattern: ^( *(-k *[1-9][0-9.,nr]*|-n|-r|-nr))+ *$
+                            type: string
+                          partitioner:
+                            description: 'Hash (default): Hadoop''s hash of the key. KeyFields (default with `partitionBy`): a hash of some fields. TotalOrder: sampled ranges, so that the parts in name order are sorted. Modulo: an integer key''s remainder.'
+                            enum:
+                            - Hash
+                            - KeyFields
+                            - TotalOrder
+                            - Modulo
+                            - null
+                            nullable: true
+                            type: string
+                          separator:
+                            description: 'What separates the fields of a line of map output. Default: tab.'
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          sortBy:
+                            description: 'The order of keys, such as `-k1,1 -k2,2nr`. Default: their bytes.'
+                            nullable: true
+                            pattern: ^( *(-k *[1-9][0-9.,nr]*|-n|-r|-nr))+ *$
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: partitionBy works only with the KeyFields partitioner
+                          rule: '!has(self.partitionBy) || !has(self.partitioner) || self.partitioner == ''KeyFields'''
+                      startupTimeout:
+                        description: Fails the job when its pods cannot start for this long (default 10m), or when its Secret, ConfigMaps or store stay out of reach (default 90s). Waiting for quota does not count.
+                        nullable: true
+                        pattern: ^(0|([0-9]{1,9}(ms|s|m|h|d) ?){1,5})$
+                        type: string
+                      storage:
+                        description: How to reach the object store.
+                        nullable: true
+                        properties:
+                          keepHistory:
+                            description: Whether logs and history outlive the resource. They then stay until you delete the job's staging folder and its ConfigMap `kmr-history-UID`.
+                            nullable: true
+                            type: boolean
+                          secretName:
+                            description: 'A Secret in the job''s namespace with the store''s keys: for S3, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and optionally AWS_ENDPOINT_URL, AWS_REGION, AWS_SESSION_TOKEN and ca.crt. Default kmr-storage.'
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                          staging:
+                            description: The folder for working data. Default `_kmr/` in the output's bucket. Jobs that share an output must share it.
+                            nullable: true
+                            pattern: ^(s3[an]?|gs|az)://[^/]+
+                            type: string
+                          workloadIdentity:
+                            description: Whether pods use their accounts' cloud identities in place of a Secret. The chart must allow it, and sets the staging folder.
+                            nullable: true
+                            type: boolean
+                        type: object
+                      suspend:
+                        description: While true the job has no pods. Finished tasks are kept, and no attempts are used up.
+                        nullable: true
+                        type: boolean
+                      taskTimeout:
+                        description: Fails an attempt that reads, writes and reports nothing for this long. Default 10m; 0 never does.
+                        nullable: true
+                        pattern: ^(0|([0-9]{1,9}(ms|s|m|h|d) ?){1,5})$
+                        type: string
+                      ttlSecondsAfterFinished:
+                        description: Deletes the resource this long after its run has ended. The output stays. By default it is kept.
+                        format: int32
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      uber:
+                        description: Whether the whole job runs in one worker pod. By default small jobs do.
+                        nullable: true
+                        type: boolean
+                    required:
+                    - output
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of input and inputs
+                      rule: has(self.input) != has(self.inputs)
+                    - message: map is required, with one of command, builtin and native
+                      rule: has(self.map) && (has(self.map.command) || has(self.map.builtin) || has(self.map.native)) || has(self.inputs) && self.inputs.all(each, has(each.map))
+                    - message: image is required unless every step is built in
+                      rule: has(self.image) || (!has(self.map) || !has(self.map.command) && !has(self.map.native)) && (!has(self.combine) || has(self.combine.builtin)) && (!has(self.reduce) || has(self.reduce.builtin)) && (!has(self.inputs) || self.inputs.all(each, !has(each.map) || has(each.map.builtin)))
+                    - message: combine needs a reduce step; add reduce or remove combine
+                      rule: '!has(self.combine) || has(self.reduce)'
+                required:
+                - spec
+                type: object
+              schedule:
+                description: Minute, hour, day of the month, month and day of the week, as for a CronJob; or a word such as @daily.
+                maxLength: 256
+                minLength: 1
+                type: string
+              startingDeadlineSeconds:
+                description: A job that cannot start within this many seconds of its time is skipped. By default it starts however late.
+                format: int32
+                minimum: 1.0
+                nullable: true
+                type: integer
+              successfulJobsHistoryLimit:
+                description: How many jobs that succeeded are kept. Default 3.
+                format: int32
+                minimum: 0.0
+                nullable: true
+                type: integer
+              suspend:
+                description: While true no job is made. Jobs that exist go on.
+                nullable: true
+                type: boolean
+              timeZone:
+                description: 'A name such as Europe/Paris. Default: UTC.'
+                nullable: true
+                type: string
+            required:
+            - jobTemplate
+            - schedule
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What has been scheduled, and what comes next.
+            nullable: true
+            properties:
+              active:
+                description: How many of its jobs are unfinished.
+                format: int32
+                nullable: true
+                type: integer
+              conditions:
+                description: Ready, or Stalled if the spec is not valid.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              lastScheduleTime:
+                description: The scheduled time of the latest job.
+                format: date-time
+                nullable: true
+                type: string
+              lastSuccessfulTime:
+                description: When a job last succeeded.
+                format: date-time
+                nullable: true
+                type: string
+              message:
+                description: What happens next, or what is wrong.
+                nullable: true
+                type: string
+              nextScheduleTime:
+                description: The earliest scheduled time that has been neither started nor skipped.
+                format: date-time
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: CronMapReduceJob
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
