@@ -28,6 +28,8 @@ mod hadoop;
 mod model;
 mod operator;
 mod pods;
+#[cfg(test)]
+mod release_tests;
 mod report;
 mod scheduler;
 mod signals;
