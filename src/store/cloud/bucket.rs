@@ -74,7 +74,10 @@ impl Bucket {
     pub fn explain(&self, verb: &str, at: &Location, error: &(dyn Error + 'static)) -> StoreError {
         let refusal = cause::<Refusal>(error);
         let (kind, why) = if let Some(refusal) = refusal {
-            refusal.meaning(self.access.cloud, verb == "create")
+            match refusal.origin.as_ref().is_none_or(|origin| *origin == self.access.endpoint.origin()) {
+                true => refusal.meaning(self.access.cloud, verb),
+                false => refusal.meaning_for_login(),
+            }
         } else if let Some(too_large) = cause::<TooLarge>(error) {
             (ErrorKind::TooLarge, too_large.to_string())
         } else if let Some(forbidden) = cause::<Forbidden>(error) {

@@ -109,9 +109,7 @@ pub fn google_metadata(host: &str, transport: Transport) -> GcpCredentialProvide
         let request = http::Request::get(&url).header("Metadata-Flavor", "Google").body(HttpRequestBody::empty());
         let transport = transport.clone();
         async move {
-            // A refusal from the metadata service must not pass for one from the store.
-            let reply =
-                transport.exchange(request?).await.map_err(|why| format!("the metadata service failed: {why}"))?;
+            let reply = transport.exchange(request?).await?;
             let token: Token =
                 serde_json::from_slice(reply.body()).map_err(|_| "the metadata service gave no token")?;
             Ok(GcpCredential { bearer: token.access_token })

@@ -14,6 +14,8 @@ pub struct Refusal {
     code: String,
     /// The one object that a request for several was refused for.
     pub key: Option<String>,
+    /// Who answered, if that is known.
+    pub origin: Option<url::Origin>,
 }
 
 #[derive(Default, Deserialize)]
@@ -33,7 +35,7 @@ impl Refusal {
 
     fn new(status: StatusCode, code: String, key: Option<String>) -> Self {
         let is_word = code.len() <= 64 && code.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'.');
-        Self { status, code: if is_word { code } else { String::new() }, key }
+        Self { status, code: if is_word { code } else { String::new() }, key, origin: None }
     }
 
     /// For an error inside a reply of 200, which has no status of its own.
@@ -48,17 +50,25 @@ impl Refusal {
         Self::new(status, code, key)
     }
 
-    /// Its kind, and the cause and fix in words. `is_create` says that the request wrote only if nothing was there.
-    pub fn meaning(&self, cloud: Cloud, is_create: bool) -> (ErrorKind, String) {
+    /// The same, when it came from the service that gives out keys. Its 404 says nothing about an object.
+    pub fn meaning_for_login(&self) -> (ErrorKind, String) {
+        let may_pass = self.status.is_server_error() || self.status == StatusCode::TOO_MANY_REQUESTS;
+        let answer = format!("the token service answered {} {}", self.status.as_u16(), self.code);
+        let kind = if may_pass { ErrorKind::Unavailable } else { ErrorKind::Refused };
+        (kind, format!("{}; check the login or the workload identity", answer.trim_end()))
+    }
+
+    /// Its kind, and the cause and fix in words. `verb` is what the request did, such as `create` or `list`.
+    pub fn meaning(&self, cloud: Cloud, verb: &str) -> (ErrorKind, String) {
         let with = |kind, advice: &str| (kind, format!("{self}; {advice}"));
         match (self.status.as_u16(), self.code.as_str()) {
             (_, "NoSuchBucket" | "ContainerNotFound") => {
                 (ErrorKind::NoBucket, "the bucket does not exist; create it or fix the URL".into())
             }
-            (404, _) | (_, "NoSuchUpload" | "BlobNotFound" | "InvalidBlockList") => {
+            (404, _) | (_, "NoSuchUpload" | "BlobNotFound" | "InvalidBlockList") if verb != "list" => {
                 (ErrorKind::NotFound, "it does not exist".into())
             }
-            (304 | 409 | 412, _) if is_create => (ErrorKind::AlreadyExists, "it exists".into()),
+            (304 | 409 | 412, _) if verb == "create" => (ErrorKind::AlreadyExists, "it exists".into()),
             (412, "" | "PreconditionFailed" | "ConditionNotMet") => (ErrorKind::Changed, "it has changed".into()),
             (_, "InvalidObjectState" | "BlobArchived" | "BlobBeingRehydrated") => {
                 with(ErrorKind::Archived, "it is archived, so restore it and then rerun the job")
@@ -151,7 +161,7 @@ mod tests {
         ] {
             let body = format!("<Error><Code>{code}</Code><Key>redirect/status code: 404/NoSuchBucket</Key></Error>");
             let refusal = Refusal::of(StatusCode::from_u16(status).unwrap(), &HeaderMap::new(), body.as_bytes());
-            let (found, words) = refusal.meaning(Cloud::S3, false);
+            let (found, words) = refusal.meaning(Cloud::S3, "read");
             assert!(found == kind && words.contains(word), "{status} {code}: {found:?} {words}");
         }
     }
@@ -166,9 +176,9 @@ mod tests {
         let mixed = format!("<?xml version=\"1.0\"?>\n<DeleteResult>{deleted}{locked}{deleted}</DeleteResult>");
         let refusal = without_names("delete", mixed.into()).unwrap_err();
         assert_eq!(refusal.key.as_deref(), Some("locked"));
-        assert_eq!(refusal.meaning(Cloud::S3, false).0, ErrorKind::Refused);
+        assert_eq!(refusal.meaning(Cloud::S3, "read").0, ErrorKind::Refused);
 
         let late = without_names("uploadId=1", "  <Error><Code>InternalError</Code></Error>".into()).unwrap_err();
-        assert_eq!(late.meaning(Cloud::S3, false).0, ErrorKind::Unavailable);
+        assert_eq!(late.meaning(Cloud::S3, "read").0, ErrorKind::Unavailable);
     }
 }

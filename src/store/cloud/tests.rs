@@ -184,6 +184,17 @@ async fn googles_token_comes_from_the_named_metadata_host() {
 }
 
 #[tokio::test]
+async fn a_token_service_that_finds_nothing_does_not_mean_that_the_object_is_missing() {
+    let token_service = Server::refusing(404, "").await;
+    let store = Server::start(async |_| stored("")).await;
+    let mut access = store.credentials("127.0.0.1").access(&at("gs://b")).unwrap();
+    access.login = crate::store::credentials::Login::GoogleMetadata(format!("127.0.0.1:{}", token_service.port));
+    let bucket = Bucket::open("b", access, &AddressPolicy::Any).unwrap();
+    let error = bucket.objects().get_opts(&"key".into(), GetOptions::default()).await.unwrap_err();
+    assert_eq!(bucket.explain("read", &at("gs://b/key"), &error).kind, ErrorKind::Refused);
+}
+
+#[tokio::test]
 async fn a_listing_goes_on_from_the_page_that_failed() {
     let seen = Arc::new(Mutex::new(std::collections::BTreeSet::new()));
     let server = Server::start(move |head: Parts| {

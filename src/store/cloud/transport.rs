@@ -102,7 +102,9 @@ impl Transport {
         let status = response.status();
         if !status.is_success() {
             let body = self.receive(&mut response, MAX_REFUSAL).await.unwrap_or_default();
-            return Err(Refusal::of(status, response.headers(), &body).into());
+            let mut refusal = Refusal::of(status, response.headers(), &body);
+            refusal.origin = Some(response.url().origin());
+            return Err(refusal.into());
         }
         let body = match head.method {
             Method::HEAD => Bytes::new(),
