@@ -88,7 +88,8 @@ fn a_recreated_job_finds_its_own_output() {
 
     let again = test.submit("job", spec);
     again.succeeds();
-    assert_eq!(again.all_pods().len(), pods, "{}", text(&again.status()["message"]));
+    // Only an AppMaster ran, to compare the input with what `_SUCCESS` records.
+    assert_eq!(again.all_pods().len(), pods + 1, "{}", text(&again.status()["message"]));
     assert_eq!(test.bucket.json("out/_SUCCESS"), success);
     assert_eq!(test.bucket.output_text("out"), SMALL);
 }

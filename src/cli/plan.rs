@@ -25,13 +25,15 @@ pub struct Args {
 
 pub async fn main(args: Args) -> anyhow::Result<()> {
     for (index, job) in Source::read(&args.file)?.local_jobs()?.into_iter().enumerate() {
-        let yaml = api::yaml::to_yaml(&describe(&job.name, job.spec.with_defaults()).await?);
+        let yaml = api::yaml::to_yaml(&describe(&job.name, job.spec).await?);
         super::print(&format!("{}{yaml}", if index == 0 { "" } else { "---\n" }))?;
     }
     Ok(())
 }
 
 async fn describe(name: &str, spec: JobSpec) -> anyhow::Result<Value> {
+    let reason_for_one_reducer = spec.reason_for_one_reducer();
+    let spec = spec.with_defaults();
     let store = Store::on_this_machine(spec.buckets());
     let places = Places::of(&spec)?;
     places.check_not_read_back(&spec)?;
@@ -43,6 +45,9 @@ async fn describe(name: &str, spec: JobSpec) -> anyhow::Result<Value> {
         plan.splits.iter().zip(0..).map(|(split, index)| (task(index), split.iter().map(piece).collect())).collect();
     let mut document =
         json!({"name": name, "spec": spec, "maps": splits.len(), "reducers": plan.reduces, "splits": splits});
+    if let Some(reason) = reason_for_one_reducer {
+        document["whyOneReducer"] = reason.into();
+    }
 
     let writable = async {
         check_writable(&store, &output, spec.output.mode()).await?;

@@ -99,7 +99,9 @@ fn a_secondary_sort_with_no_partitioner_has_one_reducer_at_any_size() {
     let reducers = |shuffle: Value, hadoop_rules: bool| {
         folder.job(json!({"shuffle": shuffle, "reduce": {"builtin": "identity"}, "hadoopRules": hadoop_rules}));
         let plan = folder.kmr().args(["plan", "job.yaml"]).output().unwrap();
-        serde_yaml::from_slice::<Value>(&plan.stdout).unwrap()["reducers"].clone()
+        let plan = serde_yaml::from_slice::<Value>(&plan.stdout).unwrap();
+        assert_eq!(plan["whyOneReducer"].is_string(), plan["reducers"] == 1, "{plan}");
+        plan["reducers"].clone()
     };
     let sort_by = "-k1,1 -k2,2n";
     assert_eq!(reducers(json!({"keyFields": 2, "sortBy": sort_by}), false), 1);
