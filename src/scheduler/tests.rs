@@ -290,10 +290,10 @@ fn an_allowance_covers_only_the_users_program_and_data() {
         assert_eq!(verdict_with_an_allowance(true, &[covered; 2]), Some(Ok(())), "{covered:?}");
     }
     assert_eq!(verdict_with_an_allowance(true, &[RecordTooLarge]), Some(Ok(())));
-    for own in [CorruptShuffle, WorkerCrashed, DiskFull, StoreDenied, InputMissing, Internal] {
+    for own in [CorruptShuffle, WorkerCrashed, DiskFull, StoreDenied, Internal] {
         assert_eq!(verdict_with_an_allowance(true, &[own; 2]), Some(Err(own)));
     }
-    for permanent in [InputChanged, InvalidSpec, TooManyCounters, TooManyPartitions] {
+    for permanent in [InputChanged, InputMissing, InvalidSpec, TooManyCounters, TooManyPartitions] {
         assert_eq!(verdict_with_an_allowance(true, &[permanent]), Some(Err(permanent)));
     }
     for of_a_built_in in [Timeout, OutOfMemory] {
