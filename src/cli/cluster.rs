@@ -158,7 +158,7 @@ impl Stores for Cluster {
         let opening = async {
             let store = own.store(status.secret_name.as_deref().context("the job has no Secret")?).await?;
             anyhow::Ok(Staging {
-                store,
+                store: store.with_buckets(&status.buckets),
                 folder: status.staging.unwrap_or_default().parse().map_err(anyhow::Error::msg)?,
             })
         };

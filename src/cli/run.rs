@@ -127,7 +127,7 @@ async fn is_done_for_good(Manifest { name, spec, .. }: &Manifest) -> anyhow::Res
     if spec.output.mode() != OutputMode::ErrorIfExists {
         return Ok(false);
     }
-    let store = Store::for_this_machine(spec.uses_workload_identity());
+    let store = Store::on_this_machine(spec.buckets());
     let success = Success::find(&store, &Places::of(spec)?.output).await?;
     Ok(success.is_some_and(|it| it.identity.name == *name && it.identity.hash == result_hash(&to_json(spec))))
 }

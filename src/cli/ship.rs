@@ -14,7 +14,7 @@ use super::{archive, display};
 use crate::{
     api::{FileSpec, JobSpec},
     hadoop::shipping::{Shipment, Source},
-    store::{Location, Store, UploadRef, output::Places, staging::MAX_FILE, upload::part_size},
+    store::{Location, Store, UploadRef, output::Places, staging::MAX_FILE, upload::part_size_for},
 };
 
 /// `kubectl apply` copies a manifest into an annotation, which holds 256 KiB.
@@ -122,10 +122,13 @@ impl Luggage {
 const OWNER: &str = "kmr-ship";
 
 async fn send(store: &Store, path: &Path, upload: UploadRef<'_>) -> anyhow::Result<()> {
-    let (mut file, mut receipts, mut size) = (File::open(path)?, Vec::new(), 0);
+    let mut file = File::open(path)?;
+    let part_size = part_size_for(upload.target, file.metadata()?.len());
+    let mut receipts = Vec::new();
+    let mut size = 0;
     loop {
         let mut part = Vec::new();
-        let length = (&mut file).take(part_size(upload.target, receipts.len()) as u64).read_to_end(&mut part)?;
+        let length = (&mut file).take(part_size as u64).read_to_end(&mut part)?;
         if length == 0 {
             return Ok(store.publish(upload, &receipts, OWNER, size).await?);
         }

@@ -151,7 +151,7 @@ pub async fn submit(
             Ok(credentials) => Store::for_cluster(credentials, Patience::SHORT),
             Err(_) => cluster.store(spec.secret_name()).await?,
         };
-        luggage.upload(&store).await?;
+        luggage.upload(&store.with_buckets(spec.buckets())).await?;
     }
     let existing = cluster.peek(&cluster.jobs(), document["metadata"]["name"].as_str().unwrap_or_default()).await?;
     let job = cluster.apply(&cluster.jobs(), &changes::annotated(document, existing.as_ref(), config_maps)).await?;

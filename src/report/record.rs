@@ -2,17 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::{TryStreamExt, future::try_join_all};
+use futures::{StreamExt, TryStreamExt, future::try_join_all};
 
 use super::{AppMaster, Attempt, Details, LogVersions, Outcome, Report, advice, mask::MaskedSpec};
 use crate::{
     api::{self, Phase},
     model::{
         AttemptEnd, AttemptId, AttemptRecord, Counters, Failure, MAX_USER_COUNTERS, Millis, Reason, RunningAttempt,
-        TASK_GROUP, TaskId, TaskKind,
+        TASK_GROUP, TaskId, TaskKind, sha256,
     },
     store::{
-        ErrorKind,
+        Depth, ErrorKind,
         commit::{self, CommitPlan},
         journal::{Decision, Entry, Event, Journal},
         output::Skipped,
@@ -26,6 +26,8 @@ const MAX_MESSAGES: usize = 5000;
 const MAX_TEXT: usize = 300;
 /// For the names of the attempts' pods and nodes together.
 const MAX_NAMES: usize = 32 << 20;
+/// Each has up to 1,000 names.
+const MAX_LOG_PAGES: usize = MAX_ATTEMPTS / 1000;
 const MAX_RUNNING: usize = 20_000;
 const MAX_FAILURE: usize = 64 << 10;
 
@@ -220,8 +222,17 @@ impl Record {
     }
 
     pub async fn log_versions(staging: &Staging) -> Result<LogVersions, Failure> {
-        let logs = staging.store.list(&staging.logs()).await?.objects;
-        Ok(logs.into_iter().filter_map(|log| Some((log.location.name().parse().ok()?, short(&log.version)))).collect())
+        let folder = staging.logs();
+        let mut pages = staging.store.pages(&folder, Depth::Shallow).take(MAX_LOG_PAGES);
+        let mut versions = LogVersions::new();
+        while let Some(page) = pages.try_next().await? {
+            for log in page.objects.iter().take(MAX_ATTEMPTS - versions.len()) {
+                // A store may give a version of any length.
+                let version = sha256(log.version.as_bytes())[..16].to_owned();
+                versions.extend(log.location.name().parse().ok().map(|attempt| (attempt, version)));
+            }
+        }
+        Ok(versions)
     }
 }
 
