@@ -56,7 +56,7 @@ fn submit_ships_files_follows_a_chain_and_exits_with_its_result() {
         Watched::start(test.command("submit - --wait").current_dir(&folder).stdin(File::open(&file).unwrap()));
     submit.exits(0, &["For its page: kmr ui first"]);
     assert_eq!(submit.said().matches("MAP_INPUT_RECORDS=3").count(), 2, "{}", submit.said());
-    assert_eq!(test.bucket.output_text("copy"), "ONE\t\nTWO\t\nTHREE\t\n");
+    assert_eq!(test.bucket.output_text("copy"), "ONE\nTWO\nTHREE\n");
 
     fs::write(&file, manifest("third", test.small_spec(json!({}))).to_string()).unwrap();
     Watched::start(test.command("submit --wait").arg(&file)).exits(1, &["already exists"]);
