@@ -296,6 +296,19 @@ fn exchange_token(request: &str) -> String {
     )
 }
 
+/// The operator may not touch the output, so a new AppMaster must finish the commit although its job is being deleted.
+fn lose_the_app_master_of_a_pruned_commit(test: &Test, own: &Own, spec: Value) {
+    let success = test.proxy.inject(Fault::Hold, |request| request.puts("/pruned/_SUCCESS"));
+    own.apply(&manifest("pruned", merged(spec, json!({"output": {"path": test.bucket.url("pruned")}}))));
+    wait_for("the commit", || (success.holding() > 0).then_some(()));
+    own.kubectl(&["delete", "mrj", "pruned", "--cascade=foreground", "--wait=false"]);
+    own.kubectl(&["delete", "pods", "-l", "kmr.dev/job=pruned", "--grace-period=2"]);
+    success.lift();
+    own.kubectl(&["wait", "mrj/pruned", "--for=delete", "--timeout=3m"]);
+    assert_eq!(test.bucket.output_text("pruned"), SMALL);
+    assert_eq!(own.kubectl(&["get", "pods", "-l", "kmr.dev/job=pruned", "-o", "name"]), "");
+}
+
 #[test]
 fn with_workload_identity_the_operator_needs_only_the_staging_root() {
     let test = Test::start_alone();
@@ -319,6 +332,7 @@ fn with_workload_identity_the_operator_needs_only_the_staging_root() {
     own.assert_ends("job", spec.clone(), "Succeeded");
     assert_eq!(test.bucket.output_text("out"), SMALL);
     own.assert_ends("again", spec.clone(), "already exists");
+    lose_the_app_master_of_a_pruned_commit(&test, &own, spec.clone());
     own.assert_ends(
         "staging",
         merged(spec.clone(), json!({"storage": {"staging": test.bucket.url("mine")}})),
