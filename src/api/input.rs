@@ -23,7 +23,7 @@ pub struct InputSpec {
     /// How many lines to drop from the start of each file. For Csv, those above the header.
     #[schemars(range(min = 0, max = 1000))]
     pub skip_header_lines: Option<i32>,
-    /// Whether a path that matches nothing counts as empty. By default it is an error.
+    /// Whether a path with no data file counts as empty. By default it is an error, unless its folder has a `_SUCCESS`.
     pub allow_empty: Option<bool>,
     /// The most files that one map task gets.
     #[schemars(range(min = 1))]

@@ -213,7 +213,7 @@ mod tests {
     #[tokio::test]
     async fn only_a_file_that_would_be_cut_is_read() {
         let spec = JobSpec::default();
-        let store = Store::for_this_machine(false);
+        let store = Store::on_this_machine(&[]);
         let missing = |size| InputFile { url: "/no/such/file".into(), size, ..InputFile::default() };
         let splits = split(&store, &spec, &mut vec![missing(1 << 20); 1000], 1000 << 20, 1000).await.unwrap();
         assert_eq!(splits.unwrap().concat().len(), 1000);

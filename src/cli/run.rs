@@ -17,20 +17,12 @@ use super::{
     source::Source,
 };
 use crate::{
-    api::{
-        OutputMode,
-        manifest::{Manifest, Sources, expand_home},
-        result_hash, to_json,
-    },
-    appmaster::local,
-    model::TaskId,
+    api::manifest::{Manifest, Sources, expand_home},
+    appmaster::local::{self, Purpose},
+    model::{Failure, Reason, TaskId},
     report::{Outcome, Record, Report, Standalone, Summary},
     scheduler::Progress,
-    store::{
-        Location, Store,
-        output::{Places, Success},
-        staging::Staging,
-    },
+    store::{Location, output::Places, staging::Staging},
     web::page,
     worker,
 };
@@ -97,9 +89,8 @@ pub async fn main(args: Args) -> anyhow::Result<()> {
         worker::variables::provide(variables(&job)?);
         match args.task {
             Some(task) => replay::main(&job, task, args.staging.clone()).await?,
-            None if is_chosen(&job) => run(&job, args.workers, html.as_deref()).await?,
-            None if is_done_for_good(&job).await? => display::say(&format!("{} has succeeded already.", job.name)),
-            None => run(&job, args.workers, None).await?,
+            None if is_chosen(&job) => run(&job, Purpose::Chosen, args.workers, html.as_deref()).await?,
+            None => run_dependency(&job, args.workers).await?,
         }
     }
     Ok(())
@@ -122,17 +113,22 @@ fn with_dependencies(jobs: Vec<Manifest>, is_chosen: impl Fn(&Manifest) -> bool)
     Ok(needed)
 }
 
-/// Whether this very spec wrote an output that it may not replace. Any other dependency runs again, on today's input.
-async fn is_done_for_good(Manifest { name, spec, .. }: &Manifest) -> anyhow::Result<bool> {
-    if spec.output.mode() != OutputMode::ErrorIfExists {
-        return Ok(false);
+async fn run_dependency(manifest: &Manifest, workers: Option<NonZero<usize>>) -> anyhow::Result<()> {
+    match run(manifest, Purpose::Dependency, workers, None).await {
+        Err(error) if error.downcast_ref::<Failure>().is_some_and(|failure| failure.reason == Reason::AlreadyDone) => {
+            display::say(&format!("{} has succeeded already.", manifest.name));
+            Ok(())
+        }
+        outcome => outcome,
     }
-    let store = Store::on_this_machine(spec.buckets());
-    let success = Success::find(&store, &Places::of(spec)?.output).await?;
-    Ok(success.is_some_and(|it| it.identity.name == *name && it.identity.hash == result_hash(&to_json(spec))))
 }
 
-pub async fn run(manifest: &Manifest, workers: Option<NonZero<usize>>, html: Option<&Path>) -> anyhow::Result<()> {
+pub async fn run(
+    manifest: &Manifest,
+    purpose: Purpose,
+    workers: Option<NonZero<usize>>,
+    html: Option<&Path>,
+) -> anyhow::Result<()> {
     let workers = workers.or(std::thread::available_parallelism().ok()).map_or(1, NonZero::get);
     let plural = if workers == 1 { "" } else { "s" };
     display::say(&format!("Running {} locally, with no cluster, on {workers} worker{plural}.", manifest.name));
@@ -147,7 +143,7 @@ pub async fn run(manifest: &Manifest, workers: Option<NonZero<usize>>, html: Opt
                 .with_context(|| format!("cannot write {}", file.display()));
         }
     };
-    let success = local::run(manifest, workers, show_progress(), write).await?;
+    let success = local::run(manifest, purpose, workers, show_progress(), write).await?;
     let (files, bytes) = (success.files.len(), success.files.iter().map(|file| file.size).sum::<u64>());
     let (details, output) = (
         display::counters(&success.counters) + &display::skipped(&success.skipped),

@@ -89,7 +89,8 @@ async fn run(words: &[String], outer: Target) -> anyhow::Result<()> {
         Trip::Manifest => Ok(super::print(&api::yaml::to_yaml(&job))?),
         Trip::Local => {
             let workers = arguments.one("workers").map(str::parse::<NonZero<usize>>).transpose();
-            super::run::run(&manifest, workers.map_err(|_| anyhow!("--workers must be a number above 0"))?, None).await
+            let workers = workers.map_err(|_| anyhow!("--workers must be a number above 0"))?;
+            super::run::run(&manifest, crate::appmaster::local::Purpose::Chosen, workers, None).await
         }
         Trip::Cluster => {
             let cluster = target.connect().await?;

@@ -74,7 +74,7 @@ impl Operator {
             Credentials::from_environment(true).map(|identity| Store::for_operator(identity, AddressPolicy::Any))
         });
         let denied = |why: String| Failure::new(Reason::StoreDenied, why);
-        let root = self.args.identity_root.as_ref().filter(|root| folder.is_within(&root.join(namespace)));
+        let root = self.args.identity_root.as_ref().filter(|root| folder.is_surely_within(&root.join(namespace)));
         let root =
             root.ok_or_else(|| denied(format!("{folder} is not under the chart's workloadIdentity.stagingRoot")))?;
         Ok(STORE

@@ -125,7 +125,7 @@ impl Observed {
         }
         // The operator copies these, and must not read for one namespace what belongs to another.
         let own = root.join(&self.namespace);
-        let is_foreign = |url: &&String| !url.parse::<Location>().is_ok_and(|file| file.is_within(&own));
+        let is_foreign = |url: &&String| !url.parse::<Location>().is_ok_and(|file| file.is_surely_within(&own));
         if let Some(url) = self.spec.files.iter().flat_map(|file| &file.url).find(is_foreign) {
             return Err(invalid(format!("with workloadIdentity, the file {url} must be under {own}; copy it there")));
         }

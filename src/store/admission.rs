@@ -42,24 +42,33 @@ pub async fn check_output(store: &Store, job: &StagedJob) -> Result<(), Failure>
 /// The AppMaster's checks, which may list whole folders. They fail with `AlreadyDone` if there is nothing to do.
 pub async fn check_in_app_master(store: &Store, job: &StagedJob) -> Result<(), Failure> {
     let earlier = own_earlier_output(store, &job.output, &job.identity).await?;
+    // Otherwise the operator has checked, but it may not look with its own identity.
+    if earlier.is_some() || job.spec.uses_workload_identity() {
+        check_writable_unless_done(store, job, earlier).await?;
+    }
+    // The commit would refuse the same, but only after all the work.
+    old_output::check_layout(store, &job.output, &job.spec.output).await
+}
+
+/// For a job that a local run needs only as a dependency. It fails with `AlreadyDone` if there is nothing to do.
+pub async fn check_dependency(store: &Store, job: &StagedJob) -> Result<(), Failure> {
+    let Identity { name, hash, .. } = &job.identity;
+    let earlier = Success::find(store, &job.output).await?;
+    let earlier = earlier.filter(|success| success.identity.name == *name && success.identity.hash == *hash);
+    check_writable_unless_done(store, job, earlier).await
+}
+
+async fn check_writable_unless_done(store: &Store, job: &StagedJob, earlier: Option<Success>) -> Result<(), Failure> {
     let staleness = match &earlier {
         Some(earlier) => Some(staleness(store, job, earlier).await?.ok_or_else(already_done)?),
         None => None,
     };
-    // Otherwise the operator has checked, but it may not look with its own identity.
-    if staleness.is_some() || job.spec.uses_workload_identity() {
-        output::check_writable(store, &job.output, job.spec.output.mode()).await.map_err(
-            |failure| match staleness {
-                Some(why) => Failure::new(
-                    failure.reason,
-                    format!("an earlier job with this name and spec ran, but {why}: {failure}"),
-                ),
-                None => failure,
-            },
-        )?;
-    }
-    // The commit would refuse the same, but only after all the work.
-    old_output::check_layout(store, &job.output, &job.spec.output).await
+    output::check_writable(store, &job.output, job.spec.output.mode()).await.map_err(|failure| match staleness {
+        Some(why) => {
+            Failure::new(failure.reason, format!("an earlier job with this name and spec ran, but {why}: {failure}"))
+        }
+        None => failure,
+    })
 }
 
 fn already_done() -> Failure {
@@ -100,9 +109,23 @@ async fn staleness(store: &Store, job: &StagedJob, earlier: &Success) -> Result<
     let now = Sources::of(&job.files, input.iter().map(|(url, size, version)| (url.as_str(), *size, version.as_str())));
     Ok(match &earlier.sources {
         Some(then) if then.files != now.files => Some("its files have changed"),
-        _ if input.is_empty() => None,
         Some(then) if then.input == now.input => None,
+        _ if input.is_empty() && !is_empty_on_purpose(store, job).await? => None,
         Some(_) => Some("the input has changed"),
         None => Some("kmr 0.1 did not record its input"),
     })
+}
+
+/// For input with no files. It is either gone, or a writer has marked it as having none.
+async fn is_empty_on_purpose(store: &Store, job: &StagedJob) -> Result<bool, Failure> {
+    for index in 0..job.spec.all_inputs().count() {
+        let mut view = job.spec.for_input(index);
+        view.input.allow_empty = Some(false);
+        match list_input(store, &view, &job.output).await {
+            Ok(_) => return Ok(true),
+            Err(failure) if failure.reason == Reason::InputMissing => {}
+            Err(failure) => return Err(failure),
+        }
+    }
+    Ok(false)
 }

@@ -32,7 +32,7 @@ async fn abort_uploads(staging: &Staging, output: &Location, records: &[Location
     let lookups = stream::iter(0..records.len()).map(|index| async move {
         let Some(record) = store.get_at_most(&records[index], MAX_RECORD).await? else { return Ok(None) };
         let record: UploadRecord = decode(&records[index], &record)?;
-        if store.is_confined() && !record.target.is_within(&staging.folder) {
+        if store.is_confined() && !record.target.is_surely_within(&staging.folder) {
             return Ok(None);
         }
         let listed = store.pending_uploads(&record.target).await?;

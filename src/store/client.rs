@@ -112,10 +112,6 @@ impl Store {
         Self { files: Ok(Arc::new(FileSystem)), ..store }
     }
 
-    pub fn for_this_machine(_: bool) -> Self {
-        Self::on_this_machine(&[])
-    }
-
     pub fn for_operator(credentials: Credentials, policy: AddressPolicy) -> Self {
         Self::over_clouds(Clouds::new(credentials, None, policy), Patience::SHORT)
     }
@@ -221,7 +217,7 @@ impl Store {
 
     pub(super) fn backend(&self, at: &Location) -> Result<&dyn Backend> {
         let refused = |why: &str| StoreError::new(ErrorKind::Refused, format!("{at}: {why}"));
-        if let Some(root) = self.confined_to.as_ref().filter(|root| !at.is_within(root)) {
+        if let Some(root) = self.confined_to.as_ref().filter(|root| !at.is_surely_within(root)) {
             return Err(refused(&format!("the operator uses its own identity only under {root}")));
         }
         let backend = if at.bucket().is_some() { &self.objects } else { &self.files };

@@ -232,6 +232,16 @@ impl Pattern {
         self.0.starts_with(['_', '.'])
     }
 
+    /// A short name that it matches, unless it has a class with no letter or digit.
+    fn example(&self) -> String {
+        let tokens = std::iter::successors(next_token(&self.0), |(_, rest)| next_token(rest));
+        let characters = tokens.filter_map(|(token, _)| match token {
+            Token::Character(character) => Some(character),
+            other => ('0'..='z').find(|character| other.accepts(*character)),
+        });
+        characters.collect()
+    }
+
     pub fn any_name() -> Self {
         Self("*".into())
     }
@@ -250,6 +260,15 @@ impl Token<'_> {
 }
 
 impl Component {
+    /// One of the names that it stands for.
+    pub fn example(&self) -> Option<String> {
+        match self {
+            Self::Literal(name) => Some(name.clone()),
+            Self::Pattern(pattern) => Some(pattern.example()),
+            Self::AnyFolders => None,
+        }
+    }
+
     pub fn literal(&self) -> Option<&str> {
         match self {
             Self::Literal(name) => Some(name),

@@ -113,6 +113,11 @@ impl Location {
         self.below(folder).is_some()
     }
 
+    /// For deciding on access: a URL that names another Azure account, or none, may lead outside `folder`.
+    pub fn is_surely_within(&self, folder: &Self) -> bool {
+        self.bucket == folder.bucket && self.is_within(folder)
+    }
+
     /// The same place with symbolic links followed, as far as it exists.
     pub fn resolved(&self) -> Self {
         let Some(path) = self.local_path() else { return self.clone() };
@@ -235,6 +240,8 @@ mod tests {
         assert_eq!((place.bucket(), place.account()), (Some("c"), Some("lake")));
         assert_eq!(place.below(&at("az://c/x")), Some("y"));
         assert_eq!(place.below(&at("az://c@other/x")), None);
+        assert!(place.is_surely_within(&at("az://c@lake/x")) && !place.is_surely_within(&at("az://c/x")));
+        assert!(!at("az://c/x/y").is_surely_within(&at("az://c@lake/x")));
         assert!("abfss://c@lake.example.com/x".parse::<Location>().is_err());
     }
 

@@ -27,13 +27,41 @@ pub async fn replaced(
     if spec.mode() == OutputMode::ErrorIfExists {
         return output::check_absent(store, output).await.map(|()| Vec::new());
     }
-    check_no_link_is_in_the_way(output, written)?;
+    check_no_link_is_in_the_way(output, written.iter().filter_map(|name| Some(name.rsplit_once('/')?.0)))?;
     match spec.mode() {
         OutputMode::OverwritePartitions => {
             let partitions = partitions(spec, written.iter().copied());
-            list_all(store, partition_folders(store, output, spec, &partitions).await?).await
+            check_none_stays_half_written(store, output, spec, &partitions).await?;
+            let folders = partition_folders(store, output, spec, &partitions).await?;
+            check_no_link_is_in_the_way(output, folders.iter().filter_map(|folder| folder.below(output)))?;
+            list_all(store, folders).await
         }
         _ => everything(store, output, spec).await,
+    }
+}
+
+/// A commit ends by removing `_COMMITTING`, so it must rewrite every partition that a failed one was changing.
+async fn check_none_stays_half_written(
+    store: &Store,
+    output: &Location,
+    spec: &OutputSpec,
+    rewritten: &BTreeSet<&str>,
+) -> Result<(), Failure> {
+    let Some(failed) = Committing::find(store, output).await? else { return Ok(()) };
+    let rewritten: BTreeSet<_> = rewritten.iter().map(|partition| decoded(partition)).collect();
+    let touched = partitions(spec, failed.files.iter().map(String::as_str));
+    match touched.into_iter().find(|partition| !rewritten.contains(&decoded(partition))) {
+        Some(partition) => Err(Failure::new(
+            Reason::OutputExists,
+            format!(
+                "the job {} failed while it committed {}, which this run does not write; rerun that job first, or \
+                 delete the partitions that {} lists, and that file",
+                failed.identity.name,
+                output.join(partition),
+                output.join(COMMITTING)
+            ),
+        )),
+        None => Ok(()),
     }
 }
 
@@ -164,11 +192,10 @@ async fn list_all(store: &Store, folders: Vec<Location>) -> Result<Vec<Location>
     Ok(listings.buffered(CONCURRENT_REQUESTS).try_concat().await?)
 }
 
-/// A file that is written through a symbolic link would replace one outside the output.
-fn check_no_link_is_in_the_way(output: &Location, written: &[&str]) -> Result<(), Failure> {
-    let folders: BTreeSet<_> =
-        written.iter().flat_map(|name| name.match_indices('/').map(|(at, _)| &name[..at])).collect();
-    let mut folders = folders.into_iter().map(|folder| output.join(folder));
+/// A file that is written or deleted through a symbolic link would be one outside the output.
+fn check_no_link_is_in_the_way<'a>(output: &Location, folders: impl Iterator<Item = &'a str>) -> Result<(), Failure> {
+    let with_parents = |folder: &'a str| folder.match_indices('/').map(|(at, _)| &folder[..at]).chain([folder]);
+    let mut folders = BTreeSet::from_iter(folders.flat_map(with_parents)).into_iter().map(|folder| output.join(folder));
     match folders.find(|folder| folder.local_path().is_some_and(|path| path.is_symlink())) {
         Some(link) => Err(Failure::new(
             Reason::OutputExists,

@@ -6,7 +6,7 @@ pub use super::places::Places;
 use super::{
     Location, Store,
     client::if_allowed,
-    listing::rules::is_folder_marker,
+    listing::rules::{is_folder_marker, partition_column},
     staging::{Identity, StagedFile},
 };
 use crate::{
@@ -101,19 +101,30 @@ pub async fn check_writable(store: &Store, output: &Location, mode: OutputMode) 
     }
 }
 
+/// How deep it looks for files that no job wrote.
+const MAX_PARTITION_DEPTH: usize = 8;
+
 pub async fn check_absent(store: &Store, output: &Location) -> Result<(), Failure> {
     let mut present = store.first_page(output).await?;
     present.objects.retain(|object| !is_folder_marker(object, &[]));
     if present.objects.is_empty() && present.folders.is_empty() {
         return Ok(());
     }
+    // A table's files are all in its partitions, and the first of those stands for the rest.
+    let mut folders = present.folders;
+    for _ in 0..MAX_PARTITION_DEPTH {
+        let Some(partition) = folders.iter().find(|folder| partition_column(folder.name()).is_some()) else { break };
+        let below = store.first_page(partition).await?;
+        present.objects.extend(below.objects.into_iter().filter(|object| !is_folder_marker(object, &below.folders)));
+        folders = below.folders;
+    }
     let is_a_jobs = |name: &str| {
         name.starts_with("part-")
             || [SUCCESS, COMMITTING].contains(&name)
             || name.starts_with('.') && name.ends_with(".crc")
     };
-    let mut foreign: Vec<_> =
-        present.objects.iter().map(|it| it.location.name()).filter(|name| !is_a_jobs(name)).collect();
+    let files = present.objects.iter().map(|object| &object.location);
+    let mut foreign = Vec::from_iter(files.filter(|file| !is_a_jobs(file.name())).filter_map(|it| it.below(output)));
     if !foreign.is_empty()
         && let Some(success) = Success::find(store, output).await?
     {

@@ -4,11 +4,11 @@ use super::{
     Location,
     credentials::check_buckets,
     glob::{self, Budget, Component},
-    listing::rules::Rules,
+    listing::rules::{Rules, partition_column},
     staging::default_root,
 };
 use crate::{
-    api::{JobSpec, OutputMode},
+    api::{JobSpec, OutputMode, OutputSpec},
     model::{Failure, Reason},
 };
 
@@ -62,11 +62,10 @@ impl Places {
     ///
     /// Only a new run is checked, since one that has begun has fixed its input.
     pub fn check_not_read_back(&self, spec: &JobSpec) -> Result<(), Failure> {
-        let partition: String = spec.output.partition_by.iter().map(|column| format!("{column}=0/")).collect();
-        let part = self.output.join(format!("{partition}part-00000{}", spec.output.suffix()));
         let staged = self.staging_root.join("namespace/name/run/job.json");
         each_input_path(spec, |rules, fixed_part, patterns| {
             let fixed_part = fixed_part.resolved();
+            let part = self.output.join(likeliest_match(&spec.output, patterns));
             let is_read = |file: &Location| {
                 file.below(&fixed_part).is_some_and(|rest| rules.reads(patterns, &Vec::from_iter(rest.split('/'))))
             };
@@ -79,6 +78,16 @@ impl Places {
             Err(invalid(format!("{problem} is inside the input {fixed_part}, so a run would read it; move one")))
         })
     }
+}
+
+/// The name of a part below the output. A partition may have any value, so it has the one that `patterns` ask for.
+fn likeliest_match(output: &OutputSpec, patterns: &[Component]) -> String {
+    let asked_for: Vec<_> = patterns.iter().filter_map(Component::example).collect();
+    let folder = |column: &String| {
+        let name = asked_for.iter().find(|name| partition_column(name) == Some(column));
+        name.map_or_else(|| format!("{column}=0/"), |name| format!("{name}/"))
+    };
+    format!("{}part-00000{}", String::from_iter(output.partition_by.iter().map(folder)), output.suffix())
 }
 
 /// Calls `check` with what each path names before its first pattern, and with the rest of it.

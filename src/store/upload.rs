@@ -34,10 +34,6 @@ pub fn part_size_for(target: &Location, expected_size: u64) -> usize {
     }
 }
 
-pub fn part_size(target: &Location, _: usize) -> usize {
-    part_size_for(target, 0)
-}
-
 pub struct Upload {
     staging: Staging,
     attempt: AttemptId,

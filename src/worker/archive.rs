@@ -22,9 +22,28 @@ pub fn unpack(archive: File, into: &Path, pulse: &Pulse) -> io::Result<()> {
     fs::create_dir(into)?;
     let mut archive = BufReader::new(archive);
     match archive.fill_buf()? {
-        [b'P', b'K', 3 | 5, 4 | 6, ..] => unpack_zip(archive, into, pulse),
-        _ => unpack_tar(decompress::content("", Box::new(archive))?.stream, into, pulse),
+        [b'P', b'K', 3 | 5, 4 | 6, ..] => unpack_zip(archive, into, pulse)?,
+        _ => unpack_tar(decompress::content("", Box::new(archive))?.stream, into, pulse)?,
     }
+    make_files_read_only(into, pulse)
+}
+
+/// The attempts in a pod share the files, so one must not change what the next reads.
+fn make_files_read_only(root: &Path, pulse: &Pulse) -> io::Result<()> {
+    let mut folders = vec![root.to_owned()];
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(folder)? {
+            pulse.beat()?;
+            let entry = entry?;
+            let metadata = entry.metadata()?;
+            if metadata.is_dir() {
+                folders.push(entry.path());
+            } else if metadata.is_file() {
+                fs::set_permissions(entry.path(), Permissions::from_mode(metadata.permissions().mode() & !0o222))?;
+            }
+        }
+    }
+    Ok(())
 }
 
 struct Metered<'a, R> {
@@ -138,6 +157,15 @@ mod tests {
             let error = unpacked(&archive, &Pulse::default()).unwrap_err().to_string();
             assert!(error.contains(words), "{error:.200}");
         }
+    }
+
+    #[test]
+    fn unpacked_files_are_read_only() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |name: &str| folder.path().join(name);
+        fs::write(path("archive"), zip_of(["lib/a".into()].into_iter(), b"")).unwrap();
+        unpack(File::open(path("archive")).unwrap(), &path("into"), &Pulse::default()).unwrap();
+        assert!(path("into/lib/a").metadata().unwrap().permissions().readonly());
     }
 
     #[test]

@@ -120,6 +120,8 @@ fn an_output_that_the_input_would_match_is_refused_in_every_mode() {
     }
     let staged_inside = json!({"input": {"paths": ["data"], "recursive": true}, "storage": {"staging": "data/work"}});
     folder.job(staged_inside).fails_with(&["staging folder", "inside the input"]);
+    let table = json!({"path": "data/counts", "partitionBy": ["dt"]});
+    folder.job(json!({"input": paths(&["data/*/dt=202[5-6]-*"]), "output": table})).fails_with(&["inside the input"]);
     folder.job(json!({"input": paths(&["data/*.txt"]), "output": {"path": "data/counts"}})).succeeds();
 }
 
@@ -146,6 +148,26 @@ fn input_that_is_plainly_unfinished_is_refused_with_what_to_delete() {
 
     folder.write("in", "again\n").job(json!({"output": {"path": "table/d=1"}})).succeeds();
     assert_eq!(read(&folder, paths(&["table/*"]), false), ["again", "b"]);
+    assert_eq!(read(&folder, paths(&["table/d=1/part-00000"]), false), ["again"]);
+}
+
+#[test]
+fn a_glob_does_not_pass_over_a_folder_whose_files_are_still_to_come() {
+    let folder = with_files(&["days/1/part-00000", "days/2/_temporary/0/part-00000"]);
+    for path in ["days/*/part-*", "days/*/part-00000", "days/**/part-*", "days/*/h=*/part-*"] {
+        folder.job(json!({"input": paths(&[path])})).fails_with(&["unfinished", "days/2/_temporary"]);
+    }
+}
+
+#[test]
+fn a_link_to_a_partition_leaves_its_table_whole() {
+    let folder = Folder::new();
+    let table = json!({"path": "table", "partitionBy": ["d", "h"]});
+    folder.write("in", "1\t1\ta\n2\t1\tb\n").job(json!({"output": table})).succeeds();
+    for (target, link) in [("d=1", "table/beside"), ("d=2/h=1", "table/above")] {
+        symlink(target, folder.path(link)).unwrap();
+    }
+    assert_eq!(read(&folder, json!({"paths": ["table"], "recursive": true}), false), ["a", "b"]);
 }
 
 #[test]

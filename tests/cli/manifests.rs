@@ -64,8 +64,20 @@ fn a_chosen_job_runs_only_after_its_dependencies_have_succeeded() {
     run(&folder, &documents, &["--job", "out"]).succeeds();
     assert!(folder.path("first/_SUCCESS").exists() && !folder.path("unrelated").exists());
 
+    let said = run(&folder, &documents, &["--job", "out"]).succeeds();
+    assert!(said.contains("first has succeeded already") && !said.contains("gate has succeeded already"), "{said}");
+
+    // Input that is gone leaves a result standing. Input that is marked as empty does not.
+    std::fs::remove_file(folder.path("in")).unwrap();
+    run(&folder, &documents, &["--job", "out"]).fails_with(&["first has succeeded already", "does not exist"]);
+    folder.write("in/_SUCCESS", "");
+    run(&folder, &documents, &["--job", "out"]).fails_with(&["the input has changed", "first already exists"]);
+    std::fs::remove_dir_all(folder.path("in")).unwrap();
+
     folder.write("in", "bad\trow\n");
-    run(&folder, &documents, &["--job", "out"]).fails_with(&["first has succeeded already", "Running gate"]);
+    run(&folder, &documents, &["--job", "out"]).fails_with(&["the input has changed", "first already exists"]);
+    std::fs::remove_dir_all(folder.path("first")).unwrap();
+    run(&folder, &documents, &["--job", "out"]).fails_with(&["Running gate"]);
     run(&folder, &documents[..1], &[]).fails_with(&["gate, which is not in the manifest", "--no-deps"]);
     assert_eq!(folder.output(), "good\trow\n");
     run(&folder, &documents, &["--job", "out", "--no-deps"]).succeeds();

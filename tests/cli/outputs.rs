@@ -88,10 +88,32 @@ fn partitions_match_by_value_and_only_in_a_table_with_the_same_columns() {
 }
 
 #[test]
-fn overwrite_is_not_advised_for_files_that_no_job_wrote() {
+fn a_partition_is_not_emptied_through_a_link_with_another_spelling() {
     let folder = Folder::new();
-    let said = folder.write("in", "a\n").write("out/thesis.tex", "").job(json!({})).fails_with(&["thesis.tex"]);
-    assert!(!said.contains("Overwrite"), "{said}");
+    folder.write("archive/h=1/part-00000", "precious").write("out/_SUCCESS", "");
+    symlink("../archive", folder.path("out/city=New%20York")).unwrap();
+    let output = json!({"path": "out", "mode": "OverwritePartitions", "partitionBy": ["city", "h"]});
+    folder.write("in", "New York\t1\ta\n").job(json!({"output": output})).fails_with(&["symbolic link"]);
+    assert_eq!(folder.read("archive/h=1/part-00000"), "precious");
+}
+
+#[test]
+fn a_partition_that_a_failed_commit_left_must_be_written_before_any_other() {
+    let folder = Folder::new();
+    let notice = json!({"name": "monday", "run": "1", "hash": "", "files": ["dt=1/part-00000", "dt=1/part-00001"]});
+    folder.write("out/dt=1/part-00000", "half").write("out/_COMMITTING", notice.to_string());
+    folder.write("in", "2\ta\n").job(partitioned("OverwritePartitions")).fails_with(&["monday", "out/dt=1"]);
+    folder.write("in", "1\ta\n2\ta\n").job(partitioned("OverwritePartitions")).succeeds();
+    assert_eq!(folder.names("out"), ["_SUCCESS", "dt=1", "dt=2"]);
+}
+
+#[test]
+fn overwrite_is_not_advised_for_files_that_no_job_wrote() {
+    for name in ["thesis.tex", "dt=1/h=2/export.csv"] {
+        let folder = Folder::new();
+        let said = folder.write("in", "a\n").write(&format!("out/{name}"), "").job(json!({})).fails_with(&[name]);
+        assert!(!said.contains("Overwrite"), "{said}");
+    }
 }
 
 #[test]

@@ -22,12 +22,12 @@ use tokio::{
 
 use super::{AppMaster, Links, Message, Order};
 use crate::{
-    api::{manifest::Manifest, result_hash, to_json},
+    api::{OutputMode, manifest::Manifest, result_hash, to_json},
     model::{Failure, Reason, now, random_hex},
     scheduler::Progress,
     signals,
     store::{
-        ErrorKind, Patience, Store, claim, cleanup,
+        ErrorKind, Patience, Store, admission, claim, cleanup,
         commit::Outcome,
         journal::{JournalError, writer_in},
         output::{Places, Success, check_writable},
@@ -42,9 +42,18 @@ use crate::{
 /// What the journal calls the place where a local run's writer is.
 const PLACE: &str = "local";
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// The user asked for this job.
+    Chosen,
+    /// Another job depends on it. It fails with `AlreadyDone` if its output is up to date and may not be replaced.
+    Dependency,
+}
+
 /// `inspect` sees the staging folder of a run that has ended, before it is removed.
 pub async fn run(
     manifest: &Manifest,
+    purpose: Purpose,
     workers: usize,
     show: impl Fn(&Progress),
     inspect: impl AsyncFnOnce(&Staging),
@@ -73,7 +82,7 @@ pub async fn run(
         config_maps: &manifest.config_maps,
     };
     let admitted = tokio::select! {
-        admitted = admit(&staging, submission) => admitted,
+        admitted = admit(&staging, submission, purpose) => admitted,
         () = &mut stopped => Err(interrupted()),
     };
     let outcome = match admitted {
@@ -128,7 +137,7 @@ async fn wait_for_input(staging: &Staging, manifest: &Manifest) -> Result<(), Fa
     Ok(())
 }
 
-async fn admit(staging: &Staging, submission: Submission<'_>) -> Result<StagedJob, Failure> {
+async fn admit(staging: &Staging, submission: Submission<'_>, purpose: Purpose) -> Result<StagedJob, Failure> {
     if staging.folder.bucket().is_some() {
         probe::race(staging).await?;
     }
@@ -138,7 +147,10 @@ async fn admit(staging: &Staging, submission: Submission<'_>) -> Result<StagedJo
         let message = format!("the job {} is writing {}; {advice}", claim.holder.name, claim.output);
         return Err(Failure::new(Reason::OutputExists, message));
     }
-    check_writable(&staging.store, &job.output, job.spec.output.mode()).await?;
+    match (purpose, job.spec.output.mode()) {
+        (Purpose::Dependency, OutputMode::ErrorIfExists) => admission::check_dependency(&staging.store, &job).await?,
+        (_, mode) => check_writable(&staging.store, &job.output, mode).await?,
+    }
     Ok(job)
 }
 

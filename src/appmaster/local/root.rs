@@ -19,7 +19,7 @@ use crate::store::{
     Depth, Location, Store, TEMPORARY_PREFIX, UploadRef, cleanup,
     commit::{self, CommitPlan},
     journal::{Decision, Journal, writer_in},
-    output::Places,
+    output::{Places, SUCCESS},
     staging::{Staging, default_root},
 };
 
@@ -101,13 +101,26 @@ pub async fn settle(staging: &Staging) -> anyhow::Result<()> {
                 staging.store.delete_folder(&staging.folder.join(spent)).await?;
             }
             remove_half_written_files(&staging.store, &plan).await?;
-            if commit::marked_outcome(staging).await?.is_none() && can_be_finished(staging, &plan).await? {
+            if commit::marked_outcome(staging).await?.is_none()
+                && !is_superseded(staging, &plan)
+                && can_be_finished(staging, &plan).await?
+            {
                 tracing::warn!("finishing the commit of an earlier run to {}", plan.output);
                 drop(commit::conclude(&mut journal, Decision::Commit(plan), Some(PLACE)).await?);
             }
         }
     }
     Ok(cleanup::purge(staging).await?)
+}
+
+/// Whether a run with another staging root has since committed to this output, or to a folder above or below it.
+fn is_superseded(staging: &Staging, plan: &CommitPlan) -> bool {
+    let modified = |file: Location| file.local_path()?.metadata().ok()?.modified().ok();
+    let names = plan.publish.iter().map(|file| &file.name).chain(&plan.delete);
+    let with_parents = |at: Location| std::iter::successors(Some(at), |at| (!at.key().is_empty()).then(|| at.parent()));
+    let folders = names.map(|name| plan.output.join(name).parent()).chain([plan.output.clone()]);
+    let staged = modified(staging.job());
+    BTreeSet::from_iter(folders.flat_map(with_parents)).iter().any(|folder| modified(folder.join(SUCCESS)) > staged)
 }
 
 /// It cannot if someone has deleted a part that it had published. The other parts would then only be debris.
@@ -170,6 +183,18 @@ mod tests {
         staging.store.publish(first, &[], "", 5).await.unwrap();
         staging.store.put(&output.join(format!("{TEMPORARY_PREFIX}copy")), "li".into()).await.unwrap();
         staging
+    }
+
+    #[tokio::test]
+    async fn a_killed_commit_is_not_finished_over_a_later_runs_output() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("table/d=1");
+        let staging = killed_in_its_commit(&path.to_str().unwrap().parse().unwrap()).await;
+        fs::write(path.join("part-00001"), "newer").unwrap();
+        let marker = File::create(folder.path().join("table/_SUCCESS")).unwrap();
+        marker.set_modified(std::time::SystemTime::now() + Duration::from_secs(10)).unwrap();
+        settle(&staging).await.unwrap();
+        assert_eq!(fs::read_to_string(path.join("part-00001")).unwrap(), "newer");
     }
 
     #[tokio::test]

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    io,
+    io::ErrorKind::{NotADirectory, NotFound, PermissionDenied},
     path::{Path, PathBuf},
 };
 
@@ -88,7 +88,10 @@ fn read(file: Option<PathBuf>) -> Result<Ini, String> {
         ..Default::default()
     };
     match Ini::load_from_file_opt(&file, options) {
-        Err(ini::Error::Io(error)) if error.kind() == io::ErrorKind::NotFound => Ok(Ini::new()),
+        // In a container, `HOME` is often another user's, or no folder at all.
+        Err(ini::Error::Io(error)) if matches!(error.kind(), NotFound | NotADirectory | PermissionDenied) => {
+            Ok(Ini::new())
+        }
         loaded => loaded.map_err(|error| format!("cannot read {}: {error}", file.display())),
     }
 }

@@ -139,4 +139,5 @@ fn a_shell_gives_what_the_clouds_own_commands_would_find() {
         assert_eq!(found(set, url).unwrap(), expected, "{set:?}");
     }
     assert!(found(&[("AWS_PROFILE", "absent")], "s3://b").unwrap_err().contains("absent"));
+    assert!(shell::complete(&mut pairs(&[("HOME", "/dev/null")]).collect()).is_ok());
 }

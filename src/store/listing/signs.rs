@@ -96,16 +96,25 @@ impl<'a> Inspector<'a> {
         let names_one_file = components.iter().all(|name| name.literal().is_some());
         // A file that is named is whole by itself, unless it is one of several parts.
         let files = found.files.iter().filter(|file| !names_one_file || file.location.name().starts_with("part-"));
-        let read: BTreeSet<_> = files.map(|file| file.location.parent()).chain(found.folders.iter().cloned()).collect();
+        let entered = found.folders.iter().chain(&found.searched).cloned();
+        let read: BTreeSet<_> = files.map(|file| file.location.parent()).chain(entered).collect();
         let in_tables: BTreeSet<_> = read.iter().flat_map(up_to_table).collect();
         let mut folders: BTreeSet<_> = in_tables.iter().chain(found.signs.keys()).cloned().collect();
         if self.is_parquet && !found.signs.is_empty() {
             // An Iceberg table has `data` beside `metadata`.
             folders.extend(in_tables.iter().filter(|folder| folder.name() == "data").map(Location::parent));
         }
-        let checks = stream::iter(folders).map(|folder| {
+        let looks = stream::iter(folders).map(|folder| async move {
+            let signs = match found.signs.get(&folder) {
+                Some(signs) => *signs,
+                None => self.signs.about(&folder, Signs::probe(self.store, &folder)).await?,
+            };
+            Ok::<_, Failure>((folder, signs))
+        });
+        let all_signs: &BTreeMap<_, _> = &looks.buffered(CONCURRENT_REQUESTS).try_collect().await?;
+        let checks = stream::iter(Vec::from_iter(all_signs.keys().cloned())).map(|folder| {
             let holds_data = in_tables.contains(&folder);
-            async move { self.check_folder(&folder, holds_data, components, found).await }
+            async move { self.check_folder(&folder, holds_data, components, found, all_signs).await }
         });
         checks.buffered(CONCURRENT_REQUESTS).try_collect().await
     }
@@ -116,6 +125,7 @@ impl<'a> Inspector<'a> {
         holds_data: bool,
         components: &[Component],
         found: &Found,
+        all_signs: &BTreeMap<Location, Signs>,
     ) -> Result<(), Failure> {
         let refuse = |message: String| Err(Failure::new(Reason::BadInput, message));
         let unfinished = |why: String, remedy: Location| {
@@ -124,10 +134,7 @@ impl<'a> Inspector<'a> {
                  if the data is as it should be, delete {remedy}"
             ))
         };
-        let signs = match found.signs.get(folder) {
-            Some(signs) => *signs,
-            None => self.signs.about(folder, Signs::probe(self.store, folder)).await?,
-        };
+        let signs = all_signs[folder];
         // Whoever names a table's files one by one has taken them from its log.
         if self.is_parquet
             && !found.signs.is_empty()
@@ -146,7 +153,7 @@ impl<'a> Inspector<'a> {
         }
         if signs.success.is_some_and(|size| size > 0) {
             let listed = self.vouched_for.about(folder, self.listed_in_success(folder)).await?;
-            if let Some(name) = self.first_mismatch(folder, &listed, components, found) {
+            if let Some(name) = self.first_mismatch(folder, &listed, components, found, all_signs) {
                 return unfinished(
                     format!("its {SUCCESS} lists {name}, which is missing or has another size"),
                     folder.join(SUCCESS),
@@ -183,7 +190,12 @@ impl<'a> Inspector<'a> {
         listed: &[PublishedFile],
         components: &[Component],
         found: &Found,
+        all_signs: &BTreeMap<Location, Signs>,
     ) -> Option<String> {
+        let size_of = |at: &Location| {
+            found.files.binary_search_by(|file| file.location.cmp(at)).ok().map(|index| found.files[index].size)
+        };
+        let links: BTreeMap<_, _> = found.real_places.iter().map(|(link, real)| (real, link)).collect();
         // Most paths into a large table read one partition of it.
         let (fixed, _) = glob::fixed_part(folder, components);
         let prefix = fixed.below(folder).unwrap_or_default();
@@ -191,13 +203,13 @@ impl<'a> Inspector<'a> {
         let mut candidates = candidates.take_while(|file| file.name.starts_with(prefix));
         let mismatch = candidates.find(|file| {
             let at = folder.join(&file.name);
-            let index = found.files.binary_search_by(|found| found.location.cmp(&at));
+            let size = size_of(&at).or_else(|| size_of(links.get(&at.resolved())?));
             // A later job may have written one subfolder again, and then its own marker speaks for that.
             let between = std::iter::successors(Some(at.parent()), |below| Some(below.parent()));
             let mut between = between.take_while(|below| below.key().len() > folder.key().len());
-            index.map_or(true, |index| found.files[index].size != file.size)
+            size != Some(file.size)
                 && self.rules.reads(components, &Vec::from_iter(at.key().split('/')))
-                && !between.any(|below| found.signs.get(&below).is_some_and(|signs| signs.success.is_some()))
+                && !between.any(|below| all_signs.get(&below).is_some_and(|signs| signs.success.is_some()))
         });
         mismatch.map(|file| file.name.clone())
     }

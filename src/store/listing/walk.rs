@@ -30,6 +30,8 @@ pub struct Found {
     pub signs: BTreeMap<Location, Signs>,
     /// The folders that exist and that are read whole.
     pub folders: Vec<Location>,
+    /// The folders in which a glob looked for data, even in vain.
+    pub searched: Vec<Location>,
     /// The first subfolder that was not entered.
     pub subfolder: Option<Location>,
     /// A few of the names that were passed over.
@@ -47,7 +49,12 @@ pub async fn walk(store: &Store, rules: Rules, root: &Location, components: &[Co
     let (fixed, patterns) = glob::fixed_part(root, components);
     let mut folders = vec![fixed];
     for (at, component) in patterns.iter().enumerate() {
-        folders = walk.follow(folders, component, at + 1 == patterns.len()).await?;
+        let is_last = at + 1 == patterns.len();
+        // A folder that only leads on to a literal name is not listed, and asking about it would slow large globs.
+        if is_last || at > 0 && component.literal().is_none() {
+            walk.found.searched.extend_from_slice(&folders);
+        }
+        folders = walk.follow(folders, component, is_last).await?;
     }
     let may_be_files = components.last().is_some_and(|last| last.literal().is_some());
     let is_recursive = rules.is_recursive || components.contains(&Component::AnyFolders);
@@ -181,6 +188,8 @@ impl Walk<'_> {
 
 /// Leaves out each folder that a symbolic link leads to again.
 fn unseen(mut folders: Vec<Location>, seen: &mut BTreeSet<Location>, depth: usize) -> Result<Vec<Location>, Failure> {
+    // A program may take a partition's value from the path, so a folder's own name comes before a link's.
+    folders.sort_by_cached_key(|folder| folder.local_path().is_some_and(|path| path.is_symlink()));
     folders.retain(|folder| seen.insert(folder.resolved()));
     match folders.first().filter(|_| depth > MAX_DEPTH) {
         Some(deep) => Err(Failure::new(Reason::BadInput, format!("{deep} is more than {MAX_DEPTH} folders deep"))),
