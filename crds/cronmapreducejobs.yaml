@@ -281,7 +281,7 @@ spec:
                         description: The data to read.
                         properties:
                           allowEmpty:
-                            description: Whether a path that matches nothing counts as empty. By default it is an error.
+                            description: Whether a path with no data file counts as empty. By default it is an error, unless its folder has a `_SUCCESS`.
                             nullable: true
                             type: boolean
                           columns:
@@ -438,7 +438,7 @@ spec:
                           description: One of a job's several inputs.
                           properties:
                             allowEmpty:
-                              description: Whether a path that matches nothing counts as empty. By default it is an error.
+                              description: Whether a path with no data file counts as empty. By default it is an error, unless its folder has a `_SUCCESS`.
                               nullable: true
                               type: boolean
                             columns:
@@ -831,7 +831,7 @@ spec:
                             nullable: true
                             type: integer
                           mode:
-                            description: 'ErrorIfExists (default): fail if the folder holds anything. Overwrite: replace the files directly in it and, with `partitionBy`, all its partitions, at the commit. OverwritePartitions: replace only the partitions that the job writes.'
+                            description: 'ErrorIfExists (default): fail if the folder holds anything. Overwrite: at the commit, replace the files directly in it, all its partitions and all that its `_SUCCESS` lists. OverwritePartitions: replace only the partitions that the job writes.'
                             enum:
                             - ErrorIfExists
                             - Overwrite
