@@ -228,7 +228,7 @@ impl Record {
         while let Some(page) = pages.try_next().await? {
             for log in page.objects.iter().take(MAX_ATTEMPTS - versions.len()) {
                 // A store may give a version of any length.
-                let version = sha256(log.version.as_bytes())[..16].to_owned();
+                let version = if log.version.len() > 64 { sha256(log.version.as_bytes()) } else { log.version.clone() };
                 versions.extend(log.location.name().parse().ok().map(|attempt| (attempt, version)));
             }
         }

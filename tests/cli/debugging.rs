@@ -18,8 +18,11 @@ fn a_plan_says_what_would_be_deleted_and_deletes_nothing() {
         folder.job(json!({"output": output, "reduce": {"builtin": "identity"}}));
         serde_yaml::from_str(&stdout(&folder, "plan job.yaml")).unwrap()
     };
-    let overwrite = plan(json!({"path": "out", "mode": "Overwrite"}));
-    assert_eq!((&overwrite["deletes"], &overwrite["reducers"]), (&json!([folder.path("out/old")]), &json!(1)));
+    let overwrite = plan(json!({"path": "out", "mode": "Overwrite", "partitionBy": ["dt"]}));
+    let deletes = json!([folder.path("out/old"), folder.path("out/dt=0/part")]);
+    assert_eq!((&overwrite["deletes"], &overwrite["reducers"]), (&deletes, &json!(1)));
+    let unpartitioned = plan(json!({"path": "out", "mode": "Overwrite"}));
+    assert!(unpartitioned["wouldFail"].as_str().unwrap().contains("other partition columns"));
     let partitions = plan(json!({"path": "out", "mode": "OverwritePartitions", "partitionBy": ["dt"]}));
     assert_eq!(partitions["mayDelete"], json!([folder.path("out/dt=0/part")]));
     assert!(plan(json!({"path": "out"}))["wouldFail"].as_str().unwrap().contains("already exists"));

@@ -223,6 +223,31 @@ async fn one_page_shows_that_an_output_exists() {
 }
 
 #[tokio::test]
+async fn the_operator_holds_no_long_listing_and_pages_through_what_it_must_read() {
+    let server = Server::start(async |head: Parts| {
+        if head.method == http::Method::POST {
+            return StatusCode::FORBIDDEN.into_response();
+        }
+        let query = head.uri.query().unwrap_or_default();
+        let page = query.split('&').find_map(|it| it.strip_prefix("continuation-token=")?.parse().ok()).unwrap_or(0);
+        let entry = |number: usize| {
+            let key = format!("<Key>out/{}</Key>", page * 1000 + number);
+            format!("<Contents>{key}<Size>1</Size><LastModified>2026-01-01T00:00:00Z</LastModified></Contents>")
+        };
+        let next = (page < 59).then(|| format!("<NextContinuationToken>{}</NextContinuationToken>", page + 1));
+        let entries = String::from_iter((0..1000).map(entry).chain(next));
+        format!("<ListBucketResult>{entries}</ListBucketResult>").into_response()
+    })
+    .await;
+    let store = server.store(json!([])).serving("with-many-files");
+    let folder = at("s3://b/out");
+    store.delete_folder(&folder).await.unwrap_err();
+    assert_eq!(server.count(), 2, "it starts to delete after one page");
+    assert_eq!(store.list(&folder).await.map(drop).unwrap_err().kind, ErrorKind::TooLarge);
+    assert_eq!(store.last_number(&folder).await.unwrap(), Some(59_999));
+}
+
+#[tokio::test]
 async fn a_reply_that_never_ends_is_cut_off() {
     let endless = || axum::body::Body::from_stream(stream::repeat_with(|| std::io::Result::Ok(vec![b' '; 1 << 20])));
     let server = Server::start(move |_| std::future::ready(endless().into_response())).await;
