@@ -112,7 +112,7 @@ pub struct Test {
     pub proxy: Proxy,
     jobs: Watch,
     pods: Watch,
-    _turn: Box<dyn Any>,
+    _turn: Box<dyn Any + Sync>,
 }
 
 impl Test {
@@ -125,7 +125,7 @@ impl Test {
         Self::with_turn(Box::new(CLUSTER.write().unwrap_or_else(PoisonError::into_inner)))
     }
 
-    fn with_turn(turn: Box<dyn Any>) -> Self {
+    fn with_turn(turn: Box<dyn Any + Sync>) -> Self {
         // e2e/run derives the same name, from the list of tests.
         let thread = thread::current();
         let name = thread.name().and_then(|path| path.rsplit("::").next()).expect("a test's thread has its name");
