@@ -69,7 +69,9 @@ fn python_word_count_of_100_mb_equals_sort_and_uniq() {
     assert_eq!(job.pods("appmaster").len(), 1);
     assert!(job.pods("map").len() > 1 && !job.pods("reduce").is_empty());
     for pod in [job.pods("map"), job.pods("reduce")].concat() {
-        assert_eq!(*pod.resources(), resources("256Mi"), "{}", pod.name);
+        let mut expected = resources("256Mi");
+        expected["requests"]["ephemeral-storage"] = "1Gi".into();
+        assert_eq!(*pod.resources(), expected, "{}", pod.name);
         assert_eq!(pod.object["spec"]["automountServiceAccountToken"], false, "{}", pod.name);
     }
 

@@ -101,5 +101,6 @@ fn merging_the_shuffle_saves_requests_and_changes_no_byte() {
         .requests()
         .into_iter()
         .filter(|it| it.method == "GET" && ["/shuffle/", "/in/"].iter().any(|folder| it.path.contains(folder)));
-    assert_eq!(reads.count() as u64, direct.1 + merged.1);
+    // Each AppMaster also reads the start of the file, to tell its type.
+    assert_eq!(reads.count() as u64, direct.1 + merged.1 + 2);
 }

@@ -133,7 +133,9 @@ fn end(pod: &Pod) -> Option<Failure> {
         let limit = main_container(pod).and_then(|main| main.resources.as_ref()?.limits.as_ref()?.get("memory"));
         return Some(Failure::out_of_memory(limit.map_or(0, |limit| Amount(limit.0.clone()).value() as u64)));
     }
-    if !matches!(status.phase.as_deref(), Some("Failed" | "Succeeded")) && crash.is_none() && !has_terminated(pod) {
+    // The kubelet reports a worker's clean exit a moment before it says that it evicted the pod, and why.
+    let has_exited = has_terminated(pod) && !containers(pod).any(|container| container.name == WORKER_CONTAINER);
+    if !matches!(status.phase.as_deref(), Some("Failed" | "Succeeded")) && crash.is_none() && !has_exited {
         return None;
     }
     let was_ended = pod.metadata.deletion_timestamp.is_some()
@@ -189,6 +191,7 @@ mod tests {
                 json!({"containerStatuses": [{"name": "sidecar", "state": {"terminated": {"exitCode": 1}}}]}),
                 None,
             ),
+            (false, container("Running", json!({"terminated": {"exitCode": 0}})), None),
             (false, exit(137, "OOMKilled"), Some(Reason::OutOfMemory)),
             (false, exit(137, "Error"), Some(Reason::WorkerCrashed)),
             (true, exit(137, "Error"), Some(Reason::Disrupted)),

@@ -118,10 +118,13 @@ async fn nested_rival(staging: &Staging, output: &Location) -> Result<Option<Cla
 
 /// Removes a run's announcement. With workload identity an AppMaster may not, and the operator does it later.
 pub async fn withdraw(staging: &Staging, output: &Location) -> Result<()> {
-    match output.bucket() {
-        Some(_) => if_allowed(staging.store.delete(&[announcement(staging, output)]).await),
-        None => Ok(()),
+    if output.bucket().is_none() {
+        return Ok(());
     }
+    let announcement = announcement(staging, output);
+    if_allowed(staging.store.delete(std::slice::from_ref(&announcement)).await)?;
+    // Every new run lists this folder, which a versioned bucket would fill with delete markers.
+    staging.store.delete_old_versions(&announcement.parent()).await
 }
 
 pub async fn release(staging: &Staging, output: &Location) -> Result<()> {

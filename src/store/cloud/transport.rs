@@ -71,6 +71,8 @@ impl Transport {
     }
 
     fn new(authority: Option<&str>, is_guarded: bool) -> Result<Self, AnyError> {
+        // A chart often fills in `ca.crt` with nothing.
+        let authority = authority.filter(|pem| !pem.trim().is_empty());
         let private = authority.map(|pem| reqwest::Certificate::from_pem_bundle(pem.as_bytes()).unwrap_or_default());
         if private.as_ref().is_some_and(Vec::is_empty) {
             return Err("ca.crt or AWS_CA_BUNDLE holds no certificate in PEM form".into());
