@@ -144,7 +144,12 @@ async fn dispatch(command: Command, outer: Target) -> anyhow::Result<ExitCode> {
         Command::Crd => print(&api::schema::definitions_yaml())?,
         Command::Operator(args) => operator::main(args).await?,
         Command::Appmaster(args) => return appmaster::cluster::main(args).await,
-        Command::Worker(args) => worker::pod::main(args).await?,
+        Command::Worker(args) => {
+            // An evicted pod that exits with 0 counts as `Succeeded`, and loses the reason for its eviction.
+            if worker::pod::main(args).await? {
+                return Ok(crate::pods::EXIT_DISRUPTED.into());
+            }
+        }
         Command::Install { to } => worker::pod::install(&to)?,
     }
     Ok(ExitCode::SUCCESS)

@@ -28,7 +28,7 @@ use crate::scheduler::PodState;
 
 /// Where the AppMaster listens.
 pub const PORT: u16 = 7470;
-/// With this code an AppMaster says that it stopped through no fault of its own.
+/// With this code an AppMaster or a worker says that it stopped through no fault of its own.
 pub const EXIT_DISRUPTED: u8 = 75;
 
 /// The client itself would wait for ever on a connection that has gone quiet.

@@ -133,9 +133,12 @@ fn end(pod: &Pod) -> Option<Failure> {
         let limit = main_container(pod).and_then(|main| main.resources.as_ref()?.limits.as_ref()?.get("memory"));
         return Some(Failure::out_of_memory(limit.map_or(0, |limit| Amount(limit.0.clone()).value() as u64)));
     }
-    // The kubelet reports a worker's clean exit a moment before it says that it evicted the pod, and why.
-    let has_exited = has_terminated(pod) && !containers(pod).any(|container| container.name == WORKER_CONTAINER);
-    if !matches!(status.phase.as_deref(), Some("Failed" | "Succeeded")) && crash.is_none() && !has_exited {
+    // The kubelet may report that a worker has stopped a moment before it says that it evicted the pod, and why.
+    let awaits_its_reason = has_terminated(pod)
+        && containers(pod).any(|container| container.name == WORKER_CONTAINER)
+        && crash.is_some_and(|exit| exit.exit_code == i32::from(EXIT_DISRUPTED));
+    let has_ended = (crash.is_some() || has_terminated(pod)) && !awaits_its_reason;
+    if !matches!(status.phase.as_deref(), Some("Failed" | "Succeeded")) && !has_ended {
         return None;
     }
     let was_ended = pod.metadata.deletion_timestamp.is_some()
@@ -191,7 +194,7 @@ mod tests {
                 json!({"containerStatuses": [{"name": "sidecar", "state": {"terminated": {"exitCode": 1}}}]}),
                 None,
             ),
-            (false, container("Running", json!({"terminated": {"exitCode": 0}})), None),
+            (false, container("Running", json!({"terminated": {"exitCode": 75}})), None),
             (false, exit(137, "OOMKilled"), Some(Reason::OutOfMemory)),
             (false, exit(137, "Error"), Some(Reason::WorkerCrashed)),
             (true, exit(137, "Error"), Some(Reason::Disrupted)),

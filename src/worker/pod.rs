@@ -50,8 +50,14 @@ pub struct Args {
     token: String,
 }
 
-pub async fn main(args: Args) -> anyhow::Result<()> {
-    let terminated = signals::termination()?;
+/// Returns whether a signal stopped it.
+pub async fn main(args: Args) -> anyhow::Result<bool> {
+    let termination = signals::termination()?;
+    let mut was_terminated = false;
+    let terminated = async {
+        termination.await;
+        was_terminated = true;
+    };
     let (staging, job) = Staging::open_in_pod(args.keys, args.staging, &args.job_digest).await?;
     let job = Arc::new(job);
     // An empty list of roots, because the job's image may have none and this client needs none.
@@ -65,7 +71,10 @@ pub async fn main(args: Args) -> anyhow::Result<()> {
     let site =
         Site { staging, job, master: master.clone(), scratch: args.scratch, in_pod: true, files: Default::default() };
     super::serve(Arc::new(site), args.id, args.memory.min(args.memory_limit), terminated).await;
-    master.lost.get().map_or(Ok(()), |why| Err(anyhow!("cannot reach the AppMaster; check for a NetworkPolicy: {why}")))
+    match master.lost.get() {
+        Some(why) => Err(anyhow!("cannot reach the AppMaster; check for a NetworkPolicy: {why}")),
+        None => Ok(was_terminated),
+    }
 }
 
 struct Remote {
