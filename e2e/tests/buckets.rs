@@ -135,7 +135,7 @@ fn a_versioned_bucket_keeps_nothing_of_deleted_staging() {
     job.disappears();
     assert_eq!(versions(&runs), "");
     assert_eq!(versions("_kmr/_claims/active/"), "");
-    assert_eq!(test.bucket.output_text("out"), SMALL);
+    assert_eq!(test.bucket.output_text("out"), "one\nthree\ntwo\n");
 }
 
 #[test]
