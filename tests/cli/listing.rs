@@ -55,6 +55,12 @@ fn brackets_and_braces_that_match_nothing_are_part_of_the_name() {
         .fails_with(&["matches no"]);
 }
 
+/// It is not among the cases in `tests/files`, since Cargo packages no file with such a name.
+#[test]
+fn a_colon_is_part_of_a_name() {
+    assert_eq!(read(&with_files(&["in/12:30.txt"]), paths(&["in/12:30.txt"]), false), ["in/12:30.txt"]);
+}
+
 #[test]
 fn markers_and_half_copied_files_are_passed_over_and_underscored_partitions_are_read() {
     let folder =
