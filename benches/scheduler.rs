@@ -55,7 +55,9 @@ fn output(attempt: AttemptId) -> TaskOutput {
 
 /// Each attempt takes 5 to 10 s, with a heartbeat every second. Returns the journal.
 fn run() -> Vec<String> {
-    let (mut scheduler, mut journal, mut random) = (new_scheduler(0), Vec::new(), fastrand::Rng::with_seed(1));
+    let mut scheduler = new_scheduler(0);
+    let mut journal = Vec::new();
+    let mut random = fastrand::Rng::with_seed(1);
     // When each worker next speaks, and its attempt with the time that it ends.
     let mut calls = BinaryHeap::<Reverse<(Millis, WorkerId, Option<(AttemptId, Millis)>)>>::new();
     scheduler.set_up();
@@ -103,7 +105,8 @@ fn main() {
     let journal = run();
     println!("scheduling: {:.2} s on one thread", began.elapsed().as_secs_f64());
 
-    let (began, mut successor) = (Instant::now(), new_scheduler(1));
+    let began = Instant::now();
+    let mut successor = new_scheduler(1);
     journal.iter().for_each(|record| successor.replay(serde_json::from_str(record).unwrap()));
     successor.set_up();
     successor.start();

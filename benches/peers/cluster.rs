@@ -155,7 +155,8 @@ pub fn operator(bench: &Bench) {
     let seconds = timed(bench, &format!("kubectl apply -f jobs.json >/dev/null; timeout 30m sh -c '{wait}'"));
     let after = usage();
     let succeeded = shell(bench, "kubectl get mrj -o jsonpath={..phase}").matches("Succeeded").count();
-    let (cpu, peak) = ((after[0] - before[0]) * 10.0 / JOBS as f64, after[1] / 1024.0);
+    let cpu = (after[0] - before[0]) * 10.0 / JOBS as f64;
+    let peak = after[1] / 1024.0;
     println!(
         "{succeeded} of {JOBS} jobs succeeded in {seconds:.0} s; the operator took {cpu:.0} ms of CPU a job, and {peak:.0} MiB"
     );

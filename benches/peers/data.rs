@@ -11,7 +11,8 @@ use crate::bench::Bench;
 
 /// Returns `name`, once that file exists.
 fn once<'a>(bench: &Bench, name: &'a str, fill: impl FnOnce(&mut dyn Write, &mut Rng)) -> &'a str {
-    let (path, partial) = (bench.folder.join(name), bench.folder.join("partial"));
+    let path = bench.folder.join(name);
+    let partial = bench.folder.join("partial");
     if !path.exists() {
         let mut file = BufWriter::with_capacity(1 << 20, File::create(&partial).unwrap());
         fill(&mut file, &mut Rng::with_seed(1));

@@ -165,7 +165,8 @@ fn a_profile_or_the_aws_command_gives_the_keys() {
     let test = Test::start();
     let home = tempfile::tempdir().unwrap();
     let keys = test.storage();
-    let (id, secret) = (text(&keys["AWS_ACCESS_KEY_ID"]), text(&keys["AWS_SECRET_ACCESS_KEY"]));
+    let id = text(&keys["AWS_ACCESS_KEY_ID"]);
+    let secret = text(&keys["AWS_SECRET_ACCESS_KEY"]);
     let endpoint = format!("endpoint_url = {}", test.proxy.url());
     let config = format!(
         "[profile keys]\n{endpoint}\naws_access_key_id = {id}\naws_secret_access_key = {secret}\n\

@@ -33,7 +33,8 @@ impl Watched {
     #[track_caller]
     fn exits(&mut self, code: i32, words: &[&str]) {
         wait_until("the command to end", || self.0.0.try_wait().unwrap().is_some());
-        let (found, said) = (self.0.0.wait().unwrap().code(), self.said());
+        let found = self.0.0.wait().unwrap().code();
+        let said = self.said();
         assert!(found == Some(code) && words.iter().all(|word| said.contains(word)), "{found:?}: {said}");
     }
 }
@@ -44,7 +45,8 @@ fn gate(test: &Test) -> String {
 
 #[test]
 fn submit_ships_files_follows_a_chain_and_exits_with_its_result() {
-    let (test, folder) = (Test::start(), tempfile::tempdir().unwrap());
+    let test = Test::start();
+    let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("shout.sh"), "#!/bin/sh\nexec tr a-z A-Z\n").unwrap();
     let first = test.shell_spec("./shout.sh", json!({"files": [{"url": "shout.sh"}]}));
     let second = json!({"dependsOn": [{"name": "first"}], "input": {"paths": [test.bucket.url("out")]}, "output": {"path": test.bucket.url("copy")}});
@@ -94,7 +96,8 @@ fn submitting_again_runs_a_job_only_if_its_config_map_has_changed() {
 
 #[test]
 fn a_job_is_detached_from_followed_killed_and_rerun() {
-    let (test, folder) = (Test::start(), tempfile::tempdir().unwrap());
+    let test = Test::start();
+    let folder = tempfile::tempdir().unwrap();
     let hold = test.proxy.inject(Fault::Hold, |request| request.path == "/wait");
     let spec = test.shell_spec(&format!("echo before >&2; {}; echo after >&2; cat", gate(&test)), json!({}));
     fs::write(folder.path().join("job.yaml"), manifest("job", spec).to_string()).unwrap();
@@ -179,7 +182,8 @@ fn a_failure_is_explained_after_its_pods_and_its_resource_are_gone() {
 
 #[test]
 fn kubectl_mr_lists_jobs_and_gives_advice() {
-    let (test, folder) = (Test::start(), tempfile::tempdir().unwrap());
+    let test = Test::start();
+    let folder = tempfile::tempdir().unwrap();
     let script = "cat >/dev/null; seq 100; yes hot | head -n 50000; sleep 1";
     let reduce = json!({"builtin": "identity", "tasks": 3, "resources": resources("128Mi")});
     test.submit("skewed", test.shell_spec(script, json!({"map": {"resources": resources("1Gi")}, "reduce": reduce})))

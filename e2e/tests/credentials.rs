@@ -31,7 +31,8 @@ fn temporary_keys() -> Value {
 #[test]
 fn a_session_token_opens_two_buckets_and_shows_nowhere() {
     let test = Test::start();
-    let (keys, other) = (temporary_keys(), Bucket::create());
+    let keys = temporary_keys();
+    let other = Bucket::create();
     test.set_storage(keys.clone());
     test.submit_small("copy", json!({"output": {"path": other.url("out")}})).wait_for_phase("Succeeded");
     assert_eq!(other.output_text("out"), SMALL);

@@ -64,15 +64,15 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 
 #[test]
 fn sessions_come_from_gzipped_logs_by_secondary_sort() {
-    let (test, data, mut random) = (Test::start(), Data::new(), fastrand::Rng::with_seed(1));
+    let test = Test::start();
+    let data = Data::new();
+    let mut random = fastrand::Rng::with_seed(1);
     let new_year: jiff::Timestamp = "2026-01-01T00:00Z".parse().unwrap();
     let mut times = BTreeMap::<_, Vec<_>>::new();
     for (day, server) in [(1, "a"), (1, "b"), (2, "a"), (3, "a")] {
         let lines = (0..1500).map(|_| {
-            let (client, time) = (
-                format!("10.0.0.{}", random.u8(..40)),
-                new_year.as_second() + (day - 1) * 86_400 + random.i64(0..86_400),
-            );
+            let client = format!("10.0.0.{}", random.u8(..40));
+            let time = new_year.as_second() + (day - 1) * 86_400 + random.i64(0..86_400);
             times.entry(client.clone()).or_default().push(time);
             let stamp = jiff::Timestamp::from_second(time).unwrap().strftime("%d/%b/%Y:%T +0000");
             format!("{client} - - [{stamp}] \"GET / HTTP/1.1\" 200 512\n")
@@ -101,7 +101,8 @@ fn sessions_come_from_gzipped_logs_by_secondary_sort() {
 
 #[test]
 fn a_join_of_csv_exports_is_one_parquet_data_set() {
-    let (test, data) = (Test::start(), Data::new());
+    let test = Test::start();
+    let data = Data::new();
     let tables = r#"
 import csv, datetime, decimal, os
 countries = ["FR", "Côte d'Ivoire", "../a/b=c", ""]
@@ -141,11 +142,13 @@ print(found == expected or (found[:4], expected[:4]), len(found))
 
 #[test]
 fn one_bad_file_in_2000_is_tolerated_and_listed() {
-    let (test, data, mut random) = (Test::start(), Data::new(), fastrand::Rng::with_seed(1));
+    let test = Test::start();
+    let data = Data::new();
+    let mut random = fastrand::Rng::with_seed(1);
     let mut expected = String::new();
     for number in 0..2000 {
-        let (name, mut bytes) =
-            (format!("archives/files/{number:04}.gz"), gzip(&Vec::from_iter((0..300).map(|_| random.u8(..)))));
+        let name = format!("archives/files/{number:04}.gz");
+        let mut bytes = gzip(&Vec::from_iter((0..300).map(|_| random.u8(..))));
         if number == 1234 {
             bytes.truncate(100);
         } else {
@@ -170,7 +173,8 @@ fn one_bad_file_in_2000_is_tolerated_and_listed() {
 
 #[test]
 fn a_chain_of_two_jobs_ranks_words() {
-    let (test, data) = (Test::start(), Data::new());
+    let test = Test::start();
+    let data = Data::new();
     data.put("books/a.txt", format!("{}{}c a\n", "b ".repeat(10), "d ".repeat(9)));
     data.run(&test, "chain", &setting("E2E_KMR"), "unused");
     assert_eq!(data.read("cluster/rank/part-00000"), "b\t10\nd\t9\na\t1\nc\t1\n");
@@ -179,7 +183,9 @@ fn a_chain_of_two_jobs_ranks_words() {
 
 #[test]
 fn native_steps_run_in_the_users_own_build() {
-    let (test, data, folder) = (Test::start(), Data::new(), setting("E2E_NATIVE"));
+    let test = Test::start();
+    let data = Data::new();
+    let folder = setting("E2E_NATIVE");
     let name = format!("anagrams:{}", fastrand::u32(..));
     let image = Command::new(repository().join("e2e/cluster")).args(["push", &name, &folder]).run();
     data.put("books/a.txt", "Listen: the silent inlets.\nA note, a stone, one tone.\n");

@@ -58,7 +58,8 @@ fn python_word_count_of_100_mb_equals_sort_and_uniq() {
     assert_eq!(found.iter().zip(&expected).find(|(found, expected)| found != expected), None);
     assert_eq!(found.len(), expected.len());
 
-    let (status, success) = (job.status(), test.bucket.json("out/_SUCCESS"));
+    let status = job.status();
+    let success = test.bucket.json("out/_SUCCESS");
     assert_eq!(success["counters"]["WordCount"]["DistinctWords"], expected.len());
     assert_eq!((&success["run"], &success["hash"]), (&status["run"], &status["hash"]));
     assert_eq!((text(&status["reduces"]), text(&status["progress"])), ("3/3", "100%"));

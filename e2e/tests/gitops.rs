@@ -82,7 +82,8 @@ fn reapplying_changes_nothing_and_only_a_ttl_deletes() {
     let job = test.submit("job", spec.clone());
     job.succeeds();
     wait_until("the last write", || job.status()["cleanedUp"] == true);
-    let (before, writes) = (test.get("mrj/job"), job.statuses().len());
+    let before = test.get("mrj/job");
+    let writes = job.statuses().len();
     let requests = || test.proxy.requests().iter().filter(|request| request.path.contains("/job/")).count();
     let made = requests();
     test.apply(&manifest("job", spec.clone()));

@@ -82,7 +82,8 @@ fn a_recreated_job_finds_its_own_output() {
     let spec = test.small_spec(json!({}));
     let job = test.submit("job", spec.clone());
     job.succeeds();
-    let (success, pods) = (test.bucket.json("out/_SUCCESS"), job.all_pods().len());
+    let success = test.bucket.json("out/_SUCCESS");
+    let pods = job.all_pods().len();
     job.delete();
     job.disappears();
 

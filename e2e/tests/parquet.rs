@@ -8,7 +8,8 @@ use crate::harness::{Run, Test, mc, pyarrow, resources};
 
 #[test]
 fn parquet_from_pyarrow_is_read_by_row_group() {
-    let (test, folder) = (Test::start(), tempfile::tempdir().unwrap());
+    let test = Test::start();
+    let folder = tempfile::tempdir().unwrap();
     let script = r#"
 import datetime, decimal, os, pyarrow as pa, pyarrow.parquet as pq
 os.mkdir("types"), os.mkdir("many")
@@ -58,7 +59,8 @@ pq.write_table(pa.table({"n": range(40_000), "unread": [os.urandom(200) for _ in
 
 #[test]
 fn pyarrow_reads_every_type_and_codec_that_kmr_writes() {
-    let (test, folder) = (Test::start(), tempfile::tempdir().unwrap());
+    let test = Test::start();
+    let folder = tempfile::tempdir().unwrap();
     let row = r#"{"String":"é\n","Boolean":"TRUE","Int32":-7,"Int64":"9223372036854775807","Double":1e-3,"Decimal":0.10,"Date":"1969-12-31","Timestamp":"2026-01-02T05:04:05.678901+02:00","Json":{"a":[1]}}"#;
     fs::write(folder.path().join("rows.jsonl"), format!("{row}\n{{\"Int32\":\"\"}}\n").repeat(100_000)).unwrap();
     test.bucket.upload(folder.path(), "rows");

@@ -51,8 +51,8 @@ fn workers_get_no_api_token_and_not_kmrs_account() {
 #[test]
 fn kmrs_accounts_may_do_only_what_they_need() {
     let test = Test::start();
-    let (operator, app_master) =
-        (format!("{OPERATOR_NAMESPACE}:kmr-operator"), format!("{}:kmr-appmaster", test.namespace));
+    let operator = format!("{OPERATOR_NAMESPACE}:kmr-operator");
+    let app_master = format!("{}:kmr-appmaster", test.namespace);
     for (account, namespace, request, allowed) in [
         (&operator, &*test.namespace, "get secrets", true),
         (&operator, &test.namespace, "list secrets", false),

@@ -15,7 +15,8 @@ use crate::harness::{Background, Fault, Run, Test, manifest, mc, merged, resourc
 
 /// `kmr run`, with a Secret's `keys` in its environment.
 fn local_run(test: &Test, folder: &Path, keys: &Value, spec: Value) -> Command {
-    let (job, authority) = (folder.join(format!("{}.yaml", fastrand::u32(..))), folder.join("ca.crt"));
+    let job = folder.join(format!("{}.yaml", fastrand::u32(..)));
+    let authority = folder.join("ca.crt");
     fs::write(&job, manifest("local", spec).to_string()).unwrap();
     fs::write(&authority, text(&keys["ca.crt"])).unwrap();
     let mut command = test.kmr();
@@ -80,7 +81,9 @@ fn s3_keys(endpoint: String) -> Value {
 
 #[test]
 fn minio_works_with_a_private_authority() {
-    let (test, folder, host) = (Test::start(), tempfile::tempdir().unwrap(), setting("E2E_HOST_ADDRESS"));
+    let test = Test::start();
+    let folder = tempfile::tempdir().unwrap();
+    let host = setting("E2E_HOST_ADDRESS");
     let script = format!(
         "new='openssl req -x509 -newkey rsa:2048 -nodes'; mkdir -p certs data/bucket
          $new -subj /CN=authority -keyout ca.key -out ca.crt
@@ -88,7 +91,8 @@ fn minio_works_with_a_private_authority() {
            -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:{host}"
     );
     Command::new("sh").args(["-ec", &script]).current_dir(&folder).run();
-    let (address, mut minio) = (format!("{host}:{}", free_port()), Command::new("minio"));
+    let address = format!("{host}:{}", free_port());
+    let mut minio = Command::new("minio");
     minio.args(["server", "--certs-dir", "certs", "--address", &address, "data"]);
     minio.envs([
         ("MINIO_ROOT_USER", "tester"),
@@ -112,8 +116,10 @@ fn minio_works_with_a_private_authority() {
 
 #[test]
 fn seaweedfs_works() {
-    let (test, folder, host, port) =
-        (Test::start(), tempfile::tempdir().unwrap(), setting("E2E_HOST_ADDRESS"), free_port());
+    let test = Test::start();
+    let folder = tempfile::tempdir().unwrap();
+    let host = setting("E2E_HOST_ADDRESS");
+    let port = free_port();
     let mut weed = Command::new("weed");
     weed.args([
         "server",
@@ -135,17 +141,18 @@ fn seaweedfs_works() {
 
 #[test]
 fn azurite_works() {
-    let (test, folder, host, port) =
-        (Test::start(), tempfile::tempdir().unwrap(), setting("E2E_HOST_ADDRESS"), free_port());
-    let (key, mut azurite) = (BASE64_STANDARD.encode("tester-key"), Command::new("azurite-blob"));
+    let test = Test::start();
+    let folder = tempfile::tempdir().unwrap();
+    let host = setting("E2E_HOST_ADDRESS");
+    let port = free_port();
+    let key = BASE64_STANDARD.encode("tester-key");
+    let mut azurite = Command::new("azurite-blob");
     azurite.args(["--disableTelemetry", "--skipApiVersionCheck", "--blobHost", &host, "--blobPort", &port.to_string()]);
     let _server =
         serve(azurite.env("AZURITE_ACCOUNTS", format!("tester:{key}")), folder.path(), &format!("{host}:{port}"));
 
-    let (endpoint, date) = (
-        format!("http://{host}:{port}/tester"),
-        jiff::Timestamp::now().strftime("x-ms-date:%a, %d %b %Y %T GMT").to_string(),
-    );
+    let endpoint = format!("http://{host}:{port}/tester");
+    let date = jiff::Timestamp::now().strftime("x-ms-date:%a, %d %b %Y %T GMT").to_string();
     let version = "x-ms-version:2021-08-06";
     let signed = format!("PUT{}{date}\n{version}\n/tester/tester/bucket\nrestype:container", "\n".repeat(12));
     let signature = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, b"tester-key"), signed.as_bytes());

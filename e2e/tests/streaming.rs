@@ -19,7 +19,8 @@ fn streaming(test: &Test) -> Command {
 
 fn assert_recorded_jobs_match(test: &Test, names: [&str; 5]) {
     for name in names {
-        let (case, folder) = (Case::load(cases().join(name)), format!("{name}/out"));
+        let case = Case::load(cases().join(name));
+        let folder = format!("{name}/out");
         test.bucket.upload(&case.folder.join("input"), &format!("{name}/input"));
         let url = |path: &str| test.bucket.url(&format!("{name}/{path}")).replace("s3://", "s3a://");
         let args = case.args.iter().map(|word| if word.starts_with("input") { url(word) } else { word.clone() });
@@ -49,11 +50,13 @@ fn recorded_jobs_about_keys_and_files_match() {
 #[test]
 fn odd_object_names_work_and_a_large_file_travels_through_the_store() {
     const ODD: &str = "a b%20+#=é$(HOME)";
-    let (test, local) = (Test::start(), tempfile::tempdir().unwrap());
+    let test = Test::start();
+    let local = tempfile::tempdir().unwrap();
     test.bucket.put(&format!("{ODD}/{ODD}.txt"), "line\n");
     fs::write(local.path().join("large"), vec![b'x'; 9_000_000]).unwrap();
     let mapper = r#"sh -c 'echo "$(cat) $(wc -c <large) ${mapreduce_map_input_file##*/}"'"#;
-    let (input, output) = (test.bucket.url(ODD), format!("out {ODD}"));
+    let input = test.bucket.url(ODD);
+    let output = format!("out {ODD}");
     let mut command = streaming(&test);
     command.args(["-input", &input, "-output", &test.bucket.url(&output), "-mapper", mapper, "-Dmapred.map.tasks=1"]);
     command.current_dir(&local).args(["-files", "large"]).run();
@@ -138,7 +141,8 @@ fn run_inline(test: &Test, book: &str) -> String {
 
 #[test]
 fn a_two_step_mrjob_matches_its_inline_runner() {
-    let (test, local) = (Test::start(), tempfile::tempdir().unwrap());
+    let test = Test::start();
+    let local = tempfile::tempdir().unwrap();
     let book = fs::read_to_string(crate::harness::repository().join("LICENSE")).unwrap() + "naïve café\n";
     test.bucket.put("0/book.txt", &book);
     fs::write(local.path().join("job.py"), MRJOB).unwrap();
@@ -156,7 +160,8 @@ fn a_two_step_mrjob_matches_its_inline_runner() {
         command.current_dir(&local).args(["-files", "job.py", "-numReduceTasks", "2"]).run();
     }
     let sorted = |output: String| std::collections::BTreeSet::from_iter(output.lines().map(str::to_owned));
-    let (ours, theirs) = (test.bucket.output_text("2"), run_inline(&test, &book));
+    let ours = test.bucket.output_text("2");
+    let theirs = run_inline(&test, &book);
     assert!(ours.len() == theirs.len() && ours.len() > 1000, "{ours}\n{theirs}");
     assert_eq!(sorted(ours), sorted(theirs));
     assert_eq!(test.bucket.json("1/_SUCCESS")["counters"]["Words"]["Seen"], book.split_whitespace().count());

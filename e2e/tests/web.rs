@@ -15,7 +15,8 @@ const MARKUP: &str = "<img src=x onerror=alert(1)></script>";
 /// The page's elements, once its script has run. The browser can resolve no name.
 fn render(url: &str) -> String {
     wait_for("the page to load", || {
-        let (profile, mut chromium) = (tempfile::tempdir().unwrap(), Command::new("timeout"));
+        let profile = tempfile::tempdir().unwrap();
+        let mut chromium = Command::new("timeout");
         chromium.args([
             "60",
             "chromium",
@@ -124,9 +125,11 @@ fn the_exposed_page_shows_only_what_a_token_may_read() {
         let reply = curl.arg(format!("http://{host}:8082/api/jobs{path}")).run();
         reply.rsplit_once('\n').map(|(body, code)| (code.to_owned(), body.to_owned())).unwrap()
     };
-    let (reader, stranger) = (test.account("reader", "get,list", "mrj"), test.account("stranger", "get", "pods"));
+    let reader = test.account("reader", "get,list", "mrj");
+    let stranger = test.account("stranger", "get", "pods");
     let job = format!("/{}/job", test.namespace);
-    let (logs, log) = (format!("{job}/logs"), format!("{job}/logs/m-000000-e0-0"));
+    let log = format!("{job}/logs/m-000000-e0-0");
+    let logs = format!("{job}/logs");
     for path in [&job, &logs, &log] {
         assert_eq!(
             ["", "wrong", &stranger, &reader].map(|token| get(path, token).0),

@@ -112,7 +112,8 @@ fn check_template(template: &Value, step: &str) -> Result<(), String> {
     fn keys(fields: &Value) -> impl Iterator<Item = &str> {
         fields.as_object().into_iter().flat_map(Map::keys).map(String::as_str)
     }
-    let (metadata, spec) = (&template["metadata"], &template["spec"]);
+    let metadata = &template["metadata"];
+    let spec = &template["spec"];
     ["serviceAccountName", "serviceAccount"].iter().try_for_each(|field| check_account(spec[field].as_str(), field))?;
     let mut sources = items(&spec["volumes"]).flat_map(|volume| items(&volume["projected"]["sources"]));
     if spec["automountServiceAccountToken"] == true || sources.any(|source| source["serviceAccountToken"].is_object()) {

@@ -135,8 +135,8 @@ fn check_places(spec: &JobSpec) -> Check {
         !(names_a_secret && spec.uses_workload_identity()),
         "storage: choose one of secretName and workloadIdentity",
     )?;
-    let (inputs, files) =
-        (spec.all_inputs().flat_map(|input| &input.paths), spec.files.iter().flat_map(|file| &file.url));
+    let inputs = spec.all_inputs().flat_map(|input| &input.paths);
+    let files = spec.files.iter().flat_map(|file| &file.url);
     let mut paths = inputs.chain(files).chain([&spec.output.path]);
     require(paths.all(|path| !path.trim().is_empty()), "a path is empty; check for a template's unset variable")
 }

@@ -59,8 +59,8 @@ mod tests {
 
     #[test]
     fn any_text_reads_back_as_itself() {
-        let (mut random, alphabet) =
-            (fastrand::Rng::with_seed(1), Vec::from_iter("an0 \t\n\n\r:#-'\"\\|é\u{85}\u{2028}\0".chars()));
+        let mut random = fastrand::Rng::with_seed(1);
+        let alphabet = Vec::from_iter("an0 \t\n\n\r:#-'\"\\|é\u{85}\u{2028}\0".chars());
         for _ in 0..5000 {
             let text: String = (0..random.usize(..6)).map(|_| alphabet[random.usize(..alphabet.len())]).collect();
             let value = json!({"list": [text, {&text: text, "z": []}], "map": {"text": text}, "z": 1.5});

@@ -107,8 +107,8 @@ async fn serve(args: Args, shared_progress: &OnceLock<watch::Receiver<Progress>>
     let client = Client::try_default().await.context("cannot reach the API server")?;
     let address = SocketAddr::new(args.pod_ip, PORT);
     let template = worker_template(&args, &job, address);
-    let (pods, jobs) =
-        (Api::namespaced(client.clone(), &template.run.namespace), api::jobs(client.clone(), &template.run.namespace));
+    let pods = Api::namespaced(client.clone(), &template.run.namespace);
+    let jobs = api::jobs(client.clone(), &template.run.namespace);
 
     let (mut master, Links { inbox, orders, progress }) = AppMaster::new(staging.clone(), job.clone(), None);
     shared_progress.get_or_init(|| progress.clone());
@@ -156,7 +156,8 @@ fn tuning(live: &DynamicObject, job: &StagedJob) -> Option<JobSpec> {
 
 async fn follow_edits(jobs: Api<DynamicObject>, job: Arc<StagedJob>, limits: Limits, inbox: Inbox) {
     let config = watcher::Config::default().fields(&format!("metadata.name={}", job.identity.name));
-    let (mut edits, mut generation) = (pin!(watcher(jobs, config).default_backoff().applied_objects()), None);
+    let mut edits = pin!(watcher(jobs, config).default_backoff().applied_objects());
+    let mut generation = None;
     while let Some(edit) = edits.next().await {
         match edit {
             Ok(live) if std::mem::replace(&mut generation, live.metadata.generation) != generation => {

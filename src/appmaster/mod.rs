@@ -4,10 +4,10 @@
 
 pub mod cluster;
 mod dispatch;
-mod harvest;
 mod http;
 mod launcher;
 pub mod local;
+mod manifest;
 pub mod plan;
 mod policy;
 mod sample;
@@ -18,7 +18,6 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use dispatch::Dispatcher;
 use futures::{StreamExt, TryStreamExt, stream};
-use harvest::harvest;
 use plan::Plan;
 use tokio::{
     sync::{mpsc, oneshot, watch},
@@ -129,8 +128,10 @@ pub struct AppMaster {
 
 impl AppMaster {
     pub fn new(staging: Staging, job: Arc<StagedJob>, local_workers: Option<usize>) -> (Self, Links) {
-        let (inbox, orders) = (mpsc::channel(INBOX), mpsc::unbounded_channel());
-        let (progress, spec) = (watch::channel(Progress::default()), Arc::new(job.spec.clone()));
+        let inbox = mpsc::channel(INBOX);
+        let orders = mpsc::unbounded_channel();
+        let progress = watch::channel(Progress::default());
+        let spec = Arc::new(job.spec.clone());
         let master = Self { staging, job, spec, local_workers, inbox: inbox.1, orders: orders.0, progress: progress.0 };
         (master, Links { inbox: Inbox(inbox.0), orders: orders.1, progress: progress.1 })
     }
@@ -180,12 +181,12 @@ impl AppMaster {
                 journal.append(vec![Event::AppMasterStarted]).await?;
             }
             let results = self.run_tasks(journal, epoch, plan).await?;
-            let harvest = match results.and_then(|results| harvest(results, plan, &self.job)) {
-                Ok(harvest) => harvest,
+            let manifest = match results.and_then(|results| manifest::of(results, plan, &self.job)) {
+                Ok(manifest) => manifest,
                 Err(failure) => return Ok(Err(failure)),
             };
-            if !commit::any_expired(&self.staging, &self.job.output, &harvest.files).await? {
-                return match commit::prepare(&self.staging, &self.job, harvest).await {
+            if !commit::any_expired(&self.staging, &self.job.output, &manifest.files).await? {
+                return match commit::prepare(&self.staging, &self.job, manifest).await {
                     Err(failure) => unless_outage(failure).map(Err),
                     prepared => Ok(prepared),
                 };
@@ -218,7 +219,8 @@ impl AppMaster {
         scheduler.start();
 
         // Both hold at most the attempts that end during one append.
-        let (to_journal, from_journal) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        let to_journal = mpsc::unbounded_channel();
+        let from_journal = mpsc::unbounded_channel();
         let dispatching = Dispatcher::new(self, scheduler, plan).run(to_journal.0, from_journal.1);
         let journaling = write_journal(journal, to_journal.1, from_journal.0);
         let (verdict, ()) = futures::try_join!(async { Ok(dispatching.await) }, journaling)?;

@@ -127,9 +127,11 @@ fn maps_per_merge(wanted: Option<bool>, split_sizes: &[u64], reduces: u64) -> Op
     /// A merge holds this much on its disk, if map output is as large as the input.
     const INPUT_PER_MERGE: u64 = 8 << 30;
     const MIN_MERGES: u64 = 16;
-    let (maps, input) = (split_sizes.len() as u64, split_sizes.iter().sum::<u64>());
+    let maps = split_sizes.len() as u64;
+    let input = split_sizes.iter().sum::<u64>();
     // The largest splits are neighbours, so they all go to one merge.
-    let (pairs, fitting) = (maps * reduces, INPUT_PER_MERGE / split_sizes.iter().max()?.max(&1));
+    let pairs = maps * reduces;
+    let fitting = INPUT_PER_MERGE / split_sizes.iter().max()?.max(&1);
     let is_wanted = wanted.unwrap_or(pairs > 50_000 && input / pairs < 1 << 20 && fitting >= 4);
     (is_wanted && maps > 1 && reduces > 0).then(|| fitting.min(maps.div_ceil(MIN_MERGES)).clamp(2, 10_000) as u32)
 }

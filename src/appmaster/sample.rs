@@ -36,7 +36,8 @@ pub async fn boundaries(
     parts: u32,
 ) -> Result<Boundaries, Failure> {
     let order = rules::layout(spec, parts, &Boundaries::default())?.order;
-    let (step, mut input_rules) = (rules::builtin_map(spec)?, rules::input(spec));
+    let step = rules::builtin_map(spec)?;
+    let mut input_rules = rules::input(spec);
     input_rules.skip_lines = 0;
     input_rules.lines.max_length = input_rules.lines.max_length.min(COMPRESSED_WINDOW as usize);
     let count = (u64::from(parts) * 10).clamp(100, 1000);
@@ -51,7 +52,8 @@ pub async fn boundaries(
         let bytes = store.read(&at, start..end, Some(&file.version)).await.map_err(|error| blame_input(&at, error))?;
         Ok::<_, Failure>((bytes, file, start == 0))
     });
-    let (mut reads, mut sample) = (reads.buffered(16), Vec::new());
+    let mut reads = reads.buffered(16);
+    let mut sample = Vec::new();
     while let Some((bytes, file, head)) = reads.try_next().await? {
         let mut keys = Keys { order: &order, keys: Vec::new() };
         let piece = Piece { file: 0, start: 0, length: bytes.len() as u64, head };
@@ -72,7 +74,8 @@ pub async fn boundaries(
 /// The file and offset of about `count` evenly spaced places. A compressed file can be read only from its start.
 fn windows(files: &[InputFile], count: u64) -> Vec<(usize, u64)> {
     let stride = (files.iter().map(|file| file.size).sum::<u64>() / count).max(1);
-    let (mut windows, mut next) = (Vec::new(), 0);
+    let mut windows = Vec::new();
+    let mut next = 0;
     for (index, file) in files.iter().enumerate() {
         while next < file.size {
             let from_the_start = file.compression().is_some() || file.size <= WINDOW;

@@ -36,7 +36,8 @@ pub async fn split(
     total: u64,
     limit: usize,
 ) -> Result<Option<Vec<Split>>, Failure> {
-    let (input, strategy) = (&spec.input, strategy(spec, total));
+    let input = &spec.input;
+    let strategy = strategy(spec, total);
     let max_pieces = input.max_files_per_split.map_or(usize::MAX, |files| files as usize);
     let pack = |pieces: &mut dyn Iterator<Item = Piece>| splits::pack(pieces, strategy, max_pieces, limit).ok();
     let may_be_cut = |file: &&mut InputFile| match (input.format(), strategy) {
@@ -116,14 +117,16 @@ fn needs_cuts(spec: &JobSpec, file: &InputFile, total: u64, size: u64) -> bool {
 
 fn strategy(spec: &JobSpec, total: u64) -> Strategy {
     let is_built_in = !spec.maps_run_user_code() && spec.input.format().is_plain();
-    let (input, by_default) = (&spec.input, splits::default_split_size(total, is_built_in));
+    let input = &spec.input;
+    let by_default = splits::default_split_size(total, is_built_in);
     let Some(hadoop) = &input.hadoop_splits else {
         return Strategy::Packed(input.split_size.map_or(by_default, |size| size.0));
     };
     if input.format() == InputFormat::Combine {
         return Strategy::HadoopCombine(hadoop.max_size.map_or(u64::MAX, |size| size.0));
     }
-    let (min_size, block_size) = (hadoop.min_size.map_or(1, |size| size.0), hadoop.block_size.map(|size| size.0));
+    let min_size = hadoop.min_size.map_or(1, |size| size.0);
+    let block_size = hadoop.block_size.map(|size| size.0);
     let maps = hadoop.maps.unwrap_or(2) as u64;
     Strategy::Hadoop(splits::hadoop_split_size(total, maps, min_size, block_size.unwrap_or(32 << 20)))
 }
@@ -230,7 +233,7 @@ mod tests {
             // The test's runtime waits for this thread, so it ends even if it is never stopped.
             let was_stopped = (0..60_000).any(|_| {
                 std::thread::sleep(Duration::from_millis(1));
-                live.pulse.beat().is_err()
+                live.activity.note().is_err()
             });
             Ok(say_stopped.send(was_stopped))
         });

@@ -154,7 +154,8 @@ impl Cluster {
 #[async_trait]
 impl Stores for Cluster {
     async fn open(&self, job: &DynamicObject) -> Result<Staging, Failure> {
-        let (status, own) = (status_of(job), Self { namespace: job.namespace().unwrap_or_default(), ..self.clone() });
+        let status = status_of(job);
+        let own = Self { namespace: job.namespace().unwrap_or_default(), ..self.clone() };
         let opening = async {
             let store = own.store(status.secret_name.as_deref().context("the job has no Secret")?).await?;
             anyhow::Ok(Staging {

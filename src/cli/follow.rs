@@ -35,7 +35,8 @@ pub struct Detached {
 
 /// Shows progress and then counters. It is an error if the run does not succeed.
 pub async fn follow(cluster: &Cluster, job: &DynamicObject, after_run: Option<i32>) -> anyhow::Result<()> {
-    let (name, status) = (job.name_any(), wait(cluster, job, after_run).await?);
+    let name = job.name_any();
+    let status = wait(cluster, job, after_run).await?;
     if status.phase() != Phase::Succeeded {
         if status.failure.as_ref().is_some_and(|failure| failure.task.is_some()) {
             display::say(&format!("For the whole of its stderr: kmr logs {name} -n {} --failed", cluster.namespace));
@@ -62,7 +63,9 @@ pub async fn wait(cluster: &Cluster, job: &DynamicObject, after_run: Option<i32>
 
 async fn watch(cluster: &Cluster, job: &DynamicObject, after_run: Option<i32>) -> anyhow::Result<JobStatus> {
     let mut updates = pin!(watcher::watch_object(cluster.jobs(), &job.name_any()).default_backoff());
-    let (meter, mut errors, mut is_announced) = (Meter::default(), 0..MAX_ERRORS, false);
+    let meter = Meter::default();
+    let mut errors = 0..MAX_ERRORS;
+    let mut is_announced = false;
     while let Some(update) = updates.next().await {
         let latest = match update {
             Err(_) if errors.next().is_some() => continue,

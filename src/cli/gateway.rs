@@ -27,7 +27,7 @@ use crate::{
     api::names,
     pods::{bounded, has_code},
     report::{Report, Summary, jobs, reader::Reader},
-    web::{self, Door, Refusal},
+    web::{self, Authenticator, Refusal},
 };
 
 const OPERATOR: &str = "app.kubernetes.io/name=kmr,app.kubernetes.io/component=operator,!kmr.dev/role";
@@ -55,7 +55,7 @@ impl Gateway {
                 tracing::debug!("reading the store from here: {error:#}");
                 let reader =
                     Reader::new(cluster.client.clone(), vec![cluster.namespace.clone()], Arc::new(cluster.clone()));
-                Server::ThisProcess(web::router(reader.into(), Door::Uid))
+                Server::ThisProcess(web::router(reader.into(), Authenticator::Uid))
             }
         };
         Self { cluster: cluster.clone(), server }

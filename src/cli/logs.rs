@@ -93,7 +93,8 @@ pub async fn main(args: Args, outer: Target) -> anyhow::Result<()> {
         untold: BTreeMap::new(),
         current: None,
     };
-    let (mut run, mut seen) = (args.run, 0);
+    let mut run = args.run;
+    let mut seen = 0;
     loop {
         let report: Report = printer.gateway.json(&args.job, run, seen).await?;
         ensure!(
@@ -166,7 +167,8 @@ mod tests {
 
     #[test]
     fn only_what_is_new_is_printed_even_once_the_start_is_dropped() {
-        let (mut place, log) = (Place::default(), String::from_iter((0..1000).map(|line| format!("{line:04}\n"))));
+        let mut place = Place::default();
+        let log = String::from_iter((0..1000).map(|line| format!("{line:04}\n")));
         assert_eq!(place.advance(&log[..2000]), &log[..2000]);
         assert_eq!(place.advance(&log[..3000]), &log[2000..3000]);
         assert_eq!(place.advance(&log[1000..4000]), &log[3000..4000]);

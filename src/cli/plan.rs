@@ -40,7 +40,7 @@ async fn describe(name: &str, spec: JobSpec) -> anyhow::Result<Value> {
     let output = places.output;
     let plan = plan::make(&store, &spec, &output).await?;
     let piece = |piece: &Piece| json!({"url": plan.files[piece.file as usize].url, "start": piece.start, "length": piece.length});
-    let task = |index| TaskId { kind: TaskKind::Map, index }.to_string();
+    let task = |index| TaskId { round: Default::default(), kind: TaskKind::Map, index }.to_string();
     let splits: BTreeMap<_, Value> =
         plan.splits.iter().zip(0..).map(|(split, index)| (task(index), split.iter().map(piece).collect())).collect();
     let mut document =

@@ -20,7 +20,7 @@ use crate::{
         submit::{Submission, stage},
     },
     worker::{
-        Site,
+        WorkerContext,
         replay::{NoMaster, replay},
     },
 };
@@ -64,8 +64,9 @@ pub async fn main(manifest: &Manifest, task: TaskId, recorded: Option<Location>)
         config_maps: &manifest.config_maps,
     };
     let job = Arc::new(staging.load_job(&stage(&staging, submission).await?).await?);
-    let site = Site { staging, job, master: Arc::new(NoMaster), scratch, in_pod: false, files: Default::default() };
-    let (outcome, log) = replay(site, assignment, stopped).await;
+    let context =
+        WorkerContext { staging, job, master: Arc::new(NoMaster), scratch, in_pod: false, files: Default::default() };
+    let (outcome, log) = replay(context, assignment, stopped).await;
     String::from_utf8_lossy(&log).lines().for_each(display::say);
     let counters = outcome.map_err(|failure| Failure { stderr: None, ..failure })?;
     display::say(&format!("{}Succeeded: {task}", display::counters(&counters)));

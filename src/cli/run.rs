@@ -144,11 +144,10 @@ pub async fn run(
         }
     };
     let success = local::run(manifest, purpose, workers, show_progress(), write).await?;
-    let (files, bytes) = (success.files.len(), success.files.iter().map(|file| file.size).sum::<u64>());
-    let (details, output) = (
-        display::counters(&success.counters) + &display::skipped(&success.skipped),
-        Places::of(&manifest.spec)?.output,
-    );
+    let files = success.files.len();
+    let bytes = success.files.iter().map(|file| file.size).sum::<u64>();
+    let details = display::counters(&success.counters) + &display::skipped(&success.skipped);
+    let output = Places::of(&manifest.spec)?.output;
     display::say(&format!(
         "{details}Succeeded: {files} file{}, {bytes} bytes, in {output}",
         if files == 1 { "" } else { "s" }
@@ -158,7 +157,8 @@ pub async fn run(
 
 /// Once a second at most, so that a short job shows none.
 fn show_progress() -> impl Fn(&Progress) {
-    let (meter, shown_at) = (Meter::default(), Cell::new(Instant::now()));
+    let meter = Meter::default();
+    let shown_at = Cell::new(Instant::now());
     move |progress| {
         if shown_at.get().elapsed() >= Duration::from_secs(1) {
             meter.show(&format!("{}%", progress.percent), progress.maps.zip(progress.reduces), "");
@@ -168,10 +168,12 @@ fn show_progress() -> impl Fn(&Progress) {
 }
 
 async fn write_page(name: &str, staging: &Staging, file: &Path) -> anyhow::Result<()> {
-    let (mut record, mut report) = (Record::default(), Report::new(Summary::blank(String::new(), name.into(), 1)));
+    let mut record = Record::default();
+    let mut report = Report::new(Summary::blank(String::new(), name.into(), 1));
     record.fill(&mut report, staging, 0).await?;
     record.conclude(&mut report, staging).await?;
-    let (logged, mut room) = (Record::log_versions(staging).await?, MAX_LOGS);
+    let logged = Record::log_versions(staging).await?;
+    let mut room = MAX_LOGS;
     let mut wanted: Vec<_> = report.attempts.iter().filter(|attempt| logged.contains_key(&attempt.id)).collect();
     wanted.sort_by_key(|attempt| attempt.outcome != Outcome::Failed);
     let mut logs = std::collections::BTreeMap::new();

@@ -21,24 +21,25 @@ use crate::{
 const INLINE_ROOM: u64 = 96 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Trip {
+pub enum Destination {
     Local,
     Manifest,
     Cluster,
 }
 
 #[derive(Default)]
-pub struct Luggage {
+pub struct ShippedFiles {
     pub files: Vec<FileSpec>,
     uploads: Vec<(PathBuf, Location)>,
     /// Folders, as archives.
     packed: Vec<NamedTempFile>,
 }
 
-impl Luggage {
+impl ShippedFiles {
     /// Small files go in the spec. Large ones get a URL that is named after their content.
-    pub fn pack(shipments: &[Shipment], spec: &JobSpec, trip: Trip) -> anyhow::Result<Self> {
-        let (mut luggage, mut room) = (Self::default(), INLINE_ROOM);
+    pub fn pack(shipments: &[Shipment], spec: &JobSpec, destination: Destination) -> anyhow::Result<Self> {
+        let mut shipped = Self::default();
+        let mut room = INLINE_ROOM;
         let root = Places::of(spec)?.staging_root;
         for Shipment { name, source, extract } in shipments {
             let mut file =
@@ -46,13 +47,13 @@ impl Luggage {
             match source {
                 Source::Stored(url) => file.url = Some(url.clone()),
                 Source::Local(path) => {
-                    let added = luggage.add(path, &mut file, &mut room, &root, trip);
+                    let added = shipped.add(path, &mut file, &mut room, &root, destination);
                     added.with_context(|| format!("cannot ship {}", path.display()))?;
                 }
             }
-            luggage.files.push(file);
+            shipped.files.push(file);
         }
-        Ok(luggage)
+        Ok(shipped)
     }
 
     fn add(
@@ -61,7 +62,7 @@ impl Luggage {
         file: &mut FileSpec,
         room: &mut u64,
         root: &Location,
-        trip: Trip,
+        destination: Destination,
     ) -> anyhow::Result<()> {
         let mut path = original.to_owned();
         if original.is_dir() {
@@ -84,13 +85,13 @@ impl Luggage {
                 Ok(text) => file.binary_content = Some(BASE64_STANDARD.encode(text)),
                 Err(bytes) => file.binary_content = Some(BASE64_STANDARD.encode(bytes.as_bytes())),
             }
-        } else if trip == Trip::Manifest && original.is_dir() {
+        } else if destination == Destination::Manifest && original.is_dir() {
             bail!("it is too large for a manifest; make an archive of it, and name that in -archives");
-        } else if trip == Trip::Local || root.bucket().is_none() {
+        } else if destination == Destination::Local || root.bucket().is_none() {
             file.url = Some(path.to_str().context("its name is not UTF-8; rename it")?.to_owned());
         } else {
             let url = root.join(format!("_files/{}", digest(&path)?));
-            if trip == Trip::Manifest {
+            if destination == Destination::Manifest {
                 display::say(&format!("warning: {} is too large for the manifest; copy it to {url}", path.display()));
             }
             file.url = Some(url.to_string());
@@ -138,8 +139,9 @@ async fn send(store: &Store, path: &Path, upload: UploadRef<'_>) -> anyhow::Resu
 }
 
 fn digest(path: &Path) -> std::io::Result<String> {
-    let (mut file, mut hash, mut buffer) =
-        (File::open(path)?, ring::digest::Context::new(&ring::digest::SHA256), vec![0; 1 << 20]);
+    let mut file = File::open(path)?;
+    let mut hash = ring::digest::Context::new(&ring::digest::SHA256);
+    let mut buffer = vec![0; 1 << 20];
     loop {
         match file.read(&mut buffer)? {
             0 => return Ok(hex::encode(hash.finish())),

@@ -54,7 +54,8 @@ impl Source {
 
     /// With absolute paths, for a run on this machine.
     pub fn local_jobs(&self) -> anyhow::Result<Vec<Manifest>> {
-        let (mut jobs, file) = (self.jobs()?, self.file.as_ref().and_then(|file| file.canonicalize().ok()));
+        let mut jobs = self.jobs()?;
+        let file = self.file.as_ref().and_then(|file| file.canonicalize().ok());
         for Manifest { spec, .. } in &mut jobs {
             anchor(spec, &self.folder)?;
             let output = Places::of(spec)?.output;

@@ -108,7 +108,8 @@ pub async fn main(args: Args, outer: Target) -> anyhow::Result<()> {
         return format.print(&gateway.json::<Report>(&args.job, args.run, 0).await?);
     }
     let report = gateway.outline(&args.job, args.run).await?;
-    let (job, mut text) = (&report.job, String::new());
+    let job = &report.job;
+    let mut text = String::new();
     writeln!(text, "{}/{}, run {} of {}", job.namespace, job.name, job.run_number.unwrap_or(0), report.runs)?;
     writeln!(text, "{} after {}: {}", phase(job), duration(job), job.message)?;
     if let (Some(maps), Some(reduces), Some(percent)) = (&job.maps, &job.reduces, &job.progress) {

@@ -9,7 +9,7 @@ use super::{
     changes::AppliedConfigMaps,
     cluster::Target,
     display, follow,
-    ship::{Luggage, Trip},
+    ship::{Destination, ShippedFiles},
     submit::submit,
 };
 use crate::{
@@ -64,60 +64,61 @@ async fn run(words: &[String], outer: Target) -> anyhow::Result<()> {
         return Ok(super::print(USAGE)?);
     }
     ensure!(!words.is_empty(), "arguments are missing\n\n{USAGE}");
-    let trip = match (arguments.has("local"), arguments.has("dry-run")) {
+    let destination = match (arguments.has("local"), arguments.has("dry-run")) {
         (true, true) => bail!("choose one of --local and --dry-run"),
-        (true, _) => Trip::Local,
-        (_, true) => Trip::Manifest,
-        _ => Trip::Cluster,
+        (true, _) => Destination::Local,
+        (_, true) => Destination::Manifest,
+        _ => Destination::Cluster,
     };
     let Translation { name, mut spec, shipments, warnings } = hadoop::translate(arguments)?;
     warnings.iter().for_each(|warning| display::say(&format!("warning: {warning}")));
-    complete(&mut spec, arguments, trip)?;
-    let luggage = Luggage::pack(&shipments, &spec, trip)?;
-    spec.files.clone_from(&luggage.files);
+    complete(&mut spec, arguments, destination)?;
+    let shipped = ShippedFiles::pack(&shipments, &spec, destination)?;
+    spec.files.clone_from(&shipped.files);
 
     let name = name.unwrap_or_else(|| "streaming".into());
     // As on Hadoop, running a command twice makes two jobs.
-    let name = if trip == Trip::Cluster { format!("{name}-{}", random_hex::<3>()) } else { name };
+    let name = if destination == Destination::Cluster { format!("{name}-{}", random_hex::<3>()) } else { name };
     let given = |option| arguments.one(option).map(str::to_owned);
     let target = Target { namespace: given("namespace"), context: given("context"), kubeconfig: None }.or(outer);
     let metadata = json!({"name": arguments.one("name").unwrap_or(&name), "namespace": target.namespace});
     let job =
         api::to_json(&json!({"apiVersion": "kmr.dev/v1", "kind": "MapReduceJob", "metadata": metadata, "spec": spec}));
     let manifest = Manifest::of(&job, &[]).map_err(Refusal::Configuration)?;
-    match trip {
-        Trip::Manifest => Ok(super::print(&api::yaml::to_yaml(&job))?),
-        Trip::Local => {
+    match destination {
+        Destination::Manifest => Ok(super::print(&api::yaml::to_yaml(&job))?),
+        Destination::Local => {
             let workers = arguments.one("workers").map(str::parse::<NonZero<usize>>).transpose();
             let workers = workers.map_err(|_| anyhow!("--workers must be a number above 0"))?;
             super::run::run(&manifest, crate::appmaster::local::Purpose::Chosen, workers, None).await
         }
-        Trip::Cluster => {
+        Destination::Cluster => {
             let cluster = target.connect().await?;
-            let submitted = submit(cluster, &job, &spec, &luggage, &AppliedConfigMaps::default()).await?;
+            let submitted = submit(cluster, &job, &spec, &shipped, &AppliedConfigMaps::default()).await?;
             if arguments.has("background") { Ok(()) } else { submitted.wait().await }
         }
     }
 }
 
 /// Adds what kmr's own options say, and makes local paths absolute.
-fn complete(spec: &mut JobSpec, arguments: &Arguments, trip: Trip) -> anyhow::Result<()> {
+fn complete(spec: &mut JobSpec, arguments: &Arguments, destination: Destination) -> anyhow::Result<()> {
     let size = arguments.one("max-record-size").map(str::parse).transpose();
     spec.input.max_record_size = size.map_err(|why| anyhow!("--max-record-size: {why}"))?;
     if let Some(name) = arguments.one("secret") {
         spec.storage.get_or_insert_default().secret_name = Some(name.into());
     }
-    let needs_image = trip != Trip::Local && (spec.maps_run_user_code() || spec.reduces_run_user_code());
+    let needs_image = destination != Destination::Local && (spec.maps_run_user_code() || spec.reduces_run_user_code());
     spec.image = arguments.one("image").or(needs_image.then_some(DEFAULT_IMAGE)).map(str::to_owned);
     if needs_image && !arguments.has("image") {
         display::say(&format!("Commands run in {DEFAULT_IMAGE}; choose another image with --image."));
     }
-    match (spec.input.paths.iter().chain([&spec.output.path]).find(|path| !crate::store::is_stored(path)), trip) {
-        (Some(path), Trip::Cluster) => {
+    match (spec.input.paths.iter().chain([&spec.output.path]).find(|path| !crate::store::is_stored(path)), destination)
+    {
+        (Some(path), Destination::Cluster) => {
             let advice = "if it is in HDFS, copy it there with hadoop distcp; if it is on this machine, add --local";
             bail!("a job in a cluster cannot use {path}, which is not an s3:// URL; {advice}")
         }
-        (Some(path), Trip::Manifest) => {
+        (Some(path), Destination::Manifest) => {
             display::say(&format!("warning: {path} is not an s3:// URL, so only kmr run can use this manifest"));
         }
         _ => {}

@@ -15,7 +15,7 @@ use super::{
     cluster::{Cluster, Target},
     display,
     follow::follow,
-    ship::{Luggage, Trip},
+    ship::{Destination, ShippedFiles},
     source::Source,
 };
 use crate::{
@@ -51,7 +51,8 @@ pub async fn main(args: Args, outer: Target) -> anyhow::Result<()> {
     let target = args.target.or(outer);
     let jobs = source.jobs()?;
     for document in &source.documents {
-        let (kind, stated) = (&document["kind"], document["metadata"]["namespace"].as_str());
+        let kind = &document["kind"];
+        let stated = document["metadata"]["namespace"].as_str();
         ensure!(
             kind == "MapReduceJob" || kind == "ConfigMap",
             source.unusable(format!("it also holds a {kind}; use kubectl apply"))
@@ -74,7 +75,7 @@ pub async fn main(args: Args, outer: Target) -> anyhow::Result<()> {
         config_maps.insert((place.namespace.clone(), name), apply_config_map(&place, name, document).await?);
     }
     let mut submitted = Vec::new();
-    for (job, (document, luggage)) in jobs.iter().zip(packed) {
+    for (job, (document, shipped)) in jobs.iter().zip(packed) {
         let place = place_of(&document);
         let used = changes::config_maps_in(&document["spec"]).into_iter();
         let used: Vec<_> = used.filter_map(|name| config_maps.get(&(place.namespace.clone(), name))).collect();
@@ -83,7 +84,7 @@ pub async fn main(args: Args, outer: Target) -> anyhow::Result<()> {
             digest: (!used.is_empty()).then(|| sha256(digests.as_bytes())),
             have_changed: used.iter().any(|it| it.have_changed),
         };
-        submitted.push(submit(place, &document, &job.spec, &luggage, &applied).await?);
+        submitted.push(submit(place, &document, &job.spec, &shipped, &applied).await?);
     }
     for job in submitted.iter().filter(|_| args.wait) {
         job.wait().await?;
@@ -101,7 +102,7 @@ async fn apply_config_map(cluster: &Cluster, name: &str, document: &Value) -> an
 }
 
 /// The job's document, with each local file in it or at a URL.
-fn pack(Manifest { spec, document, .. }: &Manifest, folder: &Path) -> anyhow::Result<(Value, Luggage)> {
+fn pack(Manifest { spec, document, .. }: &Manifest, folder: &Path) -> anyhow::Result<(Value, ShippedFiles)> {
     if let Some(path) =
         spec.all_inputs().flat_map(|input| &input.paths).chain([&spec.output.path]).find(|path| !is_stored(path))
     {
@@ -109,7 +110,8 @@ fn pack(Manifest { spec, document, .. }: &Manifest, folder: &Path) -> anyhow::Re
             "a job in a cluster cannot use {path}, which is not in object storage; name an s3:// URL, or use kmr run"
         );
     }
-    let (mut places, mut shipments) = (Vec::new(), Vec::new());
+    let mut places = Vec::new();
+    let mut shipments = Vec::new();
     for (place, file) in spec.files.iter().enumerate() {
         if let Some(url) = file.url.as_ref().filter(|url| !is_stored(url)) {
             let absolute = url.parse::<Location>().ok().and_then(|url| url.local_path());
@@ -125,33 +127,33 @@ fn pack(Manifest { spec, document, .. }: &Manifest, folder: &Path) -> anyhow::Re
             places.push(place);
         }
     }
-    let luggage = Luggage::pack(&shipments, &JobSpec { files: Vec::new(), ..spec.clone() }, Trip::Cluster)?;
+    let shipped = ShippedFiles::pack(&shipments, &JobSpec { files: Vec::new(), ..spec.clone() }, Destination::Cluster)?;
     let advice = "copy them to your namespace's folder under the staging root, and name them by url";
     ensure!(
-        !(luggage.needs_upload() && spec.uses_workload_identity()),
+        !(shipped.needs_upload() && spec.uses_workload_identity()),
         "with workloadIdentity, files over 96Ki cannot be shipped; {advice}"
     );
     let mut document = document.clone();
     places
         .into_iter()
-        .zip(&luggage.files)
+        .zip(&shipped.files)
         .for_each(|(place, file)| document["spec"]["files"][place] = api::to_json(file));
-    Ok((document, luggage))
+    Ok((document, shipped))
 }
 
 pub async fn submit(
     cluster: Cluster,
     document: &Value,
     spec: &JobSpec,
-    luggage: &Luggage,
+    shipped: &ShippedFiles,
     config_maps: &AppliedConfigMaps,
 ) -> anyhow::Result<Submitted> {
-    if luggage.needs_upload() {
+    if shipped.needs_upload() {
         let store = match Credentials::from_environment(false) {
             Ok(credentials) => Store::for_cluster(credentials, Patience::SHORT),
             Err(_) => cluster.store(spec.secret_name()).await?,
         };
-        luggage.upload(&store.with_buckets(spec.buckets())).await?;
+        shipped.upload(&store.with_buckets(spec.buckets())).await?;
     }
     let existing = cluster.peek(&cluster.jobs(), document["metadata"]["name"].as_str().unwrap_or_default()).await?;
     let job = cluster.apply(&cluster.jobs(), &changes::annotated(document, existing.as_ref(), config_maps)).await?;

@@ -49,7 +49,7 @@ pub struct Args {
     target: Target,
 }
 
-struct Site {
+struct ProxyState {
     token: String,
     gateway: Gateway,
 }
@@ -59,10 +59,10 @@ pub async fn main(Args { job, port, no_browser, target }: Args, outer: Target) -
     let cluster = target.or(outer).connect().await?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
     let listener = listener.with_context(|| format!("cannot listen on port {port}; choose another with --port"))?;
-    let site = Site { token: random_hex::<16>(), gateway: Gateway::open(&cluster).await };
+    let proxy = ProxyState { token: random_hex::<16>(), gateway: Gateway::open(&cluster).await };
     let route = job.map_or(String::new(), |name| format!("#/{}/{name}", cluster.namespace));
-    let url = format!("http://{}/{}/{route}", listener.local_addr()?, site.token);
-    let router = Router::new().fallback(get(answer)).layer(map_response(web::guard)).with_state(Arc::new(site));
+    let url = format!("http://{}/{}/{route}", listener.local_addr()?, proxy.token);
+    let router = Router::new().fallback(get(answer)).layer(map_response(web::guard)).with_state(Arc::new(proxy));
     tokio::spawn(axum::serve(listener, router).into_future());
 
     super::print(&format!("{url}\n"))?;
@@ -80,19 +80,19 @@ fn open_browser(url: &str) -> io::Result<NamedTempFile> {
     Ok(redirect)
 }
 
-async fn answer(State(site): State<Arc<Site>>, uri: Uri) -> Result<Response, Refusal> {
+async fn answer(State(proxy): State<Arc<ProxyState>>, uri: Uri) -> Result<Response, Refusal> {
     let segments: Vec<_> = uri.path().split('/').skip(1).collect();
-    let is_own = |token: &&str| bool::from(token.as_bytes().ct_eq(site.token.as_bytes()));
+    let is_own = |token: &&str| bool::from(token.as_bytes().ct_eq(proxy.token.as_bytes()));
     let Some((token, route)) = segments.split_first().filter(|(token, _)| is_own(token)) else {
         return Err(Refusal(StatusCode::FORBIDDEN, "open the whole address that kmr ui printed".into()));
     };
     match route {
         [] => Ok(Redirect::to(&format!("/{token}/")).into_response()),
         [""] => Ok(Html(page::html(None)).into_response()),
-        ["api", "jobs"] => Ok(Json(site.gateway.list().await?).into_response()),
+        ["api", "jobs"] => Ok(Json(proxy.gateway.list().await?).into_response()),
         ["api", "jobs", namespace, name, below @ ..] => {
             let below: String = below.iter().map(|segment| format!("/{segment}")).collect();
-            site.gateway.ask(namespace, name, &format!("{below}?{}", uri.query().unwrap_or_default())).await
+            proxy.gateway.ask(namespace, name, &format!("{below}?{}", uri.query().unwrap_or_default())).await
         }
         _ => Err(Refusal(StatusCode::NOT_FOUND, "there is no such route".into())),
     }

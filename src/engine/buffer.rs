@@ -150,7 +150,8 @@ impl SortBuffer {
         while let Some((stretch, depth)) = unsettled.pop() {
             let mut start = stretch.start;
             for ties in entries[stretch.clone()].chunk_by_mut(|a, b| a >> 32 == b >> 32) {
-                let (first, end) = (ties[0], start + ties.len());
+                let first = ties[0];
+                let end = start + ties.len();
                 start = end;
                 if ties.len() == 1 || (first >> 32) as u8 != LONGER {
                     continue;

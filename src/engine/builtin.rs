@@ -110,7 +110,8 @@ pub fn add_checked(key: &[u8], sum: i64, amount: i64) -> io::Result<i64> {
 
 #[cold]
 pub fn bad_value(key: &[u8], value: &[u8], wanted: &str) -> io::Error {
-    let (key, value) = (excerpt(key), excerpt(value));
+    let key = excerpt(key);
+    let value = excerpt(value);
     let message = format!("the key {key} has the value {value}, which is not {wanted}; emit KEY, a tab and the value");
     Failure::new(Reason::BadInput, message).into()
 }

@@ -90,7 +90,7 @@ impl Sorter<'_> {
     }
 
     fn finish<W: Write>(&mut self, sink: W) -> io::Result<(W, Segments)> {
-        let mut writer = RunWriter::new(sink, self.workspace.pulse.clone());
+        let mut writer = RunWriter::new(sink, self.workspace.activity.clone());
         if self.spilled_records == 0 {
             let mut buffer = self.filling.take();
             buffer.sort();
@@ -122,7 +122,8 @@ impl Sorter<'_> {
         self.await_spill()?;
         self.spilled_records += buffer.records();
         let (file, path) = NamedTempFile::new_in(&self.workspace.scratch)?.into_parts();
-        let (partitions, mut writer) = (self.layout.partitions, RunWriter::new(file, self.workspace.pulse.clone()));
+        let partitions = self.layout.partitions;
+        let mut writer = RunWriter::new(file, self.workspace.activity.clone());
         self.spilling = Some(thread::Builder::new().name("spill".into()).spawn(move || {
             buffer.sort();
             buffer.write(partitions, &mut writer)?;

@@ -62,7 +62,8 @@ impl<'a> PieceReader<'a> {
             true => (Box::new(io::empty()) as Bytestream, 0, 0..0),
             false => {
                 let delimiter = rules.lines.delimiter.as_deref().unwrap_or(b"\n");
-                let (end, width) = (piece.start + piece.length, delimiter.len() as u64);
+                let end = piece.start + piece.length;
+                let width = delimiter.len() as u64;
                 let from = safe_start(piece.start, delimiter, &open)?;
                 (open(from..end)?, from, if piece.head { 0 } else { piece.start + width }..end + width)
             }

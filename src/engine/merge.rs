@@ -53,7 +53,7 @@ impl Merge {
     }
 
     fn in_one_pass(runs: Vec<Run>, workspace: &Workspace) -> io::Result<Self> {
-        let readers = runs.into_iter().map(|run| RunReader::open(run, workspace.pulse.clone()));
+        let readers = runs.into_iter().map(|run| RunReader::open(run, workspace.activity.clone()));
         let runs = readers.collect::<io::Result<Vec<_>>>()?;
         let count = runs.len();
         let mut merge = Self { runs, tree: vec![USED_UP; count.max(1)], started: false, copies_left: 0 };
@@ -158,7 +158,7 @@ fn merge_to_disk(runs: Vec<Run>, workspace: &Workspace) -> io::Result<Run> {
         return Ok(only.clone());
     }
     let (file, path) = NamedTempFile::new_in(&workspace.scratch)?.into_parts();
-    let mut writer = RunWriter::new(file, workspace.pulse.clone());
+    let mut writer = RunWriter::new(file, workspace.activity.clone());
     Merge::in_one_pass(runs, workspace)?.write(&mut writer)?;
     let (_, segments) = writer.finish();
     let data = RunData::File(Arc::new(path), 0..segments.size());

@@ -61,7 +61,8 @@ pub trait Sink {
 
     /// Pushes each word of `text` with the value 1. Returns how many words there were, and their length in all.
     fn push_words(&mut self, text: &[u8]) -> io::Result<(u64, u64)> {
-        let (mut words, mut bytes) = (0, 0);
+        let mut words = 0;
+        let mut bytes = 0;
         scan::words(text, |start, end| {
             (words, bytes) = (words + 1, bytes + (end - start) as u64);
             self.push(&text[start..end], b"1")
@@ -77,23 +78,23 @@ pub trait Step: Sync {
 
 /// Shows that an attempt is getting somewhere, and tells it when to stop.
 #[derive(Debug, Default)]
-pub struct Pulse {
-    beats: AtomicU64,
+pub struct Activity {
+    count: AtomicU64,
     stopped: AtomicBool,
 }
 
-impl Pulse {
+impl Activity {
     /// Called for each block of work, not each record.
-    pub fn beat(&self) -> io::Result<()> {
-        self.beats.fetch_add(1, Relaxed);
+    pub fn note(&self) -> io::Result<()> {
+        self.count.fetch_add(1, Relaxed);
         match self.stopped.load(Relaxed) {
             true => Err(Failure::new(Reason::Killed, "the attempt was stopped").into()),
             false => Ok(()),
         }
     }
 
-    pub fn beats(&self) -> u64 {
-        self.beats.load(Relaxed)
+    pub fn count(&self) -> u64 {
+        self.count.load(Relaxed)
     }
 
     pub fn stop(&self) {
@@ -107,7 +108,7 @@ pub struct Workspace {
     pub memory: usize,
     /// A folder for spills.
     pub scratch: PathBuf,
-    pub pulse: Arc<Pulse>,
+    pub activity: Arc<Activity>,
     pub spare: buffer::Spare,
 }
 

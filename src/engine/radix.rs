@@ -54,7 +54,8 @@ mod tests {
             let varying = (0..random.usize(..8)).fold(u128::MAX, |bits, _| bits & random.u128(..)) << 32;
             let mut entries: Vec<_> =
                 (0..random.u128(..5000)).map(|offset| random.u128(..) & varying | offset).collect();
-            let (mut expected, mut spare) = (entries.clone(), entries.clone());
+            let mut expected = entries.clone();
+            let mut spare = entries.clone();
             expected.sort();
             super::sort(&mut entries, &mut spare);
             assert_eq!(entries, expected);

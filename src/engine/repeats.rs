@@ -42,7 +42,8 @@ impl<F: FnMut(&[u8], &[u8], u32) -> io::Result<()>> Emit for F {}
 impl Held {
     #[inline]
     fn release(&mut self, emit: &mut impl Emit) -> io::Result<()> {
-        let (key, value) = (self.key.to_be_bytes(), self.value.to_be_bytes());
+        let key = self.key.to_be_bytes();
+        let value = self.value.to_be_bytes();
         match std::mem::take(&mut self.copies) {
             0 => Ok(()),
             copies => emit(&key[..key[MAX_KEY].into()], &value[..value[MAX_VALUE].into()], copies),
@@ -66,7 +67,8 @@ impl Repeats {
         if self.slots.is_empty() || key.len() > MAX_KEY {
             return emit(key, value, 1);
         }
-        let (high, low) = (prefix(key), prefix(key.get(8..).unwrap_or_default()) | key.len() as u64);
+        let high = prefix(key);
+        let low = prefix(key.get(8..).unwrap_or_default()) | key.len() as u64;
         let hash = (high ^ high >> 32 ^ low.rotate_left(21)).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32;
         let index = ((hash * self.slots.len() as u64) >> 32) as usize;
         if value.len() > MAX_VALUE {
@@ -76,7 +78,8 @@ impl Repeats {
                 .and_then(|()| emit(key, value, 1));
         }
         prefetch(&self.slots, index);
-        let (key, value) = (u128::from(high) << 64 | u128::from(low), prefix(value) | value.len() as u64);
+        let key = u128::from(high) << 64 | u128::from(low);
+        let value = prefix(value) | value.len() as u64;
         self.enqueue((index, Held { key, value, copies: 1 }), emit)
     }
 
@@ -127,8 +130,11 @@ mod tests {
 
     #[test]
     fn folding_saves_records_and_keeps_each_keys_values_in_order() {
-        let (mut random, mut repeats) = (fastrand::Rng::with_seed(1), Repeats::new(1 << 12));
-        let (mut given, mut sent, mut emits) = (Vec::new(), Vec::new(), 0);
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut repeats = Repeats::new(1 << 12);
+        let mut given = Vec::new();
+        let mut sent = Vec::new();
+        let mut emits = 0;
         let mut emit = |key: &[u8], value: &[u8], copies: u32| {
             sent.extend(vec![(key.to_vec(), value.to_vec()); copies as usize]);
             emits += 1;

@@ -15,7 +15,7 @@ use std::{
 
 use bytes::{Buf, Bytes};
 
-use super::{Pulse, run_file::RunFile};
+use super::{Activity, run_file::RunFile};
 use crate::model::{Failure, Reason};
 
 const HEADER: usize = 12;
@@ -36,7 +36,8 @@ pub fn write_length(out: &mut Vec<u8>, mut length: usize) {
 
 #[inline]
 pub fn read_length(bytes: &[u8], at: &mut usize) -> usize {
-    let (mut length, mut shift) = (0, 0);
+    let mut length = 0;
+    let mut shift = 0;
     loop {
         let byte = bytes[*at];
         *at += 1;
@@ -72,7 +73,8 @@ pub struct Stored {
 pub fn read_record(bytes: &[u8], mut at: usize) -> Stored {
     let key_length = read_length(bytes, &mut at);
     let doubled = read_length(bytes, &mut at);
-    let (key, mut end) = (at..at + key_length, at + key_length + doubled / 2);
+    let key = at..at + key_length;
+    let mut end = at + key_length + doubled / 2;
     let value = key.end..end;
     let copies = if doubled % 2 == 1 { read_length(bytes, &mut end) as u32 } else { 1 };
     Stored { key, value, copies, end }
@@ -114,7 +116,7 @@ impl Segments {
 
 pub struct RunWriter<W> {
     sink: W,
-    pulse: Arc<Pulse>,
+    activity: Arc<Activity>,
     /// Room for the header, then records.
     block: Vec<u8>,
     compressed: Vec<u8>,
@@ -125,9 +127,10 @@ pub struct RunWriter<W> {
 }
 
 impl<W: Write> RunWriter<W> {
-    pub fn new(sink: W, pulse: Arc<Pulse>) -> Self {
-        let (block, compressed) = (vec![0; HEADER], Vec::new());
-        Self { sink, pulse, block, compressed, plain_blocks: 0, written: 0, segments: Segments::default() }
+    pub fn new(sink: W, activity: Arc<Activity>) -> Self {
+        let block = vec![0; HEADER];
+        let compressed = Vec::new();
+        Self { sink, activity, block, compressed, plain_blocks: 0, written: 0, segments: Segments::default() }
     }
 
     #[inline]
@@ -155,7 +158,7 @@ impl<W: Write> RunWriter<W> {
     }
 
     fn end_block(&mut self) -> io::Result<()> {
-        self.pulse.beat()?;
+        self.activity.note()?;
         let size = self.block.len() - HEADER;
         let stored = match self.compress() {
             Some(length) => &mut self.compressed[..HEADER + length],
@@ -245,7 +248,7 @@ pub struct RunReader {
     source: Box<dyn Read + Send>,
     run: Run,
     unread: u64,
-    pulse: Arc<Pulse>,
+    activity: Arc<Activity>,
     stored: Vec<u8>,
     block: Vec<u8>,
     /// The end of the records in `block`.
@@ -256,14 +259,16 @@ pub struct RunReader {
 }
 
 impl RunReader {
-    pub fn open(run: Run, pulse: Arc<Pulse>) -> io::Result<Self> {
+    pub fn open(run: Run, activity: Arc<Activity>) -> io::Result<Self> {
         let source = run.open()?;
-        let (unread, stored, block) = (run.size(), Vec::new(), Vec::new());
+        let unread = run.size();
+        let stored = Vec::new();
+        let block = Vec::new();
         Ok(Self {
             source,
             run,
             unread,
-            pulse,
+            activity,
             stored,
             block,
             block_end: 0,
@@ -324,11 +329,13 @@ impl RunReader {
             buffer.resize(length.max(buffer.len()), 0);
             &mut buffer[..length]
         }
-        self.pulse.beat()?;
+        self.activity.note()?;
         let mut header = [0; HEADER];
         self.source.read_exact(&mut header)?;
         let mut fields = &header[..];
-        let (checksum, stored_size, size) = (fields.get_u32_le(), fields.get_u32_le(), fields.get_u32_le());
+        let checksum = fields.get_u32_le();
+        let stored_size = fields.get_u32_le();
+        let size = fields.get_u32_le();
         let length = HEADER + stored_size as usize;
         if stored_size > size || u64::from(size) > self.run.widest_block || length as u64 > self.unread {
             return Err(io::ErrorKind::InvalidData.into());

@@ -47,7 +47,8 @@ pub fn words<E>(text: &[u8], mut each: impl FnMut(usize, usize) -> Result<(), E>
     for (block, base) in blocks.iter().chain([&last]).zip((0..).step_by(64)) {
         let letters = letters(block);
         let after_letter = letters << 1 | u64::from(open.is_some());
-        let (mut starts, mut ends) = (letters & !after_letter, !letters & after_letter);
+        let mut starts = letters & !after_letter;
+        let mut ends = !letters & after_letter;
         let take = |bits: &mut u64| {
             let at = base + bits.trailing_zeros() as usize;
             *bits &= bits.wrapping_sub(1);

@@ -166,7 +166,8 @@ pub fn run_reducer(
     sink: &mut dyn Sink,
     host: &dyn Host,
 ) -> io::Result<()> {
-    let (task, mut key) = (&mut Task { sink, host, broken: Broken::default() }, Vec::new());
+    let task = &mut Task { sink, host, broken: Broken::default() };
+    let mut key = Vec::new();
     let mut values = Values { input, ahead: Default::default(), state: State::InGroup, broken: Broken::default() };
     let outcome = catch_unwind(AssertUnwindSafe(|| {
         loop {

@@ -60,7 +60,10 @@ impl Sums {
         mut relieve: impl FnMut(&mut Self) -> io::Result<()>,
     ) -> io::Result<(u64, u64)> {
         // Looking up a whole batch in one loop lets its cache misses overlap.
-        let (mut batch, mut held, mut words, mut bytes) = ([0; 256], 0, 0, 0);
+        let mut batch = [0; 256];
+        let mut held = 0;
+        let mut words = 0;
+        let mut bytes = 0;
         let mut look_up = |sums: &mut Self, batch: &[u128]| {
             batch.iter().try_for_each(|&packed| sums.add_short(packed, 1)).and_then(|()| relieve(sums))
         };
@@ -134,10 +137,13 @@ mod tests {
 
     #[test]
     fn keys_of_any_length_are_told_apart_even_by_trailing_zeros() {
-        let (mut random, mut sums, mut expected) = (fastrand::Rng::with_seed(1), Sums::default(), BTreeMap::new());
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut sums = Sums::default();
+        let mut expected = BTreeMap::new();
         for _ in 0..500 {
             let text: Vec<_> = (0..random.usize(..24)).map(|_| u8::from(random.u8(..8) == 0)).collect();
-            let (length, amount) = (random.usize(..=text.len()), random.i64(-9..9));
+            let length = random.usize(..=text.len());
+            let amount = random.i64(-9..9);
             sums.add(&text[..length], amount).unwrap();
             *expected.entry(text[..length].to_vec()).or_insert(0) += amount;
             let repeats = if text.is_empty() { 0 } else { random.usize(..600) };

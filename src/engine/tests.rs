@@ -37,13 +37,14 @@ fn random_bytes(rng: &mut Rng, alphabet: &[u8], lengths: std::ops::Range<usize>)
 }
 
 fn workspace(memory: usize, scratch: &tempfile::TempDir) -> Workspace {
-    Workspace { memory, scratch: scratch.path().into(), pulse: Arc::default(), spare: Default::default() }
+    Workspace { memory, scratch: scratch.path().into(), activity: Arc::default(), spare: Default::default() }
 }
 
 /// The offset and bytes of each record, found in one plain pass.
 fn records_of(mut bytes: &[u8], delimiter: Option<&[u8]>) -> Pairs {
     let terminators = delimiter.map_or(vec![&b"\r\n"[..], b"\r", b"\n"], |delimiter| vec![delimiter]);
-    let (mut records, mut offset) = (Pairs::new(), 0);
+    let mut records = Pairs::new();
+    let mut offset = 0;
     while !bytes.is_empty() {
         let terminator_at = |at: usize| Some((at, terminators.iter().find(|t| bytes[at..].starts_with(t))?.len()));
         let (length, width) = (0..bytes.len()).find_map(terminator_at).unwrap_or((bytes.len(), 0));

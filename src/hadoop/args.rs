@@ -33,7 +33,8 @@ pub struct Arguments(Vec<(&'static str, String)>);
 
 impl Arguments {
     pub fn parse(words: &[String]) -> Result<Self> {
-        let (mut arguments, mut words) = (Self::default(), words.iter().peekable());
+        let mut arguments = Self::default();
+        let mut words = words.iter().peekable();
         while let Some(word) = words.next() {
             let (takes, name, attached) = recognise(word)?;
             let missing = || Refusal::Usage(format!("{word} needs a value"));

@@ -4,7 +4,8 @@ use super::{Refusal, Result, conf::Conf, shipping::Shipment};
 
 /// Only a space separates. A quote groups, but also ends the word before it, and empty quotes vanish.
 pub fn words(command: &str) -> Vec<String> {
-    let (mut words, mut quote) = (vec![String::new()], None);
+    let mut words = vec![String::new()];
+    let mut quote = None;
     for character in command.chars() {
         match (quote, character) {
             (None, '\'' | '"') => quote = Some(character),

@@ -85,7 +85,8 @@ fn reduce(arguments: &Arguments, shipments: &[Shipment], conf: &mut Conf) -> Res
     let by_option = arguments.one("numReduceTasks").map(|text| {
         text.trim().parse().map_err(|_| Refusal::Usage(format!("-numReduceTasks is {text:?}; it must be a number")))
     });
-    let (tasks, reducer) = (by_option.transpose()?.or(by_property).unwrap_or(1), arguments.one("reducer"));
+    let tasks = by_option.transpose()?.or(by_property).unwrap_or(1);
+    let reducer = arguments.one("reducer");
     if tasks == 0 || reducer == Some("NONE") {
         return Ok(None);
     }
@@ -145,7 +146,8 @@ fn order(arguments: &Arguments, conf: &mut Conf, shuffle: &mut ShuffleSpec) -> R
             }
         }
         Some((_, "KeyFieldBasedPartitioner")) => {
-            let (fields, options) = (conf.positive::<u32>(PARTITION_FIELDS)?, key_options(PARTITION_OPTIONS, conf)?);
+            let fields = conf.positive::<u32>(PARTITION_FIELDS)?;
+            let options = key_options(PARTITION_OPTIONS, conf)?;
             shuffle.partitioner = Some(Partitioner::KeyFields);
             shuffle.partition_by = fields.map(|fields| format!("-k1,{fields}")).or(options);
         }
@@ -173,7 +175,8 @@ fn order(arguments: &Arguments, conf: &mut Conf, shuffle: &mut ShuffleSpec) -> R
 /// The options without the words that Hadoop passes over.
 fn key_options(name: &str, conf: &mut Conf) -> Result<Option<String>> {
     let Some(options) = conf.text(name) else { return Ok(None) };
-    let (mut kept, mut words) = (Vec::new(), options.split_whitespace());
+    let mut kept = Vec::new();
+    let mut words = options.split_whitespace();
     while let Some(word) = words.next() {
         match word {
             "-k" => kept.push(format!("-k{}", words.next().unwrap_or_default())),

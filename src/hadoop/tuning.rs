@@ -76,7 +76,8 @@ fn assignment(source: &str, pair: &str) -> Result<(String, String)> {
 
 /// A YARN container is given its memory and held to it, and is only given its cores.
 fn resources([memory, cores]: [&str; 2], mut resources: Resources, conf: &mut Conf) -> Result<Option<Resources>> {
-    let (memory, cores) = (conf.positive::<u32>(memory)?, conf.positive::<u32>(cores)?);
+    let memory = conf.positive::<u32>(memory)?;
+    let cores = conf.positive::<u32>(cores)?;
     if let Some(mebibytes) = memory {
         for amounts in [&mut resources.requests, &mut resources.limits] {
             amounts.insert("memory".into(), Amount(format!("{mebibytes}Mi")));

@@ -66,6 +66,11 @@ pub struct TaskOutput {
     pub counters: Counters,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shuffle: Option<ShuffleOutput>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub result: Option<ResultOutput>,
+    /// Of the records in `shuffle` or `result`, and of how they are cut into segments. Format 1 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<PendingFile>,
     /// The whole files that the mapper failed on, and that were passed over.
@@ -89,6 +94,18 @@ pub struct ShuffleOutput {
     /// Where each partition ends. Empty in a large job, whose reducers read the object's own index.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub partition_ends: Vec<u64>,
+}
+
+/// A task's share of its stage's result: an object in staging, in segments that can be read one by one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ResultOutput {
+    /// Where each segment ends in the object.
+    pub ends: Vec<u64>,
+    /// The size of each segment's records, before compression.
+    pub sizes: Vec<u64>,
+    /// The largest block, before compression.
+    pub widest_block: u64,
 }
 
 /// An output file that is uploaded but not yet visible.

@@ -27,6 +27,10 @@ pub struct Failure {
     /// The end of the command's standard error.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stderr: Option<String>,
+    /// The earlier attempt whose object this one found missing or damaged. Only a worker's report has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub damaged_source: Option<Box<super::AttemptId>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,6 +64,8 @@ pub enum Reason {
     StartupTimeout,
     AppMasterFailed,
     DeadlineExceeded,
+    NotConverged,
+    CheckFailed,
     CommitFailed,
     DependencyFailed,
     DependencyMissing,
@@ -92,7 +98,16 @@ impl Failure {
         const MAX_MESSAGE: usize = 2000;
         let mut message = message.into();
         message.truncate(message.floor_char_boundary(MAX_MESSAGE));
-        Self { reason, message, attempt: None, task: None, input: None, exit_code: None, stderr: None }
+        Self {
+            reason,
+            message,
+            attempt: None,
+            task: None,
+            input: None,
+            exit_code: None,
+            stderr: None,
+            damaged_source: None,
+        }
     }
 
     pub fn out_of_memory(bytes: u64) -> Self {

@@ -1,14 +1,22 @@
 //! Plain data that every role shares. Most of it is stored in the journal or sent between pods.
 
 mod attempt;
+mod changes;
+mod checkpoint;
+mod conditions;
 mod counters;
 mod failure;
 mod ids;
+mod progress;
 
 pub use attempt::*;
+pub use changes::*;
+pub use checkpoint::*;
+pub use conditions::*;
 pub use counters::*;
 pub use failure::*;
 pub use ids::*;
+pub use progress::*;
 
 /// The version of the layout and documents in staging. Readers refuse a later one.
 pub const FORMAT_VERSION: u32 = 1;

@@ -53,7 +53,8 @@ pub enum Why {
 }
 
 pub fn next_step(seen: &Observed) -> Step {
-    let (status, deleting) = (&seen.status, seen.deleted_at.is_some());
+    let status = &seen.status;
+    let deleting = seen.deleted_at.is_some();
     match (status.run.is_some(), status.phase().is_final()) {
         _ if !seen.has_finalizer => {
             if deleting {
@@ -72,7 +73,8 @@ pub fn next_step(seen: &Observed) -> Step {
 }
 
 fn step_of_live_run(seen: &Observed) -> Step {
-    let (status, phase) = (&seen.status, seen.status.phase());
+    let status = &seen.status;
+    let phase = seen.status.phase();
     let record = |status| Step::Record(Box::new(status));
     if phase != Phase::Committing {
         if let Some(failure) = reason_to_stop(seen) {

@@ -31,7 +31,8 @@ pub struct Candidate {
 impl Candidate {
     pub fn new(client: Client) -> Self {
         let identity = format!("{}_{}", std::env::var("HOSTNAME").unwrap_or_default(), random_hex::<4>());
-        let (api, now) = (Api::default_namespaced(client), Instant::now());
+        let api = Api::default_namespaced(client);
+        let now = Instant::now();
         Self { api, identity, observed: (LeaseSpec::default(), now), renewed_at: now }
     }
 

@@ -92,7 +92,8 @@ impl Observed {
         now: Timestamp,
         places: Result<Places, Failure>,
     ) -> serde_json::Result<Self> {
-        let (spec, annotation) = (&job.data["spec"], |name| job.annotations().get(name).cloned());
+        let spec = &job.data["spec"];
+        let annotation = |name| job.annotations().get(name).cloned();
         let status: Option<JobStatus> = serde_json::from_value(job.data["status"].clone())?;
         Ok(Self {
             now,

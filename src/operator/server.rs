@@ -24,15 +24,15 @@ use crate::{
     model::Failure,
     report::reader::{Reader, Stores},
     store::staging::Staging,
-    web::{self, Door},
+    web::{self, Authenticator},
 };
 
 pub async fn start(operator: &Arc<Operator>, cluster: Config) -> anyhow::Result<()> {
     let reader = Arc::new(Reader::new(operator.client.clone(), operator.args.job_namespaces.clone(), operator.clone()));
     serve(operator.args.listen, router(operator.clone()))?;
-    serve((Ipv4Addr::LOCALHOST, web::PRIVATE_PORT).into(), web::router(reader.clone(), Door::Uid))?;
+    serve((Ipv4Addr::LOCALHOST, web::PRIVATE_PORT).into(), web::router(reader.clone(), Authenticator::Uid))?;
     if let Some(address) = operator.args.ui_listen {
-        serve(address, web::router(reader, Door::Token(cluster.into())))?;
+        serve(address, web::router(reader, Authenticator::Token(cluster.into())))?;
     }
     Ok(())
 }

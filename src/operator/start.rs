@@ -131,7 +131,8 @@ impl Operator {
     }
 
     pub(super) async fn launch(&self, seen: &Observed) -> Result {
-        let (run, app_master) = (self.run(seen), seen.status.app_master.clone().unwrap_or_default());
+        let run = self.run(seen);
+        let app_master = seen.status.app_master.clone().unwrap_or_default();
         let limits = Limits::of(self.client.clone(), &seen.namespace);
         let (created, limits) = tokio::join!(self.create_token(seen), limits);
         created?;

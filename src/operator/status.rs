@@ -71,7 +71,8 @@ pub fn staged(seen: &Observed, digest: String) -> JobStatus {
 
 pub fn accepted(seen: &Observed) -> JobStatus {
     let before = seen.status.app_master.clone().unwrap_or_default();
-    let (number, prefix) = (before.number + 1, run_prefix(&seen.name, seen.status.run.as_deref().unwrap_or_default()));
+    let number = before.number + 1;
+    let prefix = run_prefix(&seen.name, seen.status.run.as_deref().unwrap_or_default());
     let ended_pod = seen.pod.as_ref().filter(|pod| pod.has_terminated).map(|_| before.pod.clone());
     let next = AppMasterStatus {
         number,
@@ -115,7 +116,8 @@ fn reported(seen: &Observed) -> JobStatus {
     if let Some(report) = seen.pod.as_ref().and_then(|pod| pod.report.as_ref())
         && let (Some(maps), Some(reduces)) = (report.maps, report.reduces)
     {
-        let (map, reduce) = (report.raised_memory.0.map(Size), report.raised_memory.1.map(Size));
+        let map = report.raised_memory.0.map(Size);
+        let reduce = report.raised_memory.1.map(Size);
         status.maps = Some(format!("{}/{}", maps.0, maps.1));
         status.reduces = Some(format!("{}/{}", reduces.0, reduces.1));
         status.attempts = Some(report.attempts);
@@ -166,7 +168,9 @@ pub fn ended(seen: &Observed, outcome: Outcome) -> JobStatus {
         Ok(()) => {
             // The last report may have been lost with its AppMaster.
             let all = |tasks: &Option<String>| tasks.as_ref()?.split_once('/').map(|(_, all)| format!("{all}/{all}"));
-            let (maps, reduces, progress) = (all(&status.maps), all(&status.reduces), Some("100%".into()));
+            let maps = all(&status.maps);
+            let reduces = all(&status.reduces);
+            let progress = Some("100%".into());
             in_phase(JobStatus { maps, reduces, progress, ..status }, Phase::Succeeded, "the output is committed")
         }
         Err(failure) if failure.reason == Reason::AlreadyDone => in_phase(status, Phase::Succeeded, failure.message),

@@ -76,7 +76,8 @@ fn only_crashes_use_up_the_app_masters_attempts() {
 
 #[test]
 fn an_app_master_that_runs_out_of_memory_gets_twice_as_much_up_to_the_ceiling() {
-    let (mut seen, mut sizes) = (running(json!({"appMaster": {"maxMemory": "1536Mi"}})), Vec::new());
+    let mut seen = running(json!({"appMaster": {"maxMemory": "1536Mi"}}));
+    let mut sizes = Vec::new();
     for _ in 0..3 {
         seen = seen.with_pod(ended(Reason::OutOfMemory), JobState::Running);
         let Step::WindUp(why) = next_step(&seen) else { panic!() };
@@ -119,7 +120,8 @@ fn deletion_creates_no_pod_and_lets_go_after_five_minutes() {
     let seen = Observed { deleted_at: Some(committing.now), ..committing };
     let step = next_step(&seen);
     assert!(matches!(step, Step::WindUp(Why::Finish(_))));
-    let (seen, down) = (seen.later(3600), Failure::new(Reason::StoreUnavailable, "down"));
+    let seen = seen.later(3600);
+    let down = Failure::new(Reason::StoreUnavailable, "down");
     let after = |seconds| after_failure(&seen, &step, down.clone(), Duration::from_secs(seconds));
     assert_eq!((after(300).finalizer, after(301).finalizer), (None, Some(false)));
     assert!(after(301).warning.unwrap().contains("s3://b/_kmr/n/j/"));

@@ -42,7 +42,8 @@ impl Limits {
             let given = |amounts: &Option<BTreeMap<String, Quantity>>| {
                 Some(Amount(amounts.as_ref()?.get(name)?.0.clone()).value())
             };
-            let (least, most) = (given(&item.min).unwrap_or(0.0), given(&item.max).unwrap_or(f64::MAX));
+            let least = given(&item.min).unwrap_or(0.0);
+            let most = given(&item.max).unwrap_or(f64::MAX);
             let limit = resources.limits.get(name).map(Amount::value).or(given(&item.default)).or(given(&item.max));
             let limit = limit.map(|limit| limit.max(least).min(most));
             let by_ratio = limit.zip(given(&item.max_limit_request_ratio)).map_or(0.0, |(limit, ratio)| limit / ratio);
@@ -84,7 +85,8 @@ mod tests {
         });
         let limits = Limits(vec![serde_json::from_value(item).unwrap()]);
         let fitted = |resources| json!(limits.fitted(resources));
-        let (small, large) = ("268435456", "314572800");
+        let small = "268435456";
+        let large = "314572800";
         let most = json!({"cpu": "200m", "memory": large});
         assert_eq!(fitted(Resources::for_a_worker()), json!({"requests": most, "limits": most}));
         let app_master = json!({"requests": {"cpu": "100m", "memory": small}, "limits": most});

@@ -227,7 +227,8 @@ impl Run {
         }}));
         patches.into_iter().for_each(|patch| template.merge_from(typed(patch)));
 
-        let (given, mut spec) = (template.metadata.unwrap_or_default(), template.spec.unwrap_or_default());
+        let given = template.metadata.unwrap_or_default();
+        let mut spec = template.spec.unwrap_or_default();
         spec.restart_policy = Some("Never".into());
         placement::require_platform(&mut spec, &self.installation.image_arch);
         // By default a lost node would hold the job up for five minutes.

@@ -95,7 +95,8 @@ fn first_sentence(text: &str) -> &str {
 
 fn obstacle(container: &ContainerStatus) -> Option<Failure> {
     let waiting = container.state.as_ref()?.waiting.as_ref()?;
-    let (image, why) = (&container.image, waiting.message.as_deref().unwrap_or_default());
+    let image = &container.image;
+    let why = waiting.message.as_deref().unwrap_or_default();
     match waiting.reason.as_deref()? {
         "ContainerCreating" | "PodInitializing" => None,
         // The kubelet's own words change with each try, and status should not.

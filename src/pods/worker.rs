@@ -32,7 +32,8 @@ impl WorkerTemplate {
     }
 
     pub fn pod(&self, launch: &Launch) -> Pod {
-        let (job, worker) = (&*launch.spec, launch.worker);
+        let job = &*launch.spec;
+        let worker = launch.worker;
         let step = job.reduce.as_ref().filter(|_| worker.role == Role::Reduce).map_or(&job.map.task, |it| &it.task);
         let [variables, template] = step.pod_patches();
         let epoch = worker.epoch.to_string();
@@ -53,13 +54,17 @@ impl WorkerTemplate {
     }
 
     fn own_part(&self, launch: &Launch, template: &Value) -> Value {
-        let (run, job, worker) = (&self.run, &*launch.spec, launch.worker);
+        let run = &self.run;
+        let job = &*launch.spec;
+        let worker = launch.worker;
         let runs_user_code = worker.role != Role::Reduce && job.maps_run_user_code()
             || worker.role != Role::Map && job.reduces_run_user_code();
         // With native steps, the job's image has its own build of kmr.
         let installs = runs_user_code && !job.has_native_steps();
         let binary = if installs { format!("{TOOLS}/kmr") } else { "/kmr".into() };
-        let (id, master, memory) = (worker.to_string(), self.master.to_string(), launch.resources.memory().to_string());
+        let id = worker.to_string();
+        let master = self.master.to_string();
+        let memory = launch.resources.memory().to_string();
         let command =
             vec![&binary, "worker", "--id", &id, "--master", &master, "--memory", &memory, "--scratch", SCRATCH];
         let scratch = scratch_size(job, worker.role);

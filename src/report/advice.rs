@@ -30,7 +30,8 @@ fn median(numbers: impl Iterator<Item = u64>) -> Option<u64> {
 fn skew(record: &Record) -> Option<String> {
     let records = |attempt: &Attempt| attempt.details.records.unwrap_or(0);
     let largest = succeeded(record, TaskKind::Reduce).max_by_key(|attempt| records(attempt))?;
-    let (most, usual) = (records(largest), median(succeeded(record, TaskKind::Reduce).map(records))?);
+    let most = records(largest);
+    let usual = median(succeeded(record, TaskKind::Reduce).map(records))?;
     let keys = &record.heaviest.1;
     let named: Vec<_> = keys.iter().map(|(key, values)| format!("{key:?} ({values})")).collect();
     let advice = match keys.first() {
@@ -69,7 +70,8 @@ fn spills(record: &Record) -> Option<String> {
 
 fn small_tasks(record: &Record) -> Option<String> {
     let lengths = || succeeded(record, TaskKind::Map).filter_map(|attempt| attempt.ended?.checked_sub(attempt.started));
-    let (count, usual) = (lengths().count(), median(lengths())?);
+    let count = lengths().count();
+    let usual = median(lengths())?;
     let advice = "Raise input.splitSize, so that less time goes to starting and recording them.";
     (count >= 100 && usual < 1000).then(|| format!("{count} maps took a median of {usual} ms each. {advice}"))
 }
@@ -89,7 +91,8 @@ fn pod_wait(record: &Record, running: &[Attempt], now: Millis) -> Option<String>
         idle = idle.saturating_add(started.saturating_sub(busy_until.max(*app_master.unwrap_or(&first))));
         busy_until = busy_until.max(ended);
     }
-    let (idle, all) = (idle / 1000, (busy_until - first) / 1000);
+    let idle = idle / 1000;
+    let all = (busy_until - first) / 1000;
     let advice = "Check quota, free room on the nodes and the image's size. A small job can set uber: true.";
     (idle >= 15 && idle * 3 >= all)
         .then(|| format!("For {idle} of {all} s no task ran, while the job waited for pods. {advice}"))
@@ -103,13 +106,14 @@ mod tests {
 
     fn attempt(task: &str, seconds: std::ops::Range<f64>, output: Value) -> Value {
         let [started, ended] = [seconds.start, seconds.end].map(|second| (second * 1000.0) as u64);
-        let (id, end) = (format!("{task}-e0-0"), json!({"succeeded": output}));
+        let id = format!("{task}-e0-0");
+        let end = json!({"succeeded": output});
         json!({"attempt": {"id": id, "worker": "w", "memory": 1 << 30, "speculative": false, "started": started, "ended": ended, "end": end}})
     }
 
     fn advice(attempts: impl IntoIterator<Item = Value>) -> Vec<(Topic, String)> {
-        let (mut record, events) =
-            (Record::default(), Value::from_iter([json!("appMasterStarted")].into_iter().chain(attempts)));
+        let mut record = Record::default();
+        let events = Value::from_iter([json!("appMasterStarted")].into_iter().chain(attempts));
         record.take_in(serde_json::from_value(json!({"writer": "am/1", "time": 0, "events": events})).unwrap());
         of(&record, &[], 0).into_iter().map(|advice| (advice.topic, advice.text)).collect()
     }

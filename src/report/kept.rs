@@ -57,7 +57,9 @@ pub async fn list(client: Client, namespace: &str, name: Option<&str>) -> kube::
 fn read(config_map: &ConfigMap, namespace: &str) -> Option<DynamicObject> {
     let note = config_map.data.as_ref()?.get(KEY).filter(|note| note.len() <= MAX_NOTE)?;
     let mut job: DynamicObject = serde_json::from_str(note).ok()?;
-    let (status, name, uid) = (api::status_of(&job), job.name_any(), job.uid()?);
+    let status = api::status_of(&job);
+    let name = job.name_any();
+    let uid = job.uid()?;
     let own_folder = format!("/{namespace}/{name}/{uid}-{}/", status.run_number?);
     let is_own = is_valid(&name) && is_valid(&uid) && status.staging.as_ref()?.ends_with(&own_folder);
     (job.metadata.namespace, job.data) = (Some(namespace.to_owned()), json!({"status": status}));

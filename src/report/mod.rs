@@ -157,7 +157,8 @@ impl Summary {
     /// Of a run that no status describes. Its record says the rest.
     pub fn blank(namespace: String, name: String, run: i32) -> Self {
         let (maps, reduces, progress, start_time, end_time) = Default::default();
-        let (phase, message) = (Phase::Killed, "it ended before it ran any task, and left no word of why".into());
+        let phase = Phase::Killed;
+        let message = "it ended before it ran any task, and left no word of why".into();
         Self {
             namespace,
             name,

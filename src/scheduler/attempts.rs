@@ -58,7 +58,7 @@ impl Scheduler {
         let Some((index, speculative)) = (!over_limit).then(|| self.stage_mut(kind).take()).flatten() else {
             return Next::Wait;
         };
-        Next::Run(self.begin_attempt(id, TaskId { kind, index }, speculative, now))
+        Next::Run(self.begin_attempt(id, TaskId { round: Default::default(), kind, index }, speculative, now))
     }
 
     fn begin_attempt(&mut self, worker: WorkerId, task_id: TaskId, speculative: bool, now: Millis) -> AttemptId {
@@ -105,7 +105,9 @@ impl Scheduler {
     pub(super) fn end_attempt(&mut self, id: WorkerId, result: Result<TaskOutput, Failure>, now: Millis) {
         let Some(worker) = self.workers.get_mut(&id) else { return };
         let WorkerState::Busy(attempt) = std::mem::replace(&mut worker.state, WorkerState::Idle) else { return };
-        let (node, memory, task_id) = (worker.node.clone(), worker.shape.memory, attempt.id.task);
+        let node = worker.node.clone();
+        let memory = worker.shape.memory;
+        let task_id = attempt.id.task;
         self.stage_mut(task_id.kind).running -= 1;
         let task = self.stage_mut(task_id.kind).task_mut(task_id);
         task.running -= 1;

@@ -123,7 +123,8 @@ impl Scheduler {
     }
 
     fn shape(&self, role: Role) -> PodShape {
-        let (map, reduce) = (self.policy.map.revision, self.policy.reduce.revision);
+        let map = self.policy.map.revision;
+        let reduce = self.policy.reduce.revision;
         let (memory, revision) = match role {
             Role::Map => (self.memory(TaskKind::Map), (map, 0)),
             Role::Reduce => (self.memory(TaskKind::Reduce), (0, reduce)),
@@ -254,7 +255,8 @@ impl Scheduler {
         for _ in 0..wanted.saturating_sub(present).min(MAX_STARTING.saturating_sub(starting)) {
             let id = WorkerId { role, epoch: self.epoch, number: self.workers_launched };
             self.workers_launched += 1;
-            let (state, shape) = (WorkerState::Starting(PodState::Alive), self.shape(role));
+            let state = WorkerState::Starting(PodState::Alive);
+            let shape = self.shape(role);
             let avoid = if self.launches_anywhere > 0 { Vec::new() } else { self.nodes.avoided() };
             self.launches_anywhere = self.launches_anywhere.saturating_sub(1);
             let avoids = avoid.clone();

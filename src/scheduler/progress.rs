@@ -52,7 +52,8 @@ impl Scheduler {
     pub fn running(&self) -> Vec<RunningAttempt> {
         let running = self.workers.iter().filter_map(|(name, worker)| {
             let Attempt { id, speculative, started, ref heartbeat, .. } = *worker.attempt()?;
-            let (node, progress) = (worker.node.clone(), heartbeat.progress);
+            let node = worker.node.clone();
+            let progress = heartbeat.progress;
             Some(RunningAttempt { id, worker: name.to_string(), node, speculative, started, progress })
         });
         running.collect()

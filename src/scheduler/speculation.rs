@@ -38,7 +38,8 @@ impl Scheduler {
         let size = (stage.task(id).weight as f64 / mean_weight.max(1.0)).max(1.0);
         let usual = size * stage.time_spent as f64 / stage.succeeded as f64;
         let progress = f64::from(attempt.heartbeat.progress).clamp(0.1, 1.0);
-        let (elapsed, head_start) = (since(attempt.started), HEAD_START as f64);
+        let elapsed = since(attempt.started);
+        let head_start = HEAD_START as f64;
         let is_slow = elapsed > head_start && elapsed * (1.0 - progress) / progress > usual + head_start;
         // A program that has swallowed its input looks finished, however long it then takes.
         is_slow || since(attempt.advanced_at) > 2.0 * usual + head_start

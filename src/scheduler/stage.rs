@@ -85,7 +85,7 @@ impl Stage {
 
     /// Only before any attempt runs.
     pub fn unfinished(&self, kind: TaskKind) -> Vec<TaskId> {
-        self.queued().map(|index| TaskId { kind, index }).collect()
+        self.queued().map(|index| TaskId { round: Default::default(), kind, index }).collect()
     }
 
     /// Tasks that have been tried go first: if one is going to fail the job, the sooner the better.

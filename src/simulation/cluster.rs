@@ -119,8 +119,10 @@ impl Job {
     }
 
     fn observe(&self) -> Observed {
-        let (now, seen) = (Timestamp::UNIX_EPOCH + self.began.elapsed(), self.resource.borrow().clone());
-        let (pod, named) = (self.app_master.borrow(), seen.status.app_master.as_ref().map(|named| &named.pod));
+        let now = Timestamp::UNIX_EPOCH + self.began.elapsed();
+        let seen = self.resource.borrow().clone();
+        let pod = self.app_master.borrow();
+        let named = seen.status.app_master.as_ref().map(|named| &named.pod);
         let pod = pod.as_ref().filter(|pod| Some(&pod.process.name) == named).map(|pod| {
             let end = pod.end.get().filter(|(at, _)| at.elapsed() > TIME_TO_REPORT);
             let state = match end {
@@ -182,7 +184,8 @@ impl Job {
     }
 
     async fn stage(&self, seen: &Observed, staging: &Staging) -> Result<JobStatus, Failure> {
-        let (run, output) = (seen.status.run.clone().unwrap(), seen.places.clone()?.output);
+        let run = seen.status.run.clone().unwrap();
+        let output = seen.places.clone()?.output;
         let identity = Identity {
             namespace: Some("n".into()),
             name: seen.name.clone(),

@@ -44,7 +44,8 @@ fn simulate(seed: u64, fencing: bool) -> Result<String, String> {
 
 async fn story(world: &Arc<World>) -> Result<(), String> {
     let names = &["first", "second"][..if fastrand::u8(..4) == 0 { 2 } else { 1 }];
-    let (maps, overwrite) = (fastrand::usize(..6), fastrand::bool());
+    let maps = fastrand::usize(..6);
+    let overwrite = fastrand::bool();
     world.populate(maps, overwrite && fastrand::bool());
     let spec = |_| {
         let task = json!({"builtin": "identity", "parallelism": fastrand::u8(1..4), "maxAttempts": 100});

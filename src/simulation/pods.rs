@@ -56,7 +56,8 @@ impl RunPods {
         let (master, Links { inbox, orders, progress }) =
             AppMaster::new(self.staging(&process), self.job.clone(), None);
         let pod = AppMasterPod { process: process.clone(), progress, end: Rc::default() };
-        let (run, end) = (self.clone(), pod.end.clone());
+        let run = self.clone();
+        let end = pod.end.clone();
         spawn_local(async move {
             let serving = async {
                 sleep(up_to_millis(2000)).await;
@@ -133,7 +134,8 @@ impl Worker {
         loop {
             let faults = self.run.world.faults();
             if chance(faults.repeated_message) {
-                let (inbox, copy) = (self.inbox.clone(), request.clone());
+                let inbox = self.inbox.clone();
+                let copy = request.clone();
                 spawn_local(async move {
                     sleep(up_to_millis(20_000)).await;
                     inbox.call(copy).await
@@ -151,7 +153,9 @@ impl Worker {
     }
 
     async fn serve(&self) {
-        let (worker, mut finished, activity) = (self.id, None, Cell::new(0));
+        let worker = self.id;
+        let mut finished = None;
+        let activity = Cell::new(0);
         loop {
             let assignment = match self.call(Request::Next { worker, finished: finished.take() }).await {
                 Reply::Run(assignment) => assignment,
@@ -182,7 +186,8 @@ impl Worker {
         Assignment { attempt, reduces, to_merge, .. }: Assignment,
         activity: &Cell<u64>,
     ) -> Result<TaskOutput, Failure> {
-        let (staging, faults) = (self.run.staging(&self.process), self.run.world.faults());
+        let staging = self.run.staging(&self.process);
+        let faults = self.run.world.faults();
         sleep(up_to_millis(if chance(faults.slow_attempt) { 100_000 } else { 1000 })).await;
         let mut output = TaskOutput::default();
         output.counters.add(TASKS_COUNTER.0, TASKS_COUNTER.1, (attempt.task.kind != TaskKind::Merge).into());

@@ -109,7 +109,10 @@ impl Connection {
         at: &Location,
         effect: impl FnOnce(&mut State, Location) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (faults, world, at, process) = (self.world.faults(), self.world.clone(), at.clone(), self.process.clone());
+        let faults = self.world.faults();
+        let world = self.world.clone();
+        let at = at.clone();
+        let process = self.process.clone();
         let is_late = ["create", "put part", "complete"].contains(&verb) && chance(faults.late_write);
         let request = (!chance(faults.store_error)).then(|| {
             tokio::spawn(async move {

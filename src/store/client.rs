@@ -61,7 +61,7 @@ pub struct Store {
     /// The only folder that may be used.
     confined_to: Option<Arc<Location>>,
     /// An object that these keys could read. If they no longer can, they are being rotated.
-    canary: Option<Arc<Location>>,
+    known_readable: Option<Arc<Location>>,
     /// Whom it works for, in a process that serves many.
     tenant: Option<Tenant>,
 }
@@ -98,7 +98,7 @@ impl Store {
             patience,
             counts: Arc::default(),
             confined_to: None,
-            canary: None,
+            known_readable: None,
             tenant: None,
         }
     }
@@ -148,7 +148,7 @@ impl Store {
 
     /// From now on, outwaits a time in which even `readable` is refused.
     pub fn outwaiting_rotation(&self, readable: Location) -> Self {
-        Self { canary: Some(readable.into()), ..self.clone() }
+        Self { known_readable: Some(readable.into()), ..self.clone() }
     }
 
     pub fn with_patience(&self, patience: Patience) -> Self {
@@ -194,10 +194,12 @@ impl Store {
         let mut was_refused = false;
         loop {
             let mut outcome = within(limit, at, request(backend)).await;
-            if let (Err(error @ StoreError { kind: ErrorKind::Refused, .. }), Some(canary)) =
-                (&mut outcome, &self.canary)
+            if let (Err(error @ StoreError { kind: ErrorKind::Refused, .. }), Some(known_readable)) =
+                (&mut outcome, &self.known_readable)
             {
-                let check = within(self.patience.each_try, canary, self.backend(canary)?.head(canary)).await;
+                let check =
+                    within(self.patience.each_try, known_readable, self.backend(known_readable)?.head(known_readable))
+                        .await;
                 let keys_are_dead = check.is_err_and(|error| error.kind == ErrorKind::Refused);
                 // The keys may have been replaced between the request and the check, so one refusal proves nothing.
                 if !std::mem::replace(&mut was_refused, !keys_are_dead) || keys_are_dead {

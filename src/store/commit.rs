@@ -39,7 +39,7 @@ pub struct CommitPlan {
 
 /// What the tasks of a run produced.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Harvest {
+pub struct CommitManifest {
     pub files: Vec<PendingFile>,
     pub counters: Counters,
     pub skipped: Vec<Skipped>,
@@ -47,8 +47,12 @@ pub struct Harvest {
 }
 
 /// Looks at the output folder as it is now, and says what to journal.
-pub async fn prepare(staging: &Staging, job: &StagedJob, harvest: Harvest) -> super::Result<CommitPlan, Failure> {
-    let Harvest { mut files, counters, skipped, sources } = harvest;
+pub async fn prepare(
+    staging: &Staging,
+    job: &StagedJob,
+    manifest: CommitManifest,
+) -> super::Result<CommitPlan, Failure> {
+    let CommitManifest { mut files, counters, skipped, sources } = manifest;
     files.sort_by(|a, b| a.name.cmp(&b.name));
     if let Some([first, second]) = files.array_windows().find(|[a, b]| a.name == b.name) {
         let tasks = format!("tasks {} and {}", first.attempt.task, second.attempt.task);

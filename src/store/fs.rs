@@ -144,7 +144,8 @@ impl Backend for FileSystem {
 
     async fn read(&self, at: &Location, range: Range<u64>, wanted: Option<&str>) -> Result<Bytes> {
         let (bytes, found) = call("read", at, move |path| {
-            let (mut file, length) = (File::open(path)?, range.end - range.start);
+            let mut file = File::open(path)?;
+            let length = range.end - range.start;
             let mut bytes = Vec::with_capacity(length as usize);
             file.seek(SeekFrom::Start(range.start))?;
             (&file).take(length).read_to_end(&mut bytes)?;
@@ -238,7 +239,8 @@ impl Backend for FileSystem {
     }
 
     async fn complete_upload(&self, upload: UploadRef<'_>, _: &[String], _: &str) -> Result<()> {
-        let (pending, is_output) = (PathBuf::from(upload.id), is_output(upload));
+        let pending = PathBuf::from(upload.id);
+        let is_output = is_output(upload);
         call("write", upload.target, move |path| {
             let folder = folder_for(path)?;
             match fs::rename(&pending, path) {

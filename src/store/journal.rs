@@ -168,7 +168,9 @@ impl Journal {
 
     /// Moves past the next entry, and returns whether it is ours.
     async fn try_append(&mut self, events: Vec<Event>) -> Result<bool> {
-        let (store, at, began) = (&self.staging.store, self.location(self.next), Instant::now());
+        let store = &self.staging.store;
+        let at = self.location(self.next);
+        let began = Instant::now();
         let deciding = matches!(events.last(), Some(Event::Decided(_))).then_some(self.next);
         let decided_in = self.decided_in.or(deciding);
         let ours = encode(&Entry { writer: self.writer.clone(), time: now(), decided_in, events });

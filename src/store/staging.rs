@@ -217,7 +217,8 @@ impl Staging {
 
     /// Returns the plan that all AppMasters of the run use: this one, unless another got there first.
     pub async fn fix_plan<T: Serialize + DeserializeOwned>(&self, plan: T) -> Result<T> {
-        let (at, ours) = (self.folder.join("splits.json"), encode(&plan));
+        let at = self.folder.join("splits.json");
+        let ours = encode(&plan);
         let fixed = self.store.create_or_get(&at, ours.clone()).await?;
         if fixed == ours { Ok(plan) } else { decode(&at, &fixed) }
     }

@@ -36,7 +36,8 @@ fn sources(spec: &JobSpec, config_maps: &[ConfigMap]) -> Result<Vec<(String, boo
     let invalid = |why: String| Failure::new(Reason::InvalidSpec, format!("files: {why}"));
     let mut sources = Vec::new();
     for file in &spec.files {
-        let (name, extract) = (file.name().unwrap_or_default().to_owned(), file.extract.unwrap_or(false));
+        let name = file.name().unwrap_or_default().to_owned();
+        let extract = file.extract.unwrap_or(false);
         if let Some(wanted) = &file.config_map {
             let found = config_maps.iter().find(|found| found.metadata.name.as_ref() == Some(&wanted.name));
             let missing = format!("the ConfigMap {} does not exist; create it beside the job", wanted.name);

@@ -83,8 +83,11 @@ impl Upload {
             return Err(StoreError::new(ErrorKind::Refused, message));
         }
         self.drain_to(PARTS_IN_FLIGHT - 1).await?;
-        let (store, target, id) = (self.staging.store.clone(), self.target.clone(), self.id.clone());
-        let (index, offset) = (self.parts(), self.size);
+        let store = self.staging.store.clone();
+        let target = self.target.clone();
+        let id = self.id.clone();
+        let index = self.parts();
+        let offset = self.size;
         self.size += part.len() as u64;
         self.in_flight.push_back(tokio::spawn(async move {
             store.put_part(UploadRef { target: &target, id: &id }, index, offset, part).await

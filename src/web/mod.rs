@@ -18,7 +18,7 @@ use axum::{
 use kube::api::DynamicObject;
 use serde::Deserialize;
 use viewer::Viewer;
-pub use viewer::{Door, UID_HEADER};
+pub use viewer::{Authenticator, UID_HEADER};
 
 use crate::{
     model::{AttemptId, Failure},
@@ -27,29 +27,29 @@ use crate::{
 
 /// In the operator's pod, on the loopback address, which only a port-forward reaches.
 pub const PRIVATE_PORT: u16 = 8081;
-/// Behind [`Door::Uid`], where a caller lists jobs for itself: the namespaces to look in.
+/// Behind [`Authenticator::Uid`], where a caller lists jobs for itself: the namespaces to look in.
 pub const NAMESPACES_ROUTE: &str = "/api/namespaces";
 
 #[derive(Clone)]
-struct Site {
+struct ServerState {
     reader: Arc<Reader>,
-    door: Door,
+    authenticator: Authenticator,
 }
 
-pub fn router(reader: Arc<Reader>, door: Door) -> Router {
-    let entrance = match door {
-        Door::Token(_) => Router::new().route("/", get(async || Html(page::html(None)))),
-        Door::Uid => {
+pub fn router(reader: Arc<Reader>, authenticator: Authenticator) -> Router {
+    let own_routes = match authenticator {
+        Authenticator::Token(_) => Router::new().route("/", get(async || Html(page::html(None)))),
+        Authenticator::Uid => {
             Router::new().route("/", get(async || Refusal::unproven())).route(NAMESPACES_ROUTE, get(namespaces))
         }
     };
-    entrance
+    own_routes
         .route("/api/jobs", get(list))
         .route("/api/jobs/{namespace}/{name}", get(report))
         .route("/api/jobs/{namespace}/{name}/logs", get(logs))
         .route("/api/jobs/{namespace}/{name}/logs/{attempt}", get(log))
         .layer(map_response(guard))
-        .with_state(Site { reader, door })
+        .with_state(ServerState { reader, authenticator })
 }
 
 pub async fn guard(response: Response) -> impl IntoResponse {
@@ -119,7 +119,7 @@ struct Options {
     from: usize,
 }
 
-impl Site {
+impl ServerState {
     async fn find(
         &self,
         viewer: &Viewer,
@@ -147,42 +147,45 @@ impl Site {
     }
 }
 
-async fn namespaces(State(site): State<Site>) -> Json<Vec<String>> {
-    Json(site.reader.namespaces())
+async fn namespaces(State(server): State<ServerState>) -> Json<Vec<String>> {
+    Json(server.reader.namespaces())
 }
 
-async fn list(State(Site { reader, .. }): State<Site>, viewer: Viewer) -> Result<Json<Vec<Summary>>, Refusal> {
+async fn list(
+    State(ServerState { reader, .. }): State<ServerState>,
+    viewer: Viewer,
+) -> Result<Json<Vec<Summary>>, Refusal> {
     let Viewer::HasToken(viewer) = viewer else { return Err(Refusal::unproven()) };
     Ok(Json(jobs::list_all(&viewer, &reader.client, reader.namespaces()).await?))
 }
 
 async fn report(
-    State(site): State<Site>,
+    State(server): State<ServerState>,
     viewer: Viewer,
     Path(at): Path<Address>,
     Query(options): Query<Options>,
 ) -> Result<Response, Refusal> {
-    let job = site.find(&viewer, &at, options.run).await?;
-    site.json(&at.namespace, &site.reader.report(&job, options.run, options.from).await)
+    let job = server.find(&viewer, &at, options.run).await?;
+    server.json(&at.namespace, &server.reader.report(&job, options.run, options.from).await)
 }
 
 async fn logs(
-    State(site): State<Site>,
+    State(server): State<ServerState>,
     viewer: Viewer,
     Path(at): Path<Address>,
     Query(options): Query<Options>,
 ) -> Result<Response, Refusal> {
-    let job = site.find(&viewer, &at, options.run).await?;
-    site.json(&at.namespace, &site.reader.log_versions(&job, options.run).await?)
+    let job = server.find(&viewer, &at, options.run).await?;
+    server.json(&at.namespace, &server.reader.log_versions(&job, options.run).await?)
 }
 
 async fn log(
-    State(site): State<Site>,
+    State(server): State<ServerState>,
     viewer: Viewer,
     Path(at): Path<Address>,
     Query(options): Query<Options>,
 ) -> Result<String, Refusal> {
-    let job = site.find(&viewer, &at, options.run).await?;
+    let job = server.find(&viewer, &at, options.run).await?;
     let empty = || Refusal(StatusCode::NOT_FOUND, "the attempt wrote nothing to stderr".into());
-    site.reader.log(&job, options.run, at.attempt.ok_or_else(empty)?).await?.ok_or_else(empty)
+    server.reader.log(&job, options.run, at.attempt.ok_or_else(empty)?).await?.ok_or_else(empty)
 }

@@ -54,7 +54,7 @@ fn reader(namespaces: impl IntoIterator<Item = String>) -> Arc<Reader> {
 
 async fn ask(reader: Arc<Reader>, route: String, uid: &str) -> (u16, String) {
     let request = Request::get(route).header("host", "localhost").header(UID_HEADER, uid).body(Body::empty()).unwrap();
-    let response = router(reader, Door::Uid).oneshot(request).await.unwrap();
+    let response = router(reader, Authenticator::Uid).oneshot(request).await.unwrap();
     let code = response.status().as_u16();
     (code, String::from_utf8(to_bytes(response.into_body(), usize::MAX).await.unwrap().into()).unwrap())
 }

@@ -9,13 +9,13 @@ use axum::{
 use kube::{Client, Config, ResourceExt, api::DynamicObject, config::AuthInfo};
 use subtle::ConstantTimeEq;
 
-use super::{Refusal, Site};
+use super::{Refusal, ServerState};
 use crate::report::jobs;
 
 pub const UID_HEADER: &str = "kmr-job-uid";
 
 #[derive(Clone)]
-pub enum Door {
+pub enum Authenticator {
     /// Each request brings its job's UID, which is random, as proof that the API server has shown the caller that job.
     /// That serves for every kind of login, and hands nobody's login to the operator.
     Uid,
@@ -28,12 +28,12 @@ pub enum Viewer {
     HasToken(Client),
 }
 
-impl FromRequestParts<Site> for Viewer {
+impl FromRequestParts<ServerState> for Viewer {
     type Rejection = Refusal;
 
-    async fn from_request_parts(request: &mut Parts, site: &Site) -> Result<Self, Refusal> {
+    async fn from_request_parts(request: &mut Parts, server: &ServerState) -> Result<Self, Refusal> {
         let header = |name: &str| request.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let Door::Token(cluster) = &site.door else {
+        let Authenticator::Token(cluster) = &server.authenticator else {
             let uid = Some(header(UID_HEADER)).filter(|uid| !uid.is_empty());
             return uid.map(|uid| Self::KnowsUid(uid.to_owned())).ok_or_else(Refusal::unproven);
         };

@@ -8,7 +8,7 @@ use std::{
     path::{Component, Path},
 };
 
-use crate::engine::{Pulse, decompress, input::Bytestream};
+use crate::engine::{Activity, decompress, input::Bytestream};
 
 /// A large Python environment has about 100,000.
 const MAX_ENTRIES: usize = 1_000_000;
@@ -18,22 +18,22 @@ const MAX_TAR_HEADER: u64 = 1 << 20;
 const MAX_ZIP_DIRECTORY: u64 = 48 << 20;
 
 /// A file's name need not say what it is, since the name is also the folder's.
-pub fn unpack(archive: File, into: &Path, pulse: &Pulse) -> io::Result<()> {
+pub fn unpack(archive: File, into: &Path, activity: &Activity) -> io::Result<()> {
     fs::create_dir(into)?;
     let mut archive = BufReader::new(archive);
     match archive.fill_buf()? {
-        [b'P', b'K', 3 | 5, 4 | 6, ..] => unpack_zip(archive, into, pulse)?,
-        _ => unpack_tar(decompress::content("", Box::new(archive))?.stream, into, pulse)?,
+        [b'P', b'K', 3 | 5, 4 | 6, ..] => unpack_zip(archive, into, activity)?,
+        _ => unpack_tar(decompress::content("", Box::new(archive))?.stream, into, activity)?,
     }
-    make_files_read_only(into, pulse)
+    make_files_read_only(into, activity)
 }
 
 /// The attempts in a pod share the files, so one must not change what the next reads.
-fn make_files_read_only(root: &Path, pulse: &Pulse) -> io::Result<()> {
+fn make_files_read_only(root: &Path, activity: &Activity) -> io::Result<()> {
     let mut folders = vec![root.to_owned()];
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder)? {
-            pulse.beat()?;
+            activity.note()?;
             let entry = entry?;
             let metadata = entry.metadata()?;
             if metadata.is_dir() {
@@ -48,7 +48,7 @@ fn make_files_read_only(root: &Path, pulse: &Pulse) -> io::Result<()> {
 
 struct Metered<'a, R> {
     archive: R,
-    pulse: &'a Pulse,
+    activity: &'a Activity,
     /// How much more may be read.
     allowance: &'a Cell<u64>,
     when_spent: &'static str,
@@ -56,7 +56,7 @@ struct Metered<'a, R> {
 
 impl<R: Read> Read for Metered<'_, R> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        self.pulse.beat()?;
+        self.activity.note()?;
         let count = self.archive.read(into)?;
         let left = self.allowance.get().checked_sub(count as u64);
         self.allowance.set(left.unwrap_or(0));
@@ -77,10 +77,10 @@ fn check_totals(entries: usize, size: u128) -> io::Result<()> {
     }
 }
 
-fn unpack_zip(archive: BufReader<File>, into: &Path, pulse: &Pulse) -> io::Result<()> {
+fn unpack_zip(archive: BufReader<File>, into: &Path, activity: &Activity) -> io::Result<()> {
     let allowance = &Cell::new(MAX_ZIP_DIRECTORY);
     let when_spent = "its list of entries is missing or over 48Mi";
-    let opened = zip::ZipArchive::new(Metered { archive, pulse, allowance, when_spent });
+    let opened = zip::ZipArchive::new(Metered { archive, activity, allowance, when_spent });
     let mut zip =
         opened.map_err(|error| if allowance.get() == 0 { io::Error::other(when_spent) } else { error.into() })?;
     allowance.set(u64::MAX);
@@ -93,10 +93,10 @@ fn unpack_zip(archive: BufReader<File>, into: &Path, pulse: &Pulse) -> io::Resul
     })
 }
 
-fn unpack_tar(archive: Bytestream, into: &Path, pulse: &Pulse) -> io::Result<()> {
+fn unpack_tar(archive: Bytestream, into: &Path, activity: &Activity) -> io::Result<()> {
     let allowance = &Cell::new(MAX_TAR_HEADER);
     let when_spent = "an entry's name and attributes are over 1Mi";
-    let mut tar = tar::Archive::new(Metered { archive, pulse, allowance, when_spent });
+    let mut tar = tar::Archive::new(Metered { archive, activity, allowance, when_spent });
     let mut size = 0;
     for (index, entry) in tar.entries()?.enumerate() {
         let mut entry = entry?;
@@ -123,10 +123,10 @@ mod tests {
 
     use super::*;
 
-    fn unpacked(archive: &[u8], pulse: &Pulse) -> io::Result<()> {
+    fn unpacked(archive: &[u8], activity: &Activity) -> io::Result<()> {
         let folder = tempfile::tempdir()?;
         fs::write(folder.path().join("archive"), archive)?;
-        unpack(File::open(folder.path().join("archive"))?, &folder.path().join("into"), pulse)
+        unpack(File::open(folder.path().join("archive"))?, &folder.path().join("into"), activity)
     }
 
     fn tar_of(name: &str, claimed_size: u64, content: &[u8]) -> Vec<u8> {
@@ -154,7 +154,7 @@ mod tests {
             (tar_of("a", 1 << 40, b""), "256Gi"),
             (zip_of((0..850).map(|number| format!("{number:060000}")), b""), "over 48Mi"),
         ] {
-            let error = unpacked(&archive, &Pulse::default()).unwrap_err().to_string();
+            let error = unpacked(&archive, &Activity::default()).unwrap_err().to_string();
             assert!(error.contains(words), "{error:.200}");
         }
     }
@@ -164,7 +164,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = |name: &str| folder.path().join(name);
         fs::write(path("archive"), zip_of(["lib/a".into()].into_iter(), b"")).unwrap();
-        unpack(File::open(path("archive")).unwrap(), &path("into"), &Pulse::default()).unwrap();
+        unpack(File::open(path("archive")).unwrap(), &path("into"), &Activity::default()).unwrap();
         assert!(path("into/lib/a").metadata().unwrap().permissions().readonly());
     }
 
@@ -172,9 +172,9 @@ mod tests {
     fn one_large_entry_gives_many_signs_of_life() {
         let content = vec![0; 16 << 20];
         for archive in [tar_of("a", content.len() as u64, &content), zip_of(["a".into()].into_iter(), &content)] {
-            let pulse = Pulse::default();
-            unpacked(&archive, &pulse).unwrap();
-            assert!(pulse.beats() >= 16, "{}", pulse.beats());
+            let activity = Activity::default();
+            unpacked(&archive, &activity).unwrap();
+            assert!(activity.count() >= 16, "{}", activity.count());
         }
     }
 }

@@ -8,7 +8,7 @@ use std::{
 
 use tempfile::TempDir;
 
-use super::{Site, files, live::Live, protocol::Assignment, rules, transfer::ObjectWriter, variables};
+use super::{WorkerContext, files, live::Live, protocol::Assignment, rules, transfer::ObjectWriter, variables};
 use crate::{
     api::{JobSpec, ReduceBuiltin},
     engine::{
@@ -30,7 +30,7 @@ const MIN_BUFFERS: u64 = 8 << 20;
 const MAX_BUFFERS: u64 = 4 << 30;
 
 pub struct Attempt<'a> {
-    pub site: &'a Site,
+    pub context: &'a WorkerContext,
     /// With a store that counts only this attempt's requests.
     pub staging: Staging,
     /// As this attempt's input sees it.
@@ -48,7 +48,7 @@ pub struct Attempt<'a> {
 
 impl<'a> Attempt<'a> {
     pub fn prepare(
-        site: &'a Site,
+        context: &'a WorkerContext,
         spec: &'a JobSpec,
         assignment: Assignment,
         memory: u64,
@@ -64,14 +64,15 @@ impl<'a> Attempt<'a> {
         let allowed = if runs_user_code { memory / 2 } else { memory / 4 * 3 };
         let buffers = allowed.saturating_sub(FIXED_MEMORY).clamp(MIN_BUFFERS, MAX_BUFFERS);
         let chunk = (buffers / 64).clamp(256 << 10, 8 << 20);
-        let folder = tempfile::Builder::new().prefix(&format!("{}.", assignment.attempt)).tempdir_in(&site.scratch)?;
+        let folder =
+            tempfile::Builder::new().prefix(&format!("{}.", assignment.attempt)).tempdir_in(&context.scratch)?;
         // An eighth is for the chunks that are on their way.
         let memory = (buffers - buffers / 8) as usize;
-        let workspace = Workspace { memory, scratch: folder.path().to_owned(), pulse: live.pulse.clone(), spare };
+        let workspace = Workspace { memory, scratch: folder.path().to_owned(), activity: live.activity.clone(), spare };
         let layout = rules::layout(spec, assignment.reduces, &assignment.boundaries)?;
-        let staging = Staging { store: site.staging.store.with_new_counts(), ..site.staging.clone() };
+        let staging = Staging { store: context.staging.store.with_new_counts(), ..context.staging.clone() };
         let attempt = Self {
-            site,
+            context,
             staging,
             spec,
             assignment,
@@ -86,7 +87,7 @@ impl<'a> Attempt<'a> {
             [attempt.working_dir(), attempt.side_output_dir(), attempt.temp_dir()]
                 .iter()
                 .try_for_each(fs::create_dir)?;
-            files::link_into(&attempt.working_dir(), site, &attempt.live)?;
+            files::link_into(&attempt.working_dir(), context, &attempt.live)?;
         }
         Ok(attempt)
     }
@@ -122,7 +123,7 @@ impl<'a> Attempt<'a> {
 
     /// A writer for a file in the job's output.
     pub fn output_file(&self, name: &str, expected_size: u64) -> ObjectWriter<'_> {
-        let target = self.site.job.output.join(name);
+        let target = self.context.job.output.join(name);
         ObjectWriter::new(&self.staging, self.assignment.attempt, target, expected_size, &self.live)
     }
 

@@ -14,7 +14,7 @@ pub fn apply(command: &mut Command, attempt: &Attempt, task: &TaskSpec, piece: O
     command.env_remove(TOKEN_VARIABLE).env_remove(crate::pods::version::VARIABLE);
     variables::apply(command, attempt.assignment.attempt.task.kind);
     let given = attempt.spec.properties.iter().map(|(name, value)| (name.as_str(), value.clone()));
-    let name = [("mapreduce.job.name", attempt.site.job.identity.name.clone())];
+    let name = [("mapreduce.job.name", attempt.context.job.identity.name.clone())];
     for (property, value) in
         name.into_iter().chain(given).chain(facts(attempt)).chain(piece.into_iter().flat_map(input))
     {
@@ -38,7 +38,8 @@ pub fn apply(command: &mut Command, attempt: &Attempt, task: &TaskSpec, piece: O
 }
 
 fn facts<'a>(attempt: &Attempt) -> Vec<(&'a str, String)> {
-    let (job, id) = (&attempt.site.job, attempt.assignment.attempt);
+    let job = &attempt.context.job;
+    let id = attempt.assignment.attempt;
     let is_map = id.task.kind == TaskKind::Map;
     let job_id = format!("{}_0001", job.start_time);
     let task_id = format!("{job_id}_{}_{:06}", if is_map { 'm' } else { 'r' }, id.task.index);

@@ -29,12 +29,13 @@ struct Fetcher<'a> {
 /// The runs that hold any records, in the order of their maps. That order makes a job's output repeatable.
 pub async fn fetch_all(attempt: &Attempt<'_>, memory: usize) -> io::Result<Vec<Run>> {
     let fetcher = Fetcher::new(attempt, memory)?;
-    let (mut runs, mut from) = (Vec::new(), 0);
+    let mut runs = Vec::new();
+    let mut from = 0;
     loop {
         // Waiting for maps is no reason to time out.
-        attempt.live.pulse.beat()?;
+        attempt.live.activity.note()?;
         let request = Request::MapOutputs { reducer: attempt.assignment.attempt, from };
-        let (outputs, complete) = match attempt.site.master.call(request).await {
+        let (outputs, complete) = match attempt.context.master.call(request).await {
             Reply::MapOutputs { outputs, complete } => (outputs, complete),
             Reply::Exit => return Err(Failure::new(Reason::Disrupted, "the AppMaster is gone").into()),
             _ => continue,
@@ -54,7 +55,8 @@ pub async fn fetch_all(attempt: &Attempt<'_>, memory: usize) -> io::Result<Vec<R
 
 /// A merge's objects, each with its index at the end.
 pub async fn fetch_whole(attempt: &Attempt<'_>, memory: usize) -> io::Result<Vec<Run>> {
-    let (fetcher, index) = (&Fetcher::new(attempt, memory)?, INDEX_ENTRY * u64::from(attempt.assignment.reduces));
+    let fetcher = &Fetcher::new(attempt, memory)?;
+    let index = INDEX_ENTRY * u64::from(attempt.assignment.reduces);
     let fetches = attempt.assignment.to_merge.iter().map(|(map, output)| async move {
         let place = Place::Known(0..output.index_offset + index);
         fetcher.fetch(&MapOutput { attempt: *map, widest_block: output.widest_block, place }).await
@@ -91,7 +93,8 @@ impl<'a> Fetcher<'a> {
     }
 
     async fn download(&self, object: &Location, range: Range<u64>) -> io::Result<RunData> {
-        let (size, chunk) = (range.end - range.start, self.attempt.chunk);
+        let size = range.end - range.start;
+        let chunk = self.attempt.chunk;
         let chunks = range.clone().step_by(chunk as usize).map(|start| start..range.end.min(start + chunk));
         if let Some(left) = self.free_memory.get().checked_sub(size) {
             self.free_memory.set(left);
@@ -110,7 +113,7 @@ impl<'a> Fetcher<'a> {
     }
 
     async fn read(&self, object: &Location, range: Range<u64>) -> io::Result<bytes::Bytes> {
-        self.attempt.live.pulse.beat()?;
+        self.attempt.live.activity.note()?;
         let length = range.end - range.start;
         match self.attempt.staging.store.read(object, range, None).await {
             Ok(bytes) if bytes.len() as u64 == length => Ok(bytes),

@@ -10,39 +10,39 @@ use std::{
 
 use tokio::time::timeout;
 
-use super::{HEARTBEAT, Site, archive, live::Live};
+use super::{HEARTBEAT, WorkerContext, archive, live::Live};
 use crate::{
     engine::is_machines_fault,
     model::{Failure, Reason},
     store::staging::StagedFile,
 };
 
-pub fn link_into(working_dir: &Path, site: &Site, live: &Live) -> io::Result<()> {
+pub fn link_into(working_dir: &Path, context: &WorkerContext, live: &Live) -> io::Result<()> {
     let cache = live.wait(async {
-        let mut fetching = pin!(site.files.get_or_try_init(|| fetch_all(site, live)));
+        let mut fetching = pin!(context.files.get_or_try_init(|| fetch_all(context, live)));
         loop {
             match timeout(HEARTBEAT, &mut fetching).await {
                 Ok(cache) => return cache,
                 // Another attempt of this process may be the one that unpacks.
-                Err(_) => live.pulse.beat()?,
+                Err(_) => live.activity.note()?,
             }
         }
     })?;
-    site.job.files.iter().try_for_each(|file| symlink(cache.join(&file.name), working_dir.join(&file.name)))
+    context.job.files.iter().try_for_each(|file| symlink(cache.join(&file.name), working_dir.join(&file.name)))
 }
 
-async fn fetch_all(site: &Site, live: &Live) -> io::Result<PathBuf> {
-    let cache = tempfile::Builder::new().prefix("files.").tempdir_in(&site.scratch)?;
-    for StagedFile { name, extract, chunks } in &site.job.files {
-        let mut download = tempfile::NamedTempFile::new_in(&site.scratch)?;
+async fn fetch_all(context: &WorkerContext, live: &Live) -> io::Result<PathBuf> {
+    let cache = tempfile::Builder::new().prefix("files.").tempdir_in(&context.scratch)?;
+    for StagedFile { name, extract, chunks } in &context.job.files {
+        let mut download = tempfile::NamedTempFile::new_in(&context.scratch)?;
         for digest in chunks {
-            download.write_all(&site.staging.get_chunk(digest).await?)?;
-            live.pulse.beat()?;
+            download.write_all(&context.staging.get_chunk(digest).await?)?;
+            live.activity.note()?;
         }
         let path = cache.path().join(name);
         if *extract {
-            let unpacked = archive::unpack(download.reopen()?, &path, &live.pulse);
-            live.pulse.beat().and(unpacked.map_err(|error| blame(name, error)))?;
+            let unpacked = archive::unpack(download.reopen()?, &path, &live.activity);
+            live.activity.note().and(unpacked.map_err(|error| blame(name, error)))?;
         } else {
             // Any file may be a program, and no attempt may spoil it for the next.
             download.persist(&path)?.set_permissions(Permissions::from_mode(0o555))?;

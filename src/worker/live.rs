@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::{runtime::Handle, sync::watch};
 
 use crate::{
-    engine::{Pulse, secrets},
+    engine::{Activity, secrets},
     model::{Counters, Failure, Heartbeat, MAX_USER_COUNTERS, Reason},
     store::staging::MAX_LOG,
 };
@@ -21,7 +21,7 @@ const MAX_HEARTBEAT_EXCERPT: usize = 1 << 10;
 const MAX_COUNTER_NAME: usize = 256;
 
 pub struct Live {
-    pub pulse: Arc<Pulse>,
+    pub activity: Arc<Activity>,
     runtime: Handle,
     stopped: watch::Sender<bool>,
     state: Mutex<State>,
@@ -41,7 +41,7 @@ struct State {
 impl Live {
     pub fn new() -> Self {
         let stopped = watch::Sender::new(false);
-        Self { pulse: Arc::default(), runtime: Handle::current(), stopped, state: Mutex::default() }
+        Self { activity: Arc::default(), runtime: Handle::current(), stopped, state: Mutex::default() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -57,7 +57,7 @@ impl Live {
                 _ = stopped.wait_for(|&stopped| stopped) => Err(Failure::new(Reason::Killed, "stopped").into()),
             }
         })?;
-        self.pulse.beat().map(|()| outcome)
+        self.activity.note().map(|()| outcome)
     }
 
     pub fn runtime(&self) -> &Handle {
@@ -65,7 +65,7 @@ impl Live {
     }
 
     pub fn stop(&self) {
-        self.pulse.stop();
+        self.activity.stop();
         self.stopped.send_replace(true);
         self.state().process_groups.iter().copied().for_each(kill_group);
     }
@@ -127,7 +127,7 @@ impl Live {
     pub fn heartbeat(&self) -> Heartbeat {
         let state = self.state();
         let stderr = state.end_of_log(MAX_HEARTBEAT_EXCERPT);
-        Heartbeat { progress: state.progress, activity: self.pulse.beats(), stderr, input: state.input.clone() }
+        Heartbeat { progress: state.progress, activity: self.activity.count(), stderr, input: state.input.clone() }
     }
 
     pub fn explain(&self, failure: Failure) -> Failure {

@@ -46,7 +46,8 @@ fn combine_into(
     memory: usize,
     output: &mut TaskOutput,
 ) -> io::Result<()> {
-    let (mut combined, combine) = (Counted::new(collector), attempt.spec.combine.clone().unwrap_or_default());
+    let mut combined = Counted::new(collector);
+    let combine = attempt.spec.combine.clone().unwrap_or_default();
     let mut through = |combiner: &mut dyn Combiner| {
         let records = map_into(attempt, combiner, output)?;
         combiner.flush().map(|()| records)
@@ -91,7 +92,9 @@ pub fn map_into<S: Sink + ?Sized>(attempt: &Attempt, sink: &mut S, output: &mut 
 }
 
 fn map_records(attempt: &Attempt, sink: &mut dyn Sink) -> io::Result<u64> {
-    let (spec, pieces, mut input) = (attempt.spec, &attempt.assignment.pieces, SplitReader::new(attempt));
+    let spec = attempt.spec;
+    let pieces = &attempt.assignment.pieces;
+    let mut input = SplitReader::new(attempt);
     // A process for each file, so that it can be told which one it reads.
     let is_apart = spec.map.task.command.is_some() && spec.input.format() != InputFormat::Combine;
     for pieces in pieces.chunks(if is_apart { 1 } else { pieces.len().max(1) }) {

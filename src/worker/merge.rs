@@ -12,11 +12,12 @@ use crate::{
 };
 
 pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
-    let (half, partitions) = (attempt.workspace.memory / 2, u64::from(attempt.assignment.reduces));
+    let half = attempt.workspace.memory / 2;
+    let partitions = u64::from(attempt.assignment.reduces);
     let objects = attempt.live.wait(fetch_whole(attempt, half))?;
     attempt.fetched_size.get_or_init(|| objects.iter().map(Run::size).sum());
     let workspace = attempt.workspace.with_memory(half);
-    let mut writer = RunWriter::new(shuffle::writer(attempt), attempt.live.pulse.clone());
+    let mut writer = RunWriter::new(shuffle::writer(attempt), attempt.live.activity.clone());
     for partition in 0..partitions {
         let segments = objects.iter().map(|object| {
             let entry = object.size() - (partitions - partition) * INDEX_ENTRY;

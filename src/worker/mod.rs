@@ -52,7 +52,7 @@ const SAMPLE_PAUSE: Duration = Duration::from_millis(200);
 const GRACE: Duration = Duration::from_secs(2);
 
 /// What the workers of one process share.
-pub struct Site {
+pub struct WorkerContext {
     pub staging: Staging,
     pub job: Arc<StagedJob>,
     pub master: Arc<dyn Master>,
@@ -64,14 +64,15 @@ pub struct Site {
 }
 
 /// Works until the AppMaster has no more to do, or `dismissed` completes.
-pub async fn serve(site: Arc<Site>, worker: WorkerId, memory: u64, dismissed: impl Future<Output = ()>) {
+pub async fn serve(context: Arc<WorkerContext>, worker: WorkerId, memory: u64, dismissed: impl Future<Output = ()>) {
     limits::raise_open_files();
     limits::fit_allocator(memory);
     let mut dismissed = pin!(dismissed);
-    let (mut finished, spare) = (None, Spare::default());
+    let mut finished = None;
+    let spare = Spare::default();
     loop {
         let reply = tokio::select! {
-            reply = site.master.call(Request::Next { worker, finished: finished.take() }) => reply,
+            reply = context.master.call(Request::Next { worker, finished: finished.take() }) => reply,
             () = &mut dismissed => return,
         };
         let assignment = match reply {
@@ -79,22 +80,23 @@ pub async fn serve(site: Arc<Site>, worker: WorkerId, memory: u64, dismissed: im
             Reply::Exit => return,
             _ => continue,
         };
-        let (attempt, live) = (assignment.attempt, Arc::new(Live::new()));
+        let attempt = assignment.attempt;
+        let live = Arc::new(Live::new());
         if attempt.task.kind != TaskKind::Map {
             spare.keep(None);
         }
-        let mut work = pin!(run(site.clone(), assignment, memory, live.clone(), spare.clone()));
+        let mut work = pin!(run(context.clone(), assignment, memory, live.clone(), spare.clone()));
         let result = tokio::select! {
             result = &mut work => Some(result),
-            () = keep_in_touch(&site, worker, attempt, &live) => None,
-            () = keep_watch(&site, attempt, &live), if site.in_pod => None,
+            () = keep_in_touch(&context, worker, attempt, &live) => None,
+            () = keep_watch(&context, attempt, &live), if context.in_pod => None,
             () = &mut dismissed => None,
         };
         if result.is_none() {
             live.stop();
             drop(timeout(GRACE, work).await);
         }
-        save_log(&site, attempt, &live).await;
+        save_log(&context, attempt, &live).await;
         let Some(result) = result else { return };
         let result = result.map(|output| TaskOutput { peak_memory: live.note_memory(None), ..output });
         finished = Some(Box::new((attempt, result.map_err(|failure| live.explain(failure)))));
@@ -102,10 +104,11 @@ pub async fn serve(site: Arc<Site>, worker: WorkerId, memory: u64, dismissed: im
 }
 
 /// Returns when the attempt should stop.
-async fn keep_in_touch(site: &Site, worker: WorkerId, attempt: AttemptId, live: &Live) {
+async fn keep_in_touch(context: &WorkerContext, worker: WorkerId, attempt: AttemptId, live: &Live) {
     loop {
         sleep(HEARTBEAT).await;
-        if let Reply::Exit = site.master.call(Request::Heartbeat { worker, attempt, heartbeat: live.heartbeat() }).await
+        if let Reply::Exit =
+            context.master.call(Request::Heartbeat { worker, attempt, heartbeat: live.heartbeat() }).await
         {
             return;
         }
@@ -113,7 +116,7 @@ async fn keep_in_touch(site: &Site, worker: WorkerId, attempt: AttemptId, live: 
 }
 
 /// Samples the memory in use, and saves the log for whoever follows it. Never returns.
-async fn keep_watch(site: &Site, attempt: AttemptId, live: &Live) {
+async fn keep_watch(context: &WorkerContext, attempt: AttemptId, live: &Live) {
     let sampling = async {
         loop {
             sleep(SAMPLE_PAUSE).await;
@@ -126,7 +129,7 @@ async fn keep_watch(site: &Site, attempt: AttemptId, live: &Live) {
             // Less and less often, or a thousand chatty tasks would flood the store.
             sleep((began.elapsed() / 20).clamp(2 * HEARTBEAT, 30 * HEARTBEAT)).await;
             if live.log_has_grown() {
-                save_log(site, attempt, live).await;
+                save_log(context, attempt, live).await;
             }
         }
     };
@@ -134,7 +137,7 @@ async fn keep_watch(site: &Site, attempt: AttemptId, live: &Live) {
 }
 
 async fn run(
-    site: Arc<Site>,
+    context: Arc<WorkerContext>,
     assignment: Assignment,
     memory: u64,
     live: Arc<Live>,
@@ -142,14 +145,14 @@ async fn run(
 ) -> Result<TaskOutput, Failure> {
     let id = assignment.attempt;
     tracing::debug!(attempt = %id, "starting");
-    let oom_kills = || site.in_pod.then(cgroup::oom_kills).flatten();
+    let oom_kills = || context.in_pod.then(cgroup::oom_kills).flatten();
     let kills_before = oom_kills();
     let work = tokio::task::spawn_blocking({
-        let site = site.clone();
+        let context = context.clone();
         move || {
             limits::release_freed_memory();
-            let spec = site.job.spec.for_input(assignment.input());
-            let attempt = attempt::Attempt::prepare(&site, &spec, assignment, memory, live, spare)?;
+            let spec = context.job.spec.for_input(assignment.input());
+            let attempt = attempt::Attempt::prepare(&context, &spec, assignment, memory, live, spare)?;
             let output = match id.task.kind {
                 TaskKind::Map => map::run(&attempt)?,
                 TaskKind::Merge => merge::run(&attempt)?,
@@ -165,17 +168,20 @@ async fn run(
         return Err(Failure { exit_code, ..Failure::out_of_memory(memory) });
     }
     result.inspect_err(|failure| {
-        if site.in_pod && failure.reason != Reason::Killed {
+        if context.in_pod && failure.reason != Reason::Killed {
             tracing::warn!(attempt = %id, failure = secrets::known().hide_in_text(&failure.message), "failed");
         }
     })
 }
 
 /// A log is worth a short wait, and never an attempt.
-async fn save_log(site: &Site, attempt: AttemptId, live: &Live) {
+async fn save_log(context: &WorkerContext, attempt: AttemptId, live: &Live) {
     let log = live.log();
     if !log.is_empty()
-        && !matches!(timeout(GRACE, site.staging.store.put(&site.staging.log(attempt), log.into())).await, Ok(Ok(())))
+        && !matches!(
+            timeout(GRACE, context.staging.store.put(&context.staging.log(attempt), log.into())).await,
+            Ok(Ok(()))
+        )
     {
         tracing::warn!(%attempt, "could not save the attempt's log");
     }

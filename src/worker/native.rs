@@ -78,7 +78,7 @@ pub fn step<'a>(attempt: &'a Attempt, kind: &'static str, name: &'a str) -> io::
 
 impl Host for Attempt<'_> {
     fn count(&self, group: &str, name: &str, amount: i64) -> io::Result<()> {
-        self.live.pulse.beat().and(Ok(self.live.count(group, name, amount)?))
+        self.live.activity.note().and(Ok(self.live.count(group, name, amount)?))
     }
 
     fn property(&self, name: &str) -> Option<&str> {

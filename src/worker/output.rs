@@ -91,7 +91,9 @@ impl Partitions {
     }
 
     fn write(mut self, attempt: &Attempt) -> io::Result<Vec<PendingFile>> {
-        let (mut lines, mut files, mut open) = (Groups::new(self.by_folder.merge(0)?, &Order::Bytes), Vec::new(), None);
+        let mut lines = Groups::new(self.by_folder.merge(0)?, &Order::Bytes);
+        let mut files = Vec::new();
+        let mut open = None;
         while let Some(line) = lines.next()? {
             if line.starts_group {
                 files.extend(open.take().map(Part::finish).transpose()?);

@@ -30,7 +30,8 @@ enum Writer<'a> {
 impl<'a> Part<'a> {
     /// `folder` is empty, or ends in a slash.
     pub fn new(attempt: &'a Attempt, folder: &str) -> io::Result<Self> {
-        let (output, codec) = (&attempt.spec.output, rules::output_codec(attempt.spec));
+        let output = &attempt.spec.output;
+        let codec = rules::output_codec(attempt.spec);
         let is_parquet = output.format() == OutputFormat::Parquet;
         let suffix = if is_parquet { ".parquet" } else { codec.map_or("", |codec| codec.suffix()) };
         let name = format!("{folder}part-{:05}{suffix}", attempt.assignment.attempt.task.index);

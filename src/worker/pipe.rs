@@ -16,7 +16,7 @@ use rustix::{
     io::{Errno, ioctl_fionbio, ioctl_fionread},
 };
 
-use crate::engine::Pulse;
+use crate::engine::Activity;
 
 /// The kernel limits the pipes of a user, and all pods are one user.
 pub const CAPACITY: usize = 256 << 10;
@@ -27,7 +27,7 @@ const LONGEST_POLL: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 /// kmr's end of a pipe.
 pub struct Pipe<'a, P> {
     pipe: P,
-    pulse: &'a Pulse,
+    activity: &'a Activity,
     /// Set when the program is gone. A process that left its group may hold the other end for ever.
     has_ended: &'a AtomicBool,
     /// How much of what the pipe held at that time is still to be read.
@@ -38,18 +38,18 @@ pub struct Pipe<'a, P> {
 }
 
 impl<'a, P: AsFd> Pipe<'a, P> {
-    pub fn new(pipe: P, pulse: &'a Pulse, has_ended: &'a AtomicBool) -> io::Result<Self> {
+    pub fn new(pipe: P, activity: &'a Activity, has_ended: &'a AtomicBool) -> io::Result<Self> {
         #[cfg(target_os = "linux")]
         {
             // The default size works too.
             _ = rustix::pipe::fcntl_setpipe_size(&pipe, CAPACITY);
         }
-        Self::of_default_size(pipe, pulse, has_ended)
+        Self::of_default_size(pipe, activity, has_ended)
     }
 
-    pub fn of_default_size(pipe: P, pulse: &'a Pulse, has_ended: &'a AtomicBool) -> io::Result<Self> {
+    pub fn of_default_size(pipe: P, activity: &'a Activity, has_ended: &'a AtomicBool) -> io::Result<Self> {
         ioctl_fionbio(&pipe, true)?;
-        Ok(Self { pipe, pulse, has_ended, left: None, moved: 0, is_drained: false })
+        Ok(Self { pipe, activity, has_ended, left: None, moved: 0, is_drained: false })
     }
 }
 
@@ -82,7 +82,7 @@ impl<P: Read + AsFd> Read for Pipe<'_, P> {
         self.left = self.left.map(|left| left.saturating_sub(count));
         self.moved += count;
         self.is_drained = count < into.len().min(CAPACITY / 4);
-        self.pulse.beat().map(|()| count)
+        self.activity.note().map(|()| count)
     }
 }
 

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Site,
+    WorkerContext,
     protocol::{LONG_POLL, Master, Reply, Request},
 };
 use crate::{
@@ -68,9 +68,15 @@ pub async fn main(args: Args) -> anyhow::Result<bool> {
         token: args.token,
         lost: OnceLock::new(),
     });
-    let site =
-        Site { staging, job, master: master.clone(), scratch: args.scratch, in_pod: true, files: Default::default() };
-    super::serve(Arc::new(site), args.id, args.memory.min(args.memory_limit), terminated).await;
+    let context = WorkerContext {
+        staging,
+        job,
+        master: master.clone(),
+        scratch: args.scratch,
+        in_pod: true,
+        files: Default::default(),
+    };
+    super::serve(Arc::new(context), args.id, args.memory.min(args.memory_limit), terminated).await;
     match master.lost.get() {
         Some(why) => Err(anyhow!("cannot reach the AppMaster; check for a NetworkPolicy: {why}")),
         None => Ok(was_terminated),

@@ -62,7 +62,8 @@ pub struct Program<'a> {
 
 impl<'a> Program<'a> {
     pub fn mapper(attempt: &'a Attempt, piece: &'a (InputFile, Piece)) -> Self {
-        let (spec, task) = (attempt.spec, &attempt.spec.map.task);
+        let spec = attempt.spec;
+        let task = &attempt.spec.map.task;
         Self {
             attempt,
             role: "mapper",
@@ -185,7 +186,8 @@ impl<'a> Program<'a> {
     }
 
     fn judge(&self, status: ExitStatus) -> Result<(), Failure> {
-        let (role, codes) = (self.role, &self.task.success_exit_codes);
+        let role = self.role;
+        let codes = &self.task.success_exit_codes;
         let (code, message) = match (status.code(), status.signal().unwrap_or_default()) {
             (Some(_), _) if self.task.ignore_exit_code == Some(true) => return Ok(()),
             (Some(0), _) if codes.is_empty() => return Ok(()),
@@ -280,12 +282,12 @@ impl<'a> Program<'a> {
             unreachable!("both are pipes");
         };
         let group = Pid::from_child(&child);
-        let pulse = &self.attempt.live.pulse;
+        let activity = &self.attempt.live.activity;
         let has_ended = &AtomicBool::new(false);
         let watched_stdout = stdout.as_fd().try_clone_to_owned()?;
-        let stdin = Pipe::new(stdin, pulse, has_ended)?;
-        let stdout = Pipe::new(stdout, pulse, has_ended)?;
-        let errors = Pipe::of_default_size(errors, pulse, has_ended)?;
+        let stdin = Pipe::new(stdin, activity, has_ended)?;
+        let stdout = Pipe::new(stdout, activity, has_ended)?;
+        let errors = Pipe::of_default_size(errors, activity, has_ended)?;
         // Whichever side fails ends the program, and so frees the other sides from their pipes.
         let or_kill = |outcome: io::Result<()>| outcome.inspect_err(|_| kill_group(group));
         let join = |thread: thread::ScopedJoinHandle<io::Result<()>>| {
@@ -308,7 +310,7 @@ impl<'a> Program<'a> {
 
 impl Step for Program<'_> {
     fn run(&self, input: &mut dyn Source, output: &mut dyn Sink) -> io::Result<()> {
-        let mut watch = (!self.attempt.site.in_pod).then(Watch::prepare);
+        let mut watch = (!self.attempt.context.in_pod).then(Watch::prepare);
         let stdin = io::pipe()?;
         let child = self.spawn(&stdin.0)?;
         let group = Pid::from_child(&child);
@@ -320,7 +322,7 @@ impl Step for Program<'_> {
         drop(watch);
         // In a pod this process is the first, and inherits every orphan.
         while let Ok(Some(_)) = waitpgid(group, WaitOptions::empty()) {}
-        live.pulse.beat().and(outcome)
+        live.activity.note().and(outcome)
     }
 }
 

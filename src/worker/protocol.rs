@@ -5,6 +5,7 @@ use std::{ops::Range, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
+pub use crate::model::Boundaries;
 use crate::{
     engine::splits::{InputFile, Piece},
     model::{AttemptId, Failure, Heartbeat, ShuffleOutput, TaskOutput, WorkerId},
@@ -66,10 +67,6 @@ impl Assignment {
         self.pieces.first().map_or(0, |(file, _)| file.input)
     }
 }
-
-/// The sort keys at which each TotalOrder partition after the first begins.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Boundaries(pub Vec<k8s_openapi::ByteString>);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct MapOutput {

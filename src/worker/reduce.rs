@@ -27,7 +27,8 @@ pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
     };
     let merge = Merge::open(runs, &attempt.workspace.with_memory(share))?;
     let merge = Metered { merge, live: &attempt.live, records: 0 };
-    let (mut input, mut part) = (Groups::new(merge, &attempt.layout.order), Output::new(attempt, share)?);
+    let mut input = Groups::new(merge, &attempt.layout.order);
+    let mut part = Output::new(attempt, share)?;
     if has_input || !attempt.spec.keeps_hadoop_rules() {
         step.run(&mut input, &mut part)?;
     } else {

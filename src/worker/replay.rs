@@ -8,7 +8,7 @@ use std::{
 use async_trait::async_trait;
 
 use super::{
-    Site,
+    WorkerContext,
     attempt::Attempt,
     live::Live,
     map::map_into,
@@ -45,7 +45,7 @@ impl<W: Write> Sink for Printer<'_, W> {
 
 /// Prints the mapper's records. Returns its counters or its failure, and its log.
 pub async fn replay(
-    site: Site,
+    context: WorkerContext,
     assignment: Assignment,
     stopped: impl Future<Output = ()>,
 ) -> (Result<Counters, Failure>, Vec<u8>) {
@@ -53,9 +53,9 @@ pub async fn replay(
     let mut work = tokio::task::spawn_blocking({
         let live = live.clone();
         move || {
-            let spec = site.job.spec.for_input(assignment.input());
+            let spec = context.job.spec.for_input(assignment.input());
             let attempt = Attempt::prepare(
-                &site,
+                &context,
                 &spec,
                 assignment,
                 spec.map.task.resources().memory(),

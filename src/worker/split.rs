@@ -72,7 +72,8 @@ impl<'a> Reader<'a> {
 
 impl<'a> SplitReader<'a> {
     pub fn new(attempt: &'a Attempt) -> Self {
-        let (unopened, rules) = (&attempt.assignment.pieces[..], rules::input(attempt.spec));
+        let unopened = &attempt.assignment.pieces[..];
+        let rules = rules::input(attempt.spec);
         let total = unopened.iter().map(|(_, piece)| piece.length).sum();
         Self {
             attempt,
@@ -117,7 +118,9 @@ impl<'a> SplitReader<'a> {
         self.fetch_ahead()?;
         let Some(next @ (file, piece)) = self.unopened.split_off_first() else { return Ok(false) };
         self.allowance -= 1;
-        let (attempt, done, total) = (self.attempt, self.opened, self.total);
+        let attempt = self.attempt;
+        let done = self.opened;
+        let total = self.total;
         let fetched = Mutex::new(self.ahead.pop_front().flatten());
         attempt.live.set_input(&file.url);
         let open = move |range: Range<u64>| {

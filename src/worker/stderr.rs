@@ -23,11 +23,13 @@ enum Line<'a> {
 pub fn listen(stderr: impl Read, attempt: &Attempt) -> io::Result<()> {
     let prefix = attempt.spec.properties.get("stream.stderr.reporter.prefix").filter(|prefix| !prefix.is_empty());
     let prefix = prefix.map_or("reporter:", String::as_str);
-    let (mut stderr, mut line, live) = (BufReader::new(stderr), Vec::new(), &attempt.live);
+    let mut stderr = BufReader::new(stderr);
+    let mut line = Vec::new();
+    let live = &attempt.live;
     let secrets = secrets::known();
     // A progress bar that never ends its line is a sign of life too.
     while !stderr.fill_buf()?.is_empty() {
-        live.pulse.beat()?;
+        live.activity.note()?;
         let end = memchr::memchr2(b'\n', b'\r', stderr.buffer());
         let taken = end.map_or(stderr.buffer().len(), |end| end + 1);
         line.extend_from_slice(&stderr.buffer()[..taken]);
@@ -58,7 +60,9 @@ fn take_in(line: &[u8], shown: &[u8], prefix: &str, attempt: &Attempt) -> io::Re
 fn classify<'a>(line: &'a str, prefix: &str) -> Line<'a> {
     let counter = |text: &'a str| {
         let mut fields = text.trim().split(',');
-        let (group, name, amount) = (fields.next()?, fields.next()?, fields.next()?.parse().ok()?);
+        let group = fields.next()?;
+        let name = fields.next()?;
+        let amount = fields.next()?.parse().ok()?;
         fields.all(str::is_empty).then_some(Line::Counter { group, name, amount })
     };
     match line.strip_prefix(prefix) {

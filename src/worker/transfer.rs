@@ -70,7 +70,8 @@ impl<'a> ObjectReader<'a> {
         while self.on_their_way.len() < READ_AHEAD && !self.wanted.is_empty() {
             let range = self.wanted.start..self.wanted.end.min(self.wanted.start + self.chunk);
             self.wanted.start = range.end;
-            let (store, object) = (self.store.clone(), self.object.clone());
+            let store = self.store.clone();
+            let object = self.object.clone();
             let request = async move { store.read(&object.0, range, Some(&object.1)).await };
             self.on_their_way.push_back(self.live.runtime().spawn(request));
         }
@@ -92,7 +93,7 @@ impl Read for ObjectReader<'_> {
         let count = into.len().min(self.current.len());
         self.current.copy_to_slice(&mut into[..count]);
         // A slow program may take minutes over one chunk.
-        self.live.pulse.beat().map(|()| count)
+        self.live.activity.note().map(|()| count)
     }
 }
 

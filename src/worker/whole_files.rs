@@ -17,7 +17,8 @@ use crate::{
 
 /// Returns how many files were mapped.
 pub fn map(attempt: &Attempt, sink: &mut dyn Sink, output: &mut TaskOutput) -> io::Result<u64> {
-    let (pieces, live) = (&attempt.assignment.pieces, &attempt.live);
+    let pieces = &attempt.assignment.pieces;
+    let live = &attempt.live;
     // It fetches ahead, so each is opened while the file before it is worked on.
     let open = |(file, _): &(InputFile, Piece)| {
         ObjectReader::open(&attempt.staging.store, live, file, 0..file.size, attempt.chunk)
@@ -97,7 +98,8 @@ impl Sink for Spool {
 
 impl Spool {
     fn replay(self, sink: &mut dyn Sink) -> io::Result<()> {
-        let (mut file, mut record) = (BufReader::new(self.0.into_inner()?), [Vec::new(), Vec::new()]);
+        let mut file = BufReader::new(self.0.into_inner()?);
+        let mut record = [Vec::new(), Vec::new()];
         file.rewind()?;
         while !file.fill_buf()?.is_empty() {
             for bytes in &mut record {

@@ -147,7 +147,8 @@ fn the_cap_on_partitions_holds_for_a_task_and_for_the_job() {
 
 #[test]
 fn a_line_with_no_partition_field_is_refused() {
-    let (folder, mut job) = (Folder::new(), partitioned("ErrorIfExists"));
+    let folder = Folder::new();
+    let mut job = partitioned("ErrorIfExists");
     job["map"] = shell("cat");
     folder.write("in", "just text\n").job(job).fails_with(&["it should start with dt"]);
 }

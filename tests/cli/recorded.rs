@@ -13,7 +13,8 @@ fn every_recorded_job_gives_what_hadoop_gave() {
     let cases: Vec<_> = folders.filter(|path| path.is_dir()).map(Case::load).collect();
     let faults = cases.iter().filter_map(|case| {
         let scratch = Folder::new();
-        let (mut command, output) = (scratch.kmr(), scratch.path("out"));
+        let mut command = scratch.kmr();
+        let output = scratch.path("out");
         command.current_dir(&case.folder).args(["streaming", "--local"]).args(&case.args).arg("-output").arg(&output);
         Some(format!("{}: {}", case.folder.display(), case.compare(&command.output().unwrap(), &output).err()?))
     });

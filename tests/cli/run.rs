@@ -18,11 +18,13 @@ fn has_ended(pid: &str) -> bool {
 
 #[test]
 fn the_readmes_first_command_counts_words_and_can_be_repeated() {
-    let (folder, example) = (Folder::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("manifests/examples/local"));
+    let folder = Folder::new();
+    let example = Path::new(env!("CARGO_MANIFEST_DIR")).join("manifests/examples/local");
     for name in ["wordcount.yaml", "harbour.txt"] {
         folder.write(&format!("example/{name}"), fs::read(example.join(name)).unwrap());
     }
-    let (text, mut counts) = (folder.read("example/harbour.txt"), BTreeMap::new());
+    let text = folder.read("example/harbour.txt");
+    let mut counts = BTreeMap::new();
     text.split_whitespace().for_each(|word| *counts.entry(word).or_insert(0) += 1);
     let expected: String = counts.iter().map(|(word, count)| format!("{word}\t{count}\n")).collect();
     for _ in 0..2 {
@@ -34,7 +36,8 @@ fn the_readmes_first_command_counts_words_and_can_be_repeated() {
 
 #[test]
 fn a_sort_that_spills_is_in_order_across_even_parts() {
-    let (folder, mut lines) = (Folder::new(), random_lines(200_000, 99, ' '..='~'));
+    let folder = Folder::new();
+    let mut lines = random_lines(200_000, 99, ' '..='~');
     folder.write("in", lines.concat());
     let small = json!({"limits": {"memory": "64Mi"}});
     let job = json!({
@@ -64,7 +67,8 @@ fn merging_the_shuffle_changes_no_byte() {
     let lines = random_lines(3000, 2, 'a'..='f').into_iter().enumerate();
     let input: String = lines.map(|(number, key)| format!("{}\t{number}\n", key.trim())).collect();
     let [direct, merged] = [false, true].map(|merge| {
-        let (folder, reduce) = (Folder::new(), json!({"builtin": "identity", "tasks": 50}));
+        let folder = Folder::new();
+        let reduce = json!({"builtin": "identity", "tasks": 50});
         let job = json!({"input": {"paths": ["in"], "splitSize": 500}, "reduce": reduce, "mergeShuffle": merge});
         folder.write("in", &input).job(job).succeeds();
         (folder.parts("out"), folder.success()["counters"]["Job"]["TOTAL_LAUNCHED_MERGES"].as_u64())
@@ -87,7 +91,8 @@ fn a_failed_attempt_leaves_no_trace_in_output_or_counters() {
     let script = r#"cat; echo reporter:counter:G,N,1 >&2; echo x >"$mapreduce_task_output_dir/$mapreduce_task_attempt_id"
                     [ ! -e stale ] && touch stale && case $mapreduce_task_attempt_id in *_2) ;; *) exit 1; esac"#;
     folder.write("in", "a\tb\n").job(json!({"map": shell(script)})).succeeds();
-    let (counters, names) = (&folder.success()["counters"], folder.names("out"));
+    let counters = &folder.success()["counters"];
+    let names = folder.names("out");
     assert_eq!(
         (&*folder.output(), &counters["G"]["N"], &counters["Job"]["NUM_FAILED_MAPS"]),
         ("a\tb\n", &json!(1), &json!(2))

@@ -58,11 +58,13 @@ fn each_codec_reads_back_what_it_wrote_and_names_a_file_that_is_cut_short_or_cor
     for (codec, suffix) in
         [("GzipCodec", "gz"), ("BZip2Codec", "bz2"), ("DefaultCodec", "deflate"), ("ZStandardCodec", "zst")]
     {
-        let (writer, codec) =
-            (Folder::new(), format!("-Dmapred.output.compression.codec=org.apache.hadoop.io.compress.{codec}"));
+        let writer = Folder::new();
+        let codec = format!("-Dmapred.output.compression.codec=org.apache.hadoop.io.compress.{codec}");
         streaming(writer.write("in", &text), &["-mapper", "cat", "-Dmapred.output.compress=true", &codec]).succeeds();
-        let (name, whole) = (format!("in/data.{suffix}"), &writer.parts("out")[&format!("part-00000.{suffix}")]);
-        let (reader, mut flipped) = (Folder::new(), whole.clone());
+        let name = format!("in/data.{suffix}");
+        let whole = &writer.parts("out")[&format!("part-00000.{suffix}")];
+        let reader = Folder::new();
+        let mut flipped = whole.clone();
         flipped[whole.len() / 2] ^= 0x10;
         for broken in [&whole[..whole.len() - 3], &whole[..whole.len() / 2], &flipped] {
             streaming(reader.write(&name, broken), &["-mapper", "cat"])
@@ -116,7 +118,8 @@ fn programs_find_hadoops_variables_under_old_and_new_names() {
 #[test]
 fn a_combiner_keeps_keys_of_several_fields_whole() {
     for (input, separator, expected) in [("a\tb\t1\n", "\t", "a\tb=1\t\n"), ("a.b.1\n", ".", "a.b=1\t\n")] {
-        let (folder, separator) = (Folder::new(), format!("-Dstream.map.output.field.separator={separator}"));
+        let folder = Folder::new();
+        let separator = format!("-Dstream.map.output.field.separator={separator}");
         let fields = ["-Dstream.num.map.output.key.fields=2", "-Dstream.num.reduce.output.key.fields=9"];
         let fields = if input.contains('\t') { &fields[..] } else { &fields[..1] };
         let steps =
@@ -146,7 +149,8 @@ fn keys_that_sort_alike_are_still_different_keys() {
 
 #[test]
 fn key_only_output_has_no_added_tab_and_a_counter_may_follow_a_progress_bar() {
-    let (folder, reducer) = (Folder::new(), r#"sh -c 'cut -f1,3; printf "50%%\rreporter:counter:G,N,1\n" >&2'"#);
+    let folder = Folder::new();
+    let reducer = r#"sh -c 'cut -f1,3; printf "50%%\rreporter:counter:G,N,1\n" >&2'"#;
     streaming(
         folder.write("in", "a\tb\tc\nd\n"),
         &["-mapper", "cat", "-reducer", reducer, "-Dstream.reduce.output=keyonlytext"],

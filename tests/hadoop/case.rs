@@ -41,7 +41,8 @@ impl Case {
         if !should_succeed {
             return if said.contains("error: ") && !said.contains("panicked") { Ok(()) } else { Err(said.into()) };
         }
-        let (found, expected) = (parts(output, self.decompress.is_some()), parts(&self.folder.join("expected"), false));
+        let found = parts(output, self.decompress.is_some());
+        let expected = parts(&self.folder.join("expected"), false);
         if found != expected {
             return Err(format!("expected {expected:?}, found {found:?}"));
         }
@@ -61,7 +62,8 @@ impl Case {
 fn parts(folder: &Path, gzipped: bool) -> BTreeMap<String, String> {
     let names = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let part = |name: String| {
-        let (mut file, mut bytes) = (fs::File::open(folder.join(&name)).unwrap(), Vec::new());
+        let mut file = fs::File::open(folder.join(&name)).unwrap();
+        let mut bytes = Vec::new();
         if gzipped { flate2::read::GzDecoder::new(file).read_to_end(&mut bytes) } else { file.read_to_end(&mut bytes) }
             .unwrap();
         (name.strip_suffix(if gzipped { ".gz" } else { "" }).unwrap().to_owned(), bytes.escape_ascii().to_string())

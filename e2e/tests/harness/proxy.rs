@@ -137,7 +137,8 @@ impl Proxy {
         let state = proxy.state.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
-                let (state, store) = (state.clone(), store.clone());
+                let state = state.clone();
+                let store = store.clone();
                 // An error hangs up on the client, which is all that a network could tell it.
                 thread::spawn(move || serve(&client, store.trim_end_matches('/'), &state));
             }

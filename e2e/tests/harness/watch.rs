@@ -74,7 +74,8 @@ impl Watch {
         let mut process = Background(watching.unwrap());
         let lines = BufReader::new(process.0.stdout.take().unwrap()).lines().map_while(Result::ok);
         let record = Arc::<Mutex<Record>>::default();
-        let (shared, namespace) = (record.clone(), namespace.to_owned());
+        let shared = record.clone();
+        let namespace = namespace.to_owned();
         thread::spawn(move || {
             for event in lines.map_while(|line| serde_json::from_str::<Value>(&line).ok()) {
                 assert_ne!(event["type"], "ERROR", "the watch broke: {event}");

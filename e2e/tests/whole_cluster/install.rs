@@ -259,7 +259,8 @@ fn roles_alone_and_the_trial_store_give_a_first_job() {
 #[test]
 fn kustomize_installs_without_helm() {
     let test = Test::start_alone();
-    let (own, overlay) = (Own::new(), tempfile::tempdir().unwrap());
+    let own = Own::new();
+    let overlay = tempfile::tempdir().unwrap();
     Command::new("cp").arg("-r").arg(repository().join("manifests")).arg(overlay.path()).run();
     // Into the test's own namespace, in place of `kmr-system` and `default`.
     let install = overlay.path().join("manifests/install.yaml");
@@ -312,7 +313,9 @@ fn lose_the_app_master_of_a_pruned_commit(test: &Test, own: &Own, spec: Value) {
 #[test]
 fn with_workload_identity_the_operator_needs_only_the_staging_root() {
     let test = Test::start_alone();
-    let (own, staging, tokens) = (Own::new(), Bucket::create(), Proxy::start());
+    let own = Own::new();
+    let staging = Bucket::create();
+    let tokens = Proxy::start();
     let _exchange = tokens.inject(Fault::Answer(exchange_token), |_| true);
     let statement =
         json!({"Effect": "Allow", "Action": ["s3:*"], "Resource": [format!("arn:aws:s3:::{}*", staging.name)]});

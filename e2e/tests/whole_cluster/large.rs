@@ -62,7 +62,8 @@ fn a_gigabyte_is_sorted_in_pods_of_256_mib() {
     assert_eq!(test.bucket.list("out")[1..], parts);
     let mut output = Digest::default();
     test.bucket.stream(&parts.map(|part| format!("out/{part}")), |mut sorted| {
-        let (mut previous, mut line) = (Vec::new(), Vec::new());
+        let mut previous = Vec::new();
+        let mut line = Vec::new();
         while sorted.read_until(b'\n', &mut line).unwrap() > 0 {
             assert!(previous <= line, "line {} is out of order", output.lines);
             output.add(&line);

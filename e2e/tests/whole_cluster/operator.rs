@@ -74,7 +74,8 @@ fn an_upgrade_loses_no_job_and_no_scheduled_run() {
 #[test]
 fn a_leader_that_cannot_renew_stops() {
     let test = Test::start_alone();
-    let (admin, leader) = (|arguments: &[&str]| kubectl(OPERATOR_NAMESPACE).args(arguments).run(), operator::leader());
+    let admin = |arguments: &[&str]| kubectl(OPERATOR_NAMESPACE).args(arguments).run();
+    let leader = operator::leader();
     let grant = |name: &str| {
         let patch = json!([{"op": "replace", "path": "/rules/1/resourceNames/0", "value": name}]).to_string();
         admin(&["patch", "role/kmr-leader-election", "--type=json", "-p", &patch]);

@@ -36,7 +36,7 @@ use crate::{
         submit::{Submission, stage},
         waiting,
     },
-    worker::{self, Site},
+    worker::{self, WorkerContext},
 };
 
 /// What the journal calls the place where a local run's writer is.
@@ -165,7 +165,7 @@ pub async fn execute(
     let job = Arc::new(job);
     let scratch = Scratch::create().context("cannot create a working folder; check TMPDIR")?;
     let (master, Links { inbox, orders, mut progress }) = AppMaster::new(staging.clone(), job.clone(), Some(workers));
-    let site = Site {
+    let context = WorkerContext {
         staging,
         job: job.clone(),
         master: Arc::new(inbox.clone()),
@@ -189,15 +189,17 @@ pub async fn execute(
             show(&progress.borrow_and_update());
         }
     };
-    let running = pin!(async { tokio::join!(master.run(writer_in(PLACE), None), launch(site, orders), showing).0 });
+    let running = pin!(async { tokio::join!(master.run(writer_in(PLACE), None), launch(context, orders), showing).0 });
     tokio::select! {
         outcome = running => Ok(outcome?),
         () = interruptions => Err(anyhow!("stopped without cleaning up")),
     }
 }
 
-async fn launch(site: Site, mut orders: mpsc::UnboundedReceiver<Order>) {
-    let (site, mut dismissals, mut workers) = (Arc::new(site), BTreeMap::new(), JoinSet::new());
+async fn launch(context: WorkerContext, mut orders: mpsc::UnboundedReceiver<Order>) {
+    let context = Arc::new(context);
+    let mut dismissals = BTreeMap::new();
+    let mut workers = JoinSet::new();
     while let Some(order) = orders.recv().await {
         match order {
             Order::Epoch(_) => {}
@@ -206,7 +208,7 @@ async fn launch(site: Site, mut orders: mpsc::UnboundedReceiver<Order>) {
                 let (dismiss, dismissed) = oneshot::channel::<()>();
                 dismissals.insert(launch.worker, dismiss);
                 let dismissed = async { drop(dismissed.await) };
-                workers.spawn(worker::serve(site.clone(), launch.worker, launch.resources.memory(), dismissed));
+                workers.spawn(worker::serve(context.clone(), launch.worker, launch.resources.memory(), dismissed));
             }
         }
         while workers.try_join_next().is_some() {}

@@ -152,7 +152,7 @@ mod tests {
         api::JobSpec,
         store::{
             claim,
-            commit::Harvest,
+            commit::CommitManifest,
             journal::Event,
             staging::{Identity, run_folder},
             submit::{Submission, stage},
@@ -169,14 +169,14 @@ mod tests {
         let submission = Submission { identity, start_time: 0, spec, output: output.clone(), config_maps: &[] };
         let job = staging.load_job(&stage(&staging, submission).await.unwrap()).await.unwrap();
         claim::acquire(&staging, &job).await.unwrap();
-        let mut harvest = Harvest::default();
+        let mut manifest = CommitManifest::default();
         for name in ["part-00000", "part-00001", "part-00002"] {
             let mut upload =
                 Upload::begin(&staging, "m-000000-e0-0".parse().unwrap(), output.join(name)).await.unwrap();
             upload.send("line\n".into()).await.unwrap();
-            harvest.files.push(upload.leave_pending(name.into()).await.unwrap());
+            manifest.files.push(upload.leave_pending(name.into()).await.unwrap());
         }
-        let plan = commit::prepare(&staging, &job, harvest).await.unwrap();
+        let plan = commit::prepare(&staging, &job, manifest).await.unwrap();
         let mut journal = Journal::open(staging.clone(), writer_in(PLACE)).await.unwrap();
         journal.append(vec![Event::Decided(Decision::Commit(plan.clone()))]).await.unwrap();
         let first = UploadRef { target: &output.join("part-00000"), id: &plan.publish[0].upload };

@@ -184,7 +184,8 @@ mod tests {
 
     /// The rows of `bytes`, read in pieces of about `distance`.
     fn rows(bytes: &[u8], skip_lines: usize, has_header: bool, distance: u64) -> io::Result<Vec<String>> {
-        let (size, dialect) = (bytes.len() as u64, Dialect { delimiter: None, has_header, is_header_placed: false });
+        let size = bytes.len() as u64;
+        let dialect = Dialect { delimiter: None, has_header, is_header_placed: false };
         let open = |range: Range<u64>| Ok(Box::new(&bytes[range.start as usize..]) as Bytestream);
         let rules =
             InputRules { lines: LineRules::newlines(100), key: InputKey::None, marks_empty_value: false, skip_lines };
@@ -192,7 +193,8 @@ mod tests {
         let cuts = csv(&Piece { file: 0, start: 0, length: size, head: true })?.cuts(distance)?;
         let mut rows = Vec::new();
         for piece in cut_at(&InputFile { size, ..InputFile::default() }, 0, cuts) {
-            let (mut csv, mut json) = (csv(&piece)?, Vec::new());
+            let mut csv = csv(&piece)?;
+            let mut json = Vec::new();
             while csv.next_row(&mut json)? {
                 rows.push(String::from_utf8(std::mem::take(&mut json)).unwrap());
             }
@@ -202,13 +204,16 @@ mod tests {
 
     #[test]
     fn any_table_reads_back_whole_however_it_is_saved_and_cut() {
-        let (mut random, alphabet) = (fastrand::Rng::with_seed(1), Vec::from_iter("a,\"\n\r é\u{feff}".chars()));
+        let mut random = fastrand::Rng::with_seed(1);
+        let alphabet = Vec::from_iter("a,\"\n\r é\u{feff}".chars());
         for _ in 0..2000 {
             let mut field =
                 || String::from_iter((0..random.usize(..4)).map(|_| alphabet[random.usize(..alphabet.len())]));
             let table: Vec<_> =
                 std::iter::once(["x".into(), "y".into()]).chain((0..6).map(|_| [field(), field()])).collect();
-            let (end, skip, has_header) = (["\n", "\r\n", "\r"][random.usize(..3)], random.usize(..3), random.bool());
+            let end = ["\n", "\r\n", "\r"][random.usize(..3)];
+            let skip = random.usize(..3);
+            let has_header = random.bool();
             let quote = |text: &String| {
                 if text.contains([',', '"', '\n', '\r']) {
                     format!("\"{}\"", text.replace('"', "\"\""))

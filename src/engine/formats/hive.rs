@@ -67,7 +67,8 @@ mod tests {
 
     #[test]
     fn no_value_leaves_its_folder() {
-        let (columns, mut folder) = (["a", "b", "c"].map(String::from), String::new());
+        let columns = ["a", "b", "c"].map(String::from);
+        let mut folder = String::new();
         assert_eq!(split(b"../..\t\t\xFF\0 \xC3\xA9%:\tk\tv", &columns, b"\t", &mut folder).unwrap(), b"k\tv");
         assert_eq!(folder, "a=..%2F../b=__HIVE_DEFAULT_PARTITION__/c=%FF%00 é%25%3A/");
         assert!(split(b"1\t2\t3", &columns, b"\t", &mut folder).is_err());

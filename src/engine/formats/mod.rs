@@ -53,7 +53,8 @@ impl<'a, O: Open<'a>> File<O> {
     fn blame(&self, offset: u64, reason: Reason, problem: &str) -> io::Error {
         let count = || {
             let rules = LineRules { skip_from: Some(1 << 20), ..LineRules::newlines(1 << 20) };
-            let (mut lines, mut number) = (LineReader::new(self.content(0..offset)?, 0, &rules), 1u64);
+            let mut lines = LineReader::new(self.content(0..offset)?, 0, &rules);
+            let mut number = 1u64;
             while lines.advance()?.is_some_and(|line| line.offset < offset || !line.skipped && lines.line().is_empty())
             {
                 number += 1;

@@ -94,11 +94,13 @@ pub struct Parquet<O> {
 
 impl<'a, O: Open<'a>> Parquet<O> {
     pub fn open(file: File<O>, piece: &Piece, columns: &[String], scratch: &Path) -> io::Result<Self> {
-        let (footer, mut copy) = (footer(&file)?, tempfile::tempfile_in(scratch)?);
+        let footer = footer(&file)?;
+        let mut copy = tempfile::tempfile_in(scratch)?;
         copy.seek(SeekFrom::Start(file.size - footer.len() as u64))?;
         io::Write::write_all(&mut copy, &footer)?;
         let reader = guarded(|| SerializedFileReader::new(copy.try_clone()?))?;
-        let (metadata, schema) = (reader.metadata(), Arc::new(select(reader.metadata(), columns)?));
+        let metadata = reader.metadata();
+        let schema = Arc::new(select(reader.metadata(), columns)?);
         let owns = |start: u64| (piece.start..piece.start + piece.length).contains(&start.min(file.size - 1));
         let groups = guarded(|| {
             Ok(Vec::from_iter((0..metadata.num_row_groups()).filter(|&it| owns(start_of(metadata.row_group(it))))))

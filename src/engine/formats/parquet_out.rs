@@ -94,7 +94,8 @@ impl<'a, W: Write + Send> Writer<'a, W> {
         let row = serde_json::from_slice::<BTreeMap<Cow<str>, &RawValue>>(line);
         let mut row = row.map_err(|error| bad_output(line, format!("it is not a JSON object ({error})")))?;
         for (column, values) in self.schema.iter().zip(&mut self.columns) {
-            let (json, before) = (row.remove(&*column.name).map_or("null", RawValue::get), values.text.len());
+            let json = row.remove(&*column.name).map_or("null", RawValue::get);
+            let before = values.text.len();
             let misfit = || {
                 bad_output(
                     line,
@@ -119,7 +120,9 @@ impl<'a, W: Write + Send> Writer<'a, W> {
         let mut group = self.file.next_row_group()?;
         for Values { levels, numbers, text } in self.columns.iter_mut().map(std::mem::take) {
             let Some(mut column) = group.next_column()? else { break };
-            let (text, mut numbers, mut start) = (Bytes::from(text), numbers.into_iter(), 0);
+            let text = Bytes::from(text);
+            let mut numbers = numbers.into_iter();
+            let mut start = 0;
             for levels in levels.chunks(1024) {
                 let batch = numbers.by_ref().take(levels.iter().filter(|&&level| level > 0).count());
                 macro_rules! write_each {

@@ -55,7 +55,8 @@ pub fn plan(&Situation { spec, schedule, cursor, was_edited, children, watching_
     let last_made = children.iter().map(|child| child.scheduled).max().filter(|&last| last >= cursor);
     let cursor = if was_edited { cursor.min(now) } else { cursor };
     let mut next = last_made.map_or_else(|| schedule.first_from(cursor), |last| schedule.after(last));
-    let (mut due, mut passed) = (VecDeque::new(), 0);
+    let mut due = VecDeque::new();
+    let mut passed = 0;
     while let Some(time) = next.filter(|&time| time <= now) {
         due.push_back(time);
         due.drain(..due.len().saturating_sub(MAX_BACKLOG));
@@ -92,7 +93,8 @@ fn over_the_limits(spec: &CronSpec, children: &[Child]) -> Vec<String> {
         ended.sort_by_key(|job| std::cmp::Reverse(job.scheduled));
         ended.into_iter().skip(limit as usize).map(|job| job.name.clone())
     };
-    let (successes, failures) = (spec.successful_jobs_history_limit, spec.failed_jobs_history_limit);
+    let successes = spec.successful_jobs_history_limit;
+    let failures = spec.failed_jobs_history_limit;
     oldest(true, successes.unwrap_or(3)).chain(oldest(false, failures.unwrap_or(1))).collect()
 }
 
@@ -107,7 +109,9 @@ mod tests {
     }
 
     fn child(scheduled: i64, created: i64, phase: Phase) -> Child {
-        let (name, scheduled, created) = (scheduled.to_string(), minute(scheduled), minute(created));
+        let name = scheduled.to_string();
+        let scheduled = minute(scheduled);
+        let created = minute(created);
         Child { name, scheduled, created, phase, completed: None, is_going: false }
     }
 
@@ -124,8 +128,8 @@ mod tests {
     ) -> (Option<i64>, usize, i64, Vec<String>) {
         let job = json!({"input": {"paths": []}, "output": {"path": ""}, "map": {}});
         (spec["schedule"], spec["jobTemplate"]) = (json!(""), json!({"spec": job}));
-        let (spec, schedule) =
-            (&serde_json::from_value(spec).unwrap(), &Schedule::parse("*/10 * * * *", None).unwrap());
+        let spec = &serde_json::from_value(spec).unwrap();
+        let schedule = &Schedule::parse("*/10 * * * *", None).unwrap();
         let plan = plan(&Situation {
             spec,
             schedule,

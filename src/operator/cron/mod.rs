@@ -74,12 +74,14 @@ fn after_error(cron: Arc<CronSummary>, error: &kube::Error, operator: Arc<Operat
 }
 
 async fn reconcile(meta: Arc<CronSummary>, operator: Arc<Operator>) -> kube::Result<Action> {
-    let (namespace, name) = (meta.namespace().unwrap_or_default(), meta.name_any());
+    let namespace = meta.namespace().unwrap_or_default();
+    let name = meta.name_any();
     let resource = ApiResource::erase::<CronMapReduceJob>(&());
     let crons = Api::<DynamicObject>::namespaced_with(operator.client.clone(), &namespace, &resource);
     let found = bounded(crons.get_opt(&name)).await?.filter(|cron| cron.metadata.deletion_timestamp.is_none());
     let Some(cron) = found.map(Arc::new) else { return Ok(Action::await_change()) };
-    let (before, now) = (CronStatus::deserialize(&cron.data["status"]).unwrap_or_default(), Timestamp::now());
+    let before = CronStatus::deserialize(&cron.data["status"]).unwrap_or_default();
+    let now = Timestamp::now();
 
     let mut status = CronStatus { observed_generation: cron.metadata.generation, ..before.clone() };
     let mut is_usable = false;
@@ -143,7 +145,8 @@ async fn advance(
     before: &CronStatus,
     status: &mut CronStatus,
 ) -> kube::Result<Result<String, String>> {
-    let (jobs, now) = (api::jobs(operator.client.clone(), &cron.namespace().unwrap_or_default()), Timestamp::now());
+    let jobs = api::jobs(operator.client.clone(), &cron.namespace().unwrap_or_default());
+    let now = Timestamp::now();
     let (children, is_full) = children_of(cron, &operator.client).await?;
     let cursor = before.next_schedule_time.clone().or(cron.creation_timestamp()).map_or(now, |time| time.0);
     let was_edited = before.observed_generation > Some(0) && before.observed_generation != cron.metadata.generation;

@@ -19,7 +19,8 @@ const MAX_PLACEHOLDER: usize = 256;
 
 /// The name is the same whoever makes the job, so it cannot be made twice.
 pub fn job(cron: &DynamicObject, schedule: &Schedule, time: Timestamp) -> Result<Value, String> {
-    let (template, name) = (&cron.data["spec"]["jobTemplate"], cron.name_any());
+    let template = &cron.data["spec"]["jobTemplate"];
+    let name = cron.name_any();
     let mut metadata = json!({
         "name": format!("{name}-{}", time.strftime("%Y%m%d-%H%M")),
         "labels": template["metadata"]["labels"],

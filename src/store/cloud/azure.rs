@@ -51,7 +51,8 @@ impl Blobs<'_> {
 
     /// A block cannot be empty, so an empty file gets one that marks the upload and is never committed.
     pub async fn put_part(&self, upload: UploadRef<'_>, index: usize, bytes: Bytes) -> Result<String> {
-        let (id, is_marker) = (BASE64_STANDARD.encode(format!("{}{index:08}", upload.id)), bytes.is_empty());
+        let id = BASE64_STANDARD.encode(format!("{}{index:08}", upload.id));
+        let is_marker = bytes.is_empty();
         let query = format!("?comp=block&blockid={}", utf8_percent_encode(&id, UNRESERVED));
         self.call(Method::PUT, upload.target, &query, None, if is_marker { "-".into() } else { bytes }).await?;
         Ok(if is_marker { String::new() } else { id })

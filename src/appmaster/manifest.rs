@@ -5,14 +5,14 @@ use crate::{
     model::{Failure, INPUTS_GROUP, Reason, TaskId, TaskKind},
     scheduler::Results,
     store::{
-        commit::Harvest,
+        commit::CommitManifest,
         output::{Skipped, Sources},
         staging::StagedJob,
     },
 };
 
 /// It is an error if more files were passed over than the job allows.
-pub fn harvest(results: Results, plan: &Plan, job: &StagedJob) -> Result<Harvest, Failure> {
+pub fn of(results: Results, plan: &Plan, job: &StagedJob) -> Result<CommitManifest, Failure> {
     let spec = &job.spec;
     let Results { mut counters, files, skipped, mut failed_files, .. } = results;
     spec.inputs.iter().for_each(|named| counters.add(INPUTS_GROUP, &named.name, 0));
@@ -34,5 +34,5 @@ pub fn harvest(results: Results, plan: &Plan, job: &StagedJob) -> Result<Harvest
     skipped.sort_unstable();
     let skipped = skipped.into_iter().map(|(task, inputs)| Skipped { task: task.to_string(), inputs }).collect();
     let input = plan.files.iter().map(|file| (file.url.as_str(), file.size, file.version.as_str()));
-    Ok(Harvest { files, counters, skipped, sources: Sources::of(&job.files, input) })
+    Ok(CommitManifest { files, counters, skipped, sources: Sources::of(&job.files, input) })
 }
