@@ -20,14 +20,18 @@
 
 #![warn(missing_docs)]
 
+mod admission;
 mod api;
 mod appmaster;
 mod cli;
 mod engine;
 mod hadoop;
+mod local;
 mod model;
 mod operator;
+mod plan;
 mod pods;
+mod protocol;
 #[cfg(test)]
 mod release_tests;
 mod report;
@@ -35,6 +39,7 @@ mod scheduler;
 mod signals;
 #[cfg(test)]
 mod simulation;
+mod splitting;
 mod store;
 mod web;
 mod worker;

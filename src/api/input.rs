@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{InputMap, Size};
+pub use crate::model::InputFormat;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -59,25 +60,6 @@ pub struct InputSpec {
     /// Labels of the nodes close to the data. Map pods prefer those nodes.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub near_nodes: BTreeMap<String, String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum InputFormat {
-    Text,
-    KeyValue,
-    NLine,
-    Combine,
-    Csv,
-    JsonLines,
-    Parquet,
-    WholeFile,
-}
-
-impl InputFormat {
-    /// Whether records are lines, taken as they are.
-    pub fn is_plain(self) -> bool {
-        matches!(self, Self::Text | Self::KeyValue | Self::NLine | Self::Combine)
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -10,7 +10,6 @@ pub mod manifest;
 pub mod names;
 mod output;
 mod pod;
-pub mod properties;
 pub mod reference;
 pub mod schema;
 mod spec;
@@ -20,6 +19,7 @@ mod units;
 mod validate;
 pub mod yaml;
 
+pub use crate::model::properties;
 pub use buckets::*;
 pub use files::*;
 pub use hash::result_hash;

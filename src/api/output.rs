@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use crate::model::{Column, ColumnType, Compression, OutputFormat, OutputMode};
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct OutputSpec {
@@ -30,56 +32,6 @@ pub struct OutputSpec {
     pub separator: Option<String>,
     /// Whether to leave out parts that would be empty.
     pub lazy: Option<bool>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum OutputMode {
-    ErrorIfExists,
-    Overwrite,
-    OverwritePartitions,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum OutputFormat {
-    Text,
-    JsonLines,
-    Parquet,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Column {
-    /// The column's name, and that of the field that fills it.
-    #[schemars(length(min = 1))]
-    pub name: String,
-    /// String, Boolean, Int32, Int64, Double, Decimal, Date, Timestamp or Json. A value may also be given as text, such as "12.50".
-    #[serde(rename = "type")]
-    pub kind: ColumnType,
-    /// For Decimal, how many of its 18 digits follow the point. Default 0.
-    #[schemars(range(min = 0, max = 18))]
-    pub scale: Option<i32>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum ColumnType {
-    String,
-    Boolean,
-    Int32,
-    Int64,
-    Double,
-    Decimal,
-    Date,
-    Timestamp,
-    Json,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Compression {
-    None,
-    Gzip,
-    Bzip2,
-    Deflate,
-    Zstd,
-    Snappy,
 }
 
 impl OutputSpec {

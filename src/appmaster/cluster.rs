@@ -27,6 +27,7 @@ use super::{AppMaster, Inbox, Links, Message, http, launcher::Launcher};
 use crate::{
     api::{self, JobSpec, manifest::parse_spec, names::REPORT_ANNOTATION, result_hash},
     pods::{EXIT_DISRUPTED, Installation, PORT, Run, WorkerTemplate, bounded, limits::Limits},
+    protocol::TOKEN_VARIABLE,
     scheduler::{JobState, Progress},
     signals,
     store::{
@@ -34,7 +35,6 @@ use crate::{
         journal::{JournalError, writer_in},
         staging::{StagedJob, Staging},
     },
-    worker::pod::TOKEN_VARIABLE,
 };
 
 /// Keeps a job to one write a second, besides changes of state.

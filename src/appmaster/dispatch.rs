@@ -7,12 +7,14 @@ use tokio::{
     time::{Instant, MissedTickBehavior, interval},
 };
 
-use super::{AppMaster, Launch, Message, Order, plan::Plan, policy};
+use super::{AppMaster, Message, Order, policy};
 use crate::{
     engine::run::Segments,
     model::{AttemptEnd, AttemptId, AttemptRecord, Failure, Millis, TaskKind, WorkerId, now},
+    pods::Launch,
+    protocol::{Assignment, LONG_POLL, MapOutput, Place, Reply, Request},
     scheduler::{Action, JobState, Next, Results, Scheduler},
-    worker::protocol::{Assignment, LONG_POLL, MapOutput, Place, Reply, Request},
+    splitting::Plan,
 };
 
 const TICK: Duration = Duration::from_millis(500);
@@ -153,7 +155,8 @@ impl<'a> Dispatcher<'a> {
             };
             MapOutput { attempt: *attempt, widest_block: output.widest_block, place }
         });
-        (complete || !news.is_empty()).then(|| Reply::MapOutputs { outputs: outputs.collect(), complete })
+        let next = from + outputs.len();
+        (complete || !news.is_empty()).then(|| Reply::MapOutputs { outputs: outputs.collect(), next, complete })
     }
 
     fn carry_out(&self, action: Action, to_journal: &mpsc::UnboundedSender<AttemptRecord>) {

@@ -9,7 +9,7 @@ use axum::{
 use subtle::ConstantTimeEq;
 
 use super::Inbox;
-use crate::worker::protocol::{Master, Reply};
+use crate::protocol::{Master, Reply};
 
 /// Room for the receipts of a task's 10,000 parts, or its offsets for 100,000 reducers.
 const MAX_BODY: usize = 16 << 20;

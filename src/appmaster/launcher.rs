@@ -17,11 +17,11 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 
-use super::{Inbox, Launch, Message, Order};
+use super::{Inbox, Message, Order};
 use crate::{
     api::names::{APP_MASTER_ROLE, ROLE_LABEL, RUN_LABEL},
     model::WorkerId,
-    pods::{self, DefaultDisk, WorkerTemplate},
+    pods::{self, DefaultDisk, Launch, WorkerTemplate},
     scheduler::PodState,
 };
 

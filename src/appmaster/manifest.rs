@@ -1,9 +1,9 @@
 //! What a run's tasks have produced, as the commit needs it.
 
-use super::plan::Plan;
 use crate::{
     model::{Failure, INPUTS_GROUP, Reason, TaskId, TaskKind},
     scheduler::Results,
+    splitting::Plan,
     store::{
         commit::CommitManifest,
         output::{Skipped, Sources},

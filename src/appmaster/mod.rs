@@ -6,37 +6,34 @@ pub mod cluster;
 mod dispatch;
 mod http;
 mod launcher;
-pub mod local;
 mod manifest;
-pub mod plan;
 mod policy;
-mod sample;
-mod splitting;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use dispatch::Dispatcher;
 use futures::{StreamExt, TryStreamExt, stream};
-use plan::Plan;
 use tokio::{
     sync::{mpsc, oneshot, watch},
     time::{sleep, timeout},
 };
 
 use crate::{
-    api::{JobSpec, Resources},
+    admission::{self, waiting},
+    api::JobSpec,
     engine::splits::split_length,
     model::{AttemptEnd, AttemptRecord, Failure, Reason, RunningAttempt, TaskKind, WorkerId},
+    pods::Launch,
+    protocol::{Master, Reply, Request},
     scheduler::{JobState, PodState, Progress, Results, Scheduler},
+    splitting::{self, Plan},
     store::{
-        ErrorKind, StoreError, admission,
+        ErrorKind, StoreError,
         commit::{self, CommitPlan, Outcome},
         journal::{Decision, Event, Journal, JournalError, Result},
         staging::{StagedJob, Staging},
-        waiting,
     },
-    worker::protocol::{Master, Reply, Request},
 };
 
 const INBOX: usize = 1024;
@@ -71,15 +68,6 @@ pub enum Order {
     Epoch(u64),
     Launch(Launch),
     Remove(WorkerId),
-}
-
-#[derive(Clone, Debug)]
-pub struct Launch {
-    pub worker: WorkerId,
-    pub resources: Resources,
-    pub avoid: Vec<String>,
-    /// With the latest tuning.
-    pub spec: Arc<JobSpec>,
 }
 
 #[derive(Clone)]
@@ -281,7 +269,7 @@ async fn find_or_make_plan(
         journal.check_still_owner().await?;
         sleep(IDLE_CHECK).await;
     }
-    Ok(staging.fix_plan(plan::make(&staging.store, &job.spec, &job.output).await?).await?)
+    Ok(staging.fix_plan(splitting::make(&staging.store, &job.spec, &job.output).await?).await?)
 }
 
 /// Ends once `records` is closed and all of them are durable.

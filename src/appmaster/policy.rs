@@ -2,11 +2,11 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use super::plan::Plan;
 use crate::{
     api::{InputFormat, InputSpec, JobSpec, Resources, TaskSpec},
     model::{Millis, Role},
     scheduler::{Policy, Pooling, StagePolicy},
+    splitting::Plan,
 };
 
 const MAX_UBER_MAPS: usize = 9;

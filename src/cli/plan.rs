@@ -7,13 +7,11 @@ use serde_json::{Value, json};
 use super::source::Source;
 use crate::{
     api::{self, JobSpec, OutputMode},
-    appmaster::plan,
     engine::splits::Piece,
     model::{TaskId, TaskKind},
-    store::{
-        Store, old_output,
-        output::{Places, check_writable},
-    },
+    plan::Places,
+    splitting,
+    store::{Store, old_output, output::check_writable},
 };
 
 #[derive(clap::Args)]
@@ -38,7 +36,7 @@ async fn describe(name: &str, spec: JobSpec) -> anyhow::Result<Value> {
     let places = Places::of(&spec)?;
     places.check_not_read_back(&spec)?;
     let output = places.output;
-    let plan = plan::make(&store, &spec, &output).await?;
+    let plan = splitting::make(&store, &spec, &output).await?;
     let piece = |piece: &Piece| json!({"url": plan.files[piece.file as usize].url, "start": piece.start, "length": piece.length});
     let task = |index| TaskId { round: Default::default(), kind: TaskKind::Map, index }.to_string();
     let splits: BTreeMap<_, Value> =

@@ -6,18 +6,16 @@ use anyhow::{Context, ensure};
 
 use super::display;
 use crate::{
+    admission::submit::{Submission, stage},
     api::manifest::Manifest,
-    appmaster::{
-        local::scratch::Scratch,
-        plan::{self, Plan},
-    },
+    local::scratch::Scratch,
     model::{AttemptId, Failure, TaskId, TaskKind, now},
+    plan::Places,
     signals,
+    splitting::{self, Plan},
     store::{
         Location, Store,
-        output::Places,
         staging::{Identity, Staging},
-        submit::{Submission, stage},
     },
     worker::{
         WorkerContext,
@@ -33,7 +31,7 @@ pub async fn main(manifest: &Manifest, task: TaskId, recorded: Option<Location>)
     let spec = &manifest.spec;
     let store = Store::on_this_machine(spec.buckets());
     let plan: Plan = match recorded {
-        None => plan::make(&store, spec, &Places::of(spec)?.output).await?,
+        None => splitting::make(&store, spec, &Places::of(spec)?.output).await?,
         Some(folder) => {
             let found = Staging { store: store.clone(), folder }.find_plan().await?;
             found.context("no run has its splits there; give --staging the job's status.staging")?

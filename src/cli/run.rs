@@ -18,11 +18,12 @@ use super::{
 };
 use crate::{
     api::manifest::{Manifest, Sources, expand_home},
-    appmaster::local::{self, Purpose},
+    local::{self, Purpose},
     model::{Failure, Reason, TaskId},
+    plan::Places,
     report::{Outcome, Record, Report, Standalone, Summary},
     scheduler::Progress,
-    store::{Location, output::Places, staging::Staging},
+    store::{Location, staging::Staging},
     web::page,
     worker,
 };

@@ -14,7 +14,8 @@ use super::{archive, display};
 use crate::{
     api::{FileSpec, JobSpec},
     hadoop::shipping::{Shipment, Source},
-    store::{Location, Store, UploadRef, output::Places, staging::MAX_FILE, upload::part_size_for},
+    plan::Places,
+    store::{Location, Store, UploadRef, staging::MAX_FILE, upload::part_size_for},
 };
 
 /// `kubectl apply` copies a manifest into an annotation, which holds 256 KiB.

@@ -14,7 +14,8 @@ use crate::{
         JobSpec,
         manifest::{Manifest, below_home, documents, expand_home, home},
     },
-    store::{glob, output::Places},
+    plan::Places,
+    store::glob,
 };
 
 /// Far more than Kubernetes would take.

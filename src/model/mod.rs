@@ -6,8 +6,10 @@ mod checkpoint;
 mod conditions;
 mod counters;
 mod failure;
+mod formats;
 mod ids;
 mod progress;
+pub mod properties;
 
 pub use attempt::*;
 pub use changes::*;
@@ -15,6 +17,7 @@ pub use checkpoint::*;
 pub use conditions::*;
 pub use counters::*;
 pub use failure::*;
+pub use formats::*;
 pub use ids::*;
 pub use progress::*;
 

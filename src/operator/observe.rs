@@ -12,9 +12,10 @@ use super::{Operator, lock, roster::Dependencies};
 use crate::{
     api::{JobSpec, JobStatus, Phase, Wait, manifest::parse_spec, names, result_hash},
     model::{Failure, Reason},
+    plan::Places,
     pods::{self, bounded},
     scheduler::{PodState, Progress},
-    store::{Location, output::Places},
+    store::Location,
 };
 
 /// How long a deletion waits for a commit that only an AppMaster can finish.

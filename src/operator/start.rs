@@ -15,17 +15,19 @@ use super::{
     summary::JobSummary,
 };
 use crate::{
+    admission::{
+        self,
+        submit::{Submission, stage},
+    },
     api::Wait,
     model::{Millis, Reason, random_hex},
     pods::{self, TOKEN_KEY, bounded, limits::Limits},
     scheduler::PodState,
     store::{
-        admission,
         claim::{self, Claim},
         journal::writer_in,
         probe,
         staging::{Identity, Staging},
-        submit::{Submission, stage},
     },
 };
 

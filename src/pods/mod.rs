@@ -5,6 +5,7 @@ pub mod limits;
 mod placement;
 mod refusal;
 mod run;
+mod secrets;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -22,7 +23,7 @@ use kube::{
 pub use refusal::is_namespace_terminating;
 pub use run::{COMMIT_GRACE, Installation, Run, TOKEN_KEY};
 pub use state::{deleted, has_terminated, state};
-pub use worker::WorkerTemplate;
+pub use worker::{Launch, WorkerTemplate};
 
 use crate::scheduler::PodState;
 

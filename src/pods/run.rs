@@ -13,8 +13,8 @@ use super::{PORT, placement, version};
 use crate::{
     api::{AppMasterStatus, BucketSpec, JobSpec, Resources, names::*, to_json},
     model::random_hex,
+    protocol::TOKEN_VARIABLE,
     store::Credentials,
-    worker::pod::TOKEN_VARIABLE,
 };
 
 /// In the run's own Secret.

@@ -3,10 +3,9 @@
 use clap::{Args, Command, FromArgMatches};
 use serde_json::{Value, json};
 
-use super::{Installation, Run, WorkerTemplate, run::typed, state};
+use super::{Installation, Launch, Run, WorkerTemplate, run::typed, state};
 use crate::{
     api::{AppMasterStatus, JobSpec, Resources, names::*},
-    appmaster::Launch,
     scheduler::PodState,
 };
 

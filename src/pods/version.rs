@@ -1,6 +1,7 @@
 //! Each role tells the next which version started it, since a tag such as `latest` may change under a run.
 
-pub const VARIABLE: &str = "KMR_STARTED_BY";
+pub use crate::protocol::STARTED_BY_VARIABLE as VARIABLE;
+
 pub const EXIT_MISMATCH: u8 = 78;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 

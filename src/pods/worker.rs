@@ -1,21 +1,28 @@
 //! A worker's pod.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, sync::Arc};
 
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use serde_json::{Value, json};
 
-use super::{Run, placement};
+use super::{Run, placement, secrets::mark_secrets};
 use crate::{
     api::{Amount, JobSpec, Resources, names::*},
-    appmaster::Launch,
     model::{Role, WorkerId},
-    worker::variables::mark_secrets,
 };
 
 const SCRATCH: &str = "/kmr-work";
 pub(super) const SCRATCH_VOLUME: &str = "kmr-work";
 const TOOLS: &str = "/kmr-bin";
+
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub worker: WorkerId,
+    pub resources: Resources,
+    pub avoid: Vec<String>,
+    /// With the latest tuning.
+    pub spec: Arc<JobSpec>,
+}
 
 pub struct WorkerTemplate {
     pub run: Run,

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::{assert_opens_whole, recorded};
 use crate::{
-    appmaster::plan::Plan,
     model::{AttemptRecord, RunningAttempt},
+    splitting::Plan,
     store::{
         claim::Claim,
         journal::Entry,

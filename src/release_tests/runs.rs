@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{bucket::Bucket, recorded};
 use crate::{
-    appmaster::local::execute,
+    local::execute,
     model::{Failure, Reason},
     operator::{
         decide::Why,

@@ -12,6 +12,7 @@ use super::{
     store::World,
 };
 use crate::{
+    admission::submit::{Submission, stage},
     api::{JobStatus, Phase, names::FINALIZER},
     model::{Failure, Reason},
     operator::{
@@ -25,7 +26,6 @@ use crate::{
         Patience, claim, cleanup,
         output::check_writable,
         staging::{Identity, Staging},
-        submit::{Submission, stage},
     },
 };
 

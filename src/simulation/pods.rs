@@ -22,13 +22,13 @@ use super::{
 use crate::{
     appmaster::{AppMaster, Inbox, Links, Message, Order},
     model::{AttemptId, Failure, Heartbeat, Reason, ShuffleOutput, TaskKind, TaskOutput, WorkerId},
+    protocol::{Assignment, Master, Reply, Request},
     scheduler::{PodState, Progress},
     store::{
         Location, Patience,
         staging::{StagedJob, Staging},
         upload::Upload,
     },
-    worker::protocol::{Assignment, Master, Reply, Request},
 };
 
 /// What the pods of one run share.
@@ -218,7 +218,7 @@ impl Worker {
         loop {
             activity.set(activity.get() + 1);
             let (outputs, complete) = match self.call(Request::MapOutputs { reducer, from: fetched.len() }).await {
-                Reply::MapOutputs { outputs, complete } => (outputs, complete),
+                Reply::MapOutputs { outputs, complete, .. } => (outputs, complete),
                 Reply::Exit => return Err(Failure::new(Reason::Disrupted, "the AppMaster is gone")),
                 _ => continue,
             };

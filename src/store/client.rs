@@ -458,7 +458,7 @@ fn if_found<T>(outcome: Result<T>) -> Result<Option<T>> {
 }
 
 /// For a request that only refines what kmr knows, about a place that need not exist or be open to the job's keys.
-pub(super) fn if_allowed<T: Default>(outcome: Result<T>) -> Result<T> {
+pub fn if_allowed<T: Default>(outcome: Result<T>) -> Result<T> {
     match outcome {
         Err(error) if matches!(error.kind, ErrorKind::Refused | ErrorKind::NoBucket) => Ok(T::default()),
         outcome => outcome,

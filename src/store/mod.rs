@@ -1,7 +1,6 @@
 //! Object storage, and the protocols that kmr builds on it: staging, the journal, claims and the commit.
 
 mod addresses;
-pub mod admission;
 pub mod claim;
 pub mod cleanup;
 mod client;
@@ -17,20 +16,17 @@ pub mod listing;
 mod location;
 pub mod old_output;
 pub mod output;
-mod places;
 pub mod probe;
 pub mod staging;
-pub mod submit;
 pub mod upload;
-pub mod waiting;
 
 use std::ops::Range;
 
 pub use addresses::AddressPolicy;
 use async_trait::async_trait;
 use bytes::Bytes;
-pub use client::{Patience, Store};
-pub use credentials::Credentials;
+pub use client::{Patience, Store, if_allowed};
+pub use credentials::{Credentials, check_buckets};
 pub use fs::TEMPORARY_PREFIX;
 pub use location::{Cloud, Location, is_stored};
 

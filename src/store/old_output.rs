@@ -11,8 +11,8 @@ use super::{
     output::{self, COMMITTING, Committing, Success},
 };
 use crate::{
-    api::{OutputMode, OutputSpec},
-    model::{Failure, Reason},
+    api::OutputSpec,
+    model::{Failure, OutputMode, Reason},
 };
 
 const CONCURRENT_REQUESTS: usize = 16;

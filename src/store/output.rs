@@ -2,17 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-pub use super::places::Places;
 use super::{
     Location, Store,
     client::if_allowed,
     listing::rules::{is_folder_marker, partition_column},
     staging::{Identity, StagedFile},
 };
-use crate::{
-    api::OutputMode,
-    model::{Counters, Failure, Reason, sha256},
-};
+use crate::model::{Counters, Failure, OutputMode, Reason, sha256};
 
 pub const SUCCESS: &str = "_SUCCESS";
 /// In the output from before a commit changes anything until all its files are in place.

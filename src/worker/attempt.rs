@@ -8,7 +8,7 @@ use std::{
 
 use tempfile::TempDir;
 
-use super::{WorkerContext, files, live::Live, protocol::Assignment, rules, transfer::ObjectWriter, variables};
+use super::{WorkerContext, files, live::Live, rules, transfer::ObjectWriter, variables};
 use crate::{
     api::{JobSpec, ReduceBuiltin},
     engine::{
@@ -20,6 +20,7 @@ use crate::{
         steps::{mapping, reducing},
     },
     model::{TaskKind, TaskOutput},
+    protocol::Assignment,
     store::staging::Staging,
 };
 
@@ -145,7 +146,7 @@ impl<'a> Attempt<'a> {
 
     /// The name of a map's input, if the job has several.
     pub fn input_name(&self) -> Option<&str> {
-        let named = self.spec.inputs.get(self.assignment.input()).filter(|_| !self.assignment.pieces.is_empty());
+        let named = self.spec.inputs.get(self.assignment.input).filter(|_| !self.assignment.pieces.is_empty());
         named.map(|named| named.name.as_str())
     }
 }

@@ -2,16 +2,17 @@
 
 use std::process::Command;
 
-use super::{attempt::Attempt, pod::TOKEN_VARIABLE, variables};
+use super::{attempt::Attempt, variables};
 use crate::{
-    api::{InputFormat, TaskSpec, properties},
+    api::TaskSpec,
     engine::splits::{InputFile, Piece},
-    model::TaskKind,
+    model::{InputFormat, TaskKind, properties},
+    protocol::{STARTED_BY_VARIABLE, TOKEN_VARIABLE},
     store::Location,
 };
 
 pub fn apply(command: &mut Command, attempt: &Attempt, task: &TaskSpec, piece: Option<&(InputFile, Piece)>) {
-    command.env_remove(TOKEN_VARIABLE).env_remove(crate::pods::version::VARIABLE);
+    command.env_remove(TOKEN_VARIABLE).env_remove(STARTED_BY_VARIABLE);
     variables::apply(command, attempt.assignment.attempt.task.kind);
     let given = attempt.spec.properties.iter().map(|(name, value)| (name.as_str(), value.clone()));
     let name = [("mapreduce.job.name", attempt.context.job.identity.name.clone())];

@@ -5,13 +5,11 @@ use std::{cell::Cell, fs::File, io, ops::Range, os::unix::fs::FileExt, sync::Arc
 use futures::{StreamExt, TryStreamExt, stream};
 use tempfile::NamedTempFile;
 
-use super::{
-    attempt::Attempt,
-    protocol::{MapOutput, Place, Reply, Request},
-};
+use super::attempt::Attempt;
 use crate::{
     engine::run::{INDEX_ENTRY, Run, RunData, Segments, SharedPath},
     model::{Failure, Reason},
+    protocol::{MapOutput, Place, Reply, Request},
     store::{ErrorKind, Location},
 };
 
@@ -35,12 +33,12 @@ pub async fn fetch_all(attempt: &Attempt<'_>, memory: usize) -> io::Result<Vec<R
         // Waiting for maps is no reason to time out.
         attempt.live.activity.note()?;
         let request = Request::MapOutputs { reducer: attempt.assignment.attempt, from };
-        let (outputs, complete) = match attempt.context.master.call(request).await {
-            Reply::MapOutputs { outputs, complete } => (outputs, complete),
+        let (outputs, next, complete) = match attempt.context.master.call(request).await {
+            Reply::MapOutputs { outputs, next, complete } => (outputs, next, complete),
             Reply::Exit => return Err(Failure::new(Reason::Disrupted, "the AppMaster is gone").into()),
             _ => continue,
         };
-        from += outputs.len();
+        from = next;
         let fetches = outputs.iter().map(|output| async { Ok((output.attempt, fetcher.fetch(output).await?)) });
         let fetched: io::Result<Vec<_>> =
             stream::iter(fetches).buffer_unordered(CONCURRENT_FETCHES).try_collect().await;
@@ -48,6 +46,7 @@ pub async fn fetch_all(attempt: &Attempt<'_>, memory: usize) -> io::Result<Vec<R
         attempt.live.set_progress(from as u64, 3 * u64::from(attempt.assignment.sources));
         if complete {
             runs.sort_unstable_by_key(|(map, _)| *map);
+            runs.dedup_by_key(|(map, _)| map.task);
             return Ok(runs.into_iter().map(|(_, run)| run).collect());
         }
     }

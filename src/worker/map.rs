@@ -6,7 +6,7 @@ use super::{
     attempt::Attempt, native, output::Output, program::Program, rules, shuffle, split::SplitReader, whole_files,
 };
 use crate::{
-    api::{InputFormat, ReduceBuiltin},
+    api::ReduceBuiltin,
     engine::{
         Sink, Step,
         collector::Collector,
@@ -14,7 +14,7 @@ use crate::{
         order::Order,
         splits::{InputFile, Piece},
     },
-    model::{INPUTS_GROUP, TaskOutput},
+    model::{INPUTS_GROUP, InputFormat, TaskOutput},
 };
 
 pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {

@@ -17,7 +17,6 @@ mod part;
 mod pipe;
 pub mod pod;
 mod program;
-pub mod protocol;
 mod reduce;
 pub mod replay;
 pub mod rules;
@@ -34,7 +33,6 @@ use std::{path::PathBuf, pin::pin, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use live::Live;
-use protocol::{Assignment, Master, Reply, Request};
 use tokio::{
     sync::OnceCell,
     time::{Instant, sleep, timeout},
@@ -43,6 +41,7 @@ use tokio::{
 use crate::{
     engine::{buffer::Spare, secrets},
     model::{AttemptId, Failure, Reason, TaskKind, TaskOutput, WorkerId},
+    protocol::{Assignment, Master, Reply, Request},
     store::staging::{StagedJob, Staging},
 };
 
@@ -151,7 +150,7 @@ async fn run(
         let context = context.clone();
         move || {
             limits::release_freed_memory();
-            let spec = context.job.spec.for_input(assignment.input());
+            let spec = context.job.spec.for_input(assignment.input);
             let attempt = attempt::Attempt::prepare(&context, &spec, assignment, memory, live, spare)?;
             let output = match id.task.kind {
                 TaskKind::Map => map::run(&attempt)?,

@@ -4,12 +4,11 @@ use std::io;
 
 use super::{attempt::Attempt, rules, transfer::ObjectWriter};
 use crate::{
-    api::OutputFormat,
     engine::{
         codec::Encoder,
         formats::{bad_output, json_lines, parquet_out},
     },
-    model::PendingFile,
+    model::{OutputFormat, PendingFile},
 };
 
 const BATCH: usize = 64 << 10;

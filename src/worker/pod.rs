@@ -10,17 +10,14 @@ use anyhow::{Context, anyhow, bail};
 use async_trait::async_trait;
 use tokio::time::{Instant, sleep};
 
-use super::{
-    WorkerContext,
-    protocol::{LONG_POLL, Master, Reply, Request},
-};
+use super::WorkerContext;
 use crate::{
     model::WorkerId,
+    protocol::{LONG_POLL, Master, Reply, Request, TOKEN_VARIABLE},
     signals,
     store::{Location, staging::Staging},
 };
 
-pub const TOKEN_VARIABLE: &str = "KMR_TOKEN";
 /// After this long without an answer, the AppMaster has been replaced or has given up on this worker.
 const LOSS_OF_CONTACT: Duration = Duration::from_secs(60);
 

@@ -29,7 +29,7 @@ use super::{
     watchdog::Watch,
 };
 use crate::{
-    api::{CombineSpec, InputFormat, TaskSpec},
+    api::{CombineSpec, TaskSpec},
     engine::{
         Sink, Source, Step,
         cut::{Cut, rest_of_line},
@@ -37,7 +37,7 @@ use crate::{
         lines::LineReader,
         splits::{InputFile, Piece},
     },
-    model::{Failure, Reason},
+    model::{Failure, InputFormat, Reason},
 };
 
 const PIPE_BUFFER: usize = 64 << 10;

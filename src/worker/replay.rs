@@ -7,17 +7,11 @@ use std::{
 
 use async_trait::async_trait;
 
-use super::{
-    WorkerContext,
-    attempt::Attempt,
-    live::Live,
-    map::map_into,
-    protocol::{Assignment, Master, Reply, Request},
-    rules,
-};
+use super::{WorkerContext, attempt::Attempt, live::Live, map::map_into, rules};
 use crate::{
     engine::{Sink, cut::rest_of_line},
     model::{Counters, Failure, TaskOutput},
+    protocol::{Assignment, Master, Reply, Request},
 };
 
 /// A mapper asks nothing of an AppMaster.
@@ -53,7 +47,7 @@ pub async fn replay(
     let mut work = tokio::task::spawn_blocking({
         let live = live.clone();
         move || {
-            let spec = context.job.spec.for_input(assignment.input());
+            let spec = context.job.spec.for_input(assignment.input);
             let attempt = Attempt::prepare(
                 &context,
                 &spec,

@@ -2,9 +2,8 @@
 
 use regex::bytes::Regex;
 
-use super::protocol::Boundaries;
 use crate::{
-    api::{self, Compression, InputFormat, JobSpec, MapBuiltin, ReduceBuiltin},
+    api::{self, JobSpec, MapBuiltin, ReduceBuiltin},
     engine::{
         Step,
         builtin::{Grep, Identity, Words},
@@ -18,7 +17,8 @@ use crate::{
         partition::{Layout, Partitioner},
         steps::mapping,
     },
-    model::{Failure, Reason},
+    model::{Compression, Failure, InputFormat, Reason},
+    protocol::Boundaries,
 };
 
 fn invalid(why: impl ToString) -> Failure {

@@ -9,14 +9,13 @@ use std::{
 
 use super::{attempt::Attempt, content, rules, transfer::ObjectReader};
 use crate::{
-    api::InputFormat,
     engine::{
         Record, Source,
         formats::{File, Open, Rows, csv::Csv, json_lines::JsonLines, parquet_in::Parquet},
         input::{Bytestream, InputRules, PieceReader},
         splits::{InputFile, Piece},
     },
-    model::{Failure, Reason},
+    model::{Failure, InputFormat, Reason},
 };
 
 /// How many small files of a split are on their way while one is read.

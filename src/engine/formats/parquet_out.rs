@@ -24,7 +24,7 @@ use parquet::{
 use serde_json::value::RawValue;
 
 use super::{bad_output, parquet_json::EPOCH};
-use crate::api::{Column, ColumnType, Compression};
+use crate::model::{Column, ColumnType, Compression};
 
 /// The same whatever the pod's memory, so that every attempt writes the same bytes.
 const ROW_GROUP: usize = 16 << 20;

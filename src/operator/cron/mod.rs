@@ -33,8 +33,8 @@ use crate::{
         names::{CRON_LABEL, shortened},
     },
     model::{Failure, Reason},
+    plan::Places,
     pods::{bounded, has_code, unless_it_exists},
-    store::output::Places,
 };
 
 /// A schedule with this many jobs makes no more.

@@ -13,8 +13,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    api::OutputMode,
-    model::{Failure, Reason},
+    model::{Failure, OutputMode, Reason},
     store::{Patience, Store, output::check_writable},
 };
 
@@ -284,6 +283,6 @@ async fn an_empty_object_with_a_folders_name_only_marks_it() {
     let files = crate::store::listing::list_input(&store, &spec, &at("s3://b/next")).await.unwrap();
     assert_eq!(Vec::from_iter(files.iter().map(|file| file.location.key())), ["out/1"]);
     let staging = crate::store::staging::Staging { store, folder: at("s3://b/_kmr/namespace/job/run") };
-    let awaited = crate::store::waiting::awaited(&staging, &spec).await.unwrap();
+    let awaited = crate::admission::waiting::awaited(&staging, &spec).await.unwrap();
     assert_eq!(awaited.unwrap(), "s3://b/out/_SUCCESS is not there yet");
 }

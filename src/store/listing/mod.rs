@@ -14,11 +14,10 @@ use walk::{Found, walk};
 use super::{
     Location, Object, Store,
     glob::{self, Budget, Component},
-    places::check_not_overwritten,
 };
 use crate::{
-    api::{InputFormat, InputSpec, JobSpec},
-    model::{Failure, Reason},
+    api::{InputSpec, JobSpec},
+    model::{Failure, InputFormat, OutputMode, Reason},
 };
 
 const CONCURRENT_REQUESTS: usize = 16;
@@ -167,6 +166,17 @@ fn merged(found: Vec<Found>) -> Vec<File> {
     files.sort_by(|a, b| a.0.location.cmp(&b.0.location));
     files.dedup_by(|a, b| a.0.location == b.0.location);
     files
+}
+
+/// `input` has its symbolic links resolved.
+pub fn check_not_overwritten(spec: &JobSpec, output: &Location, input: &Location) -> Result<(), Failure> {
+    if spec.output.mode() != OutputMode::ErrorIfExists && input.is_within(output) {
+        return Err(Failure::new(
+            Reason::InvalidSpec,
+            format!("the input {input} is inside the output {output}, which Overwrite replaces; move one"),
+        ));
+    }
+    Ok(())
 }
 
 pub fn check_count(files: usize) -> Result<(), Failure> {

@@ -15,12 +15,15 @@ use super::{
     PLACE,
     locks::{OutputLock, lock_folder},
 };
-use crate::store::{
-    Depth, Location, Store, TEMPORARY_PREFIX, UploadRef, cleanup,
-    commit::{self, CommitPlan},
-    journal::{Decision, Journal, writer_in},
-    output::{Places, SUCCESS},
-    staging::{Staging, default_root},
+use crate::{
+    plan::Places,
+    store::{
+        Depth, Location, Store, TEMPORARY_PREFIX, UploadRef, cleanup,
+        commit::{self, CommitPlan},
+        journal::{Decision, Journal, writer_in},
+        output::SUCCESS,
+        staging::{Staging, default_root},
+    },
 };
 
 /// How long another process may keep a shared root to itself, while it clears up there.
@@ -149,13 +152,13 @@ async fn remove_half_written_files(store: &Store, plan: &CommitPlan) -> anyhow::
 mod tests {
     use super::*;
     use crate::{
+        admission::submit::{Submission, stage},
         api::JobSpec,
         store::{
             claim,
             commit::CommitManifest,
             journal::Event,
             staging::{Identity, run_folder},
-            submit::{Submission, stage},
             upload::Upload,
         },
     };

@@ -1,18 +1,20 @@
 //! What is checked in the store before a run gets any worker.
 
+pub mod submit;
+pub mod waiting;
+
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{
-    Location, Store,
-    listing::list_input,
-    old_output,
-    output::{self, Sources, Success},
-    staging::{Identity, StagedJob, Staging},
-    waiting,
-};
 use crate::{
     api::JobSpec,
     model::{Failure, Reason},
+    store::{
+        Location, Store,
+        listing::list_input,
+        old_output,
+        output::{self, Sources, Success},
+        staging::{Identity, StagedJob, Staging},
+    },
 };
 
 const CONCURRENT_REQUESTS: usize = 16;
@@ -76,7 +78,11 @@ fn already_done() -> Failure {
 }
 
 /// A job that was deleted and made again may find the `_SUCCESS` that it wrote.
-async fn own_earlier_output(store: &Store, output: &Location, identity: &Identity) -> super::Result<Option<Success>> {
+async fn own_earlier_output(
+    store: &Store,
+    output: &Location,
+    identity: &Identity,
+) -> crate::store::Result<Option<Success>> {
     if identity.namespace.is_none() || !identity.run.ends_with("-1") {
         return Ok(None);
     }

@@ -2,15 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use super::{
-    Location, Result, Store, claim,
-    client::if_allowed,
-    glob::{self, Budget},
-    listing::rules::{Rules, up_to_table},
-    output::{SUCCESS, Success},
-    staging::{Staging, default_root},
+use crate::{
+    api::JobSpec,
+    model::Failure,
+    store::{
+        Location, Result, Store, claim,
+        glob::{self, Budget},
+        if_allowed,
+        listing::rules::{Rules, up_to_table},
+        output::{SUCCESS, Success},
+        staging::{Staging, default_root},
+    },
 };
-use crate::{api::JobSpec, model::Failure};
 
 /// What the first input that is not ready waits for. `ours` is the staging of the job that asks.
 pub async fn awaited(ours: &Staging, spec: &JobSpec) -> Result<Option<String>, Failure> {

@@ -11,6 +11,13 @@ use crate::{
     model::{AttemptId, Failure, Heartbeat, ShuffleOutput, TaskOutput, WorkerId},
 };
 
+/// Holds the token with which a worker's requests prove that they belong to the run.
+pub const TOKEN_VARIABLE: &str = "KMR_TOKEN";
+/// Holds the role and version of the process that made the pod.
+pub const STARTED_BY_VARIABLE: &str = "KMR_STARTED_BY";
+/// A pod has each variable that came from a Secret a second time, under a name that starts with this.
+pub const SECRET_PREFIX: &str = "KMR_SECRET_";
+
 /// The AppMaster answers within this time, even if it has no news.
 pub const LONG_POLL: Duration = Duration::from_secs(5);
 
@@ -26,7 +33,9 @@ pub enum Request {
         attempt: AttemptId,
         heartbeat: Heartbeat,
     },
-    /// Asks for a reducer's share of the maps that finished after the first `from`.
+    /// Asks for a reducer's share of the maps that finished after the cursor `from`, which starts at 0.
+    ///
+    /// A map that ran again may be announced twice. Both attempts then wrote the same records.
     MapOutputs {
         reducer: AttemptId,
         from: usize,
@@ -38,6 +47,8 @@ pub enum Reply {
     Run(Assignment),
     MapOutputs {
         outputs: Vec<MapOutput>,
+        /// The `from` of the next request.
+        next: usize,
         complete: bool,
     },
     /// Nothing new. Go on, or ask again.
@@ -52,8 +63,14 @@ pub struct Assignment {
     /// How many objects a reducer reads.
     pub sources: u32,
     pub reduces: u32,
-    /// A map's input.
+    /// Which of its stage's inputs a map reads. A split never has two.
+    pub input: usize,
+    /// The input of a map that reads files.
     pub pieces: Vec<(InputFile, Piece)>,
+    /// The input of a map that reads a result.
+    pub result_pieces: Vec<ResultPiece>,
+    /// The files that are made from other stages' results, each with its name and its pieces in the order of tasks.
+    pub result_files: Vec<(String, Vec<ResultPiece>)>,
     pub boundaries: Arc<Boundaries>,
     /// A merge's input, in the order of the maps.
     pub to_merge: Vec<(AttemptId, ShuffleOutput)>,
@@ -61,11 +78,15 @@ pub struct Assignment {
     pub report_offsets: bool,
 }
 
-impl Assignment {
-    /// Which of the job's inputs a map reads. A split never has two.
-    pub fn input(&self) -> usize {
-        self.pieces.first().map_or(0, |(file, _)| file.input)
-    }
+/// Neighbouring segments of one task's share of a result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ResultPiece {
+    pub attempt: AttemptId,
+    /// Where the segments are in the attempt's object.
+    pub range: Range<u64>,
+    /// The size of their records, before compression.
+    pub size: u64,
+    pub widest_block: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

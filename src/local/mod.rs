@@ -20,21 +20,25 @@ use tokio::{
     time::sleep,
 };
 
-use super::{AppMaster, Links, Message, Order};
 use crate::{
+    admission::{
+        self,
+        submit::{Submission, stage},
+        waiting,
+    },
     api::{OutputMode, manifest::Manifest, result_hash, to_json},
+    appmaster::{AppMaster, Links, Message, Order},
     model::{Failure, Reason, now, random_hex},
+    plan::Places,
     scheduler::Progress,
     signals,
     store::{
-        ErrorKind, Patience, Store, admission, claim, cleanup,
+        ErrorKind, Patience, Store, claim, cleanup,
         commit::Outcome,
         journal::{JournalError, writer_in},
-        output::{Places, Success, check_writable},
+        output::{Success, check_writable},
         probe,
         staging::{Identity, StagedJob, Staging, run_folder},
-        submit::{Submission, stage},
-        waiting,
     },
     worker::{self, WorkerContext},
 };

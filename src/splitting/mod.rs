@@ -1,25 +1,25 @@
 //! `splits.json`: the tasks of a run, fixed once for all its AppMasters.
 
+mod files;
+mod sample;
+
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{sample, splitting};
 use crate::{
-    api::{InputFormat, JobSpec, Partitioner},
+    api::{JobSpec, Partitioner},
     engine::{
         codec::{Codec, has_suffix},
         splits::{self, InputFile, Split},
     },
-    model::{AttemptId, Failure, Reason, TaskKind},
+    model::{AttemptId, Failure, InputFormat, Reason, TaskKind},
+    protocol::{Assignment, Boundaries},
     store::{
         Location, Store,
         listing::{check_count, list_input},
     },
-    worker::{
-        protocol::{Assignment, Boundaries},
-        rules,
-    },
+    worker::rules,
 };
 
 /// Past this many offsets in all, reducers read each object's own index and the journal stays small.
@@ -58,6 +58,9 @@ impl Plan {
             maps: self.splits.len() as u32,
             sources: self.sources(),
             reduces: self.reduces,
+            input: pieces.first().map_or(0, |piece| self.files[piece.file as usize].input),
+            result_pieces: Vec::new(),
+            result_files: Vec::new(),
             pieces: pieces.iter().map(|piece| (self.files[piece.file as usize].clone(), *piece)).collect(),
             boundaries: if is_map { self.boundaries.clone() } else { Default::default() },
             to_merge: Vec::new(),
@@ -103,7 +106,7 @@ pub async fn make(store: &Store, spec: &JobSpec, output: &Location) -> Result<Pl
     let mut splits = Vec::new();
     for (input, view) in views.iter().enumerate() {
         let [first, end] = [input, input + 1].map(|input| files.partition_point(|file| file.input < input));
-        let more = splitting::split(store, view, &mut files[first..end], total, limit - splits.len()).await?;
+        let more = files::split(store, view, &mut files[first..end], total, limit - splits.len()).await?;
         let mut more = more.ok_or_else(too_many)?;
         more.iter_mut().flatten().for_each(|piece| piece.file += first as u32);
         splits.append(&mut more);

@@ -5,7 +5,7 @@ use std::{io, ops::Range, sync::Arc};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::{
-    api::{InputFormat, JobSpec},
+    api::JobSpec,
     engine::{
         file_type::{FileType, HEAD},
         formats::{File, csv::Csv, parquet_in},
@@ -13,7 +13,7 @@ use crate::{
         lines::{LineReader, LineRules},
         splits::{self, Detected, InputFile, Piece, Split, Strategy},
     },
-    model::{Failure, Reason},
+    model::{Failure, InputFormat, Reason},
     store::{Location, Store},
     worker::{
         content,

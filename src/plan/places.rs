@@ -1,15 +1,17 @@
 //! Where a job writes, and whether that is safe beside what it reads.
 
-use super::{
-    Location,
-    credentials::check_buckets,
-    glob::{self, Budget, Component},
-    listing::rules::{Rules, partition_column},
-    staging::default_root,
-};
 use crate::{
-    api::{JobSpec, OutputMode, OutputSpec},
-    model::{Failure, Reason},
+    api::{JobSpec, OutputSpec},
+    model::{Failure, OutputMode, Reason},
+    store::{
+        Location, check_buckets,
+        glob::{self, Budget, Component},
+        listing::{
+            check_not_overwritten,
+            rules::{Rules, partition_column},
+        },
+        staging::default_root,
+    },
 };
 
 #[derive(Clone, Debug)]
@@ -106,16 +108,6 @@ fn each_input_path(
                 }
             }
         }
-    }
-    Ok(())
-}
-
-/// `input` has its symbolic links resolved.
-pub fn check_not_overwritten(spec: &JobSpec, output: &Location, input: &Location) -> Result<(), Failure> {
-    if spec.output.mode() != OutputMode::ErrorIfExists && input.is_within(output) {
-        return Err(invalid(format!(
-            "the input {input} is inside the output {output}, which Overwrite replaces; move one"
-        )));
     }
     Ok(())
 }

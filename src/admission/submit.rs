@@ -2,14 +2,14 @@
 
 use k8s_openapi::api::core::v1::ConfigMap;
 
-use super::{
-    Location,
-    output::Places,
-    staging::{FileSource, Identity, StagedJob, Staging},
-};
 use crate::{
     api::{JobSpec, check_file_names, manifest::files_of},
     model::{Failure, Millis, Reason},
+    plan::Places,
+    store::{
+        Location,
+        staging::{FileSource, Identity, StagedJob, Staging},
+    },
 };
 
 pub struct Submission<'a> {

@@ -8,7 +8,7 @@ use std::{collections::BTreeSet, io};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::ByteString;
 
-use super::splitting::look_into;
+use super::files::look_into;
 use crate::{
     api::JobSpec,
     engine::{
@@ -19,8 +19,9 @@ use crate::{
         splits::{InputFile, Piece},
     },
     model::{Failure, Reason},
+    protocol::Boundaries,
     store::{Location, Store},
-    worker::{content, protocol::Boundaries, rules, transfer::blame_input},
+    worker::{content, rules, transfer::blame_input},
 };
 
 const WINDOW: u64 = 32 << 10;

@@ -1,0 +1,5 @@
+//! Compiles a spec to a plan, or refuses it.
+
+mod places;
+
+pub use places::Places;
