@@ -45,7 +45,7 @@ pub struct Aggregate {
     pub combining: bool,
     /// Whether a sum that outgrows 64 bits wraps round, as on Hadoop.
     pub wraps: bool,
-    /// For keys with more distinct values than fit in memory.
+    /// Where to sort the values of a key that has more distinct ones than fit in memory.
     pub workspace: Workspace,
 }
 
@@ -204,7 +204,7 @@ fn parse_double(text: &[u8]) -> Option<f64> {
     text.parse().or_else(|_| text.trim_end_matches(['d', 'D', 'f', 'F']).parse()).ok()
 }
 
-/// As Java's `Double.toString`.
+/// Formats a number as Java's `Double.toString` does.
 fn format_double(number: f64) -> String {
     if number.is_infinite() {
         return if number > 0.0 { "Infinity" } else { "-Infinity" }.to_owned();

@@ -9,7 +9,7 @@ const LEGACY_LZ4_SIGNATURE: [u8; 4] = [0x02, 0x21, 0x4C, 0x18];
 const JAVA_SNAPPY_SIGNATURE: [u8; 4] = *b"\x82SNA";
 /// The rest of the signature, and two version numbers.
 const JAVA_SNAPPY_HEADER: usize = 12;
-/// No byte of LZ4 stands for more than this many.
+/// LZ4 expands one stored byte to at most this many.
 const MAX_LZ4_RATIO: usize = 255;
 
 #[derive(Clone, Copy, PartialEq)]

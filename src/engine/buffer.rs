@@ -64,7 +64,7 @@ fn offset_of(entry: Entry) -> usize {
     entry as u32 as usize
 }
 
-/// Saves most page faults, and most TLB misses when records are read in sorted order.
+/// Asks for huge pages, which save most page faults, and most TLB misses when records are read in sorted order.
 #[cfg(target_os = "linux")]
 fn use_huge_pages<T>(vector: &mut Vec<T>) {
     const HUGE_PAGE: usize = 2 << 20;
@@ -189,7 +189,7 @@ impl SortBuffer {
         Ok(())
     }
 
-    /// Only for records that were pushed one copy at a time.
+    /// Reads the sorted records. It ignores counts of copies, so each record must have been pushed as a single copy.
     pub fn sorted(&self) -> impl Sorted {
         struct Reader<'a>(&'a [u8], std::slice::Iter<'a, Entry>);
         impl Sorted for Reader<'_> {

@@ -14,7 +14,7 @@ use crate::model::{Failure, Reason};
 /// Passes records on.
 #[derive(Clone, Default)]
 pub struct Identity {
-    /// For input that is lines rather than keys and values.
+    /// Cuts each line into key and value, if the input is lines.
     pub cut: Option<Cut>,
 }
 
@@ -30,7 +30,7 @@ impl Mapper for Identity {
 #[derive(Clone)]
 pub struct Grep {
     pub pattern: Regex,
-    /// For input of keys and values, which is read as lines so that the key is searched too.
+    /// Set if the input has keys and values. Such input is read as whole lines, so that the key is searched too.
     pub input_cut: Option<Cut>,
     pub then: Identity,
 }

@@ -31,7 +31,7 @@ pub struct Collector<'a> {
 
 impl<'a> Collector<'a> {
     pub fn new(layout: &'a Layout, workspace: Workspace) -> Self {
-        // In any other order, different keys may tie, and must then keep their places.
+        // Repeats are folded only in byte order. In any other, different keys may tie, and must keep their order.
         let for_repeats = if let Order::Bytes = layout.order { workspace.memory / 32 } else { 0 };
         let filling = workspace.spare.reuse((workspace.memory - for_repeats) / 2);
         let sorter = Sorter { layout, workspace, filling, spilling: None, spills: Vec::new(), spilled_records: 0 };

@@ -16,7 +16,7 @@ use super::{
 
 /// A sink that holds records back to combine them.
 pub trait Combiner: Sink {
-    /// Sends on all that is held.
+    /// Combines and emits all the records that are held back.
     fn flush(&mut self) -> io::Result<()>;
 }
 

@@ -4,8 +4,8 @@ use memchr::memmem;
 
 use super::scan::find_either;
 
-/// Stands for the value of a line that ends in its separator, since a line with no separator has an empty value too.
-/// Only a step that turns records back into lines is ever given it, and no line of text holds these bytes.
+/// Stands for the value of a line that ends in its separator, to tell it from a line with no separator. Only steps that
+/// turn records back into lines are given this value, and no line of text holds these bytes.
 pub const EMPTY_VALUE: &[u8] = b"\n\0\xFF\xFE\xFD\xFC\xFB";
 
 /// The separator and the value that follow a key in a line. Under Hadoop's rules a line always has a separator.

@@ -14,9 +14,9 @@ use super::{
 };
 use crate::model::{Failure, Reason};
 
-/// Log services often compress what was compressed already.
+/// How many layers of compression are removed. Log services often compress what was compressed already.
 const MAX_LAYERS: usize = 4;
-/// That of `zstd --long=31`. Memory is used only as far as the content reaches.
+/// The window of `zstd --long=31`. The decoder uses only as much of it as the content fills.
 const MAX_ZSTD_WINDOW_LOG: u32 = 31;
 
 pub struct Content<'a> {
@@ -98,7 +98,7 @@ struct Blame {
 impl Blame {
     #[cold]
     fn place(&self, error: io::Error) -> io::Error {
-        // The zstd library gives only the text of its errors, in which there is nothing of the user's.
+        // The zstd library gives its errors only as text. That text holds no user data, so matching on it is safe.
         let lacks_memory = error.kind() == io::ErrorKind::OutOfMemory || error.to_string().starts_with("Allocation");
         let failure = match self.source_failure.get() {
             Some(failure) => failure.clone(),
@@ -169,7 +169,7 @@ impl<D: Member> Read for Members<D> {
     }
 }
 
-/// Returns whether anything follows them.
+/// Skips zero bytes, and returns whether anything follows them.
 fn skip_zeros(source: &mut impl BufRead) -> io::Result<bool> {
     loop {
         let ahead = source.fill_buf()?;
@@ -180,7 +180,7 @@ fn skip_zeros(source: &mut impl BufRead) -> io::Result<bool> {
     }
 }
 
-/// The library stops after each frame. `None` after the last.
+/// Reads LZ4 frames one after another, since the library stops after each. Holds `None` after the last.
 struct Lz4Frames<R: Read>(Option<lz4_flex::frame::FrameDecoder<NoEnd<R>>>);
 
 impl<R: BufRead> Read for Lz4Frames<R> {
@@ -198,7 +198,7 @@ impl<R: BufRead> Read for Lz4Frames<R> {
     }
 }
 
-/// The library would take a file that is cut short between two blocks for a whole one.
+/// Makes the end of the input an error. The library would accept a file that is cut short between two blocks.
 struct NoEnd<R>(R);
 
 impl<R: Read> Read for NoEnd<R> {
@@ -224,7 +224,7 @@ mod tests {
         std::iter::once(size(text)).chain(chunks).flatten().collect()
     }
 
-    /// With a suffix for each.
+    /// `text` in each compressed format, with that format's suffix.
     fn in_every_format(text: &[u8]) -> Vec<(&'static str, Vec<u8>)> {
         let mut files = Vec::from_iter(Codec::ALL.map(|codec| {
             let mut encoder = Encoder::new(Some(codec), Vec::new()).unwrap();

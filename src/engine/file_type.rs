@@ -31,7 +31,7 @@ pub enum FileType {
     Text,
     Compressed(Compression),
     Parquet,
-    /// These three hold the format's name.
+    /// This variant and the next two hold the format's name.
     Archive(&'static str),
     OtherCompression(&'static str),
     OtherTable(&'static str),
@@ -40,7 +40,7 @@ pub enum FileType {
 impl FileType {
     /// `head` is the first [`HEAD`] bytes, or all of a shorter file.
     pub fn of(name: &str, head: &[u8]) -> Self {
-        // Every one of the formats has other bytes than these near its start.
+        // Every binary format that kmr knows has a control character near its start, except zlib.
         if head.iter().all(|&byte| byte >= b' ' || matches!(byte, b'\t'..=b'\r' | 0x1B)) && !is_zlib(head) {
             return Self::Text;
         }
@@ -63,7 +63,8 @@ impl FileType {
     }
 }
 
-/// Text may have control characters too, such as Hive's separators, so a signature of letters needs more to go on.
+/// Text may have control characters too, such as Hive's separators, so a signature of plain letters needs further
+/// evidence.
 fn by_signature(head: &[u8]) -> Option<FileType> {
     use FileType::*;
     let has_nul = head.contains(&0);
@@ -89,7 +90,7 @@ fn by_signature(head: &[u8]) -> Option<FileType> {
             FileFormat::RoshalArchive => Archive("RAR"),
             FileFormat::Cabinet if has_nul => Archive("Cabinet"),
             FileFormat::Cpio if has_nul && head.iter().take(76).all(u8::is_ascii_hexdigit) => Archive("cpio"),
-            // Whatever comes first in the file starts with this byte of Thrift.
+            // The first Thrift structure of a Parquet file starts with the byte 0x15.
             FileFormat::ApacheParquet if head.get(4) == Some(&0x15) || is_binary(head) => Parquet,
             FileFormat::ApacheAvro if memmem::find(head, b"avro.").is_some() || is_binary(head) => OtherTable("Avro"),
             FileFormat::ApacheArrowColumnar if has_nul => OtherTable("an Arrow file"),
@@ -99,7 +100,7 @@ fn by_signature(head: &[u8]) -> Option<FileType> {
     })
 }
 
-/// The formats that the library does not know.
+/// Recognises the formats that the `file-format` crate does not know.
 fn by_structure(name: &str, head: &[u8]) -> Option<FileType> {
     use FileType::*;
     Some(match head {
@@ -117,7 +118,7 @@ fn by_structure(name: &str, head: &[u8]) -> Option<FileType> {
     })
 }
 
-/// The last character may be cut short.
+/// Whether `head` is UTF-8, apart from a last character that may be cut short.
 fn is_utf8(head: &[u8]) -> bool {
     !str::from_utf8(head).is_err_and(|error| error.error_len().is_some())
 }
@@ -126,7 +127,7 @@ fn is_binary(head: &[u8]) -> bool {
     head.contains(&0) && !is_utf8(head)
 }
 
-/// Its header is only two bytes, so the rest must inflate too.
+/// A zlib header is only two bytes, so a file counts as zlib only if what follows inflates.
 fn is_zlib(head: &[u8]) -> bool {
     use flate2::{Decompress, FlushDecompress, Status};
     matches!(head, [0x78, 0x01 | 0x5E | 0x9C | 0xDA, ..])
@@ -163,7 +164,7 @@ fn hadoop_blocks(name: &str, head: &[u8]) -> Option<Compression> {
     lz4_flex::block::decompress_into(chunk, &mut room).is_ok().then_some(Compression::HadoopLz4)
 }
 
-/// What has a codec's suffix and is plainly no text is that codec's, perhaps empty or damaged.
+/// A binary file with a codec's suffix is taken to be in that codec, though it may be empty or damaged.
 fn by_name(name: &str, head: &[u8]) -> Option<FileType> {
     let is_text = !head.contains(&0) && is_utf8(head);
     if is_text && head.contains(&b'\n') {

@@ -33,7 +33,7 @@ pub struct InputRules {
     pub key: InputKey,
     /// Whether a key with a separator and nothing after it gets [`EMPTY_VALUE`].
     pub marks_empty_value: bool,
-    /// How many lines at the start of a file are no records.
+    /// How many lines to skip at the start of a file.
     pub skip_lines: usize,
 }
 
@@ -50,7 +50,7 @@ pub struct PieceReader<'a> {
 }
 
 impl<'a> PieceReader<'a> {
-    /// `open` is as in [`super::formats::File`].
+    /// `open(range)` reads the file from `range.start` to its end, and may fetch `range` ahead.
     pub fn open(
         piece: &Piece,
         is_compressed: bool,

@@ -14,7 +14,7 @@ pub struct KeySpec {
     /// 0 means the end of the field.
     last_char: usize,
     pub numeric: bool,
-    /// Whether it was `g` that made it numeric. Hadoop has no such flag, so its way with numbers never applies.
+    /// Whether the flag was `g` and not `n`. Hadoop has no `g`, so its rules for numbers never apply to such a field.
     pub general: bool,
     pub reverse: bool,
 }
@@ -24,7 +24,7 @@ impl KeySpec {
         self.first_field
     }
 
-    /// The highest field that it names.
+    /// The highest field that the option names.
     pub fn highest_field(&self) -> usize {
         self.first_field.max(self.last_field)
     }
@@ -50,7 +50,7 @@ const WHOLE_KEY: KeySpec = KeySpec {
 pub struct KeyFields {
     separator: Vec<u8>,
     pub specs: Vec<KeySpec>,
-    /// Whether fields, numbers and ties have Hadoop's oddities, as they do when just parsed.
+    /// Whether fields, numbers and ties follow Hadoop's rules. Parsing sets this to true.
     pub keeps_hadoop_rules: bool,
 }
 
@@ -95,8 +95,8 @@ impl KeyFields {
         (start < key.len()).then(|| start..end.clamp(start, key.len()))
     }
 
-    /// Hadoop resumes its search one byte into a separator, yet counts all its bytes in the position. Fields after
-    /// a separator of several bytes therefore drift, and under its rules they must for keys to reach the same parts.
+    /// Hadoop resumes its search one byte into a separator, yet counts all its bytes in the position. So fields after a
+    /// separator of several bytes are shifted. Hadoop's rules copy that, so that keys reach the same parts.
     fn field(&self, key: &[u8], number: usize) -> Option<Range<usize>> {
         let step = if self.keeps_hadoop_rules { 1 } else { self.separator.len() };
         let mut searched = 0;
@@ -119,7 +119,8 @@ fn parse_spec(text: &str) -> Option<KeySpec> {
         }
     }
     let (first, last) = text.split_once(',').unwrap_or((text, "0"));
-    let ((first_field, first_char), (last_field, last_char)) = (position(first)?, position(last)?);
+    let (first_field, first_char) = position(first)?;
+    let (last_field, last_char) = position(last)?;
     let spec = KeySpec {
         first_field,
         first_char: first_char.unwrap_or(1),

@@ -29,7 +29,7 @@ impl LineRules {
 pub struct Line {
     pub offset: u64,
     pub terminated: bool,
-    /// Whether [`LineRules::skip_from`] applies. Its bytes may then be incomplete.
+    /// Whether [`LineRules::skip_from`] applies to the line, whose bytes may then be incomplete.
     pub skipped: bool,
 }
 

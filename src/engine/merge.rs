@@ -11,7 +11,7 @@ use super::{
     run::{Run, RunData, RunReader, RunWriter},
 };
 
-/// Past this, another pass costs less than the cache misses of a larger tree.
+/// With more runs than this, another pass costs less than the cache misses of a larger tree.
 const MAX_FAN_IN: usize = 200;
 
 /// A run's current record, as the tournament sees it. From the top: whether the run is used up, eight bytes of key,
@@ -42,7 +42,7 @@ impl Merge {
                 let count = fan_in(rest.as_slice(), workspace.memory);
                 let group: Vec<_> = rest.by_ref().take(count).collect();
                 merged.push(merge_to_disk(group, workspace)?);
-                // Rewriting more than it takes to fit the last pass would be wasted.
+                // Once the remaining runs fit the last pass, merging more of them here would be wasted.
                 if merged.len() + rest.len() <= count {
                     merged.extend(rest.by_ref());
                 }
@@ -78,7 +78,7 @@ impl Merge {
         Ok(Ticket::from(prefix(key)) << 40 | (key.len().min(LONG_KEY) as Ticket) << 32 | run as Ticket)
     }
 
-    /// The winner and the loser.
+    /// Compares two runs' records, and returns the winner and the loser.
     #[inline]
     fn play(&self, a: Ticket, b: Ticket) -> (Ticket, Ticket) {
         if a >> 32 == b >> 32 && (a >> 32) as u8 as usize == LONG_KEY {
@@ -91,7 +91,7 @@ impl Merge {
         std::hint::select_unpredictable(a < b, (a, b), (b, a))
     }
 
-    /// The stored bytes that have been read, and all of them.
+    /// How many stored bytes have been read, and how many there are.
     pub fn progress(&self) -> (u64, u64) {
         self.runs.iter().map(RunReader::progress).fold((0, 0), |sum, run| (sum.0 + run.0, sum.1 + run.1))
     }
@@ -115,7 +115,7 @@ impl Merge {
         if std::mem::replace(&mut self.started, true) && self.tree[0] < USED_UP {
             let run = self.tree[0] as u32 as usize;
             let mut winner = self.advance(run)?;
-            // A run that won with this key wins with it again.
+            // If the winning run's next record has the same key, that run wins again with no comparison.
             let is_repeat =
                 winner == self.tree[0] && ((winner >> 32) as u8 as usize != LONG_KEY || self.runs[run].repeats_key());
             let mut node = if is_repeat { 0 } else { (self.runs.len() + run) / 2 };
@@ -143,7 +143,7 @@ impl Sorted for Merge {
     }
 }
 
-/// How many of the first `runs` can be read at once. Two always can, or merging would never end.
+/// How many of the first `runs` can be read at once. The answer is at least two, or merging would never end.
 fn fan_in(runs: &[Run], memory: usize) -> usize {
     let mut used = 0;
     let fitting = runs.iter().take(MAX_FAN_IN).take_while(|run| {

@@ -64,7 +64,8 @@ pub trait Sink {
         let mut words = 0;
         let mut bytes = 0;
         scan::words(text, |start, end| {
-            (words, bytes) = (words + 1, bytes + (end - start) as u64);
+            words += 1;
+            bytes += (end - start) as u64;
             self.push(&text[start..end], b"1")
         })?;
         Ok((words, bytes))
@@ -123,7 +124,7 @@ pub fn excerpt(bytes: &[u8]) -> String {
     format!("{:?}", String::from_utf8_lossy(&secrets::known().hide_start(bytes, bytes.len().min(80))))
 }
 
-/// Whether the machine is at fault, and neither the data nor the program. No allowance for failures may cover that.
+/// Whether the machine is at fault, and not the data or the program. `maxFailedPercent` never covers such an error.
 pub fn is_machines_fault(error: &io::Error) -> bool {
     use io::ErrorKind::{OutOfMemory, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
     matches!(error.kind(), OutOfMemory | QuotaExceeded | ReadOnlyFilesystem | StorageFull)

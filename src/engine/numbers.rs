@@ -31,7 +31,8 @@ enum Class {
     Infinity,
 }
 
-/// Writes the number that `text` starts with, exactly: its class, its power of ten and its digits. None counts as 0.
+/// Writes the number that `text` starts with, exactly: its class, its power of ten and its digits. Text with no number
+/// counts as 0.
 pub fn write(text: &[u8], out: &mut Vec<u8>) {
     let (is_negative, unsigned) = sign(text.trim_ascii_start());
     let (whole, rest) = leading(unsigned, u8::is_ascii_digit);

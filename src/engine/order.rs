@@ -1,8 +1,8 @@
 //! The order of keys.
 //!
-//! Sorting and merging only ever compare bytes. For any other order, a record is stored under a *sort key* whose
-//! bytes compare the right way. Its real key ends the sort key, and so breaks ties. Under Hadoop's rules, which leave
-//! ties as they came, it is tucked into the value.
+//! Sorting and merging only ever compare bytes. For any other order, a record is stored under a *sort key* whose bytes
+//! compare the right way. The real key ends the sort key, and so breaks ties. Hadoop's rules leave ties in their order
+//! of arrival, so under those the real key is stored in the value.
 
 use std::io;
 
@@ -41,7 +41,7 @@ impl Order {
         (&room.sort_key, &room.payload)
     }
 
-    /// The sort key without what breaks ties. A range that starts there never parts keys that tie.
+    /// The sort key without the bytes that break ties. A range boundary made from it never separates keys that tie.
     pub fn rank(&self, key: &[u8]) -> Vec<u8> {
         let Self::Fields(fields) = self else { return key.to_vec() };
         let mut rank = Vec::new();
@@ -112,7 +112,7 @@ impl<'a, S: Sorted> Groups<'a, S> {
         Self { sorted, order, current: Vec::new(), before_current: 0, heaviest: Vec::new(), groups: 0, records: 0 }
     }
 
-    /// Of the keys with very many values, those with the most.
+    /// The keys with the most values, among those that have very many.
     pub fn heaviest_keys(mut self) -> Vec<(String, u64)> {
         weigh(&mut self.heaviest, &self.current, self.records - self.before_current);
         self.heaviest
@@ -138,7 +138,8 @@ impl<S: Sorted> Source for Groups<'_, S> {
         let starts_group = self.records == 0 || key != self.current;
         if starts_group {
             weigh(&mut self.heaviest, &self.current, self.records - self.before_current);
-            (self.groups, self.before_current) = (self.groups + 1, self.records);
+            self.groups += 1;
+            self.before_current = self.records;
             key.clone_into(&mut self.current);
         }
         self.records += 1;

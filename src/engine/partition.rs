@@ -8,7 +8,7 @@ const MAX_BOUNDARY: usize = 256;
 #[derive(Clone, Debug)]
 pub enum Partitioner {
     Hash,
-    /// With no fields, Java's hash of the key as a string.
+    /// Hashes the chosen fields or, if there are none, the whole key as Java hashes a string.
     KeyFields(Option<KeyFields>),
     /// Ascending sort keys: a key's partition is the number of them that it is not below.
     Ranges(Vec<Vec<u8>>),

@@ -4,12 +4,12 @@
 const SMALL: usize = 48;
 const MAX_DIGIT: u32 = 11;
 
-/// Sorts `entries`, given that those which agree above the low 32 bits are already in order. `spare` is as long.
+/// Sorts `entries`. Entries that agree above the low 32 bits must be in order already. `spare` has the same length.
 pub fn sort(entries: &mut [u128], spare: &mut [u128]) {
     sort_into(entries, spare, false);
 }
 
-/// Each level moves the entries to the other slice. They end up in `other` if `should_move`.
+/// Each level of the sort moves the entries to the other slice. They end up in `other` if `should_move`.
 fn sort_into(entries: &mut [u128], other: &mut [u128], should_move: bool) {
     let differing = match entries {
         [first, rest @ ..] if rest.len() >= SMALL => rest.iter().fold(0, |bits, entry| bits | (entry ^ *first)) >> 32,
@@ -18,7 +18,7 @@ fn sort_into(entries: &mut [u128], other: &mut [u128], should_move: bool) {
             0
         }
     };
-    // Many copies of one key, which real data is full of, are done without being compared.
+    // Real data has many copies of one key, and those need no comparisons.
     if differing == 0 {
         if should_move {
             other.copy_from_slice(entries);

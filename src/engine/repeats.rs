@@ -10,7 +10,7 @@ use super::{buffer::prefix, scan::prefetch};
 const MAX_KEY: usize = 15;
 const MAX_VALUE: usize = 7;
 const MAX_SLOTS: usize = 1 << 16;
-/// Folding begins after this many records, and ends for good after as many of which under a quarter repeat.
+/// Folding begins after this many records. It stops for good if under a quarter of a stretch this long are repeats.
 const TRIAL: u32 = 1 << 14;
 /// A record waits behind this many others, while its slot is fetched into the cache.
 const QUEUE: usize = 16;
@@ -52,7 +52,7 @@ impl Held {
 }
 
 impl Repeats {
-    /// With no memory, it folds nothing.
+    /// If `memory` is 0, no records are folded.
     pub fn new(memory: usize) -> Self {
         let room = (memory / size_of::<Held>()).min(MAX_SLOTS);
         Self { slots: Vec::new(), queue: Default::default(), next: 0, room, seen: 0, folded: 0 }
@@ -117,7 +117,7 @@ impl Repeats {
         Ok(())
     }
 
-    /// Sends on all that is held, and folds no more.
+    /// Emits all the records that are held back, and stops folding.
     pub fn flush(&mut self, emit: &mut impl Emit) -> io::Result<()> {
         self.drain_queue(emit)?;
         std::mem::take(&mut self.slots).iter_mut().try_for_each(|slot| slot.release(emit))

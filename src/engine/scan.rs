@@ -16,7 +16,7 @@ pub fn prefetch<T>(items: &[T], index: usize) {
 /// The first place of either byte.
 #[inline]
 pub fn find_either(a: u8, b: u8, bytes: &[u8]) -> Option<usize> {
-    // Only the lowest flag is sure to be true, and only that one is used.
+    // Flags the zero bytes of a word. A borrow can set false flags above the lowest, and only the lowest is used.
     let zeros = |word: u128| word.wrapping_sub(u128::from_ne_bytes([1; 16])) & !word & u128::from_ne_bytes([0x80; 16]);
     let Some((head, rest)) = bytes.split_first_chunk() else {
         return bytes.iter().position(|&byte| byte == a || byte == b);

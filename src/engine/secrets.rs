@@ -35,7 +35,8 @@ impl Secrets {
     fn with<'a>(&self, values: impl IntoIterator<Item = &'a str>) -> Self {
         let mut patterns = self.patterns.clone();
         for value in values {
-            // Logs are handled a line at a time. A line of a longer text, such as a lone brace, may tell nothing.
+            // Logs are handled a line at a time, so each line of a secret is a pattern. Very short lines, such as a
+            // lone brace, reveal nothing and are left out.
             let lines = value.split(['\n', '\r']).map(str::trim);
             for line in lines.filter(|&line| line.len() >= MIN_INSIDE_A_WORD || line == value.trim()) {
                 let quoted = format!("{line:?}");
@@ -69,7 +70,7 @@ impl Secrets {
         String::from_utf8_lossy(&self.hide(text.as_bytes())).into_owned()
     }
 
-    /// The first `length` bytes of `text`, with no part of a secret that starts among them.
+    /// The first `length` bytes of `text`, with every secret that starts among them hidden.
     pub fn hide_start<'a>(&self, text: &'a [u8], length: usize) -> Cow<'a, [u8]> {
         let places = self.find(&text[..text.len().min(length + self.longest())]);
         if places.is_empty() {
@@ -88,7 +89,7 @@ impl Secrets {
         shown.into()
     }
 
-    /// Where to cut a text that goes on, so that the rest holds the whole of any secret that it holds a part of.
+    /// Where to cut a text whose end is still to come, so that the cut falls inside no secret.
     pub fn safe_cut(&self, text: &[u8]) -> usize {
         let latest = text.len().saturating_sub(self.longest());
         self.find(text).into_iter().find(|place| place.contains(&latest)).map_or(latest, |place| place.start)

@@ -15,15 +15,15 @@ const SLOP: f64 = 1.1;
 pub struct InputFile {
     pub url: String,
     pub size: u64,
-    /// The ETag, or what stands in for it. Reading any other version fails.
+    /// The ETag, or its equivalent in another store. Reading any other version of the file fails.
     pub version: String,
-    /// Which of the job's inputs it belongs to.
+    /// Which of the job's inputs the file belongs to.
     pub input: usize,
     #[serde(default, skip_serializing_if = "Detected::is_not_yet")]
     pub detected: Detected,
 }
 
-/// What planning found at the start of a file. It looks only into those that it might cut or sample.
+/// What planning found at the start of a file. Planning opens only the files that it might cut or sample.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Detected {
     #[default]
@@ -44,7 +44,7 @@ impl InputFile {
         length * if self.compression().is_some() { 5 } else { 1 }
     }
 
-    /// For a file that was not looked into, what its name says.
+    /// The file's compression. If planning did not open the file, its name decides.
     pub fn compression(&self) -> Option<Compression> {
         match self.detected {
             Detected::NotYet => Codec::of_name(&self.url).map(Codec::compression),
@@ -60,7 +60,7 @@ pub struct Piece {
     pub file: u32,
     pub start: u64,
     pub length: u64,
-    /// Whether it owns the file's first record. Of a compressed file, it owns all of them.
+    /// Whether the piece owns the file's first record. In a compressed file, that piece owns all the records.
     pub head: bool,
 }
 

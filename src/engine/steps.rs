@@ -104,7 +104,7 @@ impl Task<'_> {
 /// The values of one key. They are streamed, so each is valid only until the next is asked for.
 pub struct Values<'a> {
     input: &'a mut dyn Source,
-    /// A group ends only when the first record of the next has been read.
+    /// The next group's first key and value. A group's end is known only once that record has been read.
     ahead: (Vec<u8>, Vec<u8>),
     state: State,
     broken: Broken,
@@ -185,7 +185,7 @@ pub fn run_reducer(
     outcome.unwrap_or_else(|panic| resume_unwind(panic))
 }
 
-/// kmr's own failures keep their reason on their way through a step. Any other is the step's.
+/// Turns a step's error into a failure. One that came from kmr keeps its reason, and any other is blamed on the step.
 #[cold]
 fn blame(error: Error) -> io::Error {
     let is_ours =

@@ -32,7 +32,7 @@ impl Long {
     }
 }
 
-/// The first `length` bytes of `text`. It is quicker if more bytes follow.
+/// The table key for the first `length` bytes of `text`. Making it is quicker if `text` goes on beyond them.
 #[inline]
 fn pack(text: &[u8], length: usize) -> u128 {
     let bytes = text.first_chunk().copied().unwrap_or_else(|| {
@@ -68,7 +68,8 @@ impl Sums {
             batch.iter().try_for_each(|&packed| sums.add_short(packed, 1)).and_then(|()| relieve(sums))
         };
         scan::words(text, |start, end| {
-            (words, bytes) = (words + 1, bytes + (end - start) as u64);
+            words += 1;
+            bytes += (end - start) as u64;
             if end - start > INLINE {
                 return self.add_long(&text[start..end], 1).and_then(|()| look_up(self, &[]));
             }
@@ -118,7 +119,7 @@ impl Sums {
     }
 
     pub fn drain(&mut self, mut each: impl FnMut(&[u8], i64) -> io::Result<()>) -> io::Result<()> {
-        // Their storage goes too, since the next keys may all be for the other table.
+        // The tables' memory is freed too, since the next keys may all be short or all be long.
         let Self { short, long, keys, .. } = std::mem::take(self);
         short.into_iter().try_for_each(|(key, sum)| each(unpack(&key), sum))?;
         long.into_iter().try_for_each(|total| each(total.key(&keys), total.sum))

@@ -22,7 +22,7 @@ use crate::{
 
 #[derive(Clone, Copy)]
 pub struct Dialect {
-    /// `None` if the job left it to the default.
+    /// `None` if the job names no delimiter.
     pub delimiter: Option<u8>,
     pub has_header: bool,
     /// Whether the job says how many lines are above the header.
@@ -32,7 +32,7 @@ pub struct Dialect {
 pub struct Csv<'a, O> {
     file: File<O>,
     reader: RowReader<'a>,
-    /// The offsets at which the reader began, and at which the current row does.
+    /// The offset at which the reader began, and the offset of the current row.
     began: u64,
     offset: u64,
     max_length: usize,
@@ -45,7 +45,7 @@ impl<'a, O: Open<'a>> Csv<'a, O> {
     pub fn open(file: File<O>, piece: &Piece, rules: &InputRules, dialect: Dialect) -> io::Result<Self> {
         let first = input::end_of_header(rules, &file.open)?;
         let end = if file.is_compressed { u64::MAX } else { piece.start + piece.length };
-        // A later piece needs only the first row from here.
+        // A piece in the middle of the file reads only the first row here, to learn the columns.
         let content =
             Box::new(file.content(first..if piece.head { end } else { first })?.take(end.saturating_sub(first)));
         let max_length = rules.lines.max_length;
@@ -135,7 +135,7 @@ impl<'a, O: Open<'a>> Csv<'a, O> {
         while self.read()? {
             let is_far_enough =
                 self.offset >= cuts.last().unwrap_or(&0) + distance && self.offset + distance / 10 < self.file.size;
-            // A reader drops a mark that it starts on, which is right only at the start of a file.
+            // A reader drops a byte order mark at its start, so no piece may start on a row that begins with one.
             if is_far_enough && !self.reader.row().starts_with(BYTE_ORDER_MARK) {
                 cuts.push(self.offset);
             }

@@ -9,7 +9,8 @@ use crate::engine::input::Bytestream;
 /// Each column costs a reader about 200 bytes, for its name.
 pub const MAX_COLUMNS: usize = 250_000;
 const BUFFER: usize = 64 << 10;
-/// Follows the content. The library takes an unclosed quote to end with the file, and would then swallow this too.
+/// A row that is appended to the content to detect an unclosed quote. The library accepts such a quote at the end of a
+/// file, but this row then becomes part of the quoted field.
 const END: &[u8] = b"\n\xFF\xFE\xFD\xFC\xFB\xFA\xF9\xF8\n";
 
 #[derive(PartialEq)]

@@ -29,7 +29,7 @@ pub trait Rows: Send {
 #[derive(Clone, Copy)]
 pub struct File<O> {
     pub size: u64,
-    /// If so, `size` is not that of the content, and a range must start at 0.
+    /// In a compressed file, `size` is not that of the content, and a range must start at 0.
     pub is_compressed: bool,
     pub open: O,
 }
@@ -38,7 +38,7 @@ pub trait Open<'a>: Fn(Range<u64>) -> io::Result<Bytestream<'a>> + Send {}
 impl<'a, O: Fn(Range<u64>) -> io::Result<Bytestream<'a>> + Send> Open<'a> for O {}
 
 impl<'a, O: Open<'a>> File<O> {
-    /// From `range.start` in the decompressed content.
+    /// Reads the decompressed content from `range.start`.
     fn content(&self, range: Range<u64>) -> io::Result<Bytestream<'a>> {
         if !self.is_compressed {
             return (self.open)(range);
@@ -48,7 +48,8 @@ impl<'a, O: Open<'a>> File<O> {
         Ok(content)
     }
 
-    /// Blames the first line with text at or after `offset`. A piece does not know its line numbers, so this counts.
+    /// An error that names the first line with text at or after `offset`. A piece does not know its line numbers, so
+    /// this reads the file from its start to count them.
     #[cold]
     fn blame(&self, offset: u64, reason: Reason, problem: &str) -> io::Error {
         let count = || {

@@ -28,7 +28,7 @@ const MAX_FOOTER: u64 = 64 << 20;
 /// Columns this close together are fetched as one.
 const GAP: u64 = 256 << 10;
 
-/// The library panics on some files that it cannot read.
+/// Turns a panic into an error, because the library panics on some files that it cannot read.
 fn guarded<T>(call: impl FnOnce() -> parquet::errors::Result<T>) -> io::Result<T> {
     let why = match catch_unwind(AssertUnwindSafe(call)) {
         Ok(Ok(result)) => return Ok(result),

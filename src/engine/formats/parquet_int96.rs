@@ -1,4 +1,5 @@
-//! The times that Spark and Hive write. The library's rows round them to milliseconds, so they are read a second time.
+//! Reads the INT96 times that Spark and Hive write. The library's row reader rounds them to milliseconds, so their
+//! columns are read a second time here.
 
 use std::{cell::RefCell, sync::Arc, vec};
 
@@ -37,13 +38,15 @@ impl Int96Times {
         Ok(Self(columns.into()))
     }
 
-    /// The column's next value that is not null, in nanoseconds since 1970. `None` if it is of another type.
+    /// The column's next value that is not null, in nanoseconds since 1970. `None` if the column is not INT96.
     pub fn next(&self, leaf: &Type) -> Option<i128> {
         let mut columns = self.0.borrow_mut();
         let column = columns.iter_mut().find(|column| std::ptr::eq(&*column.leaf, leaf))?;
         while column.unread.len() == 0 {
-            let (mut values, [mut definitions, mut repetitions]) = (Vec::new(), <[Vec<i16>; 2]>::default());
-            // The rows have been read this far, so they would have met any error first.
+            let mut values = Vec::new();
+            let mut definitions = Vec::new();
+            let mut repetitions = Vec::new();
+            // The row reader has already passed these values, so it would have reported any error in them.
             let read = column.reader.read_records(256, Some(&mut definitions), Some(&mut repetitions), &mut values);
             read.ok().filter(|(records, ..)| *records > 0)?;
             column.unread = values.into_iter();

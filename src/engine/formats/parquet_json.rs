@@ -48,7 +48,7 @@ fn push_field(json: &mut Vec<u8>, field: &Field, schema: Option<&Type>, int96: &
             None => push_json(json, &nanoseconds),
         }
     };
-    // JSON has no number for these.
+    // JSON has no number for NaN or the infinities.
     let float = |json: &mut Vec<u8>, number: f64, finite: &dyn Fn(&mut Vec<u8>)| match number {
         f64::INFINITY => push_json(json, "Infinity"),
         f64::NEG_INFINITY => push_json(json, "-Infinity"),

@@ -26,7 +26,7 @@ use serde_json::value::RawValue;
 use super::{bad_output, parquet_json::EPOCH};
 use crate::model::{Column, ColumnType, Compression};
 
-/// The same whatever the pod's memory, so that every attempt writes the same bytes.
+/// The size of a row group does not depend on the pod's memory, so that every attempt writes the same bytes.
 const ROW_GROUP: usize = 16 << 20;
 const DECIMAL_DIGITS: i32 = 18;
 
@@ -47,7 +47,7 @@ pub struct Writer<'a, W: Write + Send> {
     held: usize,
 }
 
-/// The store's failures keep their reason.
+/// Converts the library's error, and keeps the reason of a store's failure inside it.
 fn plain(error: ParquetError) -> io::Error {
     match error {
         ParquetError::External(cause) => cause.downcast::<io::Error>().map_or_else(io::Error::other, |error| *error),
@@ -155,7 +155,7 @@ impl<'a, W: Write + Send> Writer<'a, W> {
     }
 }
 
-/// `None` if the value does not fit, and `Some(None)` for null.
+/// Converts one JSON value for `column`. Returns `None` if the value does not fit, and `Some(None)` for null.
 fn convert(json: &str, column: &Column, text: &mut Vec<u8>) -> Option<Option<i64>> {
     let value: Cow<str> = match json.as_bytes()[0] {
         b'n' => return Some(None),
@@ -170,7 +170,7 @@ fn convert(json: &str, column: &Column, text: &mut Vec<u8>) -> Option<Option<i64
             text.extend_from_slice(value.as_bytes());
             text.len() as i64
         }
-        // As an empty cell of a CSV file.
+        // An empty string is null here, as an empty cell of a CSV file is.
         _ if word.is_empty() => return Some(None),
         ColumnType::Boolean => word.to_ascii_lowercase().parse::<bool>().ok()?.into(),
         ColumnType::Int32 => i32::try_from(scaled(word, 0)?).ok()?.into(),
