@@ -28,7 +28,7 @@ use crate::{
 
 /// A transfer may take longer than other requests, for as long as it moves this many bytes a second.
 const SLOWEST_TRANSFER: u64 = 8 << 10;
-/// Stops a store that hands out tokens for ever.
+/// Ends a listing whose store never stops giving continuation tokens.
 const MAX_PAGES: usize = 20_000;
 /// How many names a whole listing may hold: in a job's own process, and in the operator.
 const MAX_LISTED: usize = 2_000_000;
@@ -43,7 +43,7 @@ pub struct Patience {
 }
 
 impl Patience {
-    /// For a job's own pods, which have nothing better to do than outwait an outage.
+    /// For a job's own pods, which wait for an outage to end.
     pub const LONG: Self = Self { retrying: Duration::from_secs(120), each_try: Duration::from_secs(300) };
     /// For the operator and for commands, which should say soon that something is wrong.
     pub const SHORT: Self = Self { retrying: Duration::from_secs(4), each_try: Duration::from_secs(60) };
@@ -52,7 +52,7 @@ impl Patience {
 #[derive(Clone)]
 pub struct Store {
     objects: Result<Arc<dyn Backend>, String>,
-    /// The same as `objects`, unless that is a fake.
+    /// The real object stores. `objects` is the same value, except in tests that use a fake.
     clouds: Option<Arc<Clouds>>,
     files: Result<Arc<dyn Backend>, String>,
     patience: Patience,
@@ -60,9 +60,9 @@ pub struct Store {
     counts: Arc<[AtomicU64; 2]>,
     /// The only folder that may be used.
     confined_to: Option<Arc<Location>>,
-    /// An object that these keys could read. If they no longer can, they are being rotated.
+    /// An object that these keys could once read. If the store refuses that too, the keys are being rotated.
     known_readable: Option<Arc<Location>>,
-    /// Whom it works for, in a process that serves many.
+    /// The namespace that the requests are for, in a process that serves many.
     tenant: Option<Tenant>,
 }
 
@@ -125,7 +125,8 @@ impl Store {
         self.tenant.is_some()
     }
 
-    /// For a reader that holds on to what it has parsed: its tenant's other readers of large documents wait for it.
+    /// A store for a reader that keeps what it has parsed. The tenant's other readers of large documents wait until it
+    /// is dropped.
     pub(super) fn keeping_turn(&self) -> Self {
         Self { tenant: self.tenant.as_ref().map(Tenant::keeping_turn), ..self.clone() }
     }
@@ -141,12 +142,12 @@ impl Store {
         Self { confined_to: Some(root.into()), ..self }
     }
 
-    /// Whether it holds the operator's own identity, which must never touch a job's input or output.
+    /// Whether the store uses the operator's own identity, which must never touch a job's input or output.
     pub fn is_confined(&self) -> bool {
         self.confined_to.is_some()
     }
 
-    /// From now on, outwaits a time in which even `readable` is refused.
+    /// A store that takes a refusal for a rotation of its keys, and retries, as long as `readable` is refused too.
     pub fn outwaiting_rotation(&self, readable: Location) -> Self {
         Self { known_readable: Some(readable.into()), ..self.clone() }
     }
@@ -177,7 +178,7 @@ impl Store {
         self.retry_transfer(at, 0, request).await
     }
 
-    /// The transport ends a try that falls silent. The limit here is for one that only trickles.
+    /// The transport ends a try that falls silent. The time limit here ends one that moves too slowly.
     async fn retry_transfer<'a, T, F>(
         &'a self,
         at: &Location,
@@ -235,7 +236,7 @@ impl Store {
         if_found(self.retry_transfer(at, limit, |backend| backend.get(at, limit)).await)
     }
 
-    /// As [`Self::get`], but one that would have to wait for its tenant's turn is [`ErrorKind::TooLarge`].
+    /// Like [`Self::get`], but an object that would have to wait for its tenant's turn is [`ErrorKind::TooLarge`].
     pub(super) async fn get_unless_large(&self, at: &Location) -> Result<Option<Bytes>> {
         if self.is_shared() { self.get_at_most(at, SMALL_DOCUMENT).await } else { self.get(at).await }
     }
@@ -329,7 +330,7 @@ impl Store {
         Ok(Listing { exists, ..Listing::default() })
     }
 
-    /// In name order.
+    /// Lists the whole folder, in name order.
     pub async fn list(&self, folder: &Location) -> Result<Listing> {
         let mut listing = self.list_whole(folder, Depth::Shallow).await?;
         listing.objects.sort_unstable_by(|a, b| a.location.cmp(&b.location));
@@ -360,7 +361,7 @@ impl Store {
         Ok(whole)
     }
 
-    /// The highest number among the names in `folder`. There is always room for the next.
+    /// The highest number among the names in `folder`. Adding one to it cannot overflow.
     pub async fn last_number(&self, folder: &Location) -> Result<Option<u64>> {
         let highest = |page: Listing| page.objects.iter().filter_map(|it| it.location.name().parse::<u32>().ok()).max();
         let last = self
@@ -444,7 +445,7 @@ async fn within<T>(limit: Duration, at: &Location, request: impl Future<Output =
     timeout(limit, request).await.unwrap_or_else(late)
 }
 
-/// Some stores leave the loser of a race unanswered, so this waits less long than other requests do.
+/// Some stores never answer the loser of a race to create an object, so this request has a shorter time limit.
 pub(super) async fn create(backend: &dyn Backend, at: &Location, bytes: Bytes) -> Result<()> {
     let limit = Duration::from_secs(15 + (bytes.len() >> 20) as u64);
     within(limit, at, backend.create(at, bytes)).await
@@ -457,7 +458,7 @@ fn if_found<T>(outcome: Result<T>) -> Result<Option<T>> {
     }
 }
 
-/// For a request that only refines what kmr knows, about a place that need not exist or be open to the job's keys.
+/// Ignores a refusal of an optional request, about a place that need not exist or be open to the job's keys.
 pub fn if_allowed<T: Default>(outcome: Result<T>) -> Result<T> {
     match outcome {
         Err(error) if matches!(error.kind, ErrorKind::Refused | ErrorKind::NoBucket) => Ok(T::default()),

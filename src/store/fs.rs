@@ -14,7 +14,7 @@ use tempfile::NamedTempFile;
 
 use super::{Backend, Depth, ErrorKind, Listing, Location, Object, Page, Result, StoreError, UploadRef};
 
-/// What the name of a file starts with until it is whole.
+/// A file's name starts with this until the file is completely written.
 pub const TEMPORARY_PREFIX: &str = ".kmr-tmp";
 
 pub struct FileSystem;
@@ -66,8 +66,8 @@ fn written_beside(path: &Path, mut content: impl Read) -> io::Result<NamedTempFi
     Ok(file)
 }
 
-/// Starts the disk on what is written, so that the sync at the end finds little to do, and frees the pages well
-/// before `offset` for the next writes. Both calls are only advice.
+/// Starts writing the file to disk, so that the final sync has little to do, and frees the cached pages well before
+/// `offset`. Both calls are only advice.
 #[cfg(target_os = "linux")]
 fn write_behind(file: &File, offset: u64) {
     use std::{num::NonZero, os::fd::AsRawFd};
@@ -82,7 +82,7 @@ fn write_behind(file: &File, offset: u64) {
 #[cfg(not(target_os = "linux"))]
 fn write_behind(_: &File, _: u64) {}
 
-/// Otherwise it is shuffle data, which need not outlive a power cut.
+/// An upload that is not output is shuffle data, which need not survive a power cut.
 fn is_output(upload: UploadRef<'_>) -> bool {
     let staging = Path::new(upload.id).ancestors().nth(2);
     !upload.target.local_path().zip(staging).is_some_and(|(target, staging)| target.starts_with(staging))
@@ -116,7 +116,7 @@ fn list(folder: &Location, path: &Path, follows_links: bool) -> io::Result<Listi
     Ok(listing)
 }
 
-/// What it finds may be deleted, so it never leaves `folder` through a link.
+/// Never follows a link out of `folder`, because the caller may delete what is listed.
 fn list_deep(folder: &Location, path: &Path) -> io::Result<Listing> {
     let mut found = Listing::default();
     if let Some(link) = fs::symlink_metadata(path).ok().filter(Metadata::is_symlink) {
@@ -193,7 +193,7 @@ impl Backend for FileSystem {
 
     async fn remove_empty_folders(&self, folders: &[Location]) -> Result<()> {
         for folder in folders {
-            // One that holds anything stays.
+            // A folder that is not empty stays.
             drop(call("delete", folder, |path| fs::remove_dir(path)).await);
         }
         Ok(())
@@ -244,14 +244,14 @@ impl Backend for FileSystem {
         call("write", upload.target, move |path| {
             let folder = folder_for(path)?;
             match fs::rename(&pending, path) {
-                // The output folder is a mount of its own.
+                // The output folder is on another mount than staging, so a rename cannot work.
                 Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
                     written_beside(path, File::open(&pending)?)?.persist(path)?;
                     fs::remove_file(&pending)?
                 }
                 outcome => outcome?,
             }
-            // The rename must reach the disk before a `_SUCCESS` that vouches for it.
+            // The rename must reach the disk before the `_SUCCESS` that lists the file.
             if is_output { File::open(folder)?.sync_all() } else { Ok(()) }
         })
         .await

@@ -4,7 +4,7 @@ use super::Location;
 
 const MAX_ALTERNATIVES: usize = 10_000;
 const MAX_NAMES: usize = 128;
-/// What the braces of one spec may expand to, counting each path's bytes and `NAME_COST` for each name in it.
+/// How far the braces of one spec may expand, counting each path's bytes and `NAME_COST` for each name in it.
 const MAX_EXPANSION: usize = 8 << 20;
 const NAME_COST: usize = 32;
 /// Matching takes time in proportion to a pattern's length.
@@ -91,7 +91,7 @@ pub fn split_commas(text: &str) -> Vec<&str> {
 
 #[derive(Debug, thiserror::Error)]
 pub enum GlobError {
-    /// It may be a plain name that happens to hold a bracket.
+    /// The text may be a plain name that happens to hold a bracket.
     #[error("{0}")]
     Malformed(String),
     #[error("{0}")]
@@ -172,7 +172,7 @@ fn next_character(text: &str) -> Option<(char, &str)> {
     Some((character, characters.as_str()))
 }
 
-/// `None` at the end, and at a bracket that is never closed.
+/// The first token and the text after it. `None` at the end of the pattern, and at a bracket that is never closed.
 fn next_token(pattern: &str) -> Option<(Token<'_>, &str)> {
     match pattern.as_bytes().first()? {
         b'*' => Some((Token::AnyText, &pattern[1..])),
@@ -227,12 +227,12 @@ impl Pattern {
         }
     }
 
-    /// Whether it asks for names that start with `_` or a dot in so many words.
+    /// Whether the pattern explicitly asks for names that start with `_` or a dot.
     pub fn is_for_hidden_names(&self) -> bool {
         self.0.starts_with(['_', '.'])
     }
 
-    /// A short name that it matches, unless it has a class with no letter or digit.
+    /// A short name that the pattern matches, unless the pattern has a class with no letter or digit.
     fn example(&self) -> String {
         let tokens = std::iter::successors(next_token(&self.0), |(_, rest)| next_token(rest));
         let characters = tokens.filter_map(|(token, _)| match token {
@@ -260,7 +260,7 @@ impl Token<'_> {
 }
 
 impl Component {
-    /// One of the names that it stands for.
+    /// One of the names that this component matches.
     pub fn example(&self) -> Option<String> {
         match self {
             Self::Literal(name) => Some(name.clone()),

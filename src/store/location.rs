@@ -45,7 +45,7 @@ impl Cloud {
 pub struct Location {
     /// `None` on the local file system. In Azure the name is `container@account`, if the URL gave the account.
     bucket: Option<(Cloud, String)>,
-    /// With no `/` at either end.
+    /// The key or path, with no `/` at either end.
     key: String,
 }
 
@@ -68,7 +68,7 @@ impl Location {
         Self { bucket: self.cloud().zip(self.bucket().map(str::to_owned)), key: self.key.clone() }
     }
 
-    /// A URL with no account may mean any.
+    /// A URL with no Azure account may mean any account.
     fn shares_bucket_with(&self, other: &Self) -> bool {
         let accounts_agree = || self.account().zip(other.account()).is_none_or(|(ours, theirs)| ours == theirs);
         self.bucket == other.bucket
@@ -126,7 +126,7 @@ impl Location {
         real.and_then(|real| real.to_str()?.parse().ok()).unwrap_or_else(|| self.clone())
     }
 
-    /// With a scheme even for a local path, as Hadoop gives it to programs.
+    /// The URL with a scheme even for a local path, as Hadoop gives it to programs.
     pub fn uri(&self) -> String {
         if self.bucket.is_some() { self.to_string() } else { format!("file:{self}") }
     }

@@ -102,7 +102,7 @@ impl Blobs<'_> {
             .collect())
     }
 
-    /// One at a time, since accounts with a hierarchical namespace take no batches.
+    /// Deletes one blob, since accounts with a hierarchical namespace take no batch requests.
     pub async fn delete(&self, at: &Location) -> Result<()> {
         match self.call(Method::DELETE, at, "", None, Bytes::new()).await {
             Err(error) if error.kind != ErrorKind::NotFound => Err(error),

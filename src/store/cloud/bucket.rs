@@ -66,7 +66,7 @@ impl Bucket {
         }
     }
 
-    /// With no slash at the end.
+    /// The endpoint's URL, with no slash at the end.
     pub fn endpoint(&self) -> &str {
         endpoint(&self.access)
     }
@@ -104,7 +104,7 @@ impl Bucket {
 /// `error`, and all that led to it.
 fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
     std::iter::successors(Some(error), |error| match error.downcast_ref::<io::Error>() {
-        // Its `source` would pass over the error that it wraps.
+        // `io::Error::source` would skip the error that it wraps.
         Some(wrapper) => wrapper.get_ref().map(|wrapped| wrapped as _),
         None => (*error).source(),
     })
@@ -176,7 +176,7 @@ fn google(name: &str, access: &Access, transport: &Transport) -> Result<GoogleCl
         Login::GoogleMetadata(host) => builder.with_credentials(login::google_metadata(host, transport.clone())),
         _ => builder.with_credentials(Arc::new(StaticCredentialProvider::new(GcpCredential { bearer: String::new() }))),
     };
-    // The library's own words could quote the key.
+    // The library's error text could quote the key.
     let unusable = "GOOGLE_SERVICE_ACCOUNT_KEY, or the file that GOOGLE_APPLICATION_CREDENTIALS names, \
                     is not the JSON key of a service account or a user";
     Ok(builder.with_base_url(endpoint(access)).build().map_err(|_| unusable)?)

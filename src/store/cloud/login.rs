@@ -20,7 +20,7 @@ use tokio::{process::Command, sync::Mutex};
 
 use super::{AnyError, transport::Transport};
 
-/// The commands and the metadata service renew a key some minutes before it expires, so one is good for this long.
+/// How long a key is reused. The cloud commands and the metadata service renew a key some minutes before it expires.
 const KEEP_FOR: Duration = Duration::from_secs(120);
 
 /// A command could not give keys, and asking again will not help.
@@ -83,7 +83,7 @@ pub fn aws_profile(profile: String) -> AwsCredentialProvider {
         let profile = format!("--profile={profile}");
         async move {
             let printed = output_of("aws", &["configure", "export-credentials", &profile]).await?;
-            // The parser's own words could quote a key.
+            // The parser's error text could quote a key.
             let keys: Keys = serde_json::from_str(&printed).map_err(|_| NotLoggedIn("aws printed no keys".into()))?;
             Ok(AwsCredential {
                 key_id: keys.access_key_id,

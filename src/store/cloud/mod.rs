@@ -37,7 +37,8 @@ use crate::api::BucketSpec;
 
 type AnyError = Box<dyn std::error::Error + Send + Sync>;
 
-/// In an object's metadata. Azure allows no dash in the name, and some proxies drop an underscore.
+/// The metadata entry that names the attempt that wrote an object. Azure allows no dash in the name, and some proxies
+/// drop an underscore.
 const OWNER: &str = "kmrattempt";
 const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const KEYS_CHECK: Duration = Duration::from_secs(1);

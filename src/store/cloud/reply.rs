@@ -6,13 +6,13 @@ use serde::Deserialize;
 
 use crate::store::{Cloud, Credentials, ErrorKind};
 
-/// Of a reply it keeps only the status and code, since the rest may quote a key or token.
+/// A store's refusal of a request. Only the reply's status and code are kept, since the rest may quote a key or token.
 #[derive(Debug, thiserror::Error)]
 #[error("the store answered {}{}{code}", status.as_u16(), if code.is_empty() { "" } else { " " })]
 pub struct Refusal {
     pub status: StatusCode,
     code: String,
-    /// The one object that a request for several was refused for.
+    /// The object that was refused, if the request was for several.
     pub key: Option<String>,
     /// Who answered, if that is known.
     pub origin: Option<url::Origin>,
@@ -50,7 +50,7 @@ impl Refusal {
         Self::new(status, code, key)
     }
 
-    /// The same, when it came from the service that gives out keys. Its 404 says nothing about an object.
+    /// Like `meaning`, for a refusal by the service that gives out keys. A 404 from there says nothing about an object.
     pub fn meaning_for_login(&self) -> (ErrorKind, String) {
         let may_pass = self.status.is_server_error() || self.status == StatusCode::TOO_MANY_REQUESTS;
         let answer = format!("the token service answered {} {}", self.status.as_u16(), self.code);
@@ -58,7 +58,7 @@ impl Refusal {
         (kind, format!("{}; check the login or the workload identity", answer.trim_end()))
     }
 
-    /// Its kind, and the cause and fix in words. `verb` is what the request did, such as `create` or `list`.
+    /// The error's kind, and its cause and fix in words. `verb` is what the request did, such as `create` or `list`.
     pub fn meaning(&self, cloud: Cloud, verb: &str) -> (ErrorKind, String) {
         let with = |kind, advice: &str| (kind, format!("{self}; {advice}"));
         match (self.status.as_u16(), self.code.as_str()) {
@@ -103,8 +103,8 @@ impl Refusal {
     }
 }
 
-/// Finds the error that S3 may put in a reply of 200 to a POST. Otherwise returns a reply that says the same and
-/// repeats no name, because object_store takes one that mentions `SlowDown` or `InternalError` for a failure.
+/// Finds the error that S3 may put in a reply of 200 to a POST. If there is none, returns the reply without its object
+/// names, because object_store takes any reply that mentions `SlowDown` or `InternalError` for a failure.
 pub fn without_names(query: &str, body: Bytes) -> Result<Bytes, Refusal> {
     #[derive(Deserialize)]
     enum Reply {

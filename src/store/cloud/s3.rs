@@ -43,7 +43,7 @@ impl Requests<'_> {
         exchange.await.map_err(|error| bucket.explain(verb, at, &*error))
     }
 
-    /// `None` if the store will not say.
+    /// Requests one page of a listing. Returns `None` if the store does not allow or support that.
     async fn list<T: DeserializeOwned>(&self, at: &Location, query: &str) -> Result<Option<T>> {
         let garbled = |error| StoreError::new(ErrorKind::Unavailable, format!("cannot list {at}: {error}"));
         match self.call(Method::GET, &at.with_key(""), query).await {
@@ -99,7 +99,8 @@ impl Requests<'_> {
         });
         let versions: Vec<_> = versions.filter(|version| version.key.starts_with(&prefix)).collect();
 
-        // The last key may have more versions on the next page, and without its marker one of them would come back.
+        // The last key may have more versions on the next page. Its delete marker stays for now, or one of those would
+        // become current.
         let unfinished = versions.iter().map(|version| &version.key).max().filter(|_| is_truncated);
         let finished = || versions.iter().filter(|version| Some(&version.key) != unfinished);
         self.delete_versions(folder, versions.iter().filter(|version| !version.is_latest).collect()).await?;

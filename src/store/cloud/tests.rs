@@ -45,7 +45,7 @@ impl Server {
         Self::start(move |_| std::future::ready(reply.clone().into_response())).await
     }
 
-    /// Keys for all three clouds, which lead here.
+    /// Keys for all three clouds, with this server as their endpoint.
     fn credentials(&self, host: &str) -> Credentials {
         let url = format!("http://{host}:{}", self.port);
         let google =
@@ -71,7 +71,7 @@ impl Server {
         self.requests.lock().unwrap().len()
     }
 
-    /// Its URL and headers, as text.
+    /// The URL and headers of the last request, as text.
     fn last_request(&self) -> String {
         let head = self.requests.lock().unwrap().last().cloned().unwrap();
         let headers = head.headers.iter().map(|(name, value)| format!("\n{name}: {}", value.to_str().unwrap()));

@@ -45,7 +45,7 @@ pub struct ObjectRead {
 #[error("the reply is over {0} bytes")]
 pub struct TooLarge(u64);
 
-/// Its connections follow no redirect, so that requests go only to the named endpoint.
+/// A pool of connections that follow no redirect, so that requests go only to the named endpoint.
 #[derive(Clone, Debug)]
 pub struct Transport {
     client: reqwest::Client,
@@ -53,7 +53,8 @@ pub struct Transport {
 }
 
 impl Transport {
-    /// `authority` holds certificates to trust besides the public ones. A guarded one shuns this machine's own addresses.
+    /// `authority` holds certificates to trust besides the public ones. With `is_guarded`, the transport refuses to
+    /// connect to this machine's own addresses.
     pub fn shared(authority: Option<&str>, is_guarded: bool) -> Result<Self, AnyError> {
         const MAX_POOLS: usize = 32;
         type Pools = HashMap<(Option<String>, bool), Transport>;
@@ -134,7 +135,8 @@ impl Transport {
             reqwest::Body::wrap_stream(stream::iter(pieces).inspect(move |_| sent_a_piece.send_replace(())))
         });
         let began = tokio::time::Instant::now();
-        // The last pieces wait unseen in the kernel's buffers, and the slower the others went, the longer they take.
+        // The end of the body waits in the kernel's buffers, where progress cannot be seen. So a slow upload gets a
+        // longer wait.
         let fell_silent = async { while timeout(self.silence + began.elapsed(), progress.changed()).await.is_ok() {} };
         tokio::select! {
             response = self.client.execute(request) => Ok(response.map_err(reqwest::Error::without_url)?),

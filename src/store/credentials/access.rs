@@ -32,8 +32,8 @@ pub enum Login {
     AzureCli,
 }
 
-/// Each set of variables that opens a cloud, in order of precedence, and then those that may go with it. A client
-/// gets one whole set or is never built, since with less it would try a metadata address.
+/// Each set of variables that logs in to a cloud, in order of precedence, with the optional ones that go with it. A
+/// client is built only from a whole set, since with less it would try a metadata address.
 const WAYS_IN: [(Cloud, &[&str], &[&str]); 13] = [
     (Cloud::S3, &["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"], &["AWS_SESSION_TOKEN"]),
     (Cloud::S3, &[shell::AWS_PROFILE], &[]),
@@ -51,13 +51,13 @@ const WAYS_IN: [(Cloud, &[&str], &[&str]); 13] = [
 ];
 
 impl Credentials {
-    /// These settings take precedence over any that it has.
+    /// Adds settings for buckets, which take precedence over the existing ones.
     pub fn with_buckets(mut self, buckets: &[BucketSpec]) -> Self {
         self.buckets.splice(..0, buckets.iter().cloned());
         self
     }
 
-    /// With the settings that the operator or the AppMaster gave this pod.
+    /// Adds the settings for buckets that the operator or the AppMaster gave this pod.
     pub fn with_buckets_of_pod(self) -> Result<Self, String> {
         let json = std::env::var(BucketSpec::POD_VARIABLE).unwrap_or_else(|_| "[]".into());
         Ok(self.with_buckets(&parse_buckets(&json)?))
@@ -170,7 +170,7 @@ fn check_settings(cloud: Cloud, bucket: &BucketSpec) -> Result<(), &'static str>
             bucket.endpoint.as_deref().is_some_and(|endpoint| parse_endpoint(endpoint).is_none()),
             "endpoint is not a URL such as http://minio.storage:9000",
         ),
-        // Unlike a signature for S3, their tokens would serve whoever received them.
+        // Google's and Azure's tokens, unlike S3's signatures, could be reused by any endpoint that a job named.
         (
             bucket.endpoint.is_some() && cloud != Cloud::S3 && !bucket.is_anonymous(),
             "put the endpoint beside the keys, as GOOGLE_BASE_URL or AZURE_STORAGE_ENDPOINT after the keysPrefix",

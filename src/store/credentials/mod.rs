@@ -21,12 +21,12 @@ const AZURE_ACCOUNT: &str = "AZURE_STORAGE_ACCOUNT_NAME";
 const AZURE_KEY: &str = "AZURE_STORAGE_ACCOUNT_KEY";
 const AZURE_SAS: &str = "AZURE_STORAGE_SAS_TOKEN";
 const AZURE_CONNECTION: &str = "AZURE_STORAGE_CONNECTION_STRING";
-/// By [`Cloud`].
+/// The variables that hold endpoints, in the order of [`Cloud`].
 const ENDPOINTS: [&str; 3] = ["AWS_ENDPOINT_URL", "GOOGLE_BASE_URL", "AZURE_STORAGE_ENDPOINT"];
 /// Settings for buckets, as a JSON list, that hold for every job in this environment.
 const BUCKETS_VARIABLE: &str = "KMR_BUCKETS";
 
-/// What a platform or a shell sets. These name files and services, so no Secret may set them.
+/// Variables that a platform or a shell sets. They name files and services, so no Secret may set them.
 const IDENTITY: [&str; 12] = [
     "AWS_WEB_IDENTITY_TOKEN_FILE",
     "AWS_ROLE_ARN",
@@ -42,10 +42,10 @@ const IDENTITY: [&str; 12] = [
     "AZURE_AUTHORITY_HOST",
 ];
 
-/// Its errors say what is wrong with the source, to follow the source's name in a sentence.
+/// Keys and settings for object stores. Errors are worded to follow the name of their source, such as a Secret.
 #[derive(Clone, Default, PartialEq)]
 pub struct Credentials {
-    /// By their main names. Those of a bucket with keys of its own keep their prefix.
+    /// The variables, by their main names. Those of a bucket with its own keys keep their prefix.
     values: BTreeMap<String, String>,
     /// PEM certificates to trust, besides the public ones.
     authority: Option<String>,
@@ -73,7 +73,7 @@ impl Credentials {
         AZURE_CONNECTION,
         ENDPOINTS[2],
     ];
-    /// With any prefix, these must not show in a log.
+    /// The values of these variables, with any prefix, must not show in a log.
     pub const CONFIDENTIAL: [&str; 9] = [
         "AWS_ACCESS_KEY_ID",
         "AWS_SECRET_ACCESS_KEY",
@@ -85,7 +85,7 @@ impl Credentials {
         AZURE_CONNECTION,
         "AZURE_CLIENT_SECRET",
     ];
-    /// In the storage Secret.
+    /// The key of the storage Secret that holds certificates to trust.
     pub const AUTHORITY: &str = "ca.crt";
 
     /// The keys of the storage Secret that a job with these settings reads.
@@ -102,7 +102,7 @@ impl Credentials {
             .with_some_keys()
     }
 
-    /// From a mounted Secret.
+    /// Reads the keys from a mounted Secret.
     pub fn from_folder(folder: &Path) -> Result<Self, String> {
         let read = |folder: &Path| {
             let files = fs::read_dir(folder).into_iter().flatten().flatten();
@@ -116,7 +116,7 @@ impl Credentials {
         if version.exists() { credentials } else { read(folder) }
     }
 
-    /// From variables alone.
+    /// Reads the keys from environment variables alone, and from no file in the home folder.
     pub fn from_environment(with_identity: bool) -> Result<Self, String> {
         let advice = if with_identity { ", or the variables of a workload identity" } else { "" };
         let credentials = Self::of_variables(&environment(), if with_identity { &IDENTITY } else { &[] })?;
@@ -166,7 +166,7 @@ impl Credentials {
         Ok(credentials)
     }
 
-    /// Takes the other names that the clouds' commands know, with the precedence that they give them.
+    /// Renames the aliases that the clouds' commands accept to the main names, with those commands' precedence.
     fn use_main_names(&mut self, prefix: &str) {
         let mut take = |name: &str| self.values.remove(&format!("{prefix}{name}"));
         let s3_endpoint = take("AWS_ENDPOINT_URL_S3");
@@ -248,7 +248,7 @@ fn problem_with(name: &str, value: &str) -> Option<&'static str> {
     }
 }
 
-/// Whether it can be part of a host name without changing the host's domain.
+/// Whether `text` can be part of a host name without changing the host's domain.
 fn is_label(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }

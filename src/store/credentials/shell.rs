@@ -8,14 +8,14 @@ use std::{
 
 use ini::{Ini, ParseOption};
 
-// Each stands for a login that only the cloud's own command can use. Nothing but this module sets them.
+// These names stand for logins that only the cloud's own command can use. Only this module sets them.
 pub const AWS_PROFILE: &str = "an aws profile";
 pub const GCLOUD_LOGIN: &str = "a gcloud login";
 pub const AZURE_LOGIN: &str = "an az login";
 
 type Variables = BTreeMap<String, String>;
 
-/// Adds to `variables` what the files say and they do not. Returns the logins that need a command.
+/// Adds the settings from the home folder that `variables` lacks. Returns the logins that need a cloud's command.
 pub fn complete(variables: &mut Variables) -> Result<Variables, String> {
     let mut logins = Variables::new();
     logins.extend(complete_from_profile(variables)?.map(|profile| (AWS_PROFILE.into(), profile)));

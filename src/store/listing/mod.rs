@@ -148,13 +148,13 @@ impl Lister<'_> {
     }
 }
 
-/// It takes far less memory than the name, and no two names will ever share it.
+/// Stands for a file in a set. It takes far less memory than the name, and is long enough never to collide.
 fn short_digest(place: &Location) -> [u8; 16] {
     let digest = ring::digest::digest(&ring::digest::SHA256, place.to_string().as_bytes());
     *digest.as_ref().first_chunk().expect("SHA-256 has 32 bytes")
 }
 
-/// In name order, and each file once.
+/// The files that were found, in name order and each once.
 fn merged(found: Vec<Found>) -> Vec<File> {
     let with_real_places = |Found { files, mut real_places, .. }| {
         files.into_iter().map(move |file: Object| {

@@ -18,7 +18,7 @@ pub struct Rules {
 /// One of an input's paths.
 pub struct InputPath {
     pub location: Location,
-    /// One for each choice of its braces.
+    /// The path's components, for each choice of its braces.
     pub alternatives: Vec<Vec<Component>>,
 }
 
@@ -49,7 +49,7 @@ impl Rules {
                     readings.push(InputPath { location: location.clone(), alternatives });
                 }
                 Err(GlobError::Malformed(_)) if plain.is_some() => {}
-                // A long list in braces is no name.
+                // A list in braces that is too long to be a plain name is read only as a glob.
                 Err(GlobError::TooLarge(_)) if !readings.is_empty() => {}
                 Err(error) => return Err(invalid(error.to_string())),
             }

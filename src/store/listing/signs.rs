@@ -1,4 +1,4 @@
-//! Refuses input whose folders show that their files are not the whole data, or not only the data.
+//! Refuses input folders whose markers show that they are unfinished, or that they hold more than live data.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -34,7 +34,7 @@ pub struct Signs {
     pub success: Option<u64>,
     is_committing: bool,
     has_temporary: bool,
-    /// By [`TABLE_LOGS`].
+    /// Whether the folder may have each of [`TABLE_LOGS`].
     may_have_log: [bool; 3],
 }
 
@@ -50,7 +50,7 @@ impl Signs {
         }
     }
 
-    /// For a folder that the path does not lead through, and that may be too large to list.
+    /// Asks for each marker by name, in a folder that was not listed and may be too large to list.
     async fn probe(store: &Store, folder: &Location) -> Result<Self> {
         let [success, committing, temporary] = [SUCCESS, COMMITTING, TEMPORARY].map(|name| folder.join(name));
         let (success, committing, temporary) =
@@ -178,7 +178,7 @@ impl<'a> Inspector<'a> {
         Ok(None)
     }
 
-    /// In name order. Empty if the marker is another tool's.
+    /// The files that the folder's `_SUCCESS` lists, in name order. Empty if another tool wrote the marker.
     async fn listed_in_success(&self, folder: &Location) -> Result<Arc<[PublishedFile]>> {
         Ok(if_allowed(Success::find(self.store, folder).await)?.map(|success| success.files).unwrap_or_default().into())
     }
@@ -204,7 +204,7 @@ impl<'a> Inspector<'a> {
         let mismatch = candidates.find(|file| {
             let at = folder.join(&file.name);
             let size = size_of(&at).or_else(|| size_of(links.get(&at.resolved())?));
-            // A later job may have written one subfolder again, and then its own marker speaks for that.
+            // A later job may have rewritten one subfolder, and then that subfolder's own `_SUCCESS` counts.
             let between = std::iter::successors(Some(at.parent()), |below| Some(below.parent()));
             let mut between = between.take_while(|below| below.key().len() > folder.key().len());
             size != Some(file.size)

@@ -26,7 +26,7 @@ pub struct Found {
     pub files: Vec<Object>,
     /// Where each file really is, if a symbolic link led to it.
     pub real_places: BTreeMap<Location, Location>,
-    /// Of each folder that was listed.
+    /// The markers of each folder that was listed.
     pub signs: BTreeMap<Location, Signs>,
     /// The folders that exist and that are read whole.
     pub folders: Vec<Location>,
