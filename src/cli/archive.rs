@@ -15,7 +15,7 @@ use crate::hadoop::shipping::{self, Entry};
 /// Links can make a small folder stand for any number of files.
 const MAX_ENTRIES: usize = 1_000_000;
 
-/// `folder` has its links resolved. A link inside it is packed as what it points to.
+/// `folder` must be a path with no links. A link inside the folder is packed as the file that it points to.
 pub fn pack(folder: &Path) -> anyhow::Result<NamedTempFile> {
     let mut builder = tar::Builder::new(GzEncoder::new(NamedTempFile::new()?, Compression::fast()));
     builder.mode(tar::HeaderMode::Deterministic);
@@ -25,7 +25,7 @@ pub fn pack(folder: &Path) -> anyhow::Result<NamedTempFile> {
     Ok(builder.into_inner()?.finish()?)
 }
 
-/// The order decides the archive's bytes, and so the hash of the job that holds it.
+/// Lists the folder in a fixed order, which decides the archive's bytes and so the job's hash.
 fn list(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     let mut names = Vec::new();
     // Each name comes with the real folders that lead to it.

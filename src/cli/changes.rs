@@ -1,4 +1,4 @@
-//! Decides what applying a job again amounts to.
+//! Decides whether applying a job again starts a new run.
 
 use std::collections::BTreeSet;
 
@@ -16,13 +16,13 @@ const CONFIG_MAPS_ANNOTATION: &str = "kmr.dev/config-maps";
 /// What `kmr submit` has just applied of the ConfigMaps that a job uses.
 #[derive(Default)]
 pub struct AppliedConfigMaps {
-    /// `None` if there are none.
+    /// `None` if the manifest has none of the job's ConfigMaps.
     pub digest: Option<String>,
-    /// Whether any now holds something other than it did.
+    /// Whether the apply changed any of the ConfigMaps.
     pub have_changed: bool,
 }
 
-/// In `files`, `env`, `envFrom` or a pod template.
+/// The ConfigMaps that a spec names in `files`, `env`, `envFrom` or a pod template.
 pub fn config_maps_in(spec: &Value) -> BTreeSet<&str> {
     let is_reference = |field: &str| ["configMap", "configMapRef", "configMapKeyRef"].contains(&field);
     match spec {
@@ -35,9 +35,9 @@ pub fn config_maps_in(spec: &Value) -> BTreeSet<&str> {
     }
 }
 
-/// `document`, asking for a new run if its ConfigMaps are not those of the run that `existing` has.
+/// Adds annotations to `document` that ask for a new run if its ConfigMaps differ from those of the `existing` job.
 ///
-/// The digest tells so even if an earlier submit applied the ConfigMaps and got no further.
+/// The digest shows the difference even if an earlier submit applied the ConfigMaps and then failed.
 pub fn annotated(document: &Value, existing: Option<&DynamicObject>, config_maps: &AppliedConfigMaps) -> Value {
     let mut document = document.clone();
     let mut annotate = |name: &str, value: &str| document["metadata"]["annotations"][name] = value.into();
@@ -51,7 +51,7 @@ pub fn annotated(document: &Value, existing: Option<&DynamicObject>, config_maps
         let lacked_one = failure.is_some_and(|failure| failure.reason == Reason::ConfigMapMissing);
         let have_changed = config_maps.have_changed
             || digests.map_or(lacked_one && config_maps.digest.is_some(), |(earlier, now)| earlier != now);
-        // An apply that left the annotation out would take back a request that the operator has not seen yet.
+        // An apply without the annotation would cancel a rerun request that the operator has not seen yet.
         if have_changed || is_rerun_pending(existing) {
             annotate(RERUN_ANNOTATION, &run);
         }
@@ -72,7 +72,7 @@ pub fn starts_a_run(job: &DynamicObject) -> bool {
     status.hash != Some(result_hash(&job.data["spec"])) || is_rerun_pending(job) || is_corrected
 }
 
-/// Whether a job succeeded on an earlier result of `dependency` than the one that it has, or is about to have.
+/// Whether `dependency` has had a new run since `job` succeeded, or is about to have one.
 pub fn is_outdated_by(job: &JobStatus, dependency: &DynamicObject) -> bool {
     let ended = status_of(dependency).completion_time;
     job.phase() == Phase::Succeeded && (starts_a_run(dependency) || ended.is_none() || ended > job.completion_time)

@@ -75,7 +75,8 @@ fn explain_plugin(error: &AuthError, plugin: &ExecConfig) -> anyhow::Error {
     }
 }
 
-/// The library's own text has a plugin's environment and output, which may be a login.
+/// Describes a failed login without the library's text, which has a plugin's environment and output, and so may hold a
+/// token.
 fn login_problem(error: &AuthError) -> String {
     match error {
         AuthError::AuthExecRun { out, .. } => {
@@ -86,7 +87,7 @@ fn login_problem(error: &AuthError) -> String {
     }
 }
 
-/// One line, in place of the library's chain of causes.
+/// Explains an API error in one line, in place of the library's chain of causes.
 pub fn explain(error: kube::Error) -> anyhow::Error {
     match error {
         kube::Error::Api(status) if status.code == 401 => anyhow!("the cluster does not know you; log in to it again"),
@@ -123,7 +124,7 @@ impl Cluster {
         found.with_context(|| format!("there is no job {name} in {}; kmr list -A shows all", self.namespace))
     }
 
-    /// `None` also for someone who may apply the object but not read it.
+    /// Gets an object. Returns `None` if it is missing, or if the user may not read it.
     pub async fn peek<K>(&self, api: &Api<K>, name: &str) -> anyhow::Result<Option<K>>
     where
         K: Clone + serde::de::DeserializeOwned + std::fmt::Debug,

@@ -18,7 +18,7 @@ const BAR: usize = 12;
 
 static METER_IS_SHOWN: AtomicBool = AtomicBool::new(false);
 
-/// Programs, object names and counters must not be able to drive the terminal.
+/// Replaces control characters, so that programs, object names and counters cannot drive the terminal.
 pub fn safe(text: &str) -> String {
     text.replace("\r\n", "\n")
         .chars()
@@ -38,7 +38,7 @@ pub fn error(error: &anyhow::Error) {
     }
 }
 
-/// A library's error may quote a URL whole, such as a proxy's.
+/// Removes logins from URLs, since a library's error may quote a proxy's URL whole.
 fn without_logins(text: &str) -> String {
     let login = Regex::new(r"://[^/\s:]*:[^/\s]*@").expect("the pattern is valid");
     login.replace_all(text, "://[hidden]@").into_owned()
@@ -66,7 +66,7 @@ pub fn skipped(skipped: &[Skipped]) -> String {
         .collect()
 }
 
-/// Finished tasks, and all.
+/// The number of finished tasks, and of all tasks.
 type Tasks = (usize, usize);
 
 /// Progress: bars that are redrawn on a terminal, and otherwise a line for each change.

@@ -22,7 +22,7 @@ use crate::{
     signals,
 };
 
-/// As a shell reports a command that Ctrl-C ended.
+/// The exit code that a shell reports for a command that Ctrl-C ended.
 pub const EXIT_DETACHED: u8 = 130;
 const MAX_ERRORS: usize = 20;
 
@@ -52,7 +52,7 @@ pub async fn follow(cluster: &Cluster, job: &DynamicObject, after_run: Option<i3
     Ok(())
 }
 
-/// Waits for the end of the run that answers `job`, passing over run `after_run` and those before it.
+/// Waits for the end of the run that `job` asks for, ignoring run `after_run` and those before it.
 pub async fn wait(cluster: &Cluster, job: &DynamicObject, after_run: Option<i32>) -> anyhow::Result<JobStatus> {
     tokio::select! {
         biased;
@@ -72,7 +72,8 @@ async fn watch(cluster: &Cluster, job: &DynamicObject, after_run: Option<i32>) -
             update => update?.filter(|latest| latest.uid() == job.uid()).context("the job was deleted")?,
         };
         errors = 0..MAX_ERRORS;
-        let (status, Summary { maps, reduces, progress, message, .. }) = (status_of(&latest), Summary::of(&latest));
+        let status = status_of(&latest);
+        let Summary { maps, reduces, progress, message, .. } = Summary::of(&latest);
         if status.observed_generation < job.metadata.generation || status.run_number <= after_run {
             meter.show("0%", None, "waiting for the operator");
             continue;

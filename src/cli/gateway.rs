@@ -61,7 +61,7 @@ impl Gateway {
         Self { cluster: cluster.clone(), server }
     }
 
-    /// Of the server's namespaces, those jobs that the user may list.
+    /// The jobs that the user may list, in the namespaces that the operator serves.
     pub async fn list(&self) -> Result<Vec<Summary>, Refusal> {
         let answer = self.get(web::NAMESPACES_ROUTE, "").await?;
         let served = serde_json::from_slice(&to_bytes(answer.into_body(), MAX_ANSWER).await.unwrap_or_default());
@@ -94,7 +94,7 @@ impl Gateway {
             .context("the operator is of another version; install that kmr")
     }
 
-    /// Without the attempts that have ended, which may be very many.
+    /// The job's report without the attempts that have ended, which may be very many.
     pub async fn outline(&self, name: &str, run: Option<i32>) -> anyhow::Result<Report> {
         self.json(name, run, usize::MAX).await
     }
@@ -106,7 +106,8 @@ impl Gateway {
                 Server::ThisProcess(router) => return Ok(router.clone().oneshot(request()?).await?),
                 Server::Operator { idle } => idle,
             };
-            // A tunnel may have broken while it was idle. A new one finds a replica afresh, as after an upgrade.
+            // An idle port-forward may have broken. A new one looks for a replica again, which an upgrade may have
+            // replaced.
             let kept = lock(idle).pop();
             if let Some(tunnel) = kept
                 && let Ok(response) = exchange(tunnel, request()?, idle).await
@@ -136,13 +137,13 @@ async fn exchange(mut tunnel: Tunnel, request: Request<Body>, idle: &Mutex<Vec<T
     Ok(Response::from_parts(head, body.into()))
 }
 
-/// Never a 401, which would make the page ask for a token.
+/// Converts an API error. The result is never a 401, which would make the page ask for a token.
 fn refusal(error: kube::Error) -> Refusal {
     let is_denied = has_code(&error, 401) || has_code(&error, 403);
     Refusal(if is_denied { StatusCode::FORBIDDEN } else { StatusCode::BAD_GATEWAY }, explain(error).to_string())
 }
 
-/// Never found by labels alone, which any tenant can put on a pod.
+/// Finds the operator's namespace from its RoleBinding. Pod labels would not do, since any tenant can set those.
 async fn operators_namespace(Cluster { client, namespace }: &Cluster) -> String {
     if let Ok(given) = std::env::var("KMR_NAMESPACE") {
         return given;

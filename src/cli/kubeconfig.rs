@@ -59,7 +59,7 @@ fn read(path: PathBuf) -> anyhow::Result<(PathBuf, Kubeconfig)> {
     match Kubeconfig::read_from(&path) {
         Ok(file) => Ok((path, file)),
         Err(error) => {
-            // The lines after the first quote the file, which holds logins.
+            // Only the error's first line is shown. The others quote the file, which holds logins.
             let error = error.to_string();
             bail!("cannot use the kubeconfig {}: {}", path.display(), error.lines().next().unwrap_or_default())
         }
@@ -79,7 +79,7 @@ fn reaching(cluster: &config::Cluster) -> anyhow::Result<Config> {
     Ok(config)
 }
 
-/// As DER, from PEM that is given in base64 or in a file.
+/// Converts PEM certificates, given in base64 or in a file, to DER.
 pub fn certificates(base64: Option<&String>, file: Option<&String>) -> anyhow::Result<Option<Vec<Vec<u8>>>> {
     let pem = match (base64.filter(|text| !text.is_empty()), file.filter(|path| !path.is_empty())) {
         (Some(text), _) => BASE64_STANDARD

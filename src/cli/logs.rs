@@ -17,7 +17,7 @@ use crate::{
     report::{Attempt, LogVersions, Outcome, Report},
 };
 
-/// At one look. A task's name narrows it down.
+/// The most logs that are printed at a time. Naming a task selects fewer.
 const MAX_LOGS: usize = 100;
 const PAUSE: Duration = Duration::from_secs(1);
 /// How much of the end of a log is kept, to find the place again after its start has been dropped.
@@ -134,7 +134,7 @@ impl Printer<'_> {
         super::print(&display::safe(&format!("{heading}{text}{}", if text.ends_with('\n') { "" } else { "\n" })))
     }
 
-    /// Returns how many logs had to be left for another look.
+    /// Prints what is new in the logs. Returns how many logs were left out because of the limit.
     async fn catch_up(&mut self, newly_ended: &[Attempt], run: Option<i32>) -> anyhow::Result<usize> {
         let failures = newly_ended.iter().filter(|attempt| attempt.outcome == Outcome::Failed);
         self.untold.extend(failures.map(|attempt| (attempt.id, attempt.details.message.clone())));

@@ -47,7 +47,7 @@ pub async fn main(manifest: &Manifest, task: TaskId, recorded: Option<Location>)
         display::say(&format!("Reading {} bytes from offset {} of {}.", piece.length, piece.start, file.url));
     }
 
-    // Its files, and any that it writes, stay in a folder that goes with this process.
+    // The task's files, and any that it writes, stay in a temporary folder that is removed when this process ends.
     let stopped = signals::termination()?;
     let temporary = Scratch::create()?;
     let scratch = temporary.path();

@@ -83,7 +83,8 @@ pub async fn main(args: Args) -> anyhow::Result<()> {
         let resolved = sources.resolve(&job.spec, job.document["metadata"]["namespace"].as_str());
         resolved.map_err(|why| anyhow!("cannot run {} on this machine: {why}", job.name))
     };
-    // No job runs unless all can. Keeping the variables of all would copy a ConfigMap for each.
+    // Every job's variables are checked before any job runs. They are not kept, since each job would hold a copy of its
+    // ConfigMaps.
     jobs.iter().try_for_each(|job| variables(job).map(drop))?;
     let html = args.html.as_ref().map(expand_home).transpose()?;
     for job in jobs {
@@ -156,7 +157,7 @@ pub async fn run(
     page_written
 }
 
-/// Once a second at most, so that a short job shows none.
+/// Shows progress at most once a second, so that a short job shows none.
 fn show_progress() -> impl Fn(&Progress) {
     let meter = Meter::default();
     let shown_at = Cell::new(Instant::now());

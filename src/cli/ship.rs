@@ -68,7 +68,8 @@ impl ShippedFiles {
         let mut path = original.to_owned();
         if original.is_dir() {
             let archive = archive::pack(original)?;
-            (path, file.extract) = (std::path::absolute(archive.path())?, Some(true));
+            path = std::path::absolute(archive.path())?;
+            file.extract = Some(true);
             self.packed.push(archive);
         }
         let metadata = fs::metadata(&path)?;

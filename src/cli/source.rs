@@ -18,7 +18,7 @@ use crate::{
     store::glob,
 };
 
-/// Far more than Kubernetes would take.
+/// This is far more than Kubernetes would accept.
 const MAX_MANIFEST: u64 = 64 << 20;
 
 pub struct Source {
@@ -53,7 +53,7 @@ impl Source {
         Manifest::all_in(&self.documents).map_err(|why| self.unusable(why))
     }
 
-    /// With absolute paths, for a run on this machine.
+    /// The manifest's jobs with absolute paths, for a run on this machine.
     pub fn local_jobs(&self) -> anyhow::Result<Vec<Manifest>> {
         let mut jobs = self.jobs()?;
         let file = self.file.as_ref().and_then(|file| file.canonicalize().ok());

@@ -119,7 +119,7 @@ pub async fn main(args: Args, outer: Target) -> anyhow::Result<()> {
     Ok(super::print(&display::safe(&(text + &details(&report))))?)
 }
 
-/// What the store adds to a job's status.
+/// The part of a report that comes from the store, and not from the job's status.
 pub fn details(report: &Report) -> String {
     let advice = report.advice.iter().map(|advice| format!("advice: {}\n", advice.text));
     let missing = report.unavailable.iter().map(|why| format!("warning: some details are missing: {why}\n"));

@@ -18,7 +18,7 @@ use crate::{
     model::{Failure, Reason, random_hex},
 };
 
-/// It has a shell, awk and Python, which covers most Streaming jobs.
+/// This image has a shell, awk and Python, which covers most Streaming jobs.
 const DEFAULT_IMAGE: &str = "python:3.13-slim";
 
 pub const USAGE: &str = "\

@@ -164,7 +164,7 @@ pub async fn submit(
 
 pub struct Submitted {
     cluster: Cluster,
-    /// With the status that it had when it was applied.
+    /// The job as the API server returned it from the apply, with its status at that time.
     job: DynamicObject,
     starts_a_run: bool,
 }
@@ -194,7 +194,7 @@ impl Submitted {
         Ok(())
     }
 
-    /// It is an error if the job's latest run does not succeed, or did not.
+    /// Follows the job's latest run. It is an error if that run ends, or has ended, without success.
     pub async fn wait(&self) -> anyhow::Result<()> {
         let status = status_of(&self.job);
         match status.phase() {

@@ -41,7 +41,7 @@ pub fn translate(option: &str, command: &str, shipments: &[Shipment], conf: &mut
     Ok(argv)
 }
 
-/// Such as `com.example.Mapper`, and unlike `word.count.R`.
+/// Whether `word` looks like a Java class, as `com.example.Mapper` does and `word.count.R` does not.
 fn looks_like_a_class(word: &str) -> bool {
     let Some((package, class)) = word.rsplit_once('.') else { return false };
     let is_identifier = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "._$".contains(c));

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::{Refusal, Result, args::Arguments, lacking, secrets::is_secret};
 use crate::api::{manifest::expand_home, properties::spellings};
 
-/// A property outside these is the user's own, and is only for the job's programs.
+/// A property with none of these prefixes is the user's own, and is only for the job's programs.
 const HADOOPS: [&str; 11] = [
     "mapreduce.",
     "mapred.",
@@ -26,7 +26,7 @@ const HADOOPS: [&str; 11] = [
     "num.key.",
     "textinputformat.",
 ];
-/// Streaming itself overrides these, or they choose only how the work is done.
+/// Properties that name a class and can be ignored: Streaming overrides them, or they do not change the result.
 const HARMLESS_CLASSES: [&str; 6] = [
     "mapred.input.format.class",
     "mapred.output.format.class",
@@ -35,7 +35,7 @@ const HARMLESS_CLASSES: [&str; 6] = [
     "mapreduce.job.map.output.collector.class",
     "mapreduce.job.reduce.shuffle.consumer.plugin.class",
 ];
-/// With any value but 0, these drop records or cap a result.
+/// Properties that kmr does not support. With any value but 0, they drop records or cap a result.
 const LACKING: [&str; 5] = [
     "mapreduce.map.skip.maxrecords",
     "mapreduce.reduce.skip.maxgroups",
@@ -43,14 +43,14 @@ const LACKING: [&str; 5] = [
     "mapred.skip.reduce.max.skip.groups",
     "aggregate.max.num.unique.values",
 ];
-/// The worker reads this one.
+/// This property is passed on, because the worker reads it.
 const REPORTER_PREFIX: &str = "stream.stderr.reporter.prefix";
 const MAX_SUBSTITUTIONS: usize = 20;
 
 pub struct Conf {
-    /// By current name.
+    /// The properties, with deprecated names replaced by current ones.
     values: BTreeMap<String, String>,
-    /// Those that hold a password, token or key, or were expanded from one.
+    /// The properties that hold a password, token or key, or were expanded from one.
     secret: BTreeSet<String>,
     understood: BTreeSet<String>,
     pub warnings: Vec<String>,
@@ -99,7 +99,7 @@ impl Conf {
         for (name, text) in &raw {
             let Expanded { value, uses_a_secret } = expand(text, &raw)?;
             if uses_a_secret || is_secret(name, &value) {
-                // Whoever typed a property of their own has a program that reads it, and would go wrong without it.
+                // A user's own property on the command line is read by a program, which would go wrong without it.
                 if typed.contains(name) && !is_hadoops(name) {
                     return Err(refuse_secret(name));
                 }
@@ -116,7 +116,7 @@ impl Conf {
         }
     }
 
-    /// For `NAME=VALUE`.
+    /// Expands the `${...}` references in a `NAME=VALUE` pair, and refuses any that lead to a secret.
     pub fn expand(&self, pair: &str) -> Result<String> {
         let Expanded { value, uses_a_secret } = expand(pair, &self.values)?;
         if uses_a_secret || self.secret.iter().any(|name| pair.contains(&format!("${{{name}}}"))) {
@@ -125,7 +125,7 @@ impl Conf {
         Ok(value)
     }
 
-    /// An empty value is no value.
+    /// A property's value. An empty one counts as not set.
     pub fn text(&mut self, name: &str) -> Option<String> {
         self.understood.insert(name.to_owned());
         self.values.get(name).filter(|value| !value.is_empty()).cloned()
@@ -145,7 +145,7 @@ impl Conf {
         self.parsed(name, "a number, with no unit")
     }
 
-    /// For a property in which 0 and -1 mean that it is not set.
+    /// Reads a property in which 0 and -1 mean that it is not set.
     pub fn positive<T: TryFrom<i64>>(&mut self, name: &str) -> Result<Option<T>> {
         let too_large = |_| Refusal::Configuration(format!("{name} is too large"));
         self.number::<i64>(name)?.filter(|&number| number > 0).map(T::try_from).transpose().map_err(too_large)
@@ -181,7 +181,7 @@ impl Conf {
             let is_hadoops = is_hadoops(&name);
             let is_left = !self.understood.contains(&name) && !value.is_empty();
             if self.secret.contains(&name) {
-                // The translation has put its value into some field.
+                // The translation has put this property's value into a field of the spec.
                 if self.understood.contains(&name) {
                     return Err(refuse_secret(&name));
                 }

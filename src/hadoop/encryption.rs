@@ -17,7 +17,7 @@ pub fn translate(output: &str, conf: &mut Conf) -> Result<Option<BucketSpec>> {
     };
     let has_algorithm = requests.keys().any(|name| is_s3a(name, ALGORITHM));
     for (name, value) in &requests {
-        // The kinds that kmr has need no setting to be read, so other buckets may have them too.
+        // Reading needs no setting for the kinds of encryption that kmr supports, so those are accepted for any bucket.
         if !(is_s3a(name, ALGORITHM) && encryption(value).is_some() || is_s3a(name, KEY) && has_algorithm) {
             return Err(Refusal::Configuration(format!(
                 "{name} asks for encryption that kmr does not have; set fs.s3a.encryption.algorithm to AES256, SSE-KMS \

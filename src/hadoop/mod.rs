@@ -36,7 +36,7 @@ type Result<T> = std::result::Result<T, Refusal>;
 pub struct Translation {
     /// `mapreduce.job.name`, as a name that Kubernetes takes.
     pub name: Option<String>,
-    /// With no `image` and no `files`.
+    /// The spec, still without `image` and `files`.
     pub spec: JobSpec,
     pub shipments: Vec<Shipment>,
     pub warnings: Vec<String>,

@@ -45,21 +45,21 @@ fn names_a_secret(name: &str, value: &str) -> bool {
         || (last.ends_with("key") || last.ends_with("token") || has(&["token", "sas"])) && looks_generated(value)
 }
 
-/// In lower case. `ConnectionPassword` is two.
+/// The words of a property's name, in lower case. `ConnectionPassword` is two words.
 fn words(name: &str) -> Vec<String> {
     static WORD: LazyLock<Regex> =
         LazyLock::new(|| Regex::new("[A-Z]*[a-z0-9]+|[A-Z][A-Z0-9]*").expect("the pattern is valid"));
     WORD.find_iter(name).map(|word| word.as_str().to_lowercase()).collect()
 }
 
-/// Unlike a number, a date or the name of a column.
+/// Whether `value` looks like a generated key, and not like a number, a date or the name of a column.
 fn looks_generated(value: &str) -> bool {
     let consists_of = |others: &str| value.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c));
     let is_name = consists_of("_.") && (value.len() < 16 || !value.contains(|c: char| c.is_ascii_digit()));
     value.len() >= 8 && value.contains(|c: char| c.is_ascii_alphabetic()) && consists_of("_.-+/=~") && !is_name
 }
 
-/// Such as a URL with a login or a signature, a JDBC string, Java's options or a list of variables.
+/// Whether a secret is inside `value`, as in a URL with a login or a signature, a JDBC string or Java's options.
 fn holds_a_secret(value: &str) -> bool {
     static EMBEDDED: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i)://[^/@\s:]*:[^@\s]+@|[?&](sig|[a-z-]*signature)=|PRIVATE KEY-----|\bbearer \S{16}")

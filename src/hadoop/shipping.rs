@@ -9,7 +9,7 @@ const ARCHIVE_SUFFIXES: [&str; 5] = [".jar", ".zip", ".tar.gz", ".tgz", ".tar"];
 
 #[derive(Debug, PartialEq)]
 pub struct Shipment {
-    /// In the task's working directory.
+    /// The file's name in the task's working directory.
     pub name: String,
     pub source: Source,
     pub extract: bool,
@@ -29,9 +29,9 @@ impl Shipment {
     }
 }
 
-/// What becomes of something that is shipped only because its folder is.
+/// What happens to an entry of a folder that is being shipped.
 pub enum Entry {
-    /// With links resolved.
+    /// The entry is shipped from this path, which has its links resolved.
     Shipped(PathBuf),
     LeftOut,
 }

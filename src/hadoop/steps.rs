@@ -72,7 +72,7 @@ fn identity_keys(spec: &mut JobSpec, shuffle: &mut ShuffleSpec) {
     let has_offsets = spec.input.format() != InputFormat::KeyValue;
     let only_sorts = spec.combine.is_none()
         && spec.reduce.as_ref().is_none_or(|reduce| reduce.builtin == Some(ReduceBuiltin::Identity));
-    // Hadoop cannot give offsets to a program. Whoever asks for that wants the lines.
+    // Hadoop cannot give offsets to a program, so a job that asks for that gets only the lines.
     spec.input.send_key = Some(!has_offsets || only_sorts);
     if has_offsets && only_sorts && spec.reduce.is_some() {
         shuffle.partitioner.get_or_insert(Partitioner::Modulo);
@@ -124,7 +124,8 @@ fn combine(
         }
         None | Some((_, "IdentityReducer")) => None,
         Some((combiner, _)) => {
-            // Hadoop cuts a combiner's lines as a reducer's. That harms keys only if their fields share that separator.
+            // Hadoop cuts a combiner's lines as it cuts a reducer's. That would break keys whose fields use the same
+            // separator, so kmr copies it only when the separators differ.
             let separator = reduce.output_separator.as_deref().unwrap_or("\t");
             let as_a_reducer = separator != shuffle.separator();
             Some(CombineSpec {

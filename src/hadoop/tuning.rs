@@ -24,7 +24,7 @@ pub fn translate(arguments: &Arguments, conf: &mut Conf, spec: &mut JobSpec) -> 
     spec.app_master = (app_master != AppMasterSpec::default()).then_some(app_master);
     let timeout = conf.number::<i64>("mapreduce.task.timeout")?;
     spec.task_timeout = timeout.map(|millis| Span(Duration::from_millis(millis.max(0) as u64)));
-    // On Hadoop too, true means only that a small job may.
+    // On Hadoop, true only allows a small job to run in one container, which is kmr's default.
     spec.uber = conf.flag("mapreduce.job.ubertask.enable")?.filter(|enabled| !enabled);
     if let Some(queue) = conf.text("mapreduce.job.queuename").filter(|queue| queue != "default") {
         spec.queue = kubernetes_name(&queue, 63);
@@ -74,7 +74,7 @@ fn assignment(source: &str, pair: &str) -> Result<(String, String)> {
         .ok_or_else(|| Refusal::Usage(format!("{source} {pair} is not NAME=VALUE")))
 }
 
-/// A YARN container is given its memory and held to it, and is only given its cores.
+/// YARN enforces a container's memory but not its cores. So memory becomes a request and a limit, and cores a request.
 fn resources([memory, cores]: [&str; 2], mut resources: Resources, conf: &mut Conf) -> Result<Option<Resources>> {
     let memory = conf.positive::<u32>(memory)?;
     let cores = conf.positive::<u32>(cores)?;
