@@ -1,4 +1,4 @@
-//! Reaches a job's store and ConfigMaps, with nothing that the job has no right to.
+//! Opens a job's store and reads its ConfigMaps, using only what the job has a right to.
 
 use std::sync::LazyLock;
 
@@ -69,7 +69,7 @@ impl Operator {
 
     /// The operator's own identity, for a run that is staged in its namespace's part of the administrator's root.
     fn own_store(&self, namespace: &str, folder: &Location) -> Result<Store, Failure> {
-        // One for the process, so that its tokens are reused. No job's settings for buckets apply to it.
+        // The process has one such store, so that its tokens are reused. No job's settings for buckets apply to it.
         static STORE: LazyLock<Result<Store, String>> = LazyLock::new(|| {
             Credentials::from_environment(true).map(|identity| Store::for_operator(identity, AddressPolicy::Any))
         });

@@ -27,7 +27,7 @@ const POD_PATIENCE: Duration = Duration::from_secs(60);
 const PODS_TO_LOOK_AT: u32 = 50;
 
 impl Operator {
-    /// Returns whether any are still there.
+    /// Deletes the job's pods, and returns whether any are still there.
     pub(super) async fn remove_pods(&self, seen: &Observed) -> Result<bool> {
         if seen.status.app_master.is_none() {
             return Ok(false);
@@ -76,19 +76,19 @@ impl Operator {
         Ok(())
     }
 
-    /// Each run was tidied when it ended, so only a note of where they are is missing.
+    /// Writes the ConfigMap that says where a deleted job's runs are. Each run was cleaned up when it ended.
     async fn keep_history(&self, seen: &Observed) -> Result<()> {
         let config_maps = Api::<ConfigMap>::namespaced(self.client.clone(), &seen.namespace);
         let note = kept::config_map(&seen.name, &seen.uid, &seen.status);
         match pods::unless_it_exists(bounded(config_maps.create(&PostParams::default(), &note)).await) {
-            // A namespace that is being deleted takes nothing new.
+            // Nothing can be created in a namespace that is being deleted.
             Err(error) if pods::is_namespace_terminating(&error) => Ok(()),
             created => Ok(created?),
         }
     }
 
     pub(super) async fn expire(&self, seen: &Observed) -> Result<()> {
-        // It may have been rerun or edited since it was read.
+        // The job may have been rerun or edited since it was read.
         let unchanged = Preconditions { uid: Some(seen.uid.clone()), resource_version: Some(seen.version.clone()) };
         let options = DeleteParams::default().preconditions(unchanged);
         Ok(bounded(api::jobs(self.client.clone(), &seen.namespace).delete(&seen.name, &options)).await.map(drop)?)

@@ -12,7 +12,7 @@ use crate::{
     scheduler::{JobState, PodState},
 };
 
-/// How many AppMasters a run may lose through no fault of theirs.
+/// How many AppMasters a run may lose to disruptions, such as evictions.
 const MAX_DISRUPTIONS: i32 = 20;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -31,9 +31,9 @@ pub enum Step {
     /// Consults the journal, which alone can say whether the run is over.
     WindUp(Why),
     RemovePods,
-    /// Clears away what an ended run no longer needs.
+    /// Removes the pods and staged data that an ended run no longer needs.
     Tidy,
-    /// Clears away all the job's runs, and removes the finalizer.
+    /// Removes the staging of all the job's runs, and then the finalizer.
     Purge,
     /// Deletes the resource, whose time to live has passed.
     Expire,
@@ -46,7 +46,7 @@ pub enum Why {
     Suspend,
     /// The AppMaster says that it is done.
     Confirm,
-    /// The AppMaster ended in this way, and gets a successor unless the run is over.
+    /// The AppMaster ended with this failure, and gets a successor unless the run is over.
     Replace(Failure),
     /// There will be no further AppMaster. Aborts the run or, if its commit is decided, finishes that here.
     Finish(Failure),
@@ -103,7 +103,7 @@ fn step_of_live_run(seen: &Observed) -> Step {
 fn step_before_staging(seen: &Observed) -> Step {
     let status = match &seen.dependencies {
         _ if seen.places.is_err() => return Step::Stage,
-        // The run began while jobs could not run in its namespace.
+        // Status names no staging folder if the run began before its namespace was enabled.
         _ if seen.status.staging.is_none() => status::placed(seen, seen.status.clone()),
         _ if is_misplaced(seen) => return Step::Begin,
         Dependencies::Met => return Step::Stage,
@@ -156,7 +156,7 @@ fn step_for_app_master(seen: &Observed, app_master: &AppMasterStatus) -> Step {
         let message = format!("the AppMaster did not start in {}s: {why}", limit.as_secs());
         Step::WindUp(Why::Finish(Failure::new(why.reason, message)))
     };
-    // A pod that is deleted with its job goes on with a commit, and may hold the last copy of the keys.
+    // The pod of a deleted job goes on with a started commit, and may hold the last copy of the store's keys.
     let is_finishing = !has_terminated
         && report.as_ref().is_some_and(|report| report.state == JobState::Committing)
         && seen.deleted_at.is_some_and(|time| seen.since(time) < COMMIT_GRACE);

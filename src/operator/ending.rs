@@ -54,7 +54,8 @@ pub async fn end_orphan(staging: &Staging, output: &Location, writer: String) ->
     if wind_up(staging, &why, writer, None).await? == Ending::Committing {
         return Ok(());
     }
-    // Without a history, it is only what late requests brought back after a purge.
+    // A staging folder with no history belongs to a purged run, and holds only what late requests wrote after the
+    // purge.
     match staging.store.exists(&staging.history()).await? {
         true => Ok(cleanup::sweep(staging, output).await?),
         false => Ok(cleanup::purge(staging).await?),

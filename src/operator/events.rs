@@ -23,7 +23,7 @@ impl Operator {
             namespace: object.namespace(),
             name: object.metadata.name.clone(),
             uid: object.uid(),
-            // Otherwise the recorder would fold events with different notes into the first.
+            // Without the resource version, the recorder would merge events with different notes into the first.
             resource_version: object.resource_version(),
             field_path: None,
         };

@@ -19,7 +19,7 @@ use crate::{
 };
 
 impl Operator {
-    /// Reads the Secret when it first sees the job run, and again as the commit starts, in case it was rotated.
+    /// Reads the Secret when the job is first seen running, and again as its commit starts, in case of a rotation.
     pub(super) async fn remember_store(&self, seen: &Observed) {
         let phase = seen.status.phase();
         if !phase.is_running() || seen.status.secret_name.is_none() {
@@ -36,7 +36,8 @@ impl Operator {
         }
     }
 
-    /// `failure` is why the job's store cannot be opened. It stands, unless the remembered keys may be used.
+    /// Ends a run with the keys in memory. If those may not be used, returns `failure`, which says why the job's store
+    /// cannot be opened.
     pub(super) async fn wind_up_without_secret(&self, seen: &Observed, why: &Why, failure: Failure) -> Result<Ending> {
         let is_deleted = seen.deleted_at.is_some();
         // A namespace that is being deleted loses the Role that reads its Secrets.

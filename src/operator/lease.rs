@@ -21,7 +21,7 @@ const PAUSE: Duration = Duration::from_secs(2);
 
 pub struct Candidate {
     api: Api<Lease>,
-    /// The pod's name, an underscore, and something that no other process has.
+    /// The pod's name, an underscore, and a suffix that is unique to this process.
     identity: String,
     /// The Lease as it was last seen, and since when.
     observed: (LeaseSpec, Instant),
@@ -47,7 +47,7 @@ impl Candidate {
         }
     }
 
-    /// Returns only when this replica must stop.
+    /// Keeps renewing the Lease, and returns only when this replica must stop leading.
     pub async fn hold(&mut self) -> anyhow::Error {
         loop {
             sleep(PAUSE).await;
@@ -64,7 +64,8 @@ impl Candidate {
         }
     }
 
-    /// Lets a standby take over at once. If this fails, it takes over a little later.
+    /// Releases the Lease, so that a standby can take over at once. If this fails, the standby waits for the Lease to
+    /// expire.
     pub async fn resign(&self) {
         let release = async {
             let mut lease = self.api.get(NAME).await?;
@@ -97,7 +98,7 @@ impl Candidate {
     }
 }
 
-/// What to write, if `identity` may lead.
+/// The Lease to write, if `identity` may lead.
 fn claimed(found: LeaseSpec, identity: &str, unchanged_for: Duration, now: jiff::Timestamp) -> Option<LeaseSpec> {
     let holder = found.holder_identity.as_deref().unwrap_or_default();
     let is_takeover = holder != identity;

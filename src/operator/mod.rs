@@ -92,7 +92,7 @@ struct Operator {
     roster: Mutex<Roster>,
     /// By UID, the jobs whose latest steps all failed. After a restart the count begins again.
     failing_since: Mutex<HashMap<String, jiff::Timestamp>>,
-    /// By UID, the store of each running job as its Secret last opened it.
+    /// By job UID, the store that each running job's Secret last opened.
     last_stores: Mutex<HashMap<String, Store>>,
     shares: Shares,
     leading_since: std::sync::OnceLock<jiff::Timestamp>,
@@ -156,7 +156,7 @@ pub async fn main(args: Args) -> anyhow::Result<()> {
 }
 
 impl Operator {
-    /// With an older definition, the API server would silently drop part of every status.
+    /// Waits for current CRDs. With older ones, the API server would silently drop part of every status.
     async fn wait_for_definitions(&self) {
         let mut pause = Duration::from_millis(250);
         while let Err(error) = self.check_definitions().await {

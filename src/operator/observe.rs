@@ -1,4 +1,4 @@
-//! All that a decision about a job rests on.
+//! Gathers the facts that a decision about a job needs.
 
 use std::{sync::Arc, time::Duration};
 
@@ -33,10 +33,10 @@ pub struct Observed {
     pub generation: Option<i64>,
     pub deleted_at: Option<Timestamp>,
     pub has_finalizer: bool,
-    /// The runs that the annotations name.
+    /// The runs that the kill and rerun annotations name.
     pub kill: Option<String>,
     pub rerun: Option<String>,
-    /// Without any fields that do not parse.
+    /// The spec, without any fields that do not parse.
     pub spec: JobSpec,
     /// An error if the spec is not valid, or if the job may not run in its namespace and so is not checked.
     pub places: Result<Places, Failure>,
@@ -55,9 +55,10 @@ pub struct AppMasterPod {
     pub report: Option<Progress>,
 }
 
-/// One bad value must not undo the others, such as `suspend`, the deadline or `storage.keepHistory`.
+/// Parses the fields of a spec that can be parsed. One bad value must not undo the others, such as `suspend`, the
+/// deadline or `storage.keepHistory`.
 fn readable_part(spec: &Value) -> JobSpec {
-    /// More than any section of a spec has.
+    /// No section of a spec has this many fields.
     const MAX_FIELDS: usize = 64;
     fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
         value.as_object().into_iter().flatten().take(MAX_FIELDS)
@@ -125,7 +126,7 @@ impl Observed {
         if self.spec.staging().is_some_and(|given| given.parse().as_ref() != Ok(root)) {
             return Err(invalid(format!("with workloadIdentity, staging is in {root}; remove storage.staging")));
         }
-        // The operator copies these, and must not read for one namespace what belongs to another.
+        // The operator copies the job's files, and must not read for one namespace what belongs to another.
         let own = root.join(&self.namespace);
         let is_foreign = |url: &&String| !url.parse::<Location>().is_ok_and(|file| file.is_surely_within(&own));
         if let Some(url) = self.spec.files.iter().flat_map(|file| &file.url).find(is_foreign) {
@@ -135,7 +136,7 @@ impl Observed {
         Places::of(&self.spec)
     }
 
-    /// Until the resource is to be deleted, if ever.
+    /// The time left until the resource is to be deleted, if it has a time to live.
     pub fn time_to_live(&self) -> Option<Duration> {
         let seconds = self.spec.ttl_seconds_after_finished.filter(|_| self.status.phase().is_final())?;
         Some(Duration::from_secs(seconds.unsigned_abs().into()).saturating_sub(self.ended_for()))
@@ -172,7 +173,8 @@ impl Observed {
     /// Whether the spec asks for a run other than the one in status.
     pub fn wants_new_run(&self) -> bool {
         let status = &self.status;
-        // The mistake may have been in a field that the hash leaves out.
+        // Any edit retries a spec that was refused, since the mistake may have been in a field that the hash leaves
+        // out.
         let is_corrected = status.job_digest.is_none()
             && status.failure.as_ref().is_some_and(|failure| failure.reason == Reason::InvalidSpec)
             && status.observed_generation != self.generation;
@@ -196,7 +198,7 @@ impl Operator {
             Ok(seen)
         };
         let mut seen = self.shares.of(&namespace).compute(read).await.map_err(kube::Error::SerdeError)?;
-        // The operator may not delete jobs elsewhere.
+        // The operator may not delete jobs in a namespace that is not enabled.
         seen.spec.ttl_seconds_after_finished.take_if(|_| !self.is_enabled(&seen.namespace));
         // A job that waits for its input has seen its dependencies succeed, and they may have expired since.
         if seen.status.phase() == Phase::New && seen.status.waiting_for != Some(Wait::Input) && seen.places.is_ok() {

@@ -1,4 +1,4 @@
-//! One look at one job.
+//! One reconcile of one job.
 
 use std::{sync::Arc, time::Duration};
 
@@ -16,7 +16,7 @@ use crate::{
     pods::{self, bounded},
 };
 
-/// For a job that only an edit or a new operator can help.
+/// The pause for a job that only an edit or a new version of the operator can help.
 const LONG_PAUSE: Duration = Duration::from_secs(60);
 
 impl Operator {

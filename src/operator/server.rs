@@ -1,4 +1,4 @@
-//! Serves probes, metrics and the web page. A standby does too.
+//! Serves probes, metrics and the web page, in the leader and in standby replicas.
 
 use std::{
     io,

@@ -22,9 +22,10 @@ use crate::pods::{bounded, has_code};
 /// How many jobs with the same Secret are reconciled at once. A store that hangs holds up only those.
 const PER_SECRET: usize = 8;
 const PER_NAMESPACE: usize = 32;
-/// For all the namespaces in which jobs may not run, together.
+/// How many jobs are reconciled at once in all the namespaces that are not enabled, together.
 const ELSEWHERE: usize = 2;
-/// Parsed, a resource can take many times the size of its text. Those over the first size share the second.
+/// A parsed resource can take many times the size of its text. So a namespace's resources over `SMALL_RESOURCE` share
+/// `LARGE_RESOURCES` bytes.
 const SMALL_RESOURCE: usize = 32 << 10;
 const LARGE_RESOURCES: usize = 3 << 20;
 
@@ -77,7 +78,8 @@ impl Share {
         })
     }
 
-    /// For work such as compiling a spec's patterns, which must not keep the leader from renewing its Lease.
+    /// Runs slow work, such as compiling a spec's patterns, on another thread, so that the leader can still renew its
+    /// Lease.
     pub async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
         let _turn = self.processor.acquire().await;
         match spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {

@@ -82,7 +82,7 @@ impl Operator {
     async fn earlier_writer(&self, seen: &Observed) -> Result<Option<String>> {
         let earlier = lock(&self.roster).earlier_writer(&seen.namespace, &seen.name);
         let (Some(earlier), Ok(places)) = (earlier, &seen.places) else { return Ok(None) };
-        // A run that has the claim already must go on, or each job would wait for the other.
+        // A run that already has the claim must go on, or the two jobs would wait for each other.
         let has_claim = claim::is_latest(&self.staging(seen).await?, &places.output).await?;
         Ok((!has_claim).then_some(earlier))
     }
@@ -105,7 +105,7 @@ impl Operator {
         }
     }
 
-    /// Ends the rival's run if its resource is gone, since then nobody else will.
+    /// Waits for the run that holds the claim. If its resource is gone, this ends that run, since nothing else will.
     async fn wait_for(&self, seen: &Observed, ours: &Staging, Claim { holder, staging, output, .. }: Claim) -> Result {
         let mut who = format!("a local run of {}, staged in {staging},", holder.name);
         if let Some(namespace) = &holder.namespace {
@@ -120,7 +120,7 @@ impl Operator {
         Ok(Taken::with(status).again_in(next_look(seen)))
     }
 
-    /// A job that is being deleted gets no more workers, and so needs none.
+    /// Creates the workers' token. A job that is being deleted gets no more workers, and so needs no token.
     async fn create_token(&self, seen: &Observed) -> kube::Result<()> {
         if seen.deleted_at.is_some() {
             return Ok(());

@@ -55,7 +55,7 @@ pub fn placed(seen: &Observed, mut status: JobStatus) -> JobStatus {
             status.buckets = seen.spec.buckets().to_vec();
             Some(run_folder(&places.staging_root, Some(&seen.namespace), &seen.name, run))
         }
-        // Keeps track of the earlier runs.
+        // An invalid spec names no place, so status keeps that of the earlier runs.
         Err(_) => {
             status.secret_name = seen.status.secret_name.clone();
             status.buckets = seen.status.buckets.clone();

@@ -28,7 +28,7 @@ const QUEUED: Duration = Duration::from_secs(120);
 /// How long cleanup keeps trying a store that it cannot reach.
 const CLEANUP_PATIENCE: Duration = Duration::from_secs(300);
 
-/// With workload identity, how many AppMasters a run may have in all before its commit is left unfinished.
+/// With workload identity, a run's commit is left unfinished after this many AppMasters.
 const MAX_APP_MASTERS: i32 = 50;
 
 pub struct Taken {
@@ -93,7 +93,7 @@ impl Operator {
             }
             Err(failure) => failure,
         };
-        // Only the journal can say how the run ends, but its pods need not go on meanwhile.
+        // Only the journal can say how the run ends, but the pods can stop while the store is out of reach.
         if matches!(step, Step::WindUp(Why::Stop(_) | Why::Suspend)) {
             drop(self.remove_pods(seen).await);
         }
@@ -104,7 +104,7 @@ impl Operator {
             return taken;
         }
         let taken = after_failure(seen, &step, failure, failing_for);
-        // The garbage collector would leave an AppMaster that has no owner.
+        // The AppMaster that finishes a deleted job's commit has no owner, so the garbage collector would leave it.
         if taken.finalizer == Some(false) {
             drop(self.remove_pods(seen).await);
         }
@@ -130,7 +130,7 @@ impl Operator {
             return Ok(unchanged.again_in(RETRY));
         }
         match seen.status.app_master {
-            // One that was just starting may have decided to commit before its pod was gone.
+            // An AppMaster that was just starting may have decided to commit before its pod was gone.
             Some(_) => Ok(Taken { again_in: None, ..self.wind_up(seen, &Why::Confirm).await? }),
             None => Ok(unchanged),
         }
@@ -139,7 +139,7 @@ impl Operator {
     async fn begin(&self, seen: &Observed) -> Taken {
         let page = |site: &String| format!("{}/#/{}/{}", site.trim_end_matches('/'), seen.namespace, seen.name);
         let status = JobStatus { tracking_url: self.args.ui_url.as_ref().map(page), ..status::begun(seen) };
-        // Status is about to lose the only note of where the earlier runs are.
+        // The new status names another staging root, so the earlier runs are purged while their folder is still known.
         if status::runs_folder(&status) != status::runs_folder(&seen.status)
             && let Err(failure) = self.purge(seen).await
         {
@@ -154,7 +154,7 @@ impl Operator {
             Err(failure) => self.wind_up_without_secret(seen, why, failure).await?,
         };
         let why = &match (why, &ending) {
-            // The operator may not finish this commit itself.
+            // The operator has no right to this output, so only another AppMaster can finish the commit.
             (Why::Finish(how), Ending::Committing) => {
                 let is_spent = seen.status.app_master.as_ref().is_some_and(|last| last.number >= MAX_APP_MASTERS);
                 let status = JobStatus { phase: Some(Phase::Committing), ..seen.status.clone() };
@@ -200,16 +200,17 @@ pub(super) fn pods_of(seen: &Observed) -> ListParams {
     ListParams::default().labels(&format!("{}={}", names::RUN_LABEL, seen.status.run.as_deref().unwrap_or_default()))
 }
 
-/// Deadlines pass without any event.
+/// How long until the next reconcile. One is needed even if nothing changes, since a deadline passes without any event.
 pub(super) fn next_look(seen: &Observed) -> Duration {
     let to_deadline = seen.spec.active_deadline().map_or(ROUTINE, |limit| limit.saturating_sub(seen.active_for()));
-    // It is woken when its turn comes or its dependency ends, and a long queue would otherwise keep the operator busy.
+    // A queued job is woken when its turn comes or its dependency ends. Polling a long queue would keep the operator
+    // busy.
     let until_woken = seen.spec.active_deadline().map_or(QUEUED, |_| to_deadline.clamp(SOON, QUEUED));
     match seen.status.phase() {
         Phase::Accepted if seen.status.waiting_for != Some(Wait::Admission) => RETRY,
         Phase::Submitted if seen.status.waiting_for == Some(Wait::Turn) => until_woken,
         Phase::New if matches!(seen.dependencies, Dependencies::Unfinished(_)) => until_woken,
-        // What it waits for may take hours, so it is looked for less and less often.
+        // The input or the output may take hours to be ready, so the job is polled less and less often.
         Phase::New | Phase::Submitted => (seen.active_for() / 10).clamp(RETRY, ROUTINE).min(to_deadline.max(SOON)),
         _ => to_deadline.clamp(SOON, ROUTINE),
     }
@@ -218,7 +219,7 @@ pub(super) fn next_look(seen: &Observed) -> Duration {
 /// A job that keeps failing is tried less and less often.
 fn pause_after(seen: &Observed, step: &Step, failure: &Failure, failing_for: Duration) -> Duration {
     match (failure.reason, step) {
-        // Only a restart of the operator enables a namespace, so there is nothing to look for.
+        // Only a restart of the operator enables a namespace, so polling is of no use.
         (Reason::NamespaceNotEnabled, Step::Stage) => seen.spec.staging_timeout().saturating_sub(failing_for) + SOON,
         (Reason::NamespaceNotEnabled, _) => QUEUED,
         _ => (failing_for / 10).clamp(RETRY, ROUTINE),
@@ -251,7 +252,7 @@ pub fn after_failure(seen: &Observed, step: &Step, failure: Failure, failing_for
         Step::Tidy if is_unstaged || failing_for > CLEANUP_PATIENCE => {
             Taken { warning, ..Taken::with(JobStatus { cleaned_up: Some(true), ..status.clone() }) }
         }
-        // The message of a run that has ended or is suspended says why, and keeps saying it.
+        // A run that has ended or is suspended keeps the message that says why.
         Step::Tidy | Step::Purge | Step::RemovePods | Step::Expire => Taken::with(status.clone()).again_in(pause),
         _ => Taken::waiting(seen, Wait::Trouble, &failure.message).again_in(pause),
     }

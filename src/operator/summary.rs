@@ -6,10 +6,10 @@ use serde::{Deserialize, Deserializer};
 
 use crate::api::{MapReduceJob, Phase, Reference, cron::CronMapReduceJob, names::SCHEDULED_TIME_ANNOTATION};
 
-/// A resource can have 1.5Mi, and a whole page is in memory at once.
+/// Lists are read in small pages, since one resource can take 1.5Mi and a whole page is in memory at once.
 pub const PAGE: u32 = 25;
 
-/// Its types are no stricter than the definition's, since one job that did not parse would stall the watch.
+/// The fields' types are no stricter than the CRD's, since one job that did not parse would stall the watch.
 #[derive(Clone, Debug, Deserialize, Resource)]
 #[resource(inherit = "MapReduceJob")]
 pub struct JobSummary {
@@ -45,7 +45,7 @@ pub struct StatusSummary {
 }
 
 impl JobSummary {
-    /// Of one namespace, or else of all.
+    /// The jobs of one namespace, or else of all.
     pub fn api(client: &Client, namespace: Option<&str>) -> Api<Self> {
         namespace.map_or_else(|| Api::all(client.clone()), |namespace| Api::namespaced(client.clone(), namespace))
     }
@@ -59,7 +59,7 @@ impl JobSummary {
     }
 }
 
-/// The controller keeps one for every schedule in the cluster.
+/// Only a schedule's identity, since the controller keeps a summary of every schedule in the cluster.
 #[derive(Clone, Debug, Deserialize, Resource)]
 #[resource(inherit = "CronMapReduceJob")]
 pub struct CronSummary {

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::api::names;
 
-/// A job that is at rest is still looked at now and then.
+/// Every job is reconciled at least this often, even if nothing changes.
 const RESYNC: Duration = Duration::from_secs(3600);
 
 impl Operator {
@@ -67,7 +67,7 @@ impl Operator {
         }
     }
 
-    /// Ends when the job is gone.
+    /// Reconciles one job whenever it is woken, until the job is gone.
     async fn tend(self: Arc<Self>, Identity { namespace, name, uid }: Identity) {
         let find = || {
             let roster = lock(&self.roster);
@@ -75,7 +75,7 @@ impl Operator {
         };
         while let Some((wake, secret)) = find() {
             let permit = self.shares.of(&namespace).admit(secret).await;
-            // A task of its own, so that an idle job holds no large future.
+            // Each reconcile is spawned, so that an idle job holds no large future.
             let work = tokio::spawn(self.clone().reconcile(namespace.clone(), name.clone(), uid.clone()));
             let pause = work.await.unwrap_or(Some(Duration::from_secs(60)));
             drop(permit);

@@ -14,9 +14,9 @@ use crate::api::{
 };
 
 const MAX_BACKLOG: usize = 100;
-/// Times older than this many are not even counted, so that the work is bounded.
+/// At most this many missed times are counted, so that the work is bounded.
 const MAX_SCAN: usize = 20_000;
-/// Times older than this are not looked for, since the search for a rare one visits each day.
+/// Missed times older than this are ignored, since the search in a sparse schedule visits each day.
 const MAX_AGE: SignedDuration = SignedDuration::from_hours(10 * 365 * 24);
 
 pub struct Child {
@@ -40,11 +40,11 @@ pub struct Plan {
 pub struct Situation<'a> {
     pub spec: &'a CronSpec,
     pub schedule: &'a Schedule,
-    /// From status, or else the resource's creation.
+    /// The next scheduled time in status, or else the time of the resource's creation.
     pub cursor: Timestamp,
     pub was_edited: bool,
     pub children: &'a [Child],
-    /// When this replica began to lead. Nobody saw whether a job overlapped an earlier time.
+    /// When this replica began to lead. For earlier times, it is not known whether a job was running then.
     pub watching_since: Timestamp,
     pub now: Timestamp,
 }

@@ -15,7 +15,8 @@ const FIELDS: [Field; 5] = [
 struct Field {
     range: RangeInclusive<usize>,
     names: &'static [&'static str],
-    /// A day that matches either such field counts, unless one of them is `*`. So all days are not the same as `*`.
+    /// Whether this is one of the two fields for days. A day that matches either counts, unless one of them is `*`. So
+    /// a list of all days differs from `*`.
     is_a_day: bool,
 }
 

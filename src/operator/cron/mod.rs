@@ -117,7 +117,7 @@ async fn reconcile(meta: Arc<CronSummary>, operator: Arc<Operator>) -> kube::Res
             operator.announce(&cron, EventType::Warning, reason, problem).await;
         }
     }
-    // Only an edit, or a restart of the operator, can mend it.
+    // Only an edit, or a restart of the operator, can mend an unusable schedule.
     if !is_usable {
         return Ok(Action::await_change());
     }
@@ -126,7 +126,7 @@ async fn reconcile(meta: Arc<CronSummary>, operator: Arc<Operator>) -> kube::Res
     Ok(Action::requeue(until_next.unwrap_or(6 * RETRY).min(LONGEST_PAUSE)))
 }
 
-/// Finds mistakes when the resource is applied, and not in the middle of the night.
+/// Checks the schedule and its template, so that mistakes show when the resource is applied and not at its first time.
 fn check(cron: &DynamicObject, now: Timestamp) -> Result<(CronSpec, Schedule), String> {
     let spec: CronSpec =
         serde_path_to_error::deserialize(&cron.data["spec"]).map_err(|error| format!("spec.{error}"))?;
@@ -167,7 +167,7 @@ async fn advance(
         }
         operator.announce(cron, EventType::Normal, "Started", &format!("made the job {}", job.name_any())).await;
     }
-    // Only once status has moved past a job may it go, or it could be made again.
+    // A job is deleted only once status has moved past its time, or the schedule could make it again.
     let is_recorded = |name: &&String| children.iter().any(|job| job.name == **name && job.scheduled < cursor);
     for name in plan.delete.iter().filter(is_recorded) {
         match bounded(jobs.delete(name, &DeleteParams::default())).await {

@@ -16,7 +16,7 @@ const SECOND: SignedDuration = SignedDuration::from_secs(1);
 pub struct Schedule {
     cron: Cron,
     pub zone: TimeZone,
-    /// Whether it names hours of the day. Each of those comes once a day, even when the clocks change.
+    /// Whether the schedule names hours of the day. Each of those comes once a day, even when the clocks change.
     has_fixed_hours: bool,
 }
 
@@ -65,7 +65,7 @@ impl Schedule {
         self.first_from(time) == Some(time)
     }
 
-    /// Both are what a local clock shows, held as if it were UTC.
+    /// The argument and the result are local clock times, held as if they were UTC.
     fn next_on_the_clock(&self, from: Timestamp) -> Option<Timestamp> {
         let second = from.as_second() + i64::from(from.subsec_nanosecond() > 0);
         let next = self.cron.find_next_occurrence(&chrono::DateTime::from_timestamp(second, 0)?.naive_utc(), true);

@@ -20,7 +20,7 @@ use tokio::sync::Notify;
 use super::summary::JobSummary;
 use crate::api::{Phase, names::RERUN_ANNOTATION};
 
-/// Stands for a name or a path, so that what the roster holds for a job is small whatever the job says.
+/// A digest of a name or a path, which keeps a job's entry small however long its fields are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key(u64);
 
@@ -46,9 +46,9 @@ pub struct Entry {
     pub in_phase_since: Instant,
     /// Whether the phase is that of the run that the spec now asks for.
     is_current: bool,
-    /// Whether it wants a turn, and could use one.
+    /// Whether the job is waiting for a turn, and could start if it got one.
     is_in_line: bool,
-    /// It has been given a turn, and its status does not show that yet.
+    /// Whether the job has been given a turn that its status does not show yet.
     has_turn: bool,
     rank: (Reverse<i64>, Timestamp),
     depends_on: Vec<Key>,
@@ -56,13 +56,13 @@ pub struct Entry {
     is_in_no_cycle: bool,
     scheduled: Option<Scheduled>,
     pub secret: Key,
-    /// Brings on a reconcile.
+    /// Wakes the task that reconciles the job.
     pub wake: Arc<Notify>,
 }
 
 #[derive(Clone, Copy, Debug)]
 struct Scheduled {
-    /// The same for the jobs of one schedule that have one output.
+    /// The jobs of one schedule that have the same output share this key.
     series: Key,
     time: Timestamp,
 }
@@ -101,7 +101,7 @@ impl Entry {
         Key::of(&self.id.name)
     }
 
-    /// A job that has just been edited or rerun is about to start anew.
+    /// The job's phase, allowing for an edit or a rerun that is about to start a new run.
     fn coming_phase(&self) -> Phase {
         if self.is_current { self.phase } else { Phase::New }
     }
@@ -152,7 +152,7 @@ impl Roster {
         self.namespaces.iter().flat_map(|(namespace, jobs)| jobs.values().map(move |job| (namespace.as_str(), job)))
     }
 
-    /// Wakes the job, and those that its change concerns. Returns the job if it is new.
+    /// Records the entry, and wakes the job and those that its change concerns. Returns the job if it is new.
     pub fn update(&mut self, entry: Entry) -> Option<Identity> {
         let outline = |job: &Entry| (job.phase, job.is_current, job.is_in_line, job.rank);
         let old = self.get(&entry.id.namespace, &entry.id.name).filter(|old| old.id.uid == entry.id.uid);
@@ -164,7 +164,7 @@ impl Roster {
         new
     }
 
-    /// Takes in a list of all the jobs of one namespace, or else of all, and wakes each. Returns those that are new.
+    /// Replaces the entries of one namespace, or else of all, and wakes each job. Returns the jobs that are new.
     pub fn replace(&mut self, scope: Option<&str>, listed: Vec<Entry>) -> Vec<Identity> {
         let present: BTreeSet<_> = listed.iter().map(|job| (job.id.namespace.as_str(), job.key())).collect();
         for (namespace, jobs) in self.namespaces.iter_mut().filter(|(name, _)| scope.is_none_or(|scope| scope == *name))
@@ -232,7 +232,7 @@ impl Roster {
         if is_granted { Turn::Granted } else { Turn::Wait(self.cap(namespace)) }
     }
 
-    /// For a job that had a turn and could not start.
+    /// Frees the turn of a job that could not start.
     pub fn give_up_turn(&mut self, namespace: &str, name: &str) {
         self.set_turn(namespace, name, false);
     }
