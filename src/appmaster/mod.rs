@@ -239,7 +239,7 @@ impl AppMaster {
                     void_maps.remove(&task);
                 }
             }
-            scheduler.replay(record);
+            scheduler.replay(*record);
         }
         Ok(())
     }
@@ -284,7 +284,7 @@ async fn write_journal(
             Err(_) => journal.check_still_owner().await?,
             Ok(0) => return Ok(()),
             Ok(count) => {
-                journal.append(batch.iter().cloned().map(Event::Attempt).collect()).await?;
+                journal.append(batch.iter().cloned().map(Box::new).map(Event::Attempt).collect()).await?;
                 _ = durable.send(batch);
                 if journal.len() > UNPACED_APPENDS && count < MAX_BATCH {
                     sleep(PACE).await;

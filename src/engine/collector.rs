@@ -15,7 +15,7 @@ use super::{
     order::{Encoding, Order},
     partition::Layout,
     repeats::Repeats,
-    run::{Run, RunData, RunWriter, Segments, SharedPath},
+    run::{Origin, Run, RunData, RunWriter, Segments, SharedPath},
 };
 
 struct Spill {
@@ -43,8 +43,8 @@ impl<'a> Collector<'a> {
     }
 
     /// Writes one segment for each partition.
-    pub fn finish<W: Write>(&mut self, sink: W) -> io::Result<(W, Segments)> {
-        self.flush()?.finish(sink)
+    pub fn finish(&mut self, writer: &mut RunWriter<impl Write>) -> io::Result<()> {
+        self.flush()?.finish(writer)
     }
 
     /// One partition's records, in order.
@@ -89,19 +89,18 @@ impl Sorter<'_> {
         Ok(())
     }
 
-    fn finish<W: Write>(&mut self, sink: W) -> io::Result<(W, Segments)> {
-        let mut writer = RunWriter::new(sink, self.workspace.activity.clone());
+    fn finish(&mut self, writer: &mut RunWriter<impl Write>) -> io::Result<()> {
         if self.spilled_records == 0 {
             let mut buffer = self.filling.take();
             buffer.sort();
-            buffer.write(self.layout.partitions, &mut writer)?;
+            buffer.write(self.layout.partitions, writer)?;
             self.workspace.spare.keep(Some(buffer));
         } else {
             for partition in 0..self.layout.partitions {
-                self.merge(partition)?.write(&mut writer)?;
+                self.merge(partition)?.write(writer)?;
             }
         }
-        Ok(writer.finish())
+        Ok(())
     }
 
     fn merge(&mut self, partition: u32) -> io::Result<Merge> {
@@ -113,7 +112,7 @@ impl Sorter<'_> {
         let runs = self.spills.iter().map(|spill| Run {
             data: RunData::File(spill.path.clone(), Segments::range(&spill.segments.ends, partition as usize)),
             widest_block: spill.segments.widest_block,
-            origin: "a spill file".into(),
+            origin: Origin::Spill,
         });
         Merge::open(runs.collect(), &self.workspace)
     }

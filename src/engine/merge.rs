@@ -8,7 +8,7 @@ use super::{
     Workspace,
     buffer::prefix,
     order::Sorted,
-    run::{Run, RunData, RunReader, RunWriter},
+    run::{Origin, Run, RunData, RunReader, RunWriter},
 };
 
 /// With more runs than this, another pass costs less than the cache misses of a larger tree.
@@ -162,5 +162,5 @@ fn merge_to_disk(runs: Vec<Run>, workspace: &Workspace) -> io::Result<Run> {
     Merge::in_one_pass(runs, workspace)?.write(&mut writer)?;
     let (_, segments) = writer.finish();
     let data = RunData::File(Arc::new(path), 0..segments.size());
-    Ok(Run { data, widest_block: segments.widest_block, origin: "a spill file".into() })
+    Ok(Run { data, widest_block: segments.widest_block, origin: Origin::Spill })
 }

@@ -25,6 +25,9 @@ mod radix;
 mod repeats;
 pub mod run;
 mod run_file;
+mod run_origin;
+#[cfg(test)]
+mod run_tests;
 mod scan;
 pub mod secrets;
 pub mod splits;

@@ -3,8 +3,9 @@
 //! A record is its key's length, twice its value's length (both LEB128), the key and the value. If the second number
 //! is odd, the record stands for several alike, and their count follows.
 //!
-//! A block is three little-endian `u32`s and then whole records: a CRC-32C of the rest of the block, the stored size,
-//! and the size before LZ4. The two sizes are equal when the block is not compressed. A segment is any number of blocks.
+//! A block is a header and then whole records. The header has a CRC-32C of the rest of the block or, in sealed staging,
+//! a nonce and a tag. Then come two little-endian `u32`s: the stored size, and the size before LZ4. They are equal when
+//! the block is not compressed. A segment is any number of blocks.
 
 use std::{
     io::{self, Read, Write},
@@ -14,11 +15,15 @@ use std::{
 };
 
 use bytes::{Buf, Bytes};
+use xxhash_rust::xxh3::Xxh3Default;
 
-use super::{Activity, run_file::RunFile};
-use crate::model::{Failure, Reason};
+pub use super::run_origin::Origin;
+use super::{
+    Activity,
+    run_file::RunFile,
+    run_origin::{Protection, SIZES},
+};
 
-const HEADER: usize = 12;
 const BLOCK_TARGET: usize = 64 << 10;
 /// After a block that would not shrink, this many are stored without trying.
 const PLAIN_STREAK: u32 = 31;
@@ -84,7 +89,11 @@ pub fn read_record(bytes: &[u8], mut at: usize) -> Stored {
 #[derive(Clone, Debug, Default)]
 pub struct Segments {
     pub ends: Vec<u64>,
+    /// The size of each segment's records, before compression.
+    pub sizes: Vec<u64>,
     pub widest_block: u64,
+    /// Of the records, and of how they are cut into segments. A spill has none.
+    pub digest: Option<String>,
 }
 
 impl Segments {
@@ -106,31 +115,57 @@ impl Segments {
         index
     }
 
-    pub fn parse_index_entry(mut entry: &[u8], origin: &str) -> io::Result<Range<u64>> {
+    pub fn parse_index_entry(mut entry: &[u8], origin: &Origin) -> io::Result<Range<u64>> {
         let intact = entry.split_last_chunk().is_some_and(|(bounds, checksum)| {
             bounds.len() == 16 && crc_fast::crc32_iscsi(bounds) == u32::from_le_bytes(*checksum)
         });
-        if intact { Ok(entry.get_u64_le()..entry.get_u64_le()) } else { Err(corrupt(origin)) }
+        if intact { Ok(entry.get_u64_le()..entry.get_u64_le()) } else { Err(origin.damaged()) }
     }
 }
 
 pub struct RunWriter<W> {
     sink: W,
     activity: Arc<Activity>,
+    protection: Protection,
+    digest: Option<Box<Xxh3Default>>,
     /// Room for the header, then records.
     block: Vec<u8>,
     compressed: Vec<u8>,
     /// Blocks to store plain before compression is tried again.
     plain_blocks: u32,
     written: u64,
+    /// The size of the records in the current segment's finished blocks.
+    segment_size: u64,
     segments: Segments,
 }
 
 impl<W: Write> RunWriter<W> {
+    /// For a spill.
     pub fn new(sink: W, activity: Arc<Activity>) -> Self {
-        let block = vec![0; HEADER];
-        let compressed = Vec::new();
-        Self { sink, activity, block, compressed, plain_blocks: 0, written: 0, segments: Segments::default() }
+        Self::to(sink, activity, &Origin::Spill)
+    }
+
+    /// For a run that will be read with `origin`.
+    pub fn to(sink: W, activity: Arc<Activity>, origin: &Origin) -> Self {
+        let protection = origin.protection();
+        Self {
+            sink,
+            activity,
+            digest: matches!(origin, Origin::Staged { .. }).then(|| Box::new(Xxh3Default::new())),
+            block: vec![0; protection.header_length()],
+            protection,
+            compressed: Vec::new(),
+            plain_blocks: 0,
+            written: 0,
+            segment_size: 0,
+            segments: Segments::default(),
+        }
+    }
+
+    /// The size of the records in the current segment, before compression.
+    #[inline]
+    pub fn segment_size(&self) -> u64 {
+        self.segment_size + (self.block.len() - self.protection.header_length()) as u64
     }
 
     #[inline]
@@ -146,45 +181,55 @@ impl<W: Write> RunWriter<W> {
     }
 
     pub fn end_segment(&mut self) -> io::Result<()> {
-        if self.block.len() > HEADER {
+        if self.block.len() > self.protection.header_length() {
             self.end_block()?;
         }
         self.segments.ends.push(self.written);
+        self.segments.sizes.push(std::mem::take(&mut self.segment_size));
         Ok(())
     }
 
-    pub fn finish(self) -> (W, Segments) {
+    pub fn finish(mut self) -> (W, Segments) {
+        if let Some(mut digest) = self.digest {
+            self.segments.sizes.iter().for_each(|size| digest.update(&size.to_le_bytes()));
+            digest.update(&(self.segments.sizes.len() as u64).to_le_bytes());
+            self.segments.digest = Some(format!("{:032x}", digest.digest128()));
+        }
         (self.sink, self.segments)
     }
 
     fn end_block(&mut self) -> io::Result<()> {
         self.activity.note()?;
-        let size = self.block.len() - HEADER;
-        let stored = match self.compress() {
-            Some(length) => &mut self.compressed[..HEADER + length],
+        let header = self.protection.header_length();
+        let size = self.block.len() - header;
+        if let Some(digest) = &mut self.digest {
+            digest.update(&self.block[header..]);
+        }
+        let stored = match self.compress(header) {
+            Some(length) => &mut self.compressed[..header + length],
             None => &mut self.block[..],
         };
-        let sizes = [((stored.len() - HEADER) as u32).to_le_bytes(), (size as u32).to_le_bytes()];
-        stored[4..HEADER].copy_from_slice(sizes.as_flattened());
-        let checksum = crc_fast::crc32_iscsi(&stored[4..]);
-        stored[..4].copy_from_slice(&checksum.to_le_bytes());
+        let sizes = [((stored.len() - header) as u32).to_le_bytes(), (size as u32).to_le_bytes()];
+        stored[header - SIZES..header].copy_from_slice(sizes.as_flattened());
+        self.protection.apply(stored);
         self.sink.write_all(stored)?;
         self.written += stored.len() as u64;
+        self.segment_size += size as u64;
         self.segments.widest_block = self.segments.widest_block.max(size as u64);
-        self.block.truncate(HEADER);
+        self.block.truncate(header);
         Ok(())
     }
 
     /// The compressed length, if compressing pays. A block with a huge record is not worth a second copy.
-    fn compress(&mut self) -> Option<usize> {
-        let records = &self.block[HEADER..];
+    fn compress(&mut self, header: usize) -> Option<usize> {
+        let records = &self.block[header..];
         if self.plain_blocks > 0 || records.len() > 16 * BLOCK_TARGET {
             self.plain_blocks = self.plain_blocks.saturating_sub(1);
             return None;
         }
-        let room = HEADER + lz4_flex::block::get_maximum_output_size(records.len());
+        let room = header + lz4_flex::block::get_maximum_output_size(records.len());
         self.compressed.resize(room.max(self.compressed.len()), 0);
-        let length = lz4_flex::block::compress_into(records, &mut self.compressed[HEADER..]).ok()?;
+        let length = lz4_flex::block::compress_into(records, &mut self.compressed[header..]).ok()?;
         let pays = length < records.len() * 2 / 3;
         self.plain_blocks = if pays { 0 } else { PLAIN_STREAK };
         pays.then_some(length)
@@ -196,8 +241,7 @@ impl<W: Write> RunWriter<W> {
 pub struct Run {
     pub data: RunData,
     pub widest_block: u64,
-    /// What to call it if it is corrupt.
-    pub origin: Arc<str>,
+    pub origin: Origin,
 }
 
 /// A path that may delete its file when the last run in it is dropped.
@@ -213,26 +257,30 @@ impl Run {
     /// Part of a run that is really a whole shuffle object.
     pub fn slice(&self, range: Range<u64>) -> io::Result<Self> {
         if range.start > range.end || range.end > self.size() {
-            return Err(corrupt(&self.origin));
+            return Err(self.origin.damaged());
         }
+        let origin = self.origin.advanced_by(range.start);
         let data = match &self.data {
             RunData::Memory(bytes) => RunData::Memory(bytes.slice(range.start as usize..range.end as usize)),
             RunData::File(path, whole) => {
                 RunData::File(path.clone(), whole.start + range.start..whole.start + range.end)
             }
         };
-        Ok(Self { data, widest_block: self.widest_block, origin: self.origin.clone() })
+        Ok(Self { data, widest_block: self.widest_block, origin })
     }
 
     pub fn bytes(&self) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(self.size() as usize);
-        self.open()?.take(self.size()).read_to_end(&mut bytes).map(|_| bytes)
+        self.open()?.take(self.size()).read_to_end(&mut bytes).map_err(|error| self.origin.explain(error))?;
+        Ok(bytes)
     }
 
     fn open(&self) -> io::Result<Box<dyn Read + Send>> {
         Ok(match &self.data {
             RunData::Memory(bytes) => Box::new(bytes.clone().reader()),
-            RunData::File(path, range) => Box::new(RunFile::open(path.clone(), range.start)?),
+            RunData::File(path, range) => {
+                Box::new(RunFile::open(path.clone(), range.start).map_err(|error| self.origin.explain(error))?)
+            }
         })
     }
 
@@ -247,6 +295,7 @@ impl Run {
 pub struct RunReader {
     source: Box<dyn Read + Send>,
     run: Run,
+    protection: Protection,
     unread: u64,
     activity: Arc<Activity>,
     stored: Vec<u8>,
@@ -260,17 +309,14 @@ pub struct RunReader {
 
 impl RunReader {
     pub fn open(run: Run, activity: Arc<Activity>) -> io::Result<Self> {
-        let source = run.open()?;
-        let unread = run.size();
-        let stored = Vec::new();
-        let block = Vec::new();
         Ok(Self {
-            source,
+            source: run.open()?,
+            protection: run.origin.protection(),
+            unread: run.size(),
             run,
-            unread,
             activity,
-            stored,
-            block,
+            stored: Vec::new(),
+            block: Vec::new(),
             block_end: 0,
             previous_key: None,
             record: Stored::default(),
@@ -312,10 +358,7 @@ impl RunReader {
             if self.unread == 0 {
                 return Ok(false);
             }
-            at = self.read_block().map_err(|error| match error.kind() {
-                io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidData => corrupt(&self.run.origin),
-                _ => error,
-            })?;
+            at = self.read_block().map_err(|error| self.run.origin.explain(error))?;
         }
         self.record = read_record(&self.block, at);
         Ok(true)
@@ -330,36 +373,31 @@ impl RunReader {
             &mut buffer[..length]
         }
         self.activity.note()?;
-        let mut header = [0; HEADER];
-        self.source.read_exact(&mut header)?;
-        let mut fields = &header[..];
-        let checksum = fields.get_u32_le();
+        let header = &mut [0; Protection::MAX_HEADER][..self.protection.header_length()];
+        self.source.read_exact(header)?;
+        let start = header.len();
+        let mut fields = &header[start - SIZES..];
         let stored_size = fields.get_u32_le();
         let size = fields.get_u32_le();
-        let length = HEADER + stored_size as usize;
+        let length = start + stored_size as usize;
         if stored_size > size || u64::from(size) > self.run.widest_block || length as u64 > self.unread {
             return Err(io::ErrorKind::InvalidData.into());
         }
         self.unread -= length as u64;
-        self.block_end = HEADER + size as usize;
+        self.block_end = start + size as usize;
 
         let plain = stored_size == size;
         let stored = at_least(if plain { &mut self.block } else { &mut self.stored }, length);
-        stored[..HEADER].copy_from_slice(&header);
-        self.source.read_exact(&mut stored[HEADER..])?;
-        if crc_fast::crc32_iscsi(&stored[4..]) != checksum {
+        stored[..start].copy_from_slice(header);
+        self.source.read_exact(&mut stored[start..])?;
+        if !self.protection.remove(stored) {
             return Err(io::ErrorKind::InvalidData.into());
         }
         if !plain {
-            let records = &mut at_least(&mut self.block, self.block_end)[HEADER..];
-            lz4_flex::block::decompress_into(&self.stored[HEADER..length], records)
+            let records = &mut at_least(&mut self.block, self.block_end)[start..];
+            lz4_flex::block::decompress_into(&self.stored[start..length], records)
                 .map_err(|_| io::ErrorKind::InvalidData)?;
         }
-        Ok(HEADER)
+        Ok(start)
     }
-}
-
-fn corrupt(origin: &str) -> io::Error {
-    let message = format!("{origin} fails its checksum; check the store and the node's disk, then rerun the job");
-    Failure::new(Reason::CorruptShuffle, message).into()
 }

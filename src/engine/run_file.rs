@@ -10,7 +10,6 @@ use std::{
 use rustix::process::{Resource, getrlimit};
 
 use super::run::SharedPath;
-use crate::model::{Failure, Reason};
 
 /// How many files all of the process's runs hold open.
 static HELD: AtomicU64 = AtomicU64::new(0);
@@ -33,14 +32,7 @@ impl RunFile {
 }
 
 fn open(path: &SharedPath) -> io::Result<File> {
-    let path = (**path).as_ref();
-    File::open(path).map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => {
-            let message = format!("{} is missing; let nothing delete from staging, and rerun", path.display());
-            Failure::new(Reason::CorruptShuffle, message).into()
-        }
-        _ => error,
-    })
+    File::open((**path).as_ref())
 }
 
 impl Read for RunFile {

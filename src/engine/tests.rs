@@ -10,9 +10,9 @@ use super::{
     input::{InputKey, InputRules, PieceReader},
     lines::LineRules,
     merge::Merge,
-    order::{Groups, Order, Sorted},
+    order::{Groups, Order},
     partition::{Layout, Partitioner},
-    run::{Run, RunData, RunWriter, Segments},
+    run::{Origin, Run, RunData, RunWriter, Segments},
     splits::{InputFile, Piece, Strategy, piece_of_lines, plan},
     *,
 };
@@ -109,7 +109,9 @@ fn collecting_is_a_stable_sort_within_each_partition_at_any_memory() {
 
         let mut collector = Collector::new(&layout, workspace.clone());
         pairs.iter().for_each(|(key, value)| collector.push(key, value).unwrap());
-        let (bytes, segments) = collector.finish(Vec::new()).unwrap();
+        let mut writer = RunWriter::new(Vec::new(), Arc::default());
+        collector.finish(&mut writer).unwrap();
+        let (bytes, segments) = writer.finish();
 
         pairs.sort_by(|a, b| a.0.cmp(&b.0));
         for partition in 0..layout.partitions {
@@ -143,28 +145,7 @@ fn repeats_are_folded_and_come_back_in_their_order() {
 }
 
 fn run_of(bytes: &[u8], segments: &Segments) -> Run {
-    Run { data: RunData::Memory(bytes.to_vec().into()), widest_block: segments.widest_block, origin: "it".into() }
-}
-
-#[test]
-fn any_flipped_bit_or_lost_tail_is_caught_before_a_record_is_seen() {
-    let scratch = tempfile::tempdir().unwrap();
-    for value in [&b"short"[..], &[b'x'; 400]] {
-        let mut writer = RunWriter::new(Vec::new(), Arc::default());
-        writer.push(b"key", value, 1).unwrap();
-        writer.end_segment().unwrap();
-        let (bytes, segments) = writer.finish();
-        let flipped = (0..bytes.len() * 8).map(|bit| {
-            let mut bytes = bytes.clone();
-            bytes[bit / 8] ^= 1 << (bit % 8);
-            bytes
-        });
-        for damaged in flipped.chain((1..bytes.len()).map(|length| bytes[..length].to_vec())) {
-            let merge = Merge::open(vec![run_of(&damaged, &segments)], &workspace(1 << 20, &scratch));
-            let error = merge.and_then(|mut merge| merge.next().map(|_| ())).unwrap_err();
-            assert_eq!(Failure::from(error).reason, Reason::CorruptShuffle);
-        }
-    }
+    Run { data: RunData::Memory(bytes.to_vec().into()), widest_block: segments.widest_block, origin: Origin::Spill }
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod formats;
 mod ids;
 mod progress;
 pub mod properties;
+mod seal;
 
 pub use attempt::*;
 pub use changes::*;
@@ -20,9 +21,10 @@ pub use failure::*;
 pub use formats::*;
 pub use ids::*;
 pub use progress::*;
+pub use seal::*;
 
 /// The version of the layout and documents in staging. Readers refuse a later one.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 /// A time, in milliseconds since the Unix epoch, or a span in milliseconds.
 pub type Millis = u64;

@@ -131,7 +131,7 @@ impl Record {
                     let pod = short(writer.split('/').next().unwrap_or_default());
                     self.app_masters.push(AppMaster { pod, started: time });
                 }
-                Event::Attempt(record) if !self.is_full() => self.add(record),
+                Event::Attempt(record) if !self.is_full() => self.add(*record),
                 Event::Decided(Decision::Commit(CommitPlan { success, .. })) => {
                     (self.decided, self.counters) = (Some(time), Counters::default());
                     self.count(&success.counters);

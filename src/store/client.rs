@@ -20,6 +20,7 @@ use super::{
     cloud::Clouds,
     documents::{self, MAX_DOCUMENT, MAX_SHARED_DOCUMENT, SMALL_DOCUMENT, Tenant, decode},
     fs::FileSystem,
+    sealed::StagingKey,
 };
 use crate::{
     api::BucketSpec,
@@ -64,6 +65,8 @@ pub struct Store {
     known_readable: Option<Arc<Location>>,
     /// The namespace that the requests are for, in a process that serves many.
     tenant: Option<Tenant>,
+    /// What seals staging in object storage. Without one, nothing is sealed and nothing sealed can be read.
+    pub(super) key: Option<StagingKey>,
 }
 
 const GETS: usize = 0;
@@ -100,6 +103,7 @@ impl Store {
             confined_to: None,
             known_readable: None,
             tenant: None,
+            key: None,
         }
     }
 

@@ -88,7 +88,7 @@ pub async fn write(journal: &Journal, outcome: &Outcome) -> Result<()> {
                     }
                 }
                 Event::Decided(Decision::Commit(plan)) => history.counters = plan.success.counters,
-                Event::Decided(Decision::Abort(_)) | Event::Suspended | Event::AppMasterStarted => {}
+                _ => {}
             }
         }
     }

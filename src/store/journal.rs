@@ -2,7 +2,7 @@
 //!
 //! Whoever writes the next number owns the run. Any earlier writer finds that number taken and must stop.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures::{Stream, StreamExt, stream};
 use serde::{Deserialize, Serialize};
@@ -14,7 +14,7 @@ use super::{
     documents::{decode, encode},
     staging::Staging,
 };
-use crate::model::{AttemptRecord, Failure, Millis, now};
+use crate::model::{AttemptRecord, Change, Checkpoint, Failure, Loss, Millis, RoundPlan, TaskId, Voided, now};
 
 /// How long after an append its writer may do what cannot be fenced.
 pub const LEASE: Duration = Duration::from_secs(30);
@@ -27,16 +27,52 @@ pub struct Entry {
     pub time: Millis,
     /// The entry that holds the run's decision, once there is one. So the last entry alone tells whether there is.
     pub decided_in: Option<u64>,
+    /// The last entry that holds a checkpoint, which is where replay starts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoint_in: Option<u64>,
     pub events: Vec<Event>,
 }
 
+/// Those from `Planned` to `Checkpoint` are the variants of [`Change`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Event {
     AppMasterStarted,
-    Attempt(AttemptRecord),
+    Planned(Arc<RoundPlan>),
+    Attempt(Box<AttemptRecord>),
+    Skipped(TaskId),
+    Lost(Loss),
+    Voided(Voided),
+    Checkpoint(Box<Checkpoint>),
     Suspended,
     Decided(Decision),
+}
+
+impl From<Change> for Event {
+    fn from(change: Change) -> Self {
+        match change {
+            Change::Planned(plan) => Self::Planned(plan),
+            Change::Attempt(record) => Self::Attempt(record),
+            Change::Skipped(task) => Self::Skipped(task),
+            Change::Lost(loss) => Self::Lost(loss),
+            Change::Voided(voided) => Self::Voided(voided),
+            Change::Checkpoint(checkpoint) => Self::Checkpoint(checkpoint),
+        }
+    }
+}
+
+impl Event {
+    pub fn into_change(self) -> Option<Change> {
+        match self {
+            Self::Planned(plan) => Some(Change::Planned(plan)),
+            Self::Attempt(record) => Some(Change::Attempt(record)),
+            Self::Skipped(task) => Some(Change::Skipped(task)),
+            Self::Lost(loss) => Some(Change::Lost(loss)),
+            Self::Voided(voided) => Some(Change::Voided(voided)),
+            Self::Checkpoint(checkpoint) => Some(Change::Checkpoint(checkpoint)),
+            Self::AppMasterStarted | Self::Suspended | Self::Decided(_) => None,
+        }
+    }
 }
 
 /// A run has at most one.
@@ -65,6 +101,7 @@ pub struct Journal {
     writer: String,
     next: u64,
     decided_in: Option<u64>,
+    checkpoint_in: Option<u64>,
     /// When the last successful append began.
     appended_at: Option<Instant>,
 }
@@ -74,9 +111,11 @@ impl Journal {
     pub async fn open(staging: Staging, writer: String) -> Result<Self> {
         // What is read from the journal may be held for as long as the journal is.
         let staging = Staging { store: staging.store.keeping_turn(), ..staging };
-        let mut journal = Self { staging, writer, next: 0, decided_in: None, appended_at: None };
+        let mut journal = Self { staging, writer, next: 0, decided_in: None, checkpoint_in: None, appended_at: None };
         if let Some(last) = journal.staging.store.last_number(&journal.staging.folder.join("journal")).await? {
-            (journal.next, journal.decided_in) = (last + 1, journal.read(last).await?.decided_in);
+            let entry = journal.read(last).await?;
+            journal.next = last + 1;
+            journal.follow(&entry);
         }
         Ok(journal)
     }
@@ -97,6 +136,15 @@ impl Journal {
 
     pub fn decided_in(&self) -> Option<u64> {
         self.decided_in
+    }
+
+    pub fn checkpoint_in(&self) -> Option<u64> {
+        self.checkpoint_in
+    }
+
+    fn follow(&mut self, last: &Entry) {
+        self.decided_in = last.decided_in;
+        self.checkpoint_in = last.checkpoint_in;
     }
 
     fn location(&self, number: u64) -> Location {
@@ -173,12 +221,15 @@ impl Journal {
         let began = Instant::now();
         let deciding = matches!(events.last(), Some(Event::Decided(_))).then_some(self.next);
         let decided_in = self.decided_in.or(deciding);
-        let ours = encode(&Entry { writer: self.writer.clone(), time: now(), decided_in, events });
+        let has_checkpoint = events.iter().any(|event| matches!(event, Event::Checkpoint(_)));
+        let checkpoint_in = if has_checkpoint { Some(self.next) } else { self.checkpoint_in };
+        let entry = Entry { writer: self.writer.clone(), time: now(), decided_in, checkpoint_in, events };
+        let ours = encode(&entry);
         self.appended_at = None;
         let stored = store.create_or_get(&at, ours.clone()).await?;
         self.next += 1;
         if stored != ours {
-            self.decided_in = decode::<Entry>(&at, &stored)?.decided_in;
+            self.follow(&decode(&at, &stored)?);
             return Ok(false);
         }
         // Cleanup deletes job.json before the journal, so a number that it freed cannot pass for a win.
@@ -186,7 +237,8 @@ impl Journal {
             store.delete(&[at]).await?;
             return Err(JournalError::Gone);
         }
-        (self.decided_in, self.appended_at) = (decided_in, Some(began));
+        self.follow(&entry);
+        self.appended_at = Some(began);
         Ok(true)
     }
 

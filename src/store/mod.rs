@@ -17,6 +17,7 @@ mod location;
 pub mod old_output;
 pub mod output;
 pub mod probe;
+pub mod sealed;
 pub mod staging;
 pub mod upload;
 

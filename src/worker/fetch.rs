@@ -1,21 +1,22 @@
 //! Gathers a reducer's share of each map's output, while the other maps still run.
 
-use std::{cell::Cell, fs::File, io, ops::Range, os::unix::fs::FileExt, sync::Arc};
+use std::{cell::Cell, collections::BTreeMap, fs::File, io, ops::Range, os::unix::fs::FileExt, sync::Arc};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use tempfile::NamedTempFile;
 
 use super::attempt::Attempt;
 use crate::{
-    engine::run::{INDEX_ENTRY, Run, RunData, Segments, SharedPath},
-    model::{Failure, Reason},
+    engine::run::{INDEX_ENTRY, Origin, Run, RunData, Segments, SharedPath},
+    model::{AttemptId, Failure, Reason},
     protocol::{MapOutput, Place, Reply, Request},
-    store::{ErrorKind, Location},
+    store::ErrorKind,
 };
 
 const CONCURRENT_FETCHES: usize = 8;
 
-struct Fetcher<'a> {
+/// Makes runs of the objects that other attempts left in staging.
+pub struct Fetcher<'a> {
     attempt: &'a Attempt<'a>,
     free_memory: Cell<u64>,
     /// Holds all the runs that do not fit in memory.
@@ -27,7 +28,7 @@ struct Fetcher<'a> {
 /// The runs that hold any records, in the order of their maps. That order makes a job's output repeatable.
 pub async fn fetch_all(attempt: &Attempt<'_>, memory: usize) -> io::Result<Vec<Run>> {
     let fetcher = Fetcher::new(attempt, memory)?;
-    let mut runs = Vec::new();
+    let mut runs = BTreeMap::new();
     let mut from = 0;
     loop {
         // Waiting for maps is no reason to time out.
@@ -39,15 +40,16 @@ pub async fn fetch_all(attempt: &Attempt<'_>, memory: usize) -> io::Result<Vec<R
             _ => continue,
         };
         from = next;
-        let fetches = outputs.iter().map(|output| async { Ok((output.attempt, fetcher.fetch(output).await?)) });
+        // A task that comes again has lost its earlier object, so its last attempt replaces the others.
+        let latest = BTreeMap::from_iter(outputs.iter().map(|output| (output.attempt.task, output)));
+        let fetches = latest.values().map(|output| async { Ok((output.attempt.task, fetcher.fetch(output).await?)) });
         let fetched: io::Result<Vec<_>> =
             stream::iter(fetches).buffer_unordered(CONCURRENT_FETCHES).try_collect().await;
         runs.extend(fetched?.into_iter().filter(|(_, run)| run.size() > 0));
-        attempt.live.set_progress(from as u64, 3 * u64::from(attempt.assignment.sources));
+        let sources = u64::from(attempt.assignment.sources);
+        attempt.live.set_progress(sources.min(from as u64), 3 * sources);
         if complete {
-            runs.sort_unstable_by_key(|(map, _)| *map);
-            runs.dedup_by_key(|(map, _)| map.task);
-            return Ok(runs.into_iter().map(|(_, run)| run).collect());
+            return Ok(runs.into_values().collect());
         }
     }
 }
@@ -57,8 +59,7 @@ pub async fn fetch_whole(attempt: &Attempt<'_>, memory: usize) -> io::Result<Vec
     let fetcher = &Fetcher::new(attempt, memory)?;
     let index = INDEX_ENTRY * u64::from(attempt.assignment.reduces);
     let fetches = attempt.assignment.to_merge.iter().map(|(map, output)| async move {
-        let place = Place::Known(0..output.index_offset + index);
-        fetcher.fetch(&MapOutput { attempt: *map, widest_block: output.widest_block, place }).await
+        fetcher.fetch_range(*map, 0..output.index_offset + index, output.widest_block).await
     });
     let fetched = stream::iter(fetches).buffered(CONCURRENT_FETCHES).enumerate().map(|(done, run)| {
         attempt.live.set_progress(done as u64, 2 * attempt.assignment.to_merge.len() as u64);
@@ -68,30 +69,38 @@ pub async fn fetch_whole(attempt: &Attempt<'_>, memory: usize) -> io::Result<Vec
 }
 
 impl<'a> Fetcher<'a> {
-    fn new(attempt: &'a Attempt, memory: usize) -> io::Result<Self> {
+    /// It holds at most `memory` bytes of runs, and the rest on disk.
+    pub fn new(attempt: &'a Attempt, memory: usize) -> io::Result<Self> {
         let (overflow, path) = NamedTempFile::new_in(&attempt.workspace.scratch)?.into_parts();
         let free_memory = Cell::new(memory as u64);
         Ok(Self { attempt, free_memory, overflow, overflow_path: Arc::new(path), overflow_size: Cell::new(0) })
     }
 
     async fn fetch(&self, output: &MapOutput) -> io::Result<Run> {
-        let object = self.attempt.staging.shuffle(output.attempt);
-        let origin: Arc<str> = format!("the shuffle data of {}", output.attempt).into();
+        let source = output.attempt;
         let range = match &output.place {
             Place::Known(range) => range.clone(),
             Place::Indexed(index) => {
                 let entry = index + INDEX_ENTRY * u64::from(self.attempt.assignment.attempt.task.index);
-                Segments::parse_index_entry(&self.read(&object, entry..entry + INDEX_ENTRY).await?, &origin)?
+                let bytes = self.read(source, entry..entry + INDEX_ENTRY).await?;
+                Segments::parse_index_entry(&bytes, &Origin::staged(source, entry, None))?
             }
         };
-        let data = match object.local_path() {
-            Some(path) => RunData::File(Arc::new(path), range),
-            None => self.download(&object, range).await?,
-        };
-        Ok(Run { data, widest_block: output.widest_block, origin })
+        self.fetch_range(source, range, output.widest_block).await
     }
 
-    async fn download(&self, object: &Location, range: Range<u64>) -> io::Result<RunData> {
+    /// `range` is whole segments of the object that `source` wrote.
+    pub async fn fetch_range(&self, source: AttemptId, range: Range<u64>, widest_block: u64) -> io::Result<Run> {
+        let staging = &self.attempt.staging;
+        let origin = Origin::staged(source, range.start, staging.key());
+        let data = match staging.shuffle(source).local_path() {
+            Some(path) => RunData::File(Arc::new(path), range),
+            None => self.download(source, range).await?,
+        };
+        Ok(Run { data, widest_block, origin })
+    }
+
+    async fn download(&self, source: AttemptId, range: Range<u64>) -> io::Result<RunData> {
         let size = range.end - range.start;
         let chunk = self.attempt.chunk;
         let chunks = range.clone().step_by(chunk as usize).map(|start| start..range.end.min(start + chunk));
@@ -99,28 +108,34 @@ impl<'a> Fetcher<'a> {
             self.free_memory.set(left);
             let mut bytes = Vec::with_capacity(size as usize);
             for chunk in chunks {
-                bytes.extend_from_slice(&self.read(object, chunk).await?);
+                bytes.extend_from_slice(&self.read(source, chunk).await?);
             }
             return Ok(RunData::Memory(bytes.into()));
         }
         let start = self.overflow_size.replace(self.overflow_size.get() + size);
         for chunk in chunks {
             let offset = start + chunk.start - range.start;
-            self.overflow.write_all_at(&self.read(object, chunk).await?, offset)?;
+            self.overflow.write_all_at(&self.read(source, chunk).await?, offset)?;
         }
         Ok(RunData::File(self.overflow_path.clone(), start..start + size))
     }
 
-    async fn read(&self, object: &Location, range: Range<u64>) -> io::Result<bytes::Bytes> {
+    async fn read(&self, source: AttemptId, range: Range<u64>) -> io::Result<bytes::Bytes> {
         self.attempt.live.activity.note()?;
         let length = range.end - range.start;
-        match self.attempt.staging.store.read(object, range, None).await {
+        let staging = &self.attempt.staging;
+        let object = staging.shuffle(source);
+        let damaged = || Origin::staged(source, range.start, None).damaged();
+        match staging.store.read(&object, range.clone(), None).await {
             Ok(bytes) if bytes.len() as u64 == length => Ok(bytes),
-            Err(error) if error.kind != ErrorKind::NotFound => Err(error.into()),
-            _ => {
-                let message = format!("{object} is missing or cut short; let nothing delete from staging, and rerun");
-                Err(Failure::new(Reason::CorruptShuffle, message).into())
-            }
+            Ok(_) => Err(damaged()),
+            Err(error) if error.kind == ErrorKind::NotFound => Err(damaged()),
+            Err(error) if error.kind == ErrorKind::Unavailable => Err(error.into()),
+            // A store refuses a range that starts past the object's end.
+            Err(error) => match staging.store.head(&object).await {
+                Ok(found) if found.as_ref().is_none_or(|found| found.size < range.end) => Err(damaged()),
+                _ => Err(error.into()),
+            },
         }
     }
 }

@@ -33,10 +33,11 @@ pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
         None => map_into(attempt, &mut collector, &mut output).map(drop)?,
     }
 
-    let (object, segments) = collector.finish(shuffle::writer(attempt))?;
+    let mut writer = shuffle::writer(attempt);
+    collector.finish(&mut writer)?;
+    let size = shuffle::publish(attempt, writer, &mut output)?;
     output.counters.count("SPILLED_RECORDS", collector.spilled_records());
-    output.counters.count("MAP_OUTPUT_MATERIALIZED_BYTES", segments.size());
-    output.shuffle = Some(shuffle::publish(attempt, object, segments)?);
+    output.counters.count("MAP_OUTPUT_MATERIALIZED_BYTES", size);
     Ok(output)
 }
 

@@ -6,7 +6,7 @@ use super::{attempt::Attempt, fetch::fetch_whole, shuffle};
 use crate::{
     engine::{
         merge::Merge,
-        run::{INDEX_ENTRY, Run, RunWriter, Segments},
+        run::{INDEX_ENTRY, Run, Segments},
     },
     model::TaskOutput,
 };
@@ -17,7 +17,7 @@ pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
     let objects = attempt.live.wait(fetch_whole(attempt, half))?;
     attempt.fetched_size.get_or_init(|| objects.iter().map(Run::size).sum());
     let workspace = attempt.workspace.with_memory(half);
-    let mut writer = RunWriter::new(shuffle::writer(attempt), attempt.live.activity.clone());
+    let mut writer = shuffle::writer(attempt);
     for partition in 0..partitions {
         let segments = objects.iter().map(|object| {
             let entry = object.size() - (partitions - partition) * INDEX_ENTRY;
@@ -28,6 +28,7 @@ pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
         // Fetching was the first half.
         attempt.live.set_progress(partitions + partition + 1, 2 * partitions);
     }
-    let (object, segments) = writer.finish();
-    Ok(TaskOutput { shuffle: Some(shuffle::publish(attempt, object, segments)?), ..TaskOutput::default() })
+    let mut output = TaskOutput::default();
+    shuffle::publish(attempt, writer, &mut output)?;
+    Ok(output)
 }

@@ -1,22 +1,50 @@
-//! Writes an attempt's shuffle object.
+//! Writes an attempt's object in staging: its shuffle data, or its share of a stage's result.
 
 use std::io::{self, Write};
 
 use super::{attempt::Attempt, transfer::ObjectWriter};
-use crate::{engine::run::Segments, model::ShuffleOutput};
+use crate::{
+    engine::run::{Origin, RunWriter},
+    model::{ResultOutput, ShuffleOutput, TaskOutput},
+};
 
-pub fn writer<'a>(attempt: &'a Attempt) -> ObjectWriter<'a> {
+pub type StagedWriter<'a> = RunWriter<ObjectWriter<'a>>;
+
+pub fn writer<'a>(attempt: &'a Attempt) -> StagedWriter<'a> {
     let id = attempt.assignment.attempt;
-    ObjectWriter::new(&attempt.staging, id, attempt.staging.shuffle(id), attempt.expected_size(), &attempt.live)
+    let staging = &attempt.staging;
+    let object = ObjectWriter::new(staging, id, staging.shuffle(id), attempt.expected_size(), &attempt.live);
+    RunWriter::to(object, attempt.live.activity.clone(), &Origin::staged(id, 0, staging.key()))
 }
 
-/// Adds the index after the segments.
-pub fn publish(attempt: &Attempt, mut object: ObjectWriter, segments: Segments) -> io::Result<ShuffleOutput> {
+/// Adds the index after the segments, and describes the object in `output`. Returns the size of the segments.
+pub fn publish(attempt: &Attempt, writer: StagedWriter, output: &mut TaskOutput) -> io::Result<u64> {
+    let (mut object, segments) = writer.finish();
     object.write_all(&segments.index())?;
     object.publish()?;
-    Ok(ShuffleOutput {
-        index_offset: segments.size(),
+    let size = segments.size();
+    output.digest = segments.digest;
+    output.shuffle = Some(ShuffleOutput {
+        index_offset: size,
         widest_block: segments.widest_block,
         partition_ends: if attempt.assignment.report_offsets { segments.ends } else { Vec::new() },
-    })
+    });
+    Ok(size)
+}
+
+/// Ends the last segment, and describes the object in `output`. It needs no index, since the journal has the offsets.
+#[allow(dead_code)]
+pub fn publish_result(mut writer: StagedWriter, output: &mut TaskOutput) -> io::Result<()> {
+    if writer.segment_size() > 0 {
+        writer.end_segment()?;
+    }
+    let (object, segments) = writer.finish();
+    // Nobody reads a result that has no segment.
+    if !segments.ends.is_empty() {
+        object.publish()?;
+    }
+    output.digest = segments.digest;
+    output.result =
+        Some(ResultOutput { ends: segments.ends, sizes: segments.sizes, widest_block: segments.widest_block });
+    Ok(())
 }
