@@ -1,11 +1,13 @@
 //! A job's status. Only the operator writes it, and its size does not grow with the job.
 
+use std::{collections::BTreeMap, fmt};
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{BucketSpec, Open, Size};
-use crate::model::{AttemptCounts, Failure, Reason};
+use crate::model::{AttemptCounts, Failure, Reason, StageName, StageProgress, StageState};
 
 /// What the job is doing, or how it ended.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -52,10 +54,15 @@ pub struct JobStatus {
     pub cleaned_up: Option<bool>,
     /// The run's current AppMaster.
     pub app_master: Option<AppMasterStatus>,
-    /// Finished map tasks out of all, such as 3/8.
-    pub maps: Option<String>,
+    /// Finished map tasks out of all, such as 3/8. With stages, those of all rounds that have begun.
+    #[schemars(with = "Option<String>")]
+    pub maps: Option<TaskCount>,
     /// Finished reduce tasks out of all.
-    pub reduces: Option<String>,
+    #[schemars(with = "Option<String>")]
+    pub reduces: Option<TaskCount>,
+    /// A line for each of `spec.stages`, after those that it reads.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<StageStatus>,
     /// How far the run is, such as 45%.
     pub progress: Option<String>,
     /// How the run's attempts have ended so far.
@@ -64,6 +71,82 @@ pub struct JobStatus {
     pub raised_memory: Option<RaisedMemory>,
     /// Why the run failed.
     pub failure: Option<Failure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct StageStatus {
+    /// The stage's name.
+    #[schemars(with = "String")]
+    pub name: StageName,
+    /// Waiting, Running, Succeeded, Failed, or Stopped if the run ended or was suspended while it ran.
+    #[schemars(with = "String")]
+    pub state: StageState,
+    /// The latest round, in a stage that repeats.
+    #[schemars(with = "Option<i64>")]
+    pub round: Option<u32>,
+    /// Finished map tasks out of all, in the latest round.
+    #[schemars(with = "Option<String>")]
+    pub maps: Option<TaskCount>,
+    /// Finished reduce tasks out of all, in the latest round.
+    #[schemars(with = "Option<String>")]
+    pub reduces: Option<TaskCount>,
+    /// By Group/Name, over all rounds: records read and written, and up to five of its own. `kmr status` has all.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub counters: BTreeMap<String, i64>,
+}
+
+impl From<&StageProgress> for StageStatus {
+    fn from(stage: &StageProgress) -> Self {
+        Self {
+            name: stage.name,
+            state: stage.state,
+            round: stage.round,
+            maps: stage.maps.map(TaskCount::from),
+            reduces: stage.reduces.map(TaskCount::from),
+            counters: stage.counters.clone(),
+        }
+    }
+}
+
+/// Finished tasks out of all. It is stored as `3/8`, which `kubectl get` prints as it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct TaskCount {
+    pub done: usize,
+    pub all: usize,
+}
+
+impl TaskCount {
+    pub fn completed(self) -> Self {
+        Self { done: self.all, ..self }
+    }
+}
+
+impl From<(usize, usize)> for TaskCount {
+    fn from((done, all): (usize, usize)) -> Self {
+        Self { done, all }
+    }
+}
+
+impl fmt::Display for TaskCount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.done, self.all)
+    }
+}
+
+impl From<TaskCount> for String {
+    fn from(count: TaskCount) -> Self {
+        count.to_string()
+    }
+}
+
+impl TryFrom<String> for TaskCount {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let parse = |(done, all): (&str, &str)| Some(Self { done: done.parse().ok()?, all: all.parse().ok()? });
+        text.split_once('/').and_then(parse).ok_or_else(|| format!("{text:?} is not a count of tasks, such as 3/8"))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

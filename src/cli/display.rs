@@ -9,6 +9,7 @@ use std::{
 use regex::Regex;
 
 use crate::{
+    api::TaskCount,
     model::{Counters, Failure},
     store::output::Skipped,
 };
@@ -66,9 +67,6 @@ pub fn skipped(skipped: &[Skipped]) -> String {
         .collect()
 }
 
-/// The number of finished tasks, and of all tasks.
-type Tasks = (usize, usize);
-
 /// Progress: bars that are redrawn on a terminal, and otherwise a line for each change.
 #[derive(Default)]
 pub struct Meter {
@@ -76,9 +74,9 @@ pub struct Meter {
 }
 
 impl Meter {
-    pub fn show(&self, percent: &str, tasks: Option<(Tasks, Tasks)>, message: &str) {
+    pub fn show(&self, percent: &str, tasks: Option<(TaskCount, TaskCount)>, message: &str) {
         let has_terminal = stderr().is_terminal();
-        let stage = |name: &str, (done, all): Tasks| {
+        let bar = |name: &str, TaskCount { done, all }| {
             let filled = (BAR * done.min(all)).checked_div(all).unwrap_or(0);
             match all {
                 0 => String::new(),
@@ -88,8 +86,8 @@ impl Meter {
                 _ => format!("{name} {done}/{all}  "),
             }
         };
-        let stages = tasks.map_or(String::new(), |(maps, reduces)| stage("maps", maps) + &stage("reduces", reduces));
-        let line = safe(format!("{percent:>4}  {stages}{message}").trim_end()).replace(['\n', '\t'], " ");
+        let bars = tasks.map_or(String::new(), |(maps, reduces)| bar("maps", maps) + &bar("reduces", reduces));
+        let line = safe(format!("{percent:>4}  {bars}{message}").trim_end()).replace(['\n', '\t'], " ");
         if self.shown.replace(line.clone()) == line {
             return;
         }

@@ -73,7 +73,6 @@ async fn watch(cluster: &Cluster, job: &DynamicObject, after_run: Option<i32>) -
         };
         errors = 0..MAX_ERRORS;
         let status = status_of(&latest);
-        let Summary { maps, reduces, progress, message, .. } = Summary::of(&latest);
         if status.observed_generation < job.metadata.generation || status.run_number <= after_run {
             meter.show("0%", None, "waiting for the operator");
             continue;
@@ -87,10 +86,8 @@ async fn watch(cluster: &Cluster, job: &DynamicObject, after_run: Option<i32>) -
         if status.phase().is_final() {
             return Ok(status);
         }
-        let counts = |tasks: Option<String>| {
-            tasks?.split_once('/').and_then(|(done, all)| done.parse().ok().zip(all.parse().ok()))
-        };
-        meter.show(progress.as_deref().unwrap_or("0%"), counts(maps).zip(counts(reduces)), &message);
+        let Summary { maps, reduces, progress, message, .. } = Summary::of(&latest);
+        meter.show(progress.as_deref().unwrap_or("0%"), maps.zip(reduces), &message);
     }
     bail!("lost sight of the job")
 }

@@ -19,7 +19,7 @@ use super::{
 use crate::{
     api::manifest::{Manifest, Sources, expand_home},
     local::{self, Purpose},
-    model::{Failure, Reason, TaskId},
+    model::{Failure, Reason, StageProgress, TaskId},
     plan::Places,
     report::{Outcome, Record, Report, Standalone, Summary},
     scheduler::Progress,
@@ -163,7 +163,9 @@ fn show_progress() -> impl Fn(&Progress) {
     let shown_at = Cell::new(Instant::now());
     move |progress| {
         if shown_at.get().elapsed() >= Duration::from_secs(1) {
-            meter.show(&format!("{}%", progress.percent), progress.maps.zip(progress.reduces), "");
+            let tasks = progress.maps.zip(progress.reduces).map(|(maps, reduces)| (maps.into(), reduces.into()));
+            let running = StageProgress::describe_running(&progress.stages).unwrap_or_default();
+            meter.show(&format!("{}%", progress.percent), tasks, &running);
             shown_at.set(Instant::now());
         }
     }

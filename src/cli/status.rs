@@ -74,7 +74,7 @@ pub async fn list(args: ListArgs, outer: Target) -> anyhow::Result<()> {
 
 fn table(jobs: &[Summary], with_namespaces: bool) -> String {
     let row = |job: &Summary| {
-        let [maps, reduces] = [&job.maps, &job.reduces].map(|tasks| tasks.clone().unwrap_or("-".into()));
+        let [maps, reduces] = [job.maps, job.reduces].map(|tasks| tasks.map_or("-".into(), String::from));
         let message = job.message.replace(['\n', '\t'], " ");
         [job.namespace.clone(), job.name.clone(), phase(job), maps, reduces, duration(job), message]
     };

@@ -18,6 +18,9 @@ pub struct Failure {
     /// The task that failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<String>,
+    /// The stage that failed, where no task did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<String>,
     /// The input that the task was reading.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<String>,
@@ -103,10 +106,19 @@ impl Failure {
             message,
             attempt: None,
             task: None,
+            stage: None,
             input: None,
             exit_code: None,
             stderr: None,
             damaged_source: None,
+        }
+    }
+
+    /// The stage that the failure names, or else that of its task.
+    pub fn failed_stage(&self) -> Option<super::StageName> {
+        match &self.stage {
+            Some(stage) => stage.parse().ok(),
+            None => Some(self.task.as_ref()?.parse::<super::TaskId>().ok()?.round.stage),
         }
     }
 

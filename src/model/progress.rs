@@ -4,7 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::StageName;
+use super::{Counters, Failure, INPUTS_GROUP, JOB_GROUP, STORE_GROUP, StageName, TASK_GROUP};
+
+const RECORD_COUNTERS: [&str; 3] = ["MAP_INPUT_RECORDS", "MAP_OUTPUT_RECORDS", "REDUCE_OUTPUT_RECORDS"];
+const MAX_OWN_COUNTERS: usize = 5;
+const MAX_COUNTER_NAME: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -29,6 +33,48 @@ pub enum StageState {
     Succeeded,
     /// The run failed because of this stage.
     Failed,
-    /// The run ended while this stage was running.
+    /// The run ended, or was suspended, while this stage was running.
     Stopped,
+}
+
+impl StageProgress {
+    /// Those of a stage's counters that its line has room for. The report has all of them.
+    pub fn few_counters(all: &Counters) -> BTreeMap<String, i64> {
+        let records = RECORD_COUNTERS.iter().filter_map(|&name| Some((TASK_GROUP, name, all.get(TASK_GROUP, name)?)));
+        let own = all.iter().filter(|(group, name, _)| {
+            let is_built_in = [TASK_GROUP, JOB_GROUP, STORE_GROUP, INPUTS_GROUP].contains(group);
+            let fits = group.len() + name.len() < MAX_COUNTER_NAME;
+            // JSON takes six bytes to write a control character.
+            !is_built_in && fits && !group.chars().chain(name.chars()).any(char::is_control)
+        });
+        let few = records.chain(own.take(MAX_OWN_COUNTERS));
+        few.map(|(group, name, value)| (format!("{group}/{name}"), value)).collect()
+    }
+
+    /// As in `running count, rank (round 3)`, if any of `stages` is.
+    pub fn describe_running(stages: &[Self]) -> Option<String> {
+        const MAX_NAMED: usize = 3;
+        let running = Vec::from_iter(stages.iter().filter(|stage| stage.state == StageState::Running));
+        let named = running.iter().take(MAX_NAMED).map(|stage| match stage.round {
+            Some(round) => format!("{} (round {round})", stage.name),
+            None => stage.name.to_string(),
+        });
+        let named = Vec::from_iter(named).join(", ");
+        match running.len() {
+            0 => None,
+            1..=MAX_NAMED => Some(format!("running {named}")),
+            count => Some(format!("running {named} and {} more", count - MAX_NAMED)),
+        }
+    }
+}
+
+impl StageState {
+    /// The state of the stage `name` once its run has stopped without a commit: with `failure`, or by a suspension.
+    pub fn stopped(self, name: StageName, failure: Option<&Failure>) -> Self {
+        match self {
+            _ if failure.and_then(Failure::failed_stage) == Some(name) => Self::Failed,
+            Self::Running => Self::Stopped,
+            other => other,
+        }
+    }
 }

@@ -21,7 +21,7 @@ use crate::{
 /// How long a deletion waits for a commit that only an AppMaster can finish.
 const COMMIT_PATIENCE: Duration = Duration::from_secs(3600);
 /// Anyone who may edit the AppMaster's pod can write its report, which status then repeats.
-const MAX_REPORT: usize = 16 << 10;
+pub const MAX_REPORT: usize = 64 << 10;
 
 #[derive(Clone, Debug)]
 pub struct Observed {

@@ -4,8 +4,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{decide::Why, ending::Ending, observe::Observed};
 use crate::{
-    api::{AppMasterStatus, JobStatus, Phase, RaisedMemory, Size, Wait, conditions, names::run_prefix},
-    model::{Failure, Reason},
+    api::{
+        AppMasterStatus, JobStatus, Phase, RaisedMemory, Size, StageStatus, TaskCount, Wait, conditions,
+        names::run_prefix,
+    },
+    model::{Failure, Reason, StageProgress, StageState},
     scheduler::{JobState, PodState, suggests_lack_of_memory},
     store::{Location, commit::Outcome, staging::run_folder},
 };
@@ -110,7 +113,7 @@ pub fn launched(seen: &Observed) -> JobStatus {
     status
 }
 
-/// The figures from the AppMaster's report.
+/// The figures from the AppMaster's report. A new AppMaster has none at first, and those of the last one then stand.
 fn reported(seen: &Observed) -> JobStatus {
     let mut status = seen.status.clone();
     if let Some(report) = seen.pod.as_ref().and_then(|pod| pod.report.as_ref())
@@ -118,8 +121,9 @@ fn reported(seen: &Observed) -> JobStatus {
     {
         let map = report.raised_memory.0.map(Size);
         let reduce = report.raised_memory.1.map(Size);
-        status.maps = Some(format!("{}/{}", maps.0, maps.1));
-        status.reduces = Some(format!("{}/{}", reduces.0, reduces.1));
+        status.maps = Some(maps.into());
+        status.reduces = Some(reduces.into());
+        status.stages = report.stages.iter().map(StageStatus::from).collect();
         status.attempts = Some(report.attempts);
         status.progress = Some(format!("{}%", report.percent));
         status.raised_memory = map.or(reduce).map(|_| RaisedMemory { map, reduce });
@@ -136,12 +140,14 @@ pub fn following(seen: &Observed) -> JobStatus {
     }
     let obstacle = report.and_then(|report| report.waiting_for.as_ref());
     let maps = report.and_then(|report| report.maps);
+    let stages = report.map_or(&[][..], |report| &report.stages);
     let message = match (&pod.state, &seen.places, obstacle, maps) {
         (PodState::Queued(why), ..) => format!("waiting: {why}"),
         (PodState::Stuck(why), ..) => format!("waiting for the AppMaster: {why}"),
         (_, Err(invalid), ..) => format!("running with its earlier settings, because {invalid}"),
         (.., Some(why), _) => format!("waiting: {why}"),
         (.., None) => "starting the AppMaster and listing the input".into(),
+        _ if !stages.is_empty() => StageProgress::describe_running(stages).unwrap_or("running stages".into()),
         (.., Some((done, all))) if done < all => "running maps".into(),
         _ => "running reduces".into(),
     };
@@ -154,7 +160,27 @@ fn committing(status: JobStatus) -> JobStatus {
 }
 
 pub fn suspended(seen: &Observed) -> JobStatus {
-    in_phase(reported(seen), Phase::Suspended, "suspended; set spec.suspend to false to go on")
+    in_phase(with_stages_stopped(reported(seen)), Phase::Suspended, "suspended; set spec.suspend to false to go on")
+}
+
+/// For a run that is suspended, or has ended without a commit.
+pub fn with_stages_stopped(mut status: JobStatus) -> JobStatus {
+    for stage in &mut status.stages {
+        stage.state = stage.state.stopped(stage.name, status.failure.as_ref());
+    }
+    status
+}
+
+/// For a run that has committed. Its last report may have been lost with its AppMaster.
+pub fn with_all_done(mut status: JobStatus) -> JobStatus {
+    for stage in &mut status.stages {
+        stage.state = StageState::Succeeded;
+        stage.maps = stage.maps.map(TaskCount::completed);
+        stage.reduces = stage.reduces.map(TaskCount::completed);
+    }
+    status.maps = status.maps.map(TaskCount::completed);
+    status.reduces = status.reduces.map(TaskCount::completed);
+    JobStatus { progress: Some("100%".into()), ..status }
 }
 
 pub fn resumed(seen: &Observed) -> JobStatus {
@@ -165,18 +191,15 @@ pub fn resumed(seen: &Observed) -> JobStatus {
 pub fn ended(seen: &Observed, outcome: Outcome) -> JobStatus {
     let status = JobStatus { completion_time: Some(Time(seen.now)), ..reported(seen) };
     match outcome {
-        Ok(()) => {
-            // The last report may have been lost with its AppMaster.
-            let all = |tasks: &Option<String>| tasks.as_ref()?.split_once('/').map(|(_, all)| format!("{all}/{all}"));
-            let maps = all(&status.maps);
-            let reduces = all(&status.reduces);
-            let progress = Some("100%".into());
-            in_phase(JobStatus { maps, reduces, progress, ..status }, Phase::Succeeded, "the output is committed")
-        }
+        Ok(()) => in_phase(with_all_done(status), Phase::Succeeded, "the output is committed"),
         Err(failure) if failure.reason == Reason::AlreadyDone => in_phase(status, Phase::Succeeded, failure.message),
         Err(failure) => {
             let phase = Phase::after(failure.reason);
-            in_phase(JobStatus { failure: Some(failure.clone()), ..status }, phase, failure.message)
+            in_phase(
+                with_stages_stopped(JobStatus { failure: Some(failure.clone()), ..status }),
+                phase,
+                failure.message,
+            )
         }
     }
 }
@@ -189,5 +212,102 @@ pub fn wound_up(seen: &Observed, why: &Why, ending: Ending) -> JobStatus {
         (Ending::Undecided, Why::Replace(how)) => replaced(seen, how),
         (Ending::Undecided, Why::Suspend) => suspended(seen),
         (Ending::Undecided, _) => seen.status.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::{
+        api::to_json,
+        model::Counters,
+        operator::observe::{AppMasterPod, MAX_REPORT},
+        scheduler::Progress,
+    };
+
+    fn with_report(status: JobStatus, report: Progress) -> Observed {
+        let spec = json!({"input": {"paths": []}, "output": {"path": "s3://b/out"}, "map": {"builtin": "words"}});
+        let job = serde_json::from_value(json!({"metadata": {"name": "j"}, "spec": spec})).unwrap();
+        let now = Timestamp::UNIX_EPOCH;
+        let pod = AppMasterPod { created: now, state: PodState::Alive, has_terminated: false, report: Some(report) };
+        Observed { status, pod: Some(pod), ..Observed::of(&job, now).unwrap() }
+    }
+
+    fn running(stages: Value) -> Observed {
+        let report = json!({"state": JobState::Running, "maps": [3, 5], "reduces": [1, 2], "stages": stages});
+        with_report(JobStatus::default(), serde_json::from_value(report).unwrap())
+    }
+
+    fn midway() -> Observed {
+        running(json!([
+            {"name": "count", "state": "Succeeded", "maps": [2, 2], "reduces": [1, 1], "counters": {"Rows/bad": 7}},
+            {"name": "rank", "state": "Running", "round": 3, "maps": [1, 2], "reduces": [0, 1]},
+            {"name": "side", "state": "Running", "maps": [0, 1], "reduces": [0, 0]},
+            {"name": "top"},
+        ]))
+    }
+
+    fn states(status: JobStatus) -> String {
+        Vec::from_iter(status.stages.iter().map(|stage| format!("{:?}", stage.state))).join(" ")
+    }
+
+    #[test]
+    fn a_running_job_names_its_running_stages_and_has_a_line_for_each() {
+        let status = to_json(&following(&midway()));
+        assert_eq!(status["message"], "running rank (round 3), side");
+        assert_eq!(status["maps"], "3/5");
+        assert_eq!(status["stages"][0]["counters"], json!({"Rows/bad": 7}));
+        let rank = json!({"name": "rank", "state": "Running", "round": 3, "maps": "1/2", "reduces": "0/1"});
+        assert_eq!(status["stages"][1], rank);
+
+        let plain = to_json(&following(&running(json!([]))));
+        assert_eq!(plain["message"], "running maps");
+        assert_eq!(plain.get("stages"), None);
+    }
+
+    #[test]
+    fn no_stage_is_running_in_a_run_that_has_stopped() {
+        let end = |failure| states(ended(&midway(), Err(failure)));
+        let of_task = Failure { task: Some("rank.3.m-000001".into()), ..Failure::new(Reason::ProgramFailed, "") };
+        let of_check = Failure { stage: Some("count".into()), ..Failure::new(Reason::CheckFailed, "") };
+        assert_eq!(end(of_task), "Succeeded Failed Stopped Waiting");
+        assert_eq!(end(of_check), "Failed Stopped Stopped Waiting");
+        assert_eq!(end(Failure::new(Reason::Killed, "")), "Succeeded Stopped Stopped Waiting");
+        assert_eq!(states(suspended(&midway())), "Succeeded Stopped Stopped Waiting");
+        assert_eq!(states(ended(&midway(), Ok(()))), "Succeeded Succeeded Succeeded Succeeded");
+    }
+
+    #[test]
+    fn the_lines_stand_until_a_new_app_master_has_its_own() {
+        let before = following(&midway());
+        assert_eq!(following(&with_report(before.clone(), Progress::default())).stages, before.stages);
+    }
+
+    #[test]
+    fn the_largest_report_is_one_that_the_operator_takes() {
+        let mut counters = Counters::default();
+        for name in ["MAP_INPUT_RECORDS", "MAP_OUTPUT_RECORDS", "REDUCE_OUTPUT_RECORDS"] {
+            counters.add("Task", name, i64::MIN);
+        }
+        for number in 0..300 {
+            for filler in ["\"".repeat(59), "\x01".repeat(59), "!".repeat(300)] {
+                counters.add("A", &format!("{filler}{number:03}"), i64::MIN);
+            }
+        }
+        let stage = StageProgress {
+            name: "n".repeat(40).parse().unwrap(),
+            state: StageState::Succeeded,
+            round: Some(u32::MAX),
+            maps: Some((1 << 30, 1 << 30)),
+            reduces: Some((1 << 30, 1 << 30)),
+            counters: StageProgress::few_counters(&counters),
+        };
+        assert_eq!(stage.counters.len(), 8);
+        let report =
+            Progress { stages: vec![stage; 32], waiting_for: Some("\x01".repeat(2000)), ..Progress::default() };
+        assert!(to_json(&report).to_string().len() < MAX_REPORT);
     }
 }

@@ -23,7 +23,9 @@ const MAX_NOTE: usize = 32 << 10;
 pub fn config_map(name: &str, uid: &str, status: &JobStatus) -> ConfigMap {
     let labels =
         [(HISTORY_LABEL, "true"), (JOB_LABEL, shortened(name, 63))].map(|(key, value)| (key.into(), value.into()));
-    let status = JobStatus { conditions: Vec::new(), ..status.clone() };
+    let mut status = JobStatus { conditions: Vec::new(), ..status.clone() };
+    // The journal has the counters too, and those of 32 stages could make the note too long to be read.
+    status.stages.iter_mut().for_each(|stage| stage.counters.clear());
     let job = api::to_json(&json!({"metadata": {"name": name, "uid": uid}, "status": status}));
     ConfigMap {
         metadata: ObjectMeta {

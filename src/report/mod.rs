@@ -16,7 +16,7 @@ pub use record::Record;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    api::{Phase, status_of},
+    api::{Phase, TaskCount, status_of},
     model::{AttemptId, Counters, Failure, Millis},
     store::output::Skipped,
 };
@@ -29,8 +29,8 @@ pub struct Summary {
     pub name: String,
     pub phase: Phase,
     pub message: String,
-    pub maps: Option<String>,
-    pub reduces: Option<String>,
+    pub maps: Option<TaskCount>,
+    pub reduces: Option<TaskCount>,
     pub progress: Option<String>,
     pub run_number: Option<i32>,
     pub start_time: Option<Millis>,

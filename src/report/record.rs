@@ -88,7 +88,12 @@ impl Record {
             Some(Ok(())) => {
                 let succeeded = self.attempts.iter().filter(|attempt| attempt.outcome == Outcome::Succeeded);
                 let tasks: BTreeSet<TaskId> = succeeded.map(|attempt| attempt.id.task).collect();
-                let all = |kind| Some(format!("{0}/{0}", tasks.iter().filter(|task| task.kind == kind).count()));
+                let all = |kind| {
+                    Some(
+                        api::TaskCount { done: 0, all: tasks.iter().filter(|task| task.kind == kind).count() }
+                            .completed(),
+                    )
+                };
                 (job.maps, job.reduces, job.progress) =
                     (all(TaskKind::Map), all(TaskKind::Reduce), Some("100%".into()));
                 (job.phase, job.message) = (Phase::Succeeded, "the output is committed".into());

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{JobState, PodState, Scheduler, attempts::Attempt};
-use crate::model::{AttemptCounts, RunningAttempt, TaskKind};
+use crate::model::{AttemptCounts, RunningAttempt, StageProgress, TaskKind};
 
 const SETUP_SHARE: f64 = 0.05;
 const TASKS_SHARE: f64 = 0.9;
@@ -21,6 +21,9 @@ pub struct Progress {
     pub waiting_for: Option<String>,
     /// The memory of new map and reduce pods, where it is more than the spec asks for.
     pub raised_memory: (Option<u64>, Option<u64>),
+    /// Empty for a job without `stages`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<StageProgress>,
 }
 
 impl Scheduler {
@@ -46,6 +49,7 @@ impl Scheduler {
                 _ => None,
             },
             raised_memory: (raised(TaskKind::Map), raised(TaskKind::Reduce)),
+            stages: Vec::new(),
         }
     }
 
