@@ -47,7 +47,7 @@ pub struct CronSpec {
     /// How many jobs that failed or were killed are kept. Default 1.
     #[schemars(range(min = 0))]
     pub failed_jobs_history_limit: Option<i32>,
-    /// The job to make. In its paths, env and properties, `$(scheduledDate-1d)` and `$(scheduledTime:%Y/%m/%d/%H)` stand for the scheduled time.
+    /// The job to make. In its paths, env, properties, dependsOn and parameters, `$(scheduledDate-1d)` and `$(scheduledTime:%Y/%m/%d/%H)` stand for the scheduled time.
     pub job_template: JobTemplate,
 }
 
@@ -100,7 +100,7 @@ pub struct CronStatus {
 /// Refuses a job that still holds a placeholder. A pattern would match nothing, and a shell would make it empty.
 pub(super) fn refuse_placeholders(spec: &JobSpec) -> Result<(), String> {
     let Some((path, placeholder)) = find_placeholder(&super::to_json(spec)) else { return Ok(()) };
-    let rule = "only a CronMapReduceJob does that, and only in paths, url, env, properties and dependsOn";
+    let rule = "only a CronMapReduceJob does that, and only in paths, url, env, properties, dependsOn and parameters";
     let field = path.trim_start_matches('.');
     Err(format!("{field} holds {placeholder}, which is not filled in; {rule}, so pass a time to a program in env"))
 }

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
     {
-        "rule": "[has(self.content), has(self.binaryContent), has(self.url), has(self.configMap)].exists_one(given, given)",
-        "message": "set exactly one of content, binaryContent, url and configMap",
+        "rule": "[has(self.content), has(self.binaryContent), has(self.url), has(self.configMap), has(self.stage)].exists_one(given, given)",
+        "message": "set exactly one of content, binaryContent, url, configMap and stage",
     },
     {
         "rule": "has(self.name) || has(self.url) || has(self.configMap)",
-        "message": "inline content needs a name",
+        "message": "inline content needs a name, and so does a stage's result",
     },
     {
         "rule": "!has(self.configMap) || !has(self.name)",
@@ -28,10 +28,13 @@ pub struct FileSpec {
     /// The file's bytes, in base64.
     pub binary_content: Option<String>,
     /// An object to copy, of at most 16Gi.
-    #[schemars(regex(pattern = r"^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+/."))]
+    #[schemars(regex(pattern = r"^(s3[an]?|gs|az|abfss?|wasbs?)://([^/]+/.|\$\()|^\$\("))]
     pub url: Option<String>,
     /// A ConfigMap in the job's namespace. Each key becomes a file.
     pub config_map: Option<Reference>,
+    /// A stage whose result becomes this file, as lines of text. Each worker fetches all of it, so it should be small.
+    #[schemars(length(max = 40))]
+    pub stage: Option<String>,
     /// Whether this is a zip or tar archive, which may be compressed, to unpack into a folder called `name`.
     pub extract: Option<bool>,
 }

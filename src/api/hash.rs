@@ -1,10 +1,10 @@
 //! The hash that tells whether a spec still asks for the same result.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::model::sha256;
 
-const RESULT_FIELDS: [&str; 13] = [
+const RESULT_FIELDS: [&str; 16] = [
     "image",
     "input",
     "inputs",
@@ -18,6 +18,9 @@ const RESULT_FIELDS: [&str; 13] = [
     "hadoopRules",
     "storage",
     "runToken",
+    "stages",
+    "parameters",
+    "checks",
 ];
 const TASK_TUNING: [&str; 7] =
     ["scratchSize", "resources", "maxMemory", "parallelism", "maxAttempts", "speculative", "slowStart"];
@@ -27,6 +30,19 @@ const INPUT_TUNING: [&str; 2] = ["nearNodes", "waitForSuccess"];
 pub fn result_hash(spec: &Value) -> String {
     let mut result = spec.as_object().cloned().unwrap_or_default();
     result.retain(|field, _| RESULT_FIELDS.contains(&field.as_str()));
+    mappings_in(&mut result, "stages").for_each(remove_tuning);
+    remove_tuning(&mut result);
+    let mut result = super::to_json(&result);
+    result.sort_all_objects();
+    sha256(result.to_string().as_bytes())[..16].to_owned()
+}
+
+fn mappings_in<'a>(fields: &'a mut Map<String, Value>, list: &str) -> impl Iterator<Item = &'a mut Map<String, Value>> {
+    fields.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten().filter_map(Value::as_object_mut)
+}
+
+/// `result` is a job or a stage.
+fn remove_tuning(result: &mut Map<String, Value>) {
     for (section, tuning) in
         [("map", &TASK_TUNING[..]), ("reduce", &TASK_TUNING), ("input", &INPUT_TUNING), ("storage", &["keepHistory"])]
     {
@@ -39,17 +55,11 @@ pub fn result_hash(spec: &Value) -> String {
             }
         }
     }
-    let inputs = result.get_mut("inputs").and_then(Value::as_array_mut).into_iter().flatten();
-    inputs
-        .filter_map(Value::as_object_mut)
-        .for_each(|input| input.retain(|field, _| !INPUT_TUNING.contains(&&**field)));
+    mappings_in(result, "inputs").for_each(|input| input.retain(|field, _| !INPUT_TUNING.contains(&&**field)));
     // These may have held only tuning.
     result.retain(|field, given| {
-        !["map", "storage"].contains(&&**field) || given.as_object().is_none_or(|it| !it.is_empty())
+        !["map", "reduce", "storage"].contains(&&**field) || given.as_object().is_none_or(|it| !it.is_empty())
     });
-    let mut result = super::to_json(&result);
-    result.sort_all_objects();
-    sha256(result.to_string().as_bytes())[..16].to_owned()
 }
 
 #[cfg(test)]
@@ -67,6 +77,31 @@ mod tests {
     fn the_hash_is_that_of_the_sorted_compact_json() {
         let text = r#"{"input":{"paths":["s3://a/in"]},"map":{"builtin":"words"},"output":{"path":"s3://a/out"}}"#;
         assert_eq!(result_hash(&spec()), sha256(text.as_bytes())[..16]);
+    }
+
+    #[test]
+    fn stages_parameters_and_checks_count_but_not_the_tuning_of_stages() {
+        let staged = json!({"stages": [
+            {"name": "a", "input": {"paths": ["s3://a/$(day)"]}, "reduce": {"builtin": "sum"}},
+            {"name": "b", "inputs": [{"name": "x", "stage": "a"}], "output": {"path": "s3://a/out"}},
+        ]});
+        let changes_it = |edit: fn(&mut Value)| {
+            let mut edited = staged.clone();
+            edit(&mut edited);
+            result_hash(&edited) != result_hash(&staged)
+        };
+        assert!(!changes_it(|spec| {
+            spec["reduce"] = json!({"parallelism": 2});
+            spec["stages"][0]["map"] = json!({"resources": {"limits": {"memory": "2Gi"}}});
+            spec["stages"][0]["reduce"]["maxAttempts"] = json!(9);
+            spec["stages"][0]["input"]["waitForSuccess"] = json!(true);
+            spec["stages"][1]["inputs"][0]["nearNodes"] = json!({"zone": "a"});
+        }));
+        assert!(changes_it(|spec| spec["parameters"] = json!({"day": "1"})));
+        assert!(changes_it(|spec| spec["checks"] = json!([{"counter": "A/b", "max": 1}])));
+        assert!(changes_it(|spec| spec["reduce"] = json!({"tasks": 2})));
+        assert!(changes_it(|spec| spec["stages"][0]["reduce"]["tasks"] = json!(2)));
+        assert!(changes_it(|spec| spec["stages"][0]["repeat"] = json!({"maxRounds": 2})));
     }
 
     #[test]

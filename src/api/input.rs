@@ -10,10 +10,17 @@ pub use crate::model::InputFormat;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.paths) != has(self.stage)", "message": "set exactly one of paths and stage"},
+]))]
 pub struct InputSpec {
     /// Objects, folders or globs (`*`, `**`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped, but for partition folders such as `_year=2026`. A file that several paths match is read once. Compressed files are decompressed, whatever their names.
-    #[schemars(length(max = 10_000), inner(regex(pattern = r"^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+")))]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 10_000), inner(regex(pattern = r"^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+|^\$\(")))]
     pub paths: Vec<String>,
+    /// In place of `paths`: the stage whose result to read. A result is lines, so the format may be Text, KeyValue or JsonLines.
+    #[schemars(length(max = 40))]
+    pub stage: Option<String>,
     /// Text (default): one record a line. KeyValue: each line is cut at `keySeparator`. NLine: `linesPerSplit` lines for each task. Combine: one mapper process reads all the files of a split. Csv, JsonLines and Parquet: each row as a line of JSON. WholeFile: the mapper runs once for each file, and gets its local path.
     pub format: Option<InputFormat>,
     /// For Csv.

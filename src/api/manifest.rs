@@ -15,13 +15,14 @@ use serde::Deserialize;
 use serde_json::Value;
 pub use variables::{Sources, Variables};
 
-use super::{JobSpec, schema};
-use crate::model::{Failure, Reason};
+use super::{JobSpec, invalid, schema};
+use crate::model::Failure;
 
 /// One job, and the ConfigMaps that came with it.
 #[derive(Debug)]
 pub struct Manifest {
     pub name: String,
+    /// With its parameters filled in.
     pub spec: JobSpec,
     /// As it was written.
     pub document: Value,
@@ -43,14 +44,37 @@ pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, String> {
     documents.collect::<Result<_, serde_yaml::Error>>().map_err(|error| format!("it is not valid YAML: {error}"))
 }
 
-pub fn parse_spec(spec: &Value) -> Result<JobSpec, Failure> {
-    if spec["input"].is_null() == spec["inputs"].is_null() {
-        return Err(Failure::new(Reason::InvalidSpec, "spec: set exactly one of input and inputs"));
+/// A valid spec, with its parameters filled in.
+pub fn parse_spec(written: &Value) -> Result<JobSpec, Failure> {
+    if written["stages"].as_array().is_none_or(Vec::is_empty) {
+        check_required_fields(written).map_err(invalid)?;
     }
-    let invalid = |error| Failure::new(Reason::InvalidSpec, format!("spec.{error}"));
-    let spec = serde_path_to_error::deserialize(super::to_json(spec)).map_err(invalid)?;
+    let parsed = serde_path_to_error::deserialize(super::to_json(written));
+    let mut spec: JobSpec = parsed.map_err(|error| invalid(format!("spec.{error}")))?;
+    // In a spec that version 0.1 could run, `$(` in a path is only text.
+    if !spec.parameters.is_empty() || !spec.stages.is_empty() {
+        super::cron::refuse_placeholders(&spec).map_err(invalid)?;
+        spec = spec.fill()?;
+    }
     super::validate(&spec)?;
     Ok(spec)
+}
+
+/// The types cannot tell these fields from empty ones.
+fn check_required_fields(spec: &Value) -> Result<(), String> {
+    if spec["input"].is_null() == spec["inputs"].is_null() {
+        return Err("spec: set exactly one of input and inputs, or else stages".into());
+    }
+    if spec["output"].is_null() {
+        return Err("spec.output is required".into());
+    }
+    let named = spec["inputs"].as_array().into_iter().flatten().enumerate();
+    let mut inputs =
+        named.map(|(at, input)| (format!("inputs[{at}]"), input)).chain([("input".into(), &spec["input"])]);
+    match inputs.find(|(_, input)| input.is_object() && input["paths"].is_null() && input["stage"].is_null()) {
+        Some((field, _)) => Err(format!("spec.{field}.paths is required")),
+        None => Ok(()),
+    }
 }
 
 impl Manifest {
@@ -83,6 +107,10 @@ impl Manifest {
         if job["spec"].is_null() {
             return Err("spec is required".into());
         }
+        let mut parameters = job["spec"]["parameters"].as_object().into_iter().flatten();
+        if let Some((name, _)) = parameters.find(|(_, value)| value.is_null()) {
+            return Err(format!("the parameter {name} has no value; give it one, or pass --set {name}=VALUE"));
+        }
         schema::check_job(job)?;
         let spec = parse_spec(&job["spec"]).map_err(|failure| failure.message)?;
         spec.check_new_run().map_err(|failure| failure.message)?;
@@ -92,6 +120,20 @@ impl Manifest {
     pub fn dependencies(&self) -> impl Iterator<Item = &str> {
         self.spec.depends_on.iter().map(|other| other.name.as_str())
     }
+}
+
+/// Gives a parameter a new value in each job that declares it.
+pub fn set_parameter(documents: &mut [Value], name: &str, value: &str) -> Result<(), String> {
+    let jobs = documents.iter_mut().filter(|document| document["kind"] == "MapReduceJob");
+    let mut declared = Vec::from_iter(jobs.filter_map(|job| job.pointer_mut("/spec/parameters")?.as_object_mut()));
+    if !declared.iter().any(|parameters| parameters.contains_key(name)) {
+        let known = declared.iter().flat_map(|parameters| parameters.keys()).map(String::as_str);
+        let advice = schema::nearest(name, known)
+            .map_or("declare it in spec.parameters".into(), |nearest| format!("did you mean {nearest}?"));
+        return Err(format!("--set names {name}, but no job has a parameter of that name; {advice}"));
+    }
+    declared.iter_mut().filter_map(|parameters| parameters.get_mut(name)).for_each(|old| *old = value.into());
+    Ok(())
 }
 
 fn config_maps(documents: &[Value]) -> Result<Arc<[ConfigMap]>, String> {

@@ -1,6 +1,7 @@
 //! The `MapReduceJob` resource: its types, defaults, validation and conditions.
 
 mod buckets;
+mod checks;
 pub mod conditions;
 pub mod cron;
 mod files;
@@ -9,10 +10,13 @@ mod input;
 pub mod manifest;
 pub mod names;
 mod output;
+mod parameters;
+pub mod placeholders;
 mod pod;
 pub mod reference;
 pub mod schema;
 mod spec;
+mod stages;
 mod status;
 mod steps;
 mod units;
@@ -21,12 +25,15 @@ pub mod yaml;
 
 pub use crate::model::properties;
 pub use buckets::*;
+pub use checks::*;
 pub use files::*;
 pub use hash::result_hash;
 pub use input::*;
 pub use output::*;
+pub use parameters::{Parameters, fill_texts};
 pub use pod::Open;
 pub use spec::*;
+pub use stages::*;
 pub use status::*;
 pub use steps::*;
 pub use units::*;
@@ -38,6 +45,12 @@ use kube::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::model::{Failure, Reason};
+
+fn invalid(problem: String) -> Failure {
+    Failure::new(Reason::InvalidSpec, problem)
+}
 
 /// Jobs as raw JSON, so that one that does not parse can still be seen, and its hash is of what the user wrote.
 pub fn jobs(client: Client, namespace: &str) -> Api<DynamicObject> {

@@ -9,7 +9,7 @@ pub use crate::model::{Column, ColumnType, Compression, OutputFormat, OutputMode
 #[serde(rename_all = "camelCase")]
 pub struct OutputSpec {
     /// The folder that gets `part-00000` and so on, and then `_SUCCESS`.
-    #[schemars(regex(pattern = r"^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+"))]
+    #[schemars(regex(pattern = r"^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+|^\$\("))]
     pub path: String,
     /// ErrorIfExists (default): fail if the folder holds anything. Overwrite: at the commit, replace the files directly in it, all its partitions and all that its `_SUCCESS` lists. OverwritePartitions: replace only the partitions that the job writes.
     pub mode: Option<OutputMode>,

@@ -55,7 +55,8 @@ impl JobSpec {
     }
 }
 
-pub(super) fn check(spec: &JobSpec) -> Result<(), String> {
+/// What belongs to the whole job, and to no stage.
+pub(super) fn check_job(spec: &JobSpec) -> Result<(), String> {
     check_account(spec.service_account_name.as_deref(), "serviceAccountName")?;
     super::cron::refuse_placeholders(spec)?;
     if let Some(own) = &spec.app_master {
@@ -64,6 +65,10 @@ pub(super) fn check(spec: &JobSpec) -> Result<(), String> {
         }
         check_fields(&spec.app_master_patch(), "").map_err(|why| why.replacen(".spec", "appMaster", 1))?;
     }
+    Ok(())
+}
+
+pub(super) fn check_steps(spec: &JobSpec) -> Result<(), String> {
     let steps = [("map", Some(&spec.map.task)), ("reduce", spec.reduce.as_ref().map(|reduce| &reduce.task))];
     for (step, task) in steps.into_iter().filter_map(|(step, task)| Some((step, task?))) {
         if let Some(both) = task.env.iter().find(|it| it.value.is_some() && it.value_from.is_some()) {
@@ -151,8 +156,8 @@ mod tests {
     use super::*;
 
     fn problem(map: Value) -> Option<String> {
-        check(&serde_json::from_value(json!({"input": {"paths": []}, "output": {"path": ""}, "map": map})).unwrap())
-            .err()
+        let spec = serde_json::from_value(json!({"map": map})).unwrap();
+        check_job(&spec).and_then(|()| check_steps(&spec)).err()
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::schema::{definitions, schema_of};
+use super::schema::{STAGE_ONLY_FIELDS, definitions, schema_of};
 
 pub fn markdown() -> String {
     let [job, cron] = definitions().map(|definition| schema_of(&definition)["properties"].clone());
@@ -38,6 +38,7 @@ fn add_rows(page: &mut String, schema: &Value, prefix: &str, input: &Value) {
         *page += &format!("| {bold}`{path}`{bold} | {} | {meaning} |\n", kind(field));
         match field.get("items") {
             _ if ["conditions", "jobTemplate.spec"].contains(&&*path) => {}
+            _ if prefix == "stages[]." && !STAGE_ONLY_FIELDS.contains(&name.as_str()) => {}
             Some(item) => add_rows(page, item, &format!("{path}[]."), input),
             None => add_rows(page, field, &format!("{path}."), input),
         }

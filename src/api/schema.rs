@@ -22,8 +22,37 @@ fn definition<K: CustomResourceExt>() -> Value {
     crd
 }
 
+/// The fields of a stage that a job lacks. The others are described once, as the job's.
+pub(super) const STAGE_ONLY_FIELDS: [&str; 2] = ["name", "repeat"];
+
 pub fn definitions() -> [Value; 2] {
-    [definition::<MapReduceJob>(), definition::<CronMapReduceJob>()]
+    let mut job = definition::<MapReduceJob>();
+    let mut cron = definition::<CronMapReduceJob>();
+    shorten_stages(&mut spec_schema_of(&mut job)["properties"]);
+    shorten_stages(&mut spec_schema_of(&mut cron)["properties"]["jobTemplate"]["properties"]["spec"]["properties"]);
+    [job, cron]
+}
+
+fn spec_schema_of(definition: &mut Value) -> &mut Value {
+    &mut definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
+}
+
+/// `kubectl apply` copies a definition into an annotation, which holds 256 KiB.
+fn shorten_stages(job_fields: &mut Value) {
+    fn remove_descriptions_below(schema: &mut Value) {
+        if let Some(items) = schema.get_mut("items") {
+            remove_descriptions_below(items);
+        }
+        let fields = schema.get_mut("properties").and_then(Value::as_object_mut);
+        for field in fields.into_iter().flat_map(|fields| fields.values_mut()) {
+            remove_descriptions_below(field);
+            field.as_object_mut().and_then(|keywords| keywords.remove("description"));
+        }
+    }
+    let fields = job_fields["stages"]["items"]["properties"].as_object_mut().into_iter().flatten();
+    for (_, field) in fields.filter(|(name, _)| !STAGE_ONLY_FIELDS.contains(&name.as_str())) {
+        remove_descriptions_below(field);
+    }
 }
 
 pub fn schema_of(definition: &Value) -> &Value {
@@ -93,10 +122,15 @@ pub(super) fn check(value: &Value, schema: &Value, path: &str) -> Result<(), Str
 fn field_schema<'a>(schema: &'a Value, name: &str, prefix: &str) -> Result<&'a Value, String> {
     let Some(known) = schema["properties"].as_object() else { return Ok(&schema["additionalProperties"]) };
     known.get(name).ok_or_else(|| {
-        let likeness = |other: &&String| (strsim::jaro(&name.to_lowercase(), &other.to_lowercase()) * 1e3) as u32;
-        let nearest = known.keys().max_by_key(likeness).map_or("", String::as_str);
+        let nearest = nearest(name, known.keys().map(String::as_str)).unwrap_or_default();
         format!("{prefix}{name} is not a field; did you mean {nearest}?")
     })
+}
+
+/// The known name that is most like a misspelt one.
+pub(super) fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let name = format!("{name:.100}").to_lowercase();
+    known.max_by_key(|other| (strsim::jaro(&name, &other.to_lowercase()) * 1e3) as u32)
 }
 
 fn check_fields(fields: &serde_json::Map<String, Value>, schema: &Value, path: &str) -> Result<(), String> {
@@ -159,7 +193,16 @@ mod tests {
     }
 
     #[test]
-    fn the_definition_is_small_and_describes_every_field() {
+    fn each_definition_is_far_smaller_than_kubectl_can_apply() {
+        for definition in definitions() {
+            let size = definition.to_string().len();
+            assert!(size < 100_000, "{} has {size} bytes", definition["metadata"]["name"]);
+            assert!(serde_yaml::to_string(&definition).unwrap().len() < 150_000);
+        }
+    }
+
+    #[test]
+    fn every_field_is_described() {
         fn undescribed(schema: &Value, path: &str, found: &mut Vec<String>) {
             for (name, field) in schema["properties"].as_object().into_iter().flatten() {
                 let path = format!("{path}.{name}");
@@ -168,9 +211,8 @@ mod tests {
             }
         }
         let mut found = Vec::new();
-        for definition in definitions() {
+        for definition in [definition::<MapReduceJob>(), definition::<CronMapReduceJob>()] {
             undescribed(schema_of(&definition), "", &mut found);
-            assert!(serde_yaml::to_string(&definition).unwrap().len() < 100_000);
         }
         assert_eq!(found, [""; 0]);
     }

@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BucketSpec, CombineSpec, FileSpec, InputMap, InputSpec, JobStatus, MapSpec, NamedInput, Open, OutputSpec,
-    ReduceSpec, Reference, Resources, ShuffleSpec, Size, Span,
+    BucketSpec, CheckSpec, CombineSpec, FileSpec, InputMap, InputSpec, JobStatus, MapSpec, NamedInput, Open,
+    OutputSpec, Parameters, ReduceSpec, Reference, Resources, ShuffleSpec, Size, Span, StageSpec,
 };
 
 /// What to run, over which data, and where the result goes.
@@ -32,13 +32,26 @@ use super::{
 )]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "has(self.input) != has(self.inputs)", "message": "set exactly one of input and inputs"},
+    {"rule": "has(self.stages) || has(self.input) != has(self.inputs)", "message": "set exactly one of input and inputs"},
+    {"rule": "has(self.stages) || has(self.output)", "message": "output is required"},
     {
-        "rule": "has(self.map) && (has(self.map.command) || has(self.map.builtin) || has(self.map.native)) || has(self.inputs) && self.inputs.all(each, has(each.map))",
+        "rule": "has(self.stages) || !has(self.reduce) || has(self.reduce.command) || has(self.reduce.builtin) || has(self.reduce.native)",
+        "message": "reduce: set exactly one of command, builtin and native",
+    },
+    {
+        "rule": "!has(self.stages) || !has(self.input) && !has(self.inputs) && !has(self.output) && !has(self.combine)",
+        "message": "a job with stages cannot have an input, inputs, output or combine of its own; move it into a stage",
+    },
+    {
+        "rule": "!has(self.stages) || has(self.image) || self.stages.all(stage, has(stage.image) || (!has(stage.map) || !has(stage.map.command) && !has(stage.map.native)) && (!has(stage.combine) || has(stage.combine.builtin)) && (!has(stage.reduce) || !has(stage.reduce.command) && !has(stage.reduce.native)) && (!has(stage.inputs) || stage.inputs.all(each, !has(each.map) || has(each.map.builtin))))",
+        "message": "image is required, in the job or the stage, unless every step of the stage is built in",
+    },
+    {
+        "rule": "has(self.stages) || has(self.map) && (has(self.map.command) || has(self.map.builtin) || has(self.map.native)) || has(self.inputs) && self.inputs.all(each, has(each.map))",
         "message": "map is required, with one of command, builtin and native",
     },
     {
-        "rule": "has(self.image) || (!has(self.map) || !has(self.map.command) && !has(self.map.native)) && (!has(self.combine) || has(self.combine.builtin)) && (!has(self.reduce) || has(self.reduce.builtin)) && (!has(self.inputs) || self.inputs.all(each, !has(each.map) || has(each.map.builtin)))",
+        "rule": "has(self.stages) || has(self.image) || (!has(self.map) || !has(self.map.command) && !has(self.map.native)) && (!has(self.combine) || has(self.combine.builtin)) && (!has(self.reduce) || has(self.reduce.builtin)) && (!has(self.inputs) || self.inputs.all(each, !has(each.map) || has(each.map.builtin)))",
         "message": "image is required unless every step is built in",
     },
     {
@@ -58,7 +71,20 @@ pub struct JobSpec {
     #[schemars(length(min = 1, max = 16))]
     pub inputs: Vec<NamedInput>,
     /// Where the result goes.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub output: OutputSpec,
+    /// In place of `input` and `output`: a graph of stages that read each other's results. The job's `image`, `files`, `properties`, `map`, `reduce` and `shuffle` are then defaults for each stage, and hold no step.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1, max = 32))]
+    pub stages: Vec<StageSpec>,
+    /// Values for `$(name)` in paths, url, env, properties and dependsOn. A date takes an offset and a format, as in `$(day-1d:%Y/%m/%d)`. Put numbers in quotes. `--set name=value` changes one.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 64))]
+    pub parameters: Parameters,
+    /// Bounds on the job's counters, tested before the commit. If one is broken, the run fails with CheckFailed and the old output stays.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub checks: Vec<CheckSpec>,
     /// Files that appear in each task's working directory. They are copied once, when a run starts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
@@ -111,7 +137,7 @@ pub struct JobSpec {
     pub image_pull_secrets: Vec<Reference>,
     /// Jobs that must succeed before this one starts. If one of them fails, so does this one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 100))]
+    #[schemars(with = "Vec<Dependency>", length(max = 100))]
     pub depends_on: Vec<Reference>,
     /// Deletes the resource this long after its run has ended. The output stays. By default it is kept.
     #[schemars(range(min = 0))]
@@ -173,12 +199,26 @@ pub struct AppMasterSpec {
     pub queue: Option<String>,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+// The schema of an entry of `dependsOn`, whose name may hold placeholders.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+struct Dependency {
+    /// Its name, in the job's namespace.
+    #[schemars(length(max = 253), regex(pattern = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$|\$\("))]
+    name: String,
+}
+
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
 impl JobSpec {
-    /// There is always at least one.
+    /// `None` for a job with `stages`, and for a resolved stage whose result only other stages see.
+    pub fn output(&self) -> Option<&OutputSpec> {
+        Some(&self.output).filter(|output| !is_default(*output))
+    }
+
+    /// There is always at least one. Those of `stages` are not among them.
     pub fn all_inputs(&self) -> impl Iterator<Item = &InputSpec> {
         self.inputs.iter().map(|named| &named.input).chain(self.inputs.is_empty().then_some(&self.input))
     }
@@ -293,14 +333,20 @@ impl JobSpec {
 
     /// Writes out the defaults that shape the result, so that a run keeps them whichever version continues it.
     pub fn with_defaults(mut self) -> Self {
+        self.hadoop_rules = Some(self.keeps_hadoop_rules());
+        if !self.stages.is_empty() {
+            self.write_out_defaults_of_stages();
+            return self;
+        }
         for input in self.all_inputs_mut() {
             input.format = Some(input.format());
             input.send_key = Some(input.send_key());
             input.max_record_size = Some(input.max_record_size());
         }
-        self.hadoop_rules = Some(self.keeps_hadoop_rules());
-        self.output.mode = Some(self.output.mode());
-        self.output.compression = Some(self.output.compression());
+        if self.output().is_some() {
+            self.output.mode = Some(self.output.mode());
+            self.output.compression = Some(self.output.compression());
+        }
         let shuffle = self.shuffle();
         // The default of one reducer rests on there being no partitioner.
         let partitioner = self.reason_for_one_reducer().is_none().then(|| shuffle.partitioner());

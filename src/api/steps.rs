@@ -99,7 +99,7 @@ pub struct CombineSpec {
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
     {
-        "rule": "[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)",
+        "rule": "[has(self.command), has(self.builtin), has(self.native)].filter(given, given).size() <= 1",
         "message": "set exactly one of command, builtin and native",
     },
 ]))]

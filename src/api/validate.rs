@@ -1,12 +1,15 @@
 //! Checks a spec. The API server makes many of these checks too, but `kmr run` has no API server.
 
+mod new_run;
+mod results;
+
 use std::collections::BTreeSet;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
 use super::{
-    ColumnType, Compression, FileSpec, GrepSpec, InputFormat, InputMap, InputSpec, JobSpec, MapBuiltin, OutputFormat,
-    OutputMode, OutputSpec, Partitioner, TaskSpec, properties,
+    CheckSpec, ColumnType, Compression, FileSpec, GrepSpec, InputFormat, InputMap, InputSpec, JobSpec, MapBuiltin,
+    OutputFormat, OutputMode, OutputSpec, Partitioner, ResolvedStage, TaskSpec, in_stage, invalid, names,
 };
 use crate::{
     engine::key_fields::KeyFields,
@@ -28,10 +31,36 @@ fn require(holds: bool, problem: impl Into<String>) -> Check {
 ///
 /// The operator calls this for every reconcile, so its cost must stay in proportion to the size of the spec.
 pub fn validate(spec: &JobSpec) -> Result<(), Failure> {
-    check(spec).map_err(|problem| Failure::new(Reason::InvalidSpec, problem))
+    let job = spec.filled()?;
+    check_job(&job).map_err(invalid)?;
+    for stage in job.resolved_stages()? {
+        check_stage(&stage).map_err(|problem| invalid(in_stage(stage.name, problem)))?;
+    }
+    Ok(())
 }
 
-fn check(spec: &JobSpec) -> Check {
+/// What belongs to the whole job, and to no stage.
+fn check_job(spec: &JobSpec) -> Check {
+    let names_a_secret = spec.storage.as_ref().is_some_and(|storage| storage.secret_name.is_some());
+    require(
+        !(names_a_secret && spec.uses_workload_identity()),
+        "storage: choose one of secretName and workloadIdentity",
+    )?;
+    CheckSpec::compile_all(&spec.checks)?;
+    super::pod::check_job(spec)?;
+    match spec.depends_on.iter().find(|other| !names::is_valid(&other.name)) {
+        Some(other) => Err(format!(
+            "dependsOn: \"{:.300}\" cannot be a job's name; use lower-case letters, digits, dashes and parameters",
+            other.name
+        )),
+        None => Ok(()),
+    }
+}
+
+fn check_stage(stage: &ResolvedStage) -> Check {
+    let spec = &stage.spec;
+    results::check_sources(stage)?;
+    CheckSpec::compile_all(&stage.checks)?;
     let shared = shared_map(spec);
     check_task("map", &spec.map.task)?;
     if spec.inputs.is_empty() || spec.inputs.iter().any(|named| named.map.is_none()) {
@@ -48,10 +77,10 @@ fn check(spec: &JobSpec) -> Check {
     }
     require(are_distinct(spec.inputs.iter().map(|named| &named.name)), "inputs: give each a name of its own")?;
     check_later_steps(spec)?;
-    check_places(spec)?;
+    check_paths(stage)?;
     check_output(&spec.output)?;
     check_files(&spec.files)?;
-    super::pod::check(spec)
+    super::pod::check_steps(spec)
 }
 
 fn in_input(name: Option<&String>, problem: String) -> String {
@@ -117,6 +146,9 @@ fn check_later_steps(spec: &JobSpec) -> Check {
 }
 
 fn check_task(step: &str, task: &TaskSpec) -> Check {
+    if let Some(variable) = task.env.iter().find(|variable| variable.name.is_empty() || variable.name.contains('=')) {
+        return Err(format!("{step}.env: \"{:.100}\" cannot be a variable's name; use one with no =", variable.name));
+    }
     let resources = task.resources();
     let too_little = resources.limits.contains_key("memory") && resources.memory() < MIN_WORKER_MEMORY;
     require(!too_little, format!("{step}.resources: a worker needs a memory limit of at least 64Mi"))?;
@@ -129,15 +161,11 @@ fn check_task(step: &str, task: &TaskSpec) -> Check {
     }
 }
 
-fn check_places(spec: &JobSpec) -> Check {
-    let names_a_secret = spec.storage.as_ref().is_some_and(|storage| storage.secret_name.is_some());
-    require(
-        !(names_a_secret && spec.uses_workload_identity()),
-        "storage: choose one of secretName and workloadIdentity",
-    )?;
+fn check_paths(ResolvedStage { name, spec, .. }: &ResolvedStage) -> Check {
+    let output = (name.is_empty() || spec.output().is_some()).then_some(&spec.output.path);
     let inputs = spec.all_inputs().flat_map(|input| &input.paths);
     let files = spec.files.iter().flat_map(|file| &file.url);
-    let mut paths = inputs.chain(files).chain([&spec.output.path]);
+    let mut paths = inputs.chain(files).chain(output);
     require(paths.all(|path| !path.trim().is_empty()), "a path is empty; check for a template's unset variable")
 }
 
@@ -197,13 +225,19 @@ fn check_output(output: &OutputSpec) -> Check {
 
 fn check_files(files: &[FileSpec]) -> Check {
     for (index, file) in files.iter().enumerate() {
-        let sources =
-            [file.content.is_some(), file.binary_content.is_some(), file.url.is_some(), file.config_map.is_some()];
+        let texts = [&file.content, &file.binary_content, &file.url, &file.stage];
         require(
-            exactly_one(&sources),
-            format!("files[{index}]: set exactly one of content, binaryContent, url and configMap"),
+            texts.into_iter().flatten().count() + file.config_map.iter().count() == 1,
+            format!("files[{index}]: set exactly one of content, binaryContent, url, configMap and stage"),
+        )?;
+        require(
+            file.stage.is_none() || file.extract != Some(true),
+            format!("files[{index}]: a stage's result is lines, and no archive; remove extract"),
         )?;
         match (file.name(), &file.config_map) {
+            (None, None) if file.stage.is_some() => {
+                return Err(format!("files[{index}]: a stage's result needs a name"));
+            }
             (None, None) => return Err(format!("files[{index}]: inline content needs a name")),
             (Some(_), Some(_)) => {
                 return Err(format!("files[{index}]: a configMap's keys name its files; remove name"));
@@ -230,104 +264,6 @@ pub fn check_file_names<'a>(names: impl Iterator<Item = &'a str>) -> Result<(), 
             Reason::InvalidSpec,
             format!("files: {name:?} {problem}; give the file another name"),
         ));
-    }
-    Ok(())
-}
-
-impl JobSpec {
-    /// What version 0.1 let pass. These are apart from [`validate`], so that a job that it began never turns invalid.
-    pub fn check_new_run(&self) -> Result<(), Failure> {
-        if self.is_staged_by_0_1 {
-            return Ok(());
-        }
-        let checked = check_variables(self).and_then(|()| check_key_options(self));
-        checked.map_err(|problem| Failure::new(Reason::InvalidSpec, problem))
-    }
-
-    /// Why the job has one reducer whatever the size of its input, if that is so without `reduce.tasks` saying it.
-    pub fn reason_for_one_reducer(&self) -> Option<&'static str> {
-        let shuffle = self.shuffle.as_ref()?;
-        let sort_by = KeyFields::parse(shuffle.sort_by.as_ref()?, "\t").ok()?;
-        let has_several_fields = fields_in_key(self).map_or_else(
-            || {
-                shuffle.key_fields() > 1
-                    || shuffle.field_separator() != shuffle.separator()
-                    || sort_by.specs.iter().any(|spec| spec.highest_field() > 1)
-            },
-            |fields| fields > 1,
-        );
-        let is_left_open = self.reduce.as_ref()?.tasks.is_none()
-            && shuffle.partitioner.is_none()
-            && shuffle.partition_by.is_none()
-            && !self.keeps_hadoop_rules();
-        (is_left_open && has_several_fields).then_some(
-            "shuffle.sortBy orders a key of several fields, and a second reducer would split the keys that share a \
-             field; for more reducers, set shuffle.partitionBy, shuffle.partitioner or reduce.tasks",
-        )
-    }
-}
-
-fn check_variables(spec: &JobSpec) -> Check {
-    let later = spec.combine.iter().map(|it| &it.command).chain(spec.reduce.iter().map(|it| &it.task.command));
-    let own = spec.inputs.iter().flat_map(|named| &named.map).map(|map| &map.command);
-    if later.chain(own).chain([&spec.map.task.command]).all(Option::is_none) {
-        return Ok(());
-    }
-    let tasks = spec.reduce.iter().map(|reduce| &reduce.task).chain([&spec.map.task]);
-    let env = tasks.flat_map(|task| &task.env).filter_map(|it| Some(("variable", &it.name, it.value.as_ref()?)));
-    let mut given = spec.properties.iter().map(|(name, value)| ("property", name, value)).chain(env);
-    match given.find(|(_, _, value)| value.len() > properties::MAX_VALUE) {
-        Some((kind, name, _)) => {
-            Err(format!("the {kind} {name:.100} is over 120Ki, too long for a command's environment; put it in files"))
-        }
-        None => Ok(()),
-    }
-}
-
-/// The most fields that `sortBy` and `partitionBy` can find in a key, if the spec alone tells.
-fn fields_in_key(spec: &JobSpec) -> Option<usize> {
-    let shuffle = spec.shuffle();
-    let between = shuffle.field_separator();
-    let of_line = |separator: &str, fields: usize| (separator == between).then_some(fields);
-    let of_map = |input: &InputSpec, map: &InputMap| match map.builtin {
-        _ if map.native.is_some() => None,
-        Some(MapBuiltin::Words) => between.contains([' ', '\t']).then_some(1),
-        Some(_) if input.send_key() && input.format() == InputFormat::KeyValue => {
-            of_line(input.key_separator.as_deref().unwrap_or("\t"), 1)
-        }
-        Some(_) if input.send_key() => Some(1),
-        _ => of_line(shuffle.separator(), shuffle.key_fields()),
-    };
-    let of_combiner = match &spec.combine {
-        Some(combine) if combine.native.is_some() => None,
-        Some(combine) if combine.command.is_some() => of_line(
-            combine.output_separator.as_deref().unwrap_or(shuffle.separator()),
-            combine.output_key_fields.map_or(shuffle.key_fields(), |fields| fields as usize),
-        ),
-        _ => Some(1),
-    };
-    let shared = shared_map(spec);
-    let own_map = |index: usize| spec.inputs.get(index).and_then(|named| named.map.as_ref());
-    let mut of_maps = spec.all_inputs().enumerate().map(|(at, input)| of_map(input, own_map(at).unwrap_or(&shared)));
-    of_maps.try_fold(of_combiner?, |most, fields| Some(most.max(fields?)))
-}
-
-fn check_key_options(spec: &JobSpec) -> Check {
-    let Some(fields) = fields_in_key(spec).filter(|_| spec.reduce.is_some() && !spec.keeps_hadoop_rules()) else {
-        return Ok(());
-    };
-    let shuffle = spec.shuffle();
-    let specs = |options: &Option<String>| KeyFields::parse(options.as_deref().unwrap_or_default(), "\t");
-    let sorted = specs(&shuffle.sort_by)?.specs.iter().map(|spec| spec.highest_field()).max();
-    // A range that only ends beyond the key still spreads keys as it should.
-    let spread = specs(&shuffle.partition_by)?.specs.iter().map(|spec| spec.first_field()).max();
-    for (field, highest) in [("sortBy", sorted), ("partitionBy", spread)] {
-        if let Some(highest) = highest.filter(|&highest| highest > fields) {
-            return Err(format!(
-                "shuffle.{field} names field {highest}, but it sees only the key, which ends at field {fields}; \
-                 make that field part of the key, as with shuffle.keyFields: {highest}"
-            ));
-        }
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use serde_json::{Value, json};
 
-use super::source::Source;
+use super::source::{ParameterArgs, Source};
 use crate::{
     api::{self, JobSpec, OutputMode},
     engine::splits::Piece,
@@ -19,10 +19,12 @@ use crate::{
 pub struct Args {
     /// A manifest with MapReduceJobs, or - for standard input.
     file: PathBuf,
+    #[command(flatten)]
+    parameters: ParameterArgs,
 }
 
 pub async fn main(args: Args) -> anyhow::Result<()> {
-    for (index, job) in Source::read(&args.file)?.local_jobs()?.into_iter().enumerate() {
+    for (index, job) in Source::read(&args.file, &args.parameters)?.local_jobs()?.into_iter().enumerate() {
         let yaml = api::yaml::to_yaml(&describe(&job.name, job.spec).await?);
         super::print(&format!("{}{yaml}", if index == 0 { "" } else { "---\n" }))?;
     }

@@ -14,7 +14,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use super::{
     display::{self, Meter},
     replay,
-    source::Source,
+    source::{ParameterArgs, Source},
 };
 use crate::{
     api::manifest::{Manifest, Sources, expand_home},
@@ -41,6 +41,8 @@ Examples:
 pub struct Args {
     /// A manifest with MapReduceJobs and their ConfigMaps, or - for standard input. Relative paths start at its folder.
     file: PathBuf,
+    #[command(flatten)]
+    parameters: ParameterArgs,
     /// Only the job of this name, after those that it depends on.
     #[arg(long, value_name = "NAME")]
     job: Option<String>,
@@ -66,7 +68,7 @@ fn parse_location(text: &str) -> Result<Location, String> {
 }
 
 pub async fn main(args: Args) -> anyhow::Result<()> {
-    let source = Source::read(&args.file)?;
+    let source = Source::read(&args.file, &args.parameters)?;
     let mut jobs = source.local_jobs()?;
     let is_chosen = |job: &Manifest| args.job.as_ref().is_none_or(|name| *name == job.name);
     let needs_one = args.job.is_some() || args.task.is_some() || args.html.is_some();

@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::{
     api::{
         JobSpec,
-        manifest::{Manifest, below_home, documents, expand_home, home},
+        manifest::{Manifest, below_home, documents, expand_home, home, set_parameter},
     },
     plan::Places,
     store::glob,
@@ -20,6 +20,18 @@ use crate::{
 
 /// This is far more than Kubernetes would accept.
 const MAX_MANIFEST: u64 = 64 << 20;
+
+#[derive(clap::Args)]
+pub struct ParameterArgs {
+    /// Changes one of the manifest's `parameters`, in each job that has it. May be repeated.
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_assignment)]
+    set: Vec<(String, String)>,
+}
+
+fn parse_assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write a name and a value, as in day=2026-01-31")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
 
 pub struct Source {
     pub documents: Vec<Value>,
@@ -30,7 +42,7 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn read(path: &Path) -> anyhow::Result<Self> {
+    pub fn read(path: &Path, parameters: &ParameterArgs) -> anyhow::Result<Self> {
         let path = &expand_home(path)?;
         let file = Some(path.to_owned()).filter(|path| path != Path::new("-"));
         let unreadable = || format!("cannot read {}", path.display());
@@ -42,7 +54,11 @@ impl Source {
         content.take(MAX_MANIFEST + 1).read_to_end(&mut bytes).with_context(unreadable)?;
         ensure!(bytes.len() as u64 <= MAX_MANIFEST, "{} is over 64Mi; name large files by url", path.display());
         let source = Self { documents: Vec::new(), folder: std::path::absolute(path)?.with_file_name(""), file };
-        Ok(Self { documents: documents(&bytes).map_err(|why| source.unusable(why))?, ..source })
+        let mut documents = documents(&bytes).map_err(|why| source.unusable(why))?;
+        for (name, value) in &parameters.set {
+            set_parameter(&mut documents, name, value).map_err(|why| source.unusable(why))?;
+        }
+        Ok(Self { documents, ..source })
     }
 
     pub fn unusable(&self, why: impl std::fmt::Display) -> anyhow::Error {
@@ -85,8 +101,8 @@ pub fn anchor(spec: &mut JobSpec, folder: &Path) -> anyhow::Result<()> {
         *path = format!("{}/{rest}", spell(base.to_str().context("the folder's name is not UTF-8; rename it")?));
         anyhow::Ok(())
     };
-    spec.all_inputs_mut().flat_map(|input| &mut input.paths).try_for_each(|path| anchor(path, glob::escape))?;
-    let staging = spec.storage.iter_mut().flat_map(|storage| &mut storage.staging);
-    let urls = spec.files.iter_mut().flat_map(|file| &mut file.url);
-    staging.chain(urls).chain([&mut spec.output.path]).try_for_each(|path| anchor(path, str::to_owned))
+    spec.every_input_mut().flat_map(|input| &mut input.paths).try_for_each(|path| anchor(path, glob::escape))?;
+    spec.every_output_mut().try_for_each(|output| anchor(&mut output.path, str::to_owned))?;
+    spec.every_file_mut().flat_map(|file| &mut file.url).try_for_each(|url| anchor(url, str::to_owned))?;
+    spec.storage.iter_mut().flat_map(|storage| &mut storage.staging).try_for_each(|path| anchor(path, str::to_owned))
 }

@@ -16,11 +16,11 @@ use super::{
     display,
     follow::follow,
     ship::{Destination, ShippedFiles},
-    source::Source,
+    source::{ParameterArgs, Source},
 };
 use crate::{
     api::{
-        self, JobSpec, Phase,
+        self, FileSpec, JobSpec, Phase,
         manifest::{Manifest, expand_home},
         status_of,
     },
@@ -31,7 +31,7 @@ use crate::{
 
 const EXAMPLES: &str = "\
 Examples:
-  kmr submit job.yaml --wait
+  kmr submit job.yaml --set day=2026-02-01 --wait
   envsubst <job.yaml | kmr submit - -n etl";
 
 #[derive(clap::Args)]
@@ -39,6 +39,8 @@ Examples:
 pub struct Args {
     /// A manifest with MapReduceJobs and their ConfigMaps, or - for standard input. Local files in `files` go with it.
     file: PathBuf,
+    #[command(flatten)]
+    parameters: ParameterArgs,
     /// Follows each job, prints its counters, and exits with 1 unless all succeed. Ctrl-C leaves them running.
     #[arg(long)]
     wait: bool,
@@ -47,7 +49,7 @@ pub struct Args {
 }
 
 pub async fn main(args: Args, outer: Target) -> anyhow::Result<()> {
-    let source = Source::read(&args.file)?;
+    let source = Source::read(&args.file, &args.parameters)?;
     let target = args.target.or(outer);
     let jobs = source.jobs()?;
     for document in &source.documents {
@@ -103,42 +105,63 @@ async fn apply_config_map(cluster: &Cluster, name: &str, document: &Value) -> an
 
 /// The job's document, with each local file in it or at a URL.
 fn pack(Manifest { spec, document, .. }: &Manifest, folder: &Path) -> anyhow::Result<(Value, ShippedFiles)> {
-    if let Some(path) =
-        spec.all_inputs().flat_map(|input| &input.paths).chain([&spec.output.path]).find(|path| !is_stored(path))
-    {
-        bail!(
-            "a job in a cluster cannot use {path}, which is not in object storage; name an s3:// URL, or use kmr run"
-        );
-    }
-    let mut places = Vec::new();
+    check_data_is_stored(spec)?;
+    let of_stages = spec.stages.iter().enumerate();
+    let of_stages = of_stages.filter_map(|(at, stage)| Some((format!("/spec/stages/{at}"), stage.files.as_ref()?)));
+    let mut pointers = Vec::new();
     let mut shipments = Vec::new();
-    for (place, file) in spec.files.iter().enumerate() {
-        if let Some(url) = file.url.as_ref().filter(|url| !is_stored(url)) {
-            let absolute = url.parse::<Location>().ok().and_then(|url| url.local_path());
-            let path = absolute.unwrap_or(folder.join(expand_home(url)?));
-            let source = shipping::Source::Local(
-                path.canonicalize().with_context(|| format!("cannot ship {}", path.display()))?,
-            );
-            shipments.push(Shipment {
-                name: file.name().unwrap_or_default().into(),
-                source,
-                extract: file.extract == Some(true),
-            });
-            places.push(place);
+    for (owner, files) in [("/spec".to_owned(), &spec.files)].into_iter().chain(of_stages) {
+        for (index, file) in files.iter().enumerate() {
+            if let Some(url) = local_url(file) {
+                shipments.push(shipment(file, url, folder)?);
+                pointers.push(format!("{owner}/files/{index}"));
+            }
         }
     }
-    let shipped = ShippedFiles::pack(&shipments, &JobSpec { files: Vec::new(), ..spec.clone() }, Destination::Cluster)?;
+    let shipped = ShippedFiles::pack(&shipments, &without_local_files(spec), Destination::Cluster)?;
     let advice = "copy them to your namespace's folder under the staging root, and name them by url";
     ensure!(
         !(shipped.needs_upload() && spec.uses_workload_identity()),
         "with workloadIdentity, files over 96Ki cannot be shipped; {advice}"
     );
     let mut document = document.clone();
-    places
-        .into_iter()
-        .zip(&shipped.files)
-        .for_each(|(place, file)| document["spec"]["files"][place] = api::to_json(file));
+    for (pointer, file) in pointers.iter().zip(&shipped.files) {
+        *document.pointer_mut(pointer).expect("the spec was read from the document") = api::to_json(file);
+    }
     Ok((document, shipped))
+}
+
+fn check_data_is_stored(spec: &JobSpec) -> anyhow::Result<()> {
+    for stage in spec.resolved_stages()? {
+        let inputs = stage.spec.all_inputs().flat_map(|input| &input.paths);
+        if let Some(path) = inputs.chain(stage.spec.output().map(|output| &output.path)).find(|path| !is_stored(path)) {
+            let advice = "name an s3:// URL, or use kmr run";
+            let problem = format!("a job in a cluster cannot use {path}, which is not in object storage; {advice}");
+            bail!(api::in_stage(stage.name, problem));
+        }
+    }
+    Ok(())
+}
+
+fn local_url(file: &FileSpec) -> Option<&str> {
+    file.url.as_deref().filter(|url| !is_stored(url))
+}
+
+fn shipment(file: &FileSpec, url: &str, folder: &Path) -> anyhow::Result<Shipment> {
+    let absolute = url.parse::<Location>().ok().and_then(|url| url.local_path());
+    let path = absolute.unwrap_or(folder.join(expand_home(url)?));
+    let path = path.canonicalize().with_context(|| format!("cannot ship {}", path.display()))?;
+    let name = file.name().unwrap_or_default().into();
+    Ok(Shipment { name, source: shipping::Source::Local(path), extract: file.extract == Some(true) })
+}
+
+/// A relative path is no location, so the staging folder is worked out from the spec without them.
+fn without_local_files(spec: &JobSpec) -> JobSpec {
+    let mut spec = spec.clone();
+    for files in spec.stages.iter_mut().flat_map(|stage| &mut stage.files).chain([&mut spec.files]) {
+        files.retain(|file| local_url(file).is_none());
+    }
+    spec
 }
 
 pub async fn submit(

@@ -42,3 +42,9 @@ pub fn random_hex<const BYTES: usize>() -> String {
     let random = ring::rand::generate::<[u8; 32]>(&ring::rand::SystemRandom::new());
     hex::encode(&random.expect("the system gives random bytes").expose()[..BYTES])
 }
+
+/// `text` as a glob that matches only itself.
+pub fn escape_glob(text: &str) -> String {
+    const SPECIAL: [char; 8] = ['*', '?', '[', ']', '{', '}', '\\', ','];
+    text.chars().flat_map(|c| SPECIAL.contains(&c).then_some('\\').into_iter().chain([c])).collect()
+}

@@ -2,6 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
+use std::borrow::Cow;
+
 use jiff::Timestamp;
 use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::Time};
 use kube::{Api, ResourceExt, api::DynamicObject};
@@ -84,6 +86,14 @@ fn readable_part(spec: &Value) -> JobSpec {
     })
 }
 
+/// A spec whose parameters cannot be filled in is refused elsewhere, and its other fields still count.
+fn with_parameters_filled(spec: JobSpec) -> JobSpec {
+    match spec.filled() {
+        Ok(Cow::Owned(filled)) => filled,
+        _ => spec,
+    }
+}
+
 impl Observed {
     pub fn of(job: &DynamicObject, now: Timestamp) -> serde_json::Result<Self> {
         Self::with_places(job, now, parse_spec(&job.data["spec"]).and_then(|spec| Places::of(&spec)))
@@ -108,7 +118,7 @@ impl Observed {
             has_finalizer: job.finalizers().iter().any(|name| name == names::FINALIZER),
             kill: annotation(names::KILL_ANNOTATION),
             rerun: annotation(names::RERUN_ANNOTATION),
-            spec: readable_part(spec),
+            spec: with_parameters_filled(readable_part(spec)),
             places,
             hash: result_hash(spec),
             status: status.unwrap_or_default(),

@@ -4,7 +4,10 @@ use jiff::Timestamp;
 use kube::{Api, Client, Resource, ResourceExt, api::ObjectMeta};
 use serde::{Deserialize, Deserializer};
 
-use crate::api::{MapReduceJob, Phase, Reference, cron::CronMapReduceJob, names::SCHEDULED_TIME_ANNOTATION};
+use crate::api::{
+    MapReduceJob, Parameters, Phase, Reference, cron::CronMapReduceJob, fill_texts, names::SCHEDULED_TIME_ANNOTATION,
+    placeholders::Place,
+};
 
 /// Lists are read in small pages, since one resource can take 1.5Mi and a whole page is in memory at once.
 pub const PAGE: u32 = 25;
@@ -24,13 +27,35 @@ pub struct JobSummary {
 #[serde(rename_all = "camelCase", default)]
 pub struct SpecSummary {
     pub priority: Option<f64>,
-    pub depends_on: Option<Vec<Reference>>,
-    pub output: OutputSummary,
+    depends_on: Option<Vec<Reference>>,
+    output: OutputSummary,
+    stages: Vec<StageSummary>,
+    parameters: Parameters,
+}
+
+impl SpecSummary {
+    /// With parameters filled in.
+    pub fn dependencies(&self) -> Vec<String> {
+        let names = self.depends_on.iter().flatten().map(|other| other.name.as_str());
+        fill_texts(names, Place::Text, &self.parameters)
+    }
+
+    /// With parameters filled in.
+    pub fn output_paths(&self) -> Vec<String> {
+        let outputs = self.stages.iter().map(|stage| &stage.output).chain([&self.output]);
+        fill_texts(outputs.filter_map(|output| output.path.as_deref()), Place::Path, &self.parameters)
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-pub struct OutputSummary {
-    pub path: Option<String>,
+#[serde(default)]
+struct StageSummary {
+    output: OutputSummary,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+struct OutputSummary {
+    path: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

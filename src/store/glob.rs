@@ -1,6 +1,7 @@
 //! Hadoop's glob syntax, `*`, `?`, `[a-c]`, `[^a-c]`, `{a,b}` and `\`, and also `**` for any number of folders.
 
 use super::Location;
+pub use crate::model::escape_glob as escape;
 
 const MAX_ALTERNATIVES: usize = 10_000;
 const MAX_NAMES: usize = 128;
@@ -9,7 +10,6 @@ const MAX_EXPANSION: usize = 8 << 20;
 const NAME_COST: usize = 32;
 /// Matching takes time in proportion to a pattern's length.
 const MAX_PATTERN: usize = 1024;
-const SPECIAL: [char; 8] = ['*', '?', '[', ']', '{', '}', '\\', ','];
 
 /// One name in a path.
 #[derive(Debug, PartialEq)]
@@ -41,11 +41,6 @@ impl Default for Budget {
     fn default() -> Self {
         Self(MAX_EXPANSION)
     }
-}
-
-/// `text` as a glob that matches only itself.
-pub fn escape(text: &str) -> String {
-    text.chars().flat_map(|c| SPECIAL.contains(&c).then_some('\\').into_iter().chain([c])).collect()
 }
 
 /// `glob` with its brackets and braces taken as they are, if it has any.

@@ -1,21 +1,15 @@
 //! The job for one scheduled time.
 
-use std::sync::LazyLock;
-
-use jiff::{SignedDuration, Span, Timestamp, Zoned, fmt::strtime};
+use jiff::{SignedDuration, Timestamp, Zoned};
 use kube::{ResourceExt, api::DynamicObject};
-use regex::Regex;
 use serde_json::{Value, json};
 
 use super::schedule::Schedule;
 use crate::api::{
     names::{CRON_LABEL, SCHEDULED_TIME_ANNOTATION, shortened},
+    placeholders::{self, DATE_FORMAT, MAX_PLACEHOLDERS, Place, Placeholder},
     to_json,
 };
-
-/// A short format can ask for a long text, so these bound what a template grows by.
-const MAX_PLACEHOLDERS: usize = 10_000;
-const MAX_PLACEHOLDER: usize = 256;
 
 /// The name is the same whoever makes the job, so it cannot be made twice.
 pub fn job(cron: &DynamicObject, schedule: &Schedule, time: Timestamp) -> Result<Value, String> {
@@ -32,7 +26,7 @@ pub fn job(cron: &DynamicObject, schedule: &Schedule, time: Timestamp) -> Result
     metadata["labels"][CRON_LABEL] = shortened(&name, 63).into();
     metadata["annotations"][SCHEDULED_TIME_ANNOTATION] = time.to_string().into();
     let mut spec = template["spec"].clone();
-    Filler::new(schedule, time).fill(&mut spec, false)?;
+    Filler::new(schedule, time).fill(&mut spec)?;
     Ok(to_json(&json!({"apiVersion": "kmr.dev/v1", "kind": "MapReduceJob", "metadata": metadata, "spec": spec})))
 }
 
@@ -52,61 +46,42 @@ impl Filler {
         Self { time: zoned(time), neighbours: neighbours.map(zoned).collect(), filled: 0 }
     }
 
-    /// Commands and inline files are left alone, because `$(...)` means something to a shell.
-    fn fill(&mut self, value: &mut Value, applies: bool) -> Result<(), String> {
-        const FIELDS: [&str; 6] = ["paths", "path", "url", "env", "properties", "dependsOn"];
-        match value {
-            Value::String(text) if applies => *text = self.substitute(text)?,
-            Value::Array(items) => items.iter_mut().try_for_each(|item| self.fill(item, applies))?,
-            Value::Object(fields) => {
-                for (name, field) in fields {
-                    self.fill(field, applies || FIELDS.contains(&name.as_str()))?;
-                }
-            }
-            _ => {}
-        }
-        Ok(())
+    fn fill(&mut self, spec: &mut Value) -> Result<(), String> {
+        let filled = placeholders::edit_texts(spec, &mut |text, place| match place {
+            Place::Elsewhere | Place::Content => Ok(text.to_owned()),
+            _ => self.substitute(text),
+        });
+        filled.map_err(|error| format!("jobTemplate: {}", error.problem))
     }
 
     fn substitute(&mut self, text: &str) -> Result<String, String> {
-        static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"\$\((scheduled\w*) *([+-][^:)]*)?(?::([^)]*))?\)").expect("the pattern is valid")
-        });
-        let mut filled = String::new();
-        let mut end = 0;
-        for found in PLACEHOLDER.captures_iter(text) {
+        placeholders::replace(text, |placeholder| {
+            if !placeholder.name.starts_with("scheduled") {
+                return Ok(None);
+            }
             self.filled += 1;
             if self.filled > MAX_PLACEHOLDERS {
-                return Err(format!("jobTemplate: it has over {MAX_PLACEHOLDERS} placeholders; use fewer"));
+                return Err(format!("it has over {MAX_PLACEHOLDERS} placeholders; use fewer"));
             }
-            let whole = found.get_match();
-            let spelt = || {
-                let usual = match &found[1] {
-                    "scheduledDate" => "%Y-%m-%d",
-                    "scheduledTime" => "%Y-%m-%dT%H-%M",
-                    _ => return None,
-                };
-                let offset = found.get(2).map_or(Ok(Span::new()), |offset| offset.as_str().replace(' ', "").parse());
-                self.spell(offset.ok()?, found.get(3).map_or(usual, |format| format.as_str()))
-            };
-            let spelt = (whole.len() <= MAX_PLACEHOLDER).then(spelt).flatten().filter(|it| it.len() <= MAX_PLACEHOLDER);
             let advice = "write one such as $(scheduledDate-1d) or $(scheduledTime-2h:%Y/%m/%d/%H)";
-            filled += &text[end..whole.start()];
-            filled += &spelt.ok_or_else(|| format!("jobTemplate: cannot fill in {}; {advice}", whole.as_str()))?;
-            end = whole.end();
-        }
-        Ok(filled + &text[end..])
+            self.spell(placeholder).map(Some).ok_or_else(|| format!("cannot fill in {}; {advice}", placeholder.text))
+        })
     }
 
     /// Adds `-2` where only a change of the clocks would give an earlier job the same value.
-    fn spell(&self, offset: Span, format: &str) -> Option<String> {
-        let time = self.time.checked_add(offset).ok()?;
-        let mut text = strtime::format(format, &time).ok()?;
-        let at_hour = |hour| strtime::format(format, &time.with().hour(hour).build().ok()?).ok();
-        let looks_the_same = |other: Zoned| {
-            other.datetime() == time.datetime() && strtime::format(format, &other).is_ok_and(|spelt| spelt == text)
+    fn spell(&self, placeholder: &Placeholder) -> Option<String> {
+        let usual_format = match placeholder.name {
+            "scheduledDate" => DATE_FORMAT,
+            "scheduledTime" => "%Y-%m-%dT%H-%M",
+            _ => return None,
         };
-        let mut others = self.neighbours.iter().filter_map(|neighbour| neighbour.checked_add(offset).ok());
+        let spell = |time: &Zoned| placeholder.spell(time, usual_format);
+        let time = placeholder.shift(&self.time)?;
+        let mut text = spell(&time)?;
+        let at_hour = |hour| spell(&time.with().hour(hour).build().ok()?);
+        let looks_the_same =
+            |other: Zoned| other.datetime() == time.datetime() && spell(&other).is_some_and(|spelt| spelt == text);
+        let mut others = self.neighbours.iter().filter_map(|neighbour| placeholder.shift(neighbour));
         // A format that leaves out the hour is meant to be shared.
         if others.any(looks_the_same) && at_hour(10) != at_hour(11) {
             text.insert_str(text.trim_end_matches('/').len(), "-2");
@@ -128,12 +103,31 @@ mod tests {
         let mut filler = filler("30 0 * * *", "2026-03-01T00:30+01:00");
         let text = "$(scheduledDate-1d) $(scheduledTime - 1h:%d/%H:%M) $(scheduledDate-1mo:%m) $(HOME)";
         let mut spec = json!({"map": {"command": [text], "env": [{"value": text}]}});
-        filler.fill(&mut spec, false).unwrap();
+        filler.fill(&mut spec).unwrap();
         assert_eq!(spec, json!({"map": {"command": [text], "env": [{"value": "2026-02-28 28/23:30 02 $(HOME)"}]}}));
         for mistake in ["$(scheduledDay)", "$(scheduledDate-1)", "$(scheduledTime:%!)"] {
             assert!(filler.substitute(mistake).unwrap_err().contains(mistake));
         }
         assert!(filler.substitute(&"$(scheduledDate)".repeat(MAX_PLACEHOLDERS)).unwrap_err().contains("use fewer"));
+    }
+
+    #[test]
+    fn a_schedule_sets_a_parameter_that_the_stages_of_its_job_then_use() {
+        let mut spec = json!({
+            "parameters": {"day": "$(scheduledDate-1d)"},
+            "stages": [{
+                "name": "load",
+                "input": {"paths": ["s3://a/$(day-1d)"]},
+                "properties": {"when": "$(date +%F -d $(scheduledDate))"},
+                "output": {"path": "s3://b/$(day)/$(scheduledTime:%H)"},
+            }],
+        });
+        filler("30 0 * * *", "2026-03-01T00:30+01:00").fill(&mut spec).unwrap();
+        assert_eq!(spec["parameters"]["day"], "2026-02-28");
+        let stage = crate::api::manifest::parse_spec(&spec).unwrap().stages.remove(0);
+        assert_eq!(stage.input.paths, ["s3://a/2026-02-27"]);
+        assert_eq!(stage.properties["when"], "$(date +%F -d 2026-03-01)");
+        assert_eq!(stage.output.unwrap().path, "s3://b/2026-02-28/00");
     }
 
     #[test]

@@ -60,10 +60,10 @@ pub struct Entry {
     pub wake: Arc<Notify>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 struct Scheduled {
-    /// The jobs of one schedule that have the same output share this key.
-    series: Key,
+    /// One for each output. It is the same for all the jobs of one schedule that have that output.
+    series: Vec<Key>,
     time: Timestamp,
 }
 
@@ -73,8 +73,10 @@ impl Entry {
         let is_rerun = job.annotations().get(RERUN_ANNOTATION).is_some_and(|run| status.run.as_ref() == Some(run));
         let is_held_up = status.waiting_for.as_ref().is_some_and(|wait| wait != "Turn");
         let schedule = job.owner_references().iter().find(|owner| owner.kind == "CronMapReduceJob");
-        let output = spec.output.path.as_deref().unwrap_or_default().trim_end_matches('/');
-        let scheduled = schedule.zip(job.scheduled_time());
+        let scheduled = schedule.zip(job.scheduled_time()).map(|(schedule, time)| {
+            let series = |output: &String| Key::of((&schedule.uid, output.trim_end_matches('/')));
+            Scheduled { series: spec.output_paths().iter().map(series).collect(), time }
+        });
         let created = job.creation_timestamp().map_or(Timestamp::MAX, |time| time.0);
         Self {
             id: Identity {
@@ -89,9 +91,9 @@ impl Entry {
             is_in_line: job.phase() == Phase::Submitted && !is_held_up,
             has_turn: false,
             rank: (Reverse(spec.priority.unwrap_or(0.0) as i64), created),
-            depends_on: spec.depends_on.iter().flatten().map(|other| Key::of(&other.name)).collect(),
+            depends_on: spec.dependencies().iter().map(Key::of).collect(),
             is_in_no_cycle: false,
-            scheduled: scheduled.map(|(schedule, time)| Scheduled { series: Key::of((&schedule.uid, output)), time }),
+            scheduled,
             secret: Key::of(&status.secret_name),
             wake: Arc::default(),
         }
@@ -110,11 +112,10 @@ impl Entry {
         self.has_turn || self.phase.is_running()
     }
 
-    /// Whether the two write the same output for the same schedule, and this one for a later time.
+    /// Whether the two share an output and a schedule, and this one is for a later time.
     fn follows(&self, other: &Self) -> bool {
-        self.scheduled
-            .zip(other.scheduled)
-            .is_some_and(|(own, other)| own.series == other.series && own.time > other.time)
+        let (Some(own), Some(other)) = (&self.scheduled, &other.scheduled) else { return false };
+        own.time > other.time && own.series.iter().any(|series| other.series.contains(series))
     }
 }
 
@@ -247,6 +248,6 @@ impl Roster {
     pub fn earlier_writer(&self, namespace: &str, name: &str) -> Option<String> {
         let job = self.get(namespace, name).filter(|job| job.scheduled.is_some())?;
         let earlier = self.namespaces[namespace].values().filter(|it| job.follows(it) && !it.coming_phase().is_final());
-        earlier.min_by_key(|other| other.scheduled.map(|it| it.time)).map(|other| other.id.name.clone())
+        earlier.min_by_key(|other| other.scheduled.as_ref().map(|it| it.time)).map(|other| other.id.name.clone())
     }
 }

@@ -1,0 +1,1 @@
+//! What parameters become, and what is refused.

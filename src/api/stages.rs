@@ -1,0 +1,211 @@
+//! The stages of a job, and each stage as a job of its own.
+
+mod graph;
+mod overrides;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+pub use overrides::Overrides;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    CheckSpec, CombineSpec, FileSpec, InputSpec, JobSpec, MapBuiltin, MapSpec, NamedInput, OutputSpec, ReduceSpec,
+    RepeatSpec, ShuffleSpec, TaskSpec, invalid, spec::is_default,
+};
+use crate::model::{Failure, StageName};
+
+pub const MAX_STAGES: usize = 32;
+/// Each stage gets a copy of the job's own fields. This bounds all the copies together, and so the work of checking them.
+const MAX_COPIED_DEFAULTS: usize = 8 << 20;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.input) != has(self.inputs)", "message": "set exactly one of input and inputs"},
+]))]
+pub struct StageSpec {
+    /// Up to 40 letters, digits, `-` and `_`, starting with a letter or digit. Its tasks are named like `NAME.r-000000`.
+    #[schemars(length(max = 40), regex(pattern = r"^[A-Za-z0-9][-_A-Za-z0-9]*$"))]
+    pub name: String,
+    /// Default: the job's `image`.
+    #[schemars(length(min = 1))]
+    pub image: Option<String>,
+    /// As a job's `input`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub input: InputSpec,
+    /// As a job's `inputs`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1, max = 16))]
+    pub inputs: Vec<NamedInput>,
+    /// As a job's `output`. Without it, only other stages see the result. All of a job's outputs are committed, or none.
+    pub output: Option<OutputSpec>,
+    /// As a job's `files`, which this list replaces.
+    #[schemars(length(max = 256))]
+    pub files: Option<Vec<FileSpec>>,
+    /// As a job's `map`, over which it is merged. With no step here, records pass through.
+    pub map: Option<Overrides<MapSpec>>,
+    /// As a job's `combine`.
+    pub combine: Option<CombineSpec>,
+    /// As a job's `reduce`, over which it is merged. Without it the stage is map-only.
+    pub reduce: Option<Overrides<ReduceSpec>>,
+    /// As a job's `shuffle`, over which it is merged.
+    pub shuffle: Option<Overrides<ShuffleSpec>>,
+    /// Merged over the job's `properties`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub properties: BTreeMap<String, String>,
+    /// Runs the stage again, with its last result in place of its first input. Programs find the round in KMR_ROUND, from 1.
+    pub repeat: Option<RepeatSpec>,
+    /// As a job's `checks`, over this stage's counters. A stage with checks needs no reader or output.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub checks: Vec<CheckSpec>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ResolvedStage {
+    pub name: StageName,
+    /// The stage as a job of its own, with the job's defaults merged in and parameters filled in.
+    /// It has no `stages`, `parameters` or `checks`.
+    pub spec: JobSpec,
+    pub repeat: Option<RepeatSpec>,
+    /// Only the stage's own. Those of the whole job stay in [`JobSpec::checks`].
+    pub checks: Vec<CheckSpec>,
+}
+
+impl JobSpec {
+    /// Each comes after those that it reads, and otherwise as written. A job without `stages` has one, with no name.
+    pub fn resolved_stages(&self) -> Result<Vec<ResolvedStage>, Failure> {
+        let job = self.filled()?;
+        if job.stages.is_empty() {
+            let spec = JobSpec { checks: Vec::new(), ..job.into_owned() };
+            graph::check_reads_no_stage(&spec).map_err(invalid)?;
+            return Ok(vec![ResolvedStage { name: StageName::default(), spec, repeat: None, checks: Vec::new() }]);
+        }
+        let defaults = job.stage_defaults().map_err(invalid)?;
+        let stages = job.stages.iter().map(|stage| stage.resolve(&defaults));
+        stages.collect::<Result<_, _>>().and_then(graph::in_order).map_err(invalid)
+    }
+
+    /// Those of the job and of all its stages.
+    pub fn every_input_mut(&mut self) -> impl Iterator<Item = &mut InputSpec> {
+        let own = self.stages.is_empty().then_some((&mut self.input, &mut self.inputs));
+        let of_stages = self.stages.iter_mut().map(|stage| (&mut stage.input, &mut stage.inputs));
+        own.into_iter().chain(of_stages).flat_map(|(input, inputs)| {
+            let only = inputs.is_empty().then_some(input);
+            inputs.iter_mut().map(|named| &mut named.input).chain(only)
+        })
+    }
+
+    /// Those of the job and of all its stages.
+    pub fn every_output_mut(&mut self) -> impl Iterator<Item = &mut OutputSpec> {
+        let own = self.stages.is_empty().then_some(&mut self.output);
+        own.into_iter().chain(self.stages.iter_mut().flat_map(|stage| &mut stage.output))
+    }
+
+    /// Those of the job and of all its stages.
+    pub fn every_file_mut(&mut self) -> impl Iterator<Item = &mut FileSpec> {
+        self.files.iter_mut().chain(self.stages.iter_mut().flat_map(|stage| stage.files.iter_mut().flatten()))
+    }
+
+    /// The names of the stages whose results this one reads, as input or as files.
+    pub fn stages_read(&self) -> impl Iterator<Item = &str> {
+        let as_input = self.all_inputs().filter_map(|input| input.stage.as_deref());
+        as_input.chain(self.files.iter().filter_map(|file| file.stage.as_deref()))
+    }
+
+    /// What each stage starts from.
+    fn stage_defaults(&self) -> Result<JobSpec, String> {
+        let count = self.stages.len();
+        if count > MAX_STAGES {
+            return Err(format!("the job has {count} stages, and may have {MAX_STAGES}; split it, and use dependsOn"));
+        }
+        let has_step = |task: &TaskSpec| task.command.is_some() || task.native.is_some();
+        let reduce = self.reduce.as_ref();
+        for (what, is_given) in [
+            ("input", !is_default(&self.input)),
+            ("inputs", !self.inputs.is_empty()),
+            ("output", self.output().is_some()),
+            ("combine", self.combine.is_some()),
+            ("a step in map", has_step(&self.map.task) || self.map.builtin.is_some() || self.map.grep.is_some()),
+            ("a step in reduce", reduce.is_some_and(|reduce| has_step(&reduce.task) || reduce.builtin.is_some())),
+        ] {
+            if is_given {
+                return Err(format!("a job with stages cannot have {what} of its own; move it into a stage"));
+            }
+        }
+        let defaults = JobSpec { stages: Vec::new(), checks: Vec::new(), ..self.clone() };
+        if super::to_json(&defaults).to_string().len() * (count - 1) > MAX_COPIED_DEFAULTS {
+            return Err(format!(
+                "the job's own fields, copied to each of its {count} stages, come to over {}Mi; \
+                 name large files by url, or move them into the stages that need them",
+                MAX_COPIED_DEFAULTS >> 20
+            ));
+        }
+        Ok(defaults)
+    }
+
+    /// For [`Self::with_defaults`]. Stages that cannot be resolved stay as they are, for validation to refuse.
+    pub(super) fn write_out_defaults_of_stages(&mut self) {
+        let Ok(defaults) = self.stage_defaults() else { return };
+        for stage in &mut self.stages {
+            let Ok(job) = stage.as_job(&defaults).map(JobSpec::with_defaults) else { continue };
+            stage.input = job.input;
+            stage.inputs = job.inputs;
+            stage.output = stage.output.is_some().then_some(job.output);
+            stage.shuffle = job.shuffle.as_ref().map(Overrides::from);
+        }
+    }
+}
+
+impl StageSpec {
+    fn resolve(&self, defaults: &JobSpec) -> Result<ResolvedStage, String> {
+        let name = self.name.parse::<StageName>().ok();
+        let name = name.filter(|_| self.name.starts_with(|first: char| first.is_ascii_alphanumeric()));
+        let name = name.ok_or_else(|| {
+            let rule =
+                format!("up to {} letters, digits, - and _, starting with a letter or digit", StageName::MAX_LENGTH);
+            format!("a stage cannot be named \"{:.100}\"; use {rule}", self.name)
+        })?;
+        let spec = self.as_job(defaults).map_err(|problem| in_stage(name, problem))?;
+        Ok(ResolvedStage { name, spec, repeat: self.repeat.clone(), checks: self.checks.clone() })
+    }
+
+    fn as_job(&self, defaults: &JobSpec) -> Result<JobSpec, String> {
+        if is_default(&self.input) == self.inputs.is_empty() {
+            return Err("set exactly one of input and inputs, such as input: {stage: NAME}".into());
+        }
+        if self.output.as_ref().is_some_and(|output| output.path.is_empty()) {
+            return Err("output.path is empty; check for a template's unset variable".into());
+        }
+        let mut job = defaults.clone();
+        job.input = self.input.clone();
+        job.inputs = self.inputs.clone();
+        job.output = self.output.clone().unwrap_or_default();
+        job.combine = self.combine.clone();
+        job.image = self.image.clone().or(job.image);
+        job.files = self.files.clone().unwrap_or(job.files);
+        job.properties.extend(self.properties.clone());
+        if let Some(map) = &self.map {
+            job.map = map.over(job.map, "map")?;
+        }
+        if job.map.task.command.is_none() && job.map.task.native.is_none() {
+            job.map.builtin.get_or_insert(MapBuiltin::Identity);
+        }
+        job.reduce = match &self.reduce {
+            Some(reduce) => Some(reduce.over(job.reduce.unwrap_or_default(), "reduce")?),
+            None => None,
+        };
+        if let Some(shuffle) = &self.shuffle {
+            job.shuffle = Some(shuffle.over(job.shuffle(), "shuffle")?);
+        }
+        Ok(job)
+    }
+}
+
+/// Says which stage a problem is in, unless the job has no `stages`.
+pub fn in_stage(name: StageName, problem: impl std::fmt::Display) -> String {
+    if name.is_empty() { problem.to_string() } else { format!("in the stage {name}, {problem}") }
+}

@@ -1,0 +1,1 @@
+//! What stages resolve to, and what is refused.
