@@ -43,12 +43,16 @@ pub async fn follow(cluster: &Cluster, job: &DynamicObject, after_run: Option<i3
         }
         return Err(status.failure.context("the job did not succeed")?.into());
     }
+    let mut outputs = Vec::from_iter(job.data["spec"]["output"]["path"].as_str().map(str::to_owned));
     match Gateway::open(cluster).await.outline(&name, status.run_number).await {
-        Ok(report) => display::say(status::details(&report).trim_end()),
+        Ok(report) => {
+            display::say(status::details(&report).trim_end());
+            outputs.extend(report.stages.into_iter().filter_map(|stage| stage.wiring.output));
+        }
         Err(error) => display::say(&format!("The counters are in _SUCCESS, but cannot be read from here: {error:#}")),
     }
-    let output = job.data["spec"]["output"]["path"].as_str().unwrap_or_default();
-    display::say(&format!("Succeeded: {}, in {output}", status.message.unwrap_or_default()));
+    let places = if outputs.is_empty() { String::new() } else { format!(", in {}", outputs.join(", ")) };
+    display::say(&format!("Succeeded: {}{places}", status.message.unwrap_or_default()));
     Ok(())
 }
 

@@ -10,10 +10,13 @@ use super::{
     gateway::Gateway,
 };
 use crate::{
-    api,
-    model::now,
-    report::{Report, Summary, jobs},
+    api::{self, TaskCount},
+    model::{TASK_GROUP, now},
+    report::{Report, Summary, jobs, stages::Stage},
 };
+
+/// How much advice is printed. A job with many stages may have several pieces for each.
+const MAX_ADVICE: usize = 8;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
@@ -74,19 +77,61 @@ pub async fn list(args: ListArgs, outer: Target) -> anyhow::Result<()> {
 
 fn table(jobs: &[Summary], with_namespaces: bool) -> String {
     let row = |job: &Summary| {
-        let [maps, reduces] = [job.maps, job.reduces].map(|tasks| tasks.map_or("-".into(), String::from));
+        let [maps, reduces] = [job.maps, job.reduces].map(cell::<TaskCount>);
         let message = job.message.replace(['\n', '\t'], " ");
         [job.namespace.clone(), job.name.clone(), phase(job), maps, reduces, duration(job), message]
     };
     let head = ["NAMESPACE", "NAME", "PHASE", "MAPS", "REDUCES", "TIME", "MESSAGE"].map(String::from);
-    let rows: Vec<_> = [head].into_iter().chain(jobs.iter().map(row)).collect();
-    let widths: [_; 6] = std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
-    let line = |row: &[String; 7]| {
-        let padded =
-            row.iter().zip(widths).skip((!with_namespaces).into()).map(|(cell, width)| format!("{cell:width$}   "));
-        format!("{}{}\n", padded.collect::<String>(), row[6])
+    let rows = [head].into_iter().chain(jobs.iter().map(row));
+    aligned(&Vec::from_iter(rows.map(|row| row[usize::from(!with_namespaces)..].to_vec())))
+}
+
+fn cell<T: ToString>(value: Option<T>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
+}
+
+/// Pads every column but the last. All rows have the same length.
+fn aligned(rows: &[Vec<String>]) -> String {
+    let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
+    let widths = Vec::from_iter((1..rows.first().map_or(0, Vec::len)).map(|column| width(column - 1)));
+    let line = |row: &Vec<String>| {
+        let padded = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}   "));
+        format!("{}{}\n", padded.collect::<String>(), row[widths.len()])
     };
     rows.iter().map(line).collect()
+}
+
+/// Empty for a job without `stages`.
+fn stage_table(stages: &[Stage]) -> String {
+    if stages.is_empty() {
+        return String::new();
+    }
+    let row = |stage: &Stage| {
+        let records = |name| stage.counters.get(TASK_GROUP, name);
+        let reduces = stage.reduces.filter(|reduces| reduces.all > 0);
+        let written = records(if reduces.is_some() { "REDUCE_OUTPUT_RECORDS" } else { "MAP_OUTPUT_RECORDS" });
+        let reads = Vec::from_iter(stage.wiring.reads.iter().chain(&stage.wiring.side_files).map(|it| it.as_str()));
+        vec![
+            stage.name.to_string(),
+            format!("{:?}", stage.state),
+            cell(stage.round),
+            cell(stage.maps),
+            cell(reduces),
+            cell(records("MAP_INPUT_RECORDS")),
+            cell(written),
+            cell(Some(reads.join(",")).filter(|names| !names.is_empty())),
+        ]
+    };
+    let head = ["STAGE", "STATE", "ROUND", "MAPS", "REDUCES", "RECORDS IN", "RECORDS OUT", "READS"].map(String::from);
+    aligned(&Vec::from_iter([head.to_vec()].into_iter().chain(stages.iter().map(row))))
+}
+
+fn counters_of_stages(stages: &[Stage]) -> String {
+    let section = |stage: &Stage| {
+        let lines = String::from_iter(display::counters(&stage.counters).lines().map(|line| format!("  {line}\n")));
+        if lines.is_empty() { lines } else { format!("stage {}\n{lines}", stage.name) }
+    };
+    stages.iter().map(section).collect()
 }
 
 fn phase(job: &Summary) -> String {
@@ -116,16 +161,20 @@ pub async fn main(args: Args, outer: Target) -> anyhow::Result<()> {
         writeln!(text, "{percent}  maps {maps}  reduces {reduces}  running {}", report.running.len())?;
     }
     text.extend(report.failure.as_ref().map(display::circumstances));
+    text += &counters_of_stages(&report.stages);
     Ok(super::print(&display::safe(&(text + &details(&report))))?)
 }
 
 /// The part of a report that comes from the store, and not from the job's status.
 pub fn details(report: &Report) -> String {
-    let advice = report.advice.iter().map(|advice| format!("advice: {}\n", advice.text));
+    let advice = report.advice.iter().take(MAX_ADVICE).map(|advice| format!("advice: {}\n", advice.text));
+    let more_advice = (report.advice.len() > MAX_ADVICE)
+        .then(|| format!("advice: {} more pieces are on the job's page\n", report.advice.len() - MAX_ADVICE));
     let missing = report.unavailable.iter().map(|why| format!("warning: some details are missing: {why}\n"));
-    [display::counters(&report.counters), display::skipped(&report.skipped)]
+    [display::counters(&report.counters), stage_table(&report.stages), display::skipped(&report.skipped)]
         .into_iter()
         .chain(advice)
+        .chain(more_advice)
         .chain(missing)
         .collect()
 }

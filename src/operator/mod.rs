@@ -11,6 +11,7 @@ mod lease;
 mod metrics;
 pub mod observe;
 mod reconcile;
+mod recount;
 mod roster;
 mod server;
 mod shares;

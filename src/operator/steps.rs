@@ -168,7 +168,7 @@ impl Operator {
             }
             _ => why.clone(),
         };
-        let status = status::wound_up(seen, why, ending);
+        let status = self.recounted(seen, status::wound_up(seen, why, ending)).await;
         let warning = match why {
             Why::Replace(how) if !status.phase().is_final() => Some(format!("replacing the AppMaster: {how}")),
             _ => None,

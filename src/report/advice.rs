@@ -1,24 +1,82 @@
 //! What a run's own numbers say would make it faster or cheaper.
 
-use super::{Advice, Attempt, Outcome, Record, Topic};
-use crate::model::{Millis, TASK_GROUP, TaskKind};
+use std::collections::BTreeMap;
+
+use super::{Advice, Attempt, Record, Topic};
+use crate::model::{Millis, RoundId, TaskKind};
 
 const MI: u64 = 1 << 20;
+/// A reducer with fewer records is no skew, however few the others have.
+pub const MIN_SKEWED_RECORDS: u64 = 10_000;
 
-pub fn of(record: &Record, running: &[Attempt], now: Millis) -> Vec<Advice> {
-    let all = [
-        (Topic::Skew, skew(record)),
-        (Topic::Memory, memory(record, TaskKind::Map, "map")),
-        (Topic::Memory, memory(record, TaskKind::Reduce, "reduce")),
-        (Topic::Spills, spills(record)),
-        (Topic::SmallTasks, small_tasks(record)),
-        (Topic::PodWait, pod_wait(record, running, now)),
-    ];
-    all.into_iter().filter_map(|(topic, text)| Some(Advice { topic, text: text? })).collect()
+/// Looks for one kind of fault in the rounds of a stage.
+type Rule = fn(&[Round]) -> Option<Finding>;
+
+const RULES: [(Topic, Rule); 5] = [
+    (Topic::Skew, |rounds| in_any_round(rounds, skew)),
+    (Topic::Memory, |rounds| memory(rounds, TaskKind::Map, "map")),
+    (Topic::Memory, |rounds| memory(rounds, TaskKind::Reduce, "reduce")),
+    (Topic::Spills, |rounds| in_any_round(rounds, spills)),
+    (Topic::SmallTasks, |rounds| in_any_round(rounds, small_tasks)),
+];
+
+struct Finding {
+    round: RoundId,
+    /// How many more rounds of the stage have the same fault.
+    other_rounds: usize,
+    text: String,
 }
 
-fn succeeded(record: &Record, kind: TaskKind) -> impl Iterator<Item = &Attempt> {
-    record.attempts.iter().filter(move |attempt| attempt.outcome == Outcome::Succeeded && attempt.id.task.kind == kind)
+impl Finding {
+    fn into_advice(self, topic: Topic) -> Advice {
+        let Self { round: RoundId { stage, number }, other_rounds, text } = self;
+        let text = match (number, other_rounds) {
+            _ if stage.is_empty() => text,
+            (0, _) => format!("Stage {stage}: {text}"),
+            (_, 0) => format!("Stage {stage}, round {number}: {text}"),
+            _ => format!("Stage {stage}, round {number} and {other_rounds} more: {text}"),
+        };
+        let stage = Some(stage).filter(|stage| !stage.is_empty());
+        Advice { topic, text, stage, round: Some(number).filter(|number| *number > 0) }
+    }
+}
+
+/// Tasks are compared only within a round, since different stages do different work.
+struct Round<'a> {
+    id: RoundId,
+    record: &'a Record,
+    /// Those that succeeded and still count.
+    attempts: Vec<&'a Attempt>,
+}
+
+impl Round<'_> {
+    fn succeeded(&self, kind: TaskKind) -> impl Iterator<Item = &Attempt> {
+        self.attempts.iter().copied().filter(move |attempt| attempt.id.task.kind == kind)
+    }
+}
+
+/// Each rule gives a stage one piece of advice at most, however many rounds it has.
+pub fn of(record: &Record, running: &[Attempt], now: Millis) -> Vec<Advice> {
+    let mut by_round = BTreeMap::<RoundId, Vec<&Attempt>>::new();
+    for attempt in &record.attempts {
+        by_round.entry(attempt.id.task.round).or_default().extend(Some(attempt).filter(|attempt| attempt.counts()));
+    }
+    // Only the journal of a job that writes to it has stages that the spec lacks.
+    by_round.retain(|id, _| id.stage.is_empty() || record.graph.has(id.stage));
+    let rounds = Vec::from_iter(by_round.into_iter().map(|(id, attempts)| Round { id, record, attempts }));
+    let stages = || rounds.chunk_by(|a, b| a.id.stage == b.id.stage);
+    let of_stages =
+        RULES.iter().flat_map(|&(topic, rule)| stages().filter_map(move |stage| Some(rule(stage)?.into_advice(topic))));
+    let of_job =
+        pod_wait(record, running, now).map(|text| Advice { topic: Topic::PodWait, text, stage: None, round: None });
+    of_stages.chain(of_job).collect()
+}
+
+/// Names the latest of `rounds` that has the fault, and counts the others.
+fn in_any_round(rounds: &[Round], fault: impl Fn(&Round) -> Option<String>) -> Option<Finding> {
+    let mut faults = rounds.iter().rev().filter_map(|round| Some((round.id, fault(round)?)));
+    let (round, text) = faults.next()?;
+    Some(Finding { round, other_rounds: faults.count(), text })
 }
 
 fn median(numbers: impl Iterator<Item = u64>) -> Option<u64> {
@@ -27,49 +85,56 @@ fn median(numbers: impl Iterator<Item = u64>) -> Option<u64> {
     numbers.get(numbers.len().saturating_sub(1) / 2).copied()
 }
 
-fn skew(record: &Record) -> Option<String> {
+fn skew(round: &Round) -> Option<String> {
     let records = |attempt: &Attempt| attempt.details.records.unwrap_or(0);
-    let largest = succeeded(record, TaskKind::Reduce).max_by_key(|attempt| records(attempt))?;
+    let largest = round.succeeded(TaskKind::Reduce).max_by_key(|attempt| records(attempt))?;
     let most = records(largest);
-    let usual = median(succeeded(record, TaskKind::Reduce).map(records))?;
-    let keys = &record.heaviest.1;
-    let named: Vec<_> = keys.iter().map(|(key, values)| format!("{key:?} ({values})")).collect();
-    let advice = match keys.first() {
-        Some((_, values)) if values.saturating_mul(4) >= most => {
+    let usual = median(round.succeeded(TaskKind::Reduce).map(records))?;
+    if most < MIN_SKEWED_RECORDS || most / 3 <= usual {
+        return None;
+    }
+    let heaviest = round.record.heaviest.get(&round.id).filter(|heaviest| heaviest.records == most);
+    let advice = match heaviest.map(|heaviest| &heaviest.keys) {
+        None => "Add a combiner, or check the shuffle's partitioner and partitionBy.".into(),
+        Some(keys) if keys.first().is_some_and(|(_, values)| values.saturating_mul(4) >= most) => {
+            let named = Vec::from_iter(keys.iter().map(|(key, values)| format!("{key:?} ({values})")));
             format!("Its heaviest keys are {}. Add a combiner, or spread those keys with a suffix.", named.join(", "))
         }
-        _ => "No one key explains it, so check the shuffle's partitioner and partitionBy.".into(),
+        Some(_) => "No one key explains it, so check the shuffle's partitioner and partitionBy.".into(),
     };
-    (most >= 10_000 && most / 3 > usual)
-        .then(|| format!("{} got {most} records, and the median reducer {usual}. {advice}", largest.id.task))
+    Some(format!("{} got {most} records, and the median reducer {usual}. {advice}", largest.id.task))
 }
 
-fn memory(record: &Record, kind: TaskKind, step: &str) -> Option<String> {
-    if let Some(count) = record.out_of_memory.get(&kind) {
-        return Some(format!(
-            "{count} of the {step} attempts ran out of memory. Raise the memory in {step}.resources."
-        ));
+/// All rounds of a stage have the same resources, so the round that needed the most decides.
+fn memory(rounds: &[Round], kind: TaskKind, step: &str) -> Option<Finding> {
+    let ran_out = in_any_round(rounds, |round| {
+        let count = round.record.out_of_memory.get(&round.id.group(kind))?;
+        Some(format!("{count} of the {step} attempts ran out of memory. Raise the memory in {step}.resources."))
+    });
+    if ran_out.is_some() {
+        return ran_out;
     }
-    let uses = succeeded(record, kind).filter_map(|attempt| attempt.details.peak_memory.zip(attempt.details.memory));
-    let (used, had) = uses.max().map(|(used, had)| (used.div_ceil(MI), had / MI))?;
+    let attempts = rounds.iter().flat_map(|round| round.succeeded(kind));
+    let uses = attempts.filter_map(|it| Some((it.details.peak_memory?, it.details.memory?, it.id.task.round)));
+    let (used, had, round) = uses.max().map(|(used, had, round)| (used.div_ceil(MI), had / MI, round))?;
     let advice = match used * 100 / had.max(1) {
-        ..25 if had >= 512 => "Lower the memory in {}.resources, and more pods will fit.",
-        90.. => "Raise the memory in {}.resources, or set {}.maxMemory.",
+        ..25 if had >= 512 => format!("Lower the memory in {step}.resources, and more pods will fit."),
+        90.. => format!("Raise the memory in {step}.resources, or set {step}.maxMemory."),
         _ => return None,
     };
-    Some(format!(
-        "The {step} pods had {had}Mi of memory, and were seen to use {used}Mi. {}",
-        advice.replace("{}", step)
-    ))
+    let text = format!("The {step} pods had {had}Mi of memory, and were seen to use {used}Mi. {advice}");
+    Some(Finding { round, other_rounds: 0, text })
 }
 
-fn spills(record: &Record) -> Option<String> {
-    let spilled = record.counters.get(TASK_GROUP, "SPILLED_RECORDS").filter(|&records| records > 0)?;
-    Some(format!("Maps spilled {spilled} records to disk. Give them more memory, or lower input.splitSize."))
+fn spills(round: &Round) -> Option<String> {
+    let spilled =
+        round.attempts.iter().filter_map(|attempt| attempt.details.spilled_records).fold(0, u64::saturating_add);
+    let advice = "Give them more memory, or lower input.splitSize.";
+    (spilled > 0).then(|| format!("Maps spilled {spilled} records to disk. {advice}"))
 }
 
-fn small_tasks(record: &Record) -> Option<String> {
-    let lengths = || succeeded(record, TaskKind::Map).filter_map(|attempt| attempt.ended?.checked_sub(attempt.started));
+fn small_tasks(round: &Round) -> Option<String> {
+    let lengths = || round.succeeded(TaskKind::Map).filter_map(|attempt| attempt.ended?.checked_sub(attempt.started));
     let count = lengths().count();
     let usual = median(lengths())?;
     let advice = "Raise input.splitSize, so that less time goes to starting and recording them.";

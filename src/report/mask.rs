@@ -1,5 +1,7 @@
 //! Keeps the values in a spec out of reports, which get saved and passed on.
 
+use std::collections::BTreeSet;
+
 use aho_corasick::{AhoCorasick, MatchKind};
 use serde_json::Value;
 
@@ -8,7 +10,9 @@ use crate::api::yaml::to_yaml;
 const HIDDEN: &str = "[hidden]";
 const CUT: &str = "[cut]";
 /// Mappings whose keys are shown, and whose values are not.
-const SETTINGS: [&str; 4] = ["properties", "annotations", "volumeAttributes", "options"];
+const SETTINGS: [&str; 5] = ["properties", "parameters", "annotations", "volumeAttributes", "options"];
+/// The fields whose values a program can see, and so may print.
+const SEEN_BY_PROGRAMS: [&str; 3] = ["env", "properties", "parameters"];
 /// Lists whose items have a name, which is shown, and a `value`, which is not.
 const NAMED_VALUES: [&str; 2] = ["env", "httpHeaders"];
 const INLINE_FILES: [&str; 2] = ["content", "binaryContent"];
@@ -24,19 +28,20 @@ const MIN_SOUGHT: usize = 6;
 #[derive(Default)]
 pub struct MaskedSpec {
     pub yaml: String,
-    /// Finds the values of its variables and properties.
+    /// Finds the values of its variables, properties and parameters.
     values: Option<AhoCorasick>,
 }
 
 impl MaskedSpec {
     pub fn of(spec: &Value) -> Self {
-        let mut masking = Masking { room: MAX_SHOWN, sought: Vec::new(), room_for_sought: MAX_SOUGHT };
-        let yaml = to_yaml(&masking.copy(spec, "", 0));
-        let values = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(masking.sought).ok();
+        let yaml = to_yaml(&Masking { room: MAX_SHOWN }.copy(spec, "", 0));
+        let mut sought = Sought { lines: BTreeSet::new(), room: MAX_SOUGHT };
+        sought.collect(spec, "", 0);
+        let values = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(sought.lines).ok();
         Self { yaml, values }
     }
 
-    /// For what a program printed, as under `set -x`.
+    /// Hides the values in what a program printed, as under `set -x`.
     pub fn hide_values_in(&self, text: &mut String) {
         if let Some(values) = &self.values {
             let mut hidden = String::new();
@@ -49,15 +54,54 @@ impl MaskedSpec {
     }
 }
 
-struct Masking<'a> {
-    room: usize,
-    sought: Vec<&'a str>,
-    room_for_sought: usize,
+/// `parent` is the field that holds the field `name`, or holds the list that it is in.
+fn is_hidden(name: &str, parent: &str) -> bool {
+    SETTINGS.contains(&parent)
+        || NAMED_VALUES.contains(&parent) && name == "value"
+        || parent == "files" && INLINE_FILES.contains(&name)
 }
 
-impl<'a> Masking<'a> {
+/// The lines of a spec's values. They come from all of it, even where what is shown is cut.
+struct Sought<'a> {
+    /// Stages often repeat a value, which then takes room once.
+    lines: BTreeSet<&'a str>,
+    room: usize,
+}
+
+impl<'a> Sought<'a> {
+    fn collect(&mut self, value: &'a Value, parent: &str, depth: usize) {
+        match value {
+            _ if depth > MAX_DEPTH => {}
+            Value::Array(items) => items.iter().for_each(|item| self.collect(item, parent, depth + 1)),
+            Value::Object(fields) => {
+                for (name, field) in fields {
+                    if !is_hidden(name, parent) {
+                        self.collect(field, name, depth + 1);
+                    } else if let Some(text) = field.as_str().filter(|_| SEEN_BY_PROGRAMS.contains(&parent)) {
+                        self.add(text);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn add(&mut self, text: &'a str) {
+        for line in text.lines().map(str::trim) {
+            if (MIN_SOUGHT..=self.room).contains(&line.len()) && self.lines.insert(line) {
+                self.room -= line.len();
+            }
+        }
+    }
+}
+
+struct Masking {
+    room: usize,
+}
+
+impl Masking {
     /// `parent` is the field that holds `value`, or holds the list that it is in.
-    fn copy(&mut self, value: &'a Value, parent: &str, depth: usize) -> Value {
+    fn copy(&mut self, value: &Value, parent: &str, depth: usize) -> Value {
         match value {
             _ if depth > MAX_DEPTH => CUT.into(),
             Value::Object(fields) => {
@@ -67,7 +111,8 @@ impl<'a> Masking<'a> {
                         copy.insert(CUT.into(), CUT.into());
                         break;
                     }
-                    copy.insert(name.clone(), self.copy_field(name, field, parent, depth + 1));
+                    let shown = if is_hidden(name, parent) { HIDDEN.into() } else { self.copy(field, name, depth + 1) };
+                    copy.insert(name.clone(), shown);
                 }
                 copy.into()
             }
@@ -85,23 +130,6 @@ impl<'a> Masking<'a> {
             Value::String(text) if !self.take_room(text.len(), depth * text.lines().count()) => CUT.into(),
             other => other.clone(),
         }
-    }
-
-    fn copy_field(&mut self, name: &str, field: &'a Value, parent: &str, depth: usize) -> Value {
-        let is_hidden = SETTINGS.contains(&parent)
-            || NAMED_VALUES.contains(&parent) && name == "value"
-            || parent == "files" && INLINE_FILES.contains(&name);
-        if !is_hidden {
-            return self.copy(field, name, depth);
-        }
-        let lines = field.as_str().filter(|_| ["env", "properties"].contains(&parent)).into_iter().flat_map(str::lines);
-        for line in lines.map(str::trim).filter(|line| line.len() >= MIN_SOUGHT) {
-            if let Some(left) = self.room_for_sought.checked_sub(line.len()) {
-                self.room_for_sought = left;
-                self.sought.push(line);
-            }
-        }
-        HIDDEN.into()
     }
 
     fn take_room(&mut self, length: usize, indents: usize) -> bool {
@@ -133,6 +161,20 @@ mod tests {
         let mut log = "+ login private-3 private-7 on day 7".to_owned();
         masked.hide_values_in(&mut log);
         assert_eq!(log, "+ login [hidden] [hidden] on day 7");
+    }
+
+    #[test]
+    fn parameters_and_the_values_of_every_stage_are_hidden_even_where_the_spec_is_cut() {
+        let stage = |number: usize| {
+            let env = json!([{"name": "TOKEN", "value": format!("private-{number:02}")}]);
+            json!({"map": {"command": ["x".repeat(20_000)], "env": env}, "properties": {"key": "private-key"}})
+        };
+        let stages = Vec::from_iter((0..32).map(stage));
+        let masked = MaskedSpec::of(&json!({"parameters": {"pass": "private-pass"}, "stages": stages}));
+        assert!(masked.yaml.contains(CUT) && masked.yaml.contains("pass") && !masked.yaml.contains("private"));
+        let mut log = "private-00 private-31 private-key private-pass".to_owned();
+        masked.hide_values_in(&mut log);
+        assert_eq!(log, [HIDDEN; 4].join(" "));
     }
 
     #[test]

@@ -7,6 +7,10 @@ mod mask;
 mod pages;
 pub mod reader;
 mod record;
+pub mod stages;
+mod tally;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 
@@ -14,12 +18,15 @@ use kube::{ResourceExt, api::DynamicObject};
 use mask::MaskedSpec;
 pub use record::Record;
 use serde::{Deserialize, Serialize};
+use stages::Stage;
 
 use crate::{
     api::{Phase, TaskCount, status_of},
-    model::{AttemptId, Counters, Failure, Millis},
+    model::{AttemptId, Counters, Failure, Millis, StageName},
     store::output::Skipped,
 };
+
+const MAX_TEXT: usize = 300;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -55,8 +62,14 @@ pub struct Report {
     pub markers: Vec<String>,
     pub app_masters: Vec<AppMaster>,
     pub counters: Counters,
+    /// Each after those that it reads. Empty for a job without `stages`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<Stage>,
     pub skipped: Vec<Skipped>,
     pub advice: Vec<Advice>,
+    /// How many of the run's attempts are discarded. When it changes, so have attempts that were reported before.
+    #[serde(default)]
+    pub discarded: usize,
     /// Those that have ended, in that order.
     pub attempts: Vec<Attempt>,
     pub running: Vec<Attempt>,
@@ -72,9 +85,13 @@ pub struct AppMaster {
 pub struct Advice {
     pub topic: Topic,
     pub text: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<StageName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub round: Option<u32>,
 }
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Topic {
     Skew,
     Memory,
@@ -92,13 +109,31 @@ pub struct Attempt {
     pub started: Millis,
     pub ended: Option<Millis>,
     pub outcome: Outcome,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub discarded: Option<Discard>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub speculative: bool,
     #[serde(flatten)]
     pub details: Details,
 }
 
-/// Each is known for only some attempts.
+impl Attempt {
+    /// Whether its records and counters are part of the run's.
+    pub fn counts(&self) -> bool {
+        self.outcome == Outcome::Succeeded && self.discarded.is_none()
+    }
+}
+
+/// Why an attempt that succeeded no longer counts.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Discard {
+    /// What it wrote is gone.
+    Lost,
+    /// What it read was made again, with other content.
+    Voided,
+}
+
+/// Each field is known for only some attempts.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Details {
@@ -110,6 +145,8 @@ pub struct Details {
     pub records: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shuffle_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spilled_records: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -154,29 +191,26 @@ impl Summary {
         }
     }
 
-    /// Of a run that no status describes. Its record says the rest.
+    /// The summary of a run that no status describes. [`Record::conclude`] fills it in.
     pub fn blank(namespace: String, name: String, run: i32) -> Self {
-        let (maps, reduces, progress, start_time, end_time) = Default::default();
-        let phase = Phase::Killed;
-        let message = "it ended before it ran any task, and left no word of why".into();
         Self {
             namespace,
             name,
-            phase,
-            message,
-            maps,
-            reduces,
-            progress,
+            phase: Phase::Killed,
+            message: "it ended before it ran any task, and left no word of why".into(),
+            maps: None,
+            reduces: None,
+            progress: None,
             run_number: Some(run),
-            start_time,
-            end_time,
+            start_time: None,
+            end_time: None,
             deleted: false,
         }
     }
 }
 
 impl Report {
-    /// With nothing from the store yet.
+    /// Makes a report that has nothing from the store yet.
     pub fn new(job: Summary) -> Self {
         Self {
             runs: job.run_number.unwrap_or(0),
@@ -189,8 +223,10 @@ impl Report {
             markers: Vec::new(),
             app_masters: Vec::new(),
             counters: Counters::default(),
+            stages: Vec::new(),
             skipped: Vec::new(),
             advice: Vec::new(),
+            discarded: 0,
             attempts: Vec::new(),
             running: Vec::new(),
         }
@@ -205,4 +241,8 @@ impl Report {
             spec.hide_values_in(stderr);
         }
     }
+}
+
+fn short(text: &str) -> String {
+    text[..text.floor_char_boundary(MAX_TEXT)].to_owned()
 }

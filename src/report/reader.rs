@@ -15,7 +15,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{LogVersions, Record, Report, Summary, kept, mask::MaskedSpec};
+use super::{LogVersions, Record, Report, Summary, kept, mask::MaskedSpec, stages::Stage};
 use crate::{
     api::{self, status_of},
     model::{AttemptId, Failure, Reason},
@@ -66,6 +66,9 @@ impl Reader {
         let status = status_of(job);
         let mut report = Report::new(Summary::of(job));
         let earlier = run.filter(|run| Some(*run) != status.run_number);
+        if earlier.is_none() {
+            report.stages = status.stages.iter().map(Stage::from).collect();
+        }
         match earlier {
             Some(run) => {
                 let Summary { namespace, name, deleted, .. } = report.job;
@@ -130,7 +133,7 @@ impl Reader {
         timeout(PATIENCE, in_turn).await.unwrap_or_else(slow)
     }
 
-    /// Of the latest run, unless `run` names another.
+    /// Opens the folder of the latest run, unless `run` names another.
     async fn staging(&self, job: &DynamicObject, run: Option<i32>) -> Result<Staging, Failure> {
         let latest = self.stores.open(job).await?;
         let earlier = run.map(|run| latest.folder.parent().join(format!("{}-{run}", job.uid().unwrap_or_default())));

@@ -1,15 +1,18 @@
-//! A run's journal, boiled down. It can be brought up to date by reading only the new entries.
+//! What a report needs from a run's journal. It can be brought up to date by reading only the new entries.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, future::try_join_all};
 
-use super::{AppMaster, Attempt, Details, LogVersions, Outcome, Report, advice, mask::MaskedSpec};
+use super::{
+    AppMaster, Attempt, Details, Discard, LogVersions, MAX_TEXT, Outcome, Report, advice, mask::MaskedSpec, short,
+    stages::Graph, tally::Tally,
+};
 use crate::{
     api::{self, Phase},
     model::{
-        AttemptEnd, AttemptId, AttemptRecord, Counters, Failure, MAX_USER_COUNTERS, Millis, Reason, RunningAttempt,
-        TASK_GROUP, TaskId, TaskKind, sha256,
+        AttemptEnd, AttemptId, AttemptRecord, Change, Counters, Failure, GroupId, MAX_USER_COUNTERS, Millis, Reason,
+        RoundId, RunningAttempt, StageState, TASK_GROUP, TaskKind, TaskOutput, sha256,
     },
     store::{
         Depth, ErrorKind,
@@ -23,7 +26,6 @@ use crate::{
 /// A job's programs can write to its journal, and must not be able to make a record of any size.
 const MAX_ATTEMPTS: usize = 250_000;
 const MAX_MESSAGES: usize = 5000;
-const MAX_TEXT: usize = 300;
 /// For the names of the attempts' pods and nodes together.
 const MAX_NAMES: usize = 32 << 20;
 /// Each has up to 1,000 names.
@@ -43,11 +45,23 @@ pub struct Record {
     name_bytes: usize,
     pub(super) app_masters: Vec<AppMaster>,
     pub(super) attempts: Vec<Attempt>,
-    pub(super) counters: Counters,
-    /// Of the reducer with the most records so far: that number, and its heaviest keys.
-    pub(super) heaviest: (u64, Vec<(String, u64)>),
-    /// By kind of task, how many attempts ran out of memory.
-    pub(super) out_of_memory: BTreeMap<TaskKind, usize>,
+    pub(super) graph: Graph,
+    tally: Tally,
+    discarded: usize,
+    /// The counters that were committed, which include those of the group `Job`.
+    committed_counters: Option<Counters>,
+    pub(super) heaviest: BTreeMap<RoundId, HeaviestReducer>,
+    /// How many attempts ran out of memory.
+    pub(super) out_of_memory: BTreeMap<GroupId, usize>,
+}
+
+/// The reducer with the most records in its round.
+pub(super) struct HeaviestReducer {
+    /// Its place among the attempts.
+    position: usize,
+    pub records: u64,
+    /// Those with the most values, and how many each had.
+    pub keys: Vec<(String, u64)>,
 }
 
 impl Record {
@@ -64,7 +78,9 @@ impl Record {
         }
         report.show_spec(&self.spec);
         report.app_masters.clone_from(&self.app_masters);
-        report.counters.clone_from(&self.counters);
+        report.counters = self.committed_counters.clone().unwrap_or_else(|| self.tally.job_counters());
+        self.show_stages(report);
+        report.discarded = self.discarded;
         report.skipped.clone_from(&self.skipped);
         report.advice = advice::of(self, &report.running, report.now);
         report.attempts = self.attempts.get(from..).unwrap_or_default().to_vec();
@@ -86,16 +102,9 @@ impl Record {
         match outcome {
             None => {}
             Some(Ok(())) => {
-                let succeeded = self.attempts.iter().filter(|attempt| attempt.outcome == Outcome::Succeeded);
-                let tasks: BTreeSet<TaskId> = succeeded.map(|attempt| attempt.id.task).collect();
-                let all = |kind| {
-                    Some(
-                        api::TaskCount { done: 0, all: tasks.iter().filter(|task| task.kind == kind).count() }
-                            .completed(),
-                    )
-                };
-                (job.maps, job.reduces, job.progress) =
-                    (all(TaskKind::Map), all(TaskKind::Reduce), Some("100%".into()));
+                job.maps = Some(self.tally.tasks(TaskKind::Map).completed());
+                job.reduces = Some(self.tally.tasks(TaskKind::Reduce).completed());
+                job.progress = Some("100%".into());
                 (job.phase, job.message) = (Phase::Succeeded, "the output is committed".into());
             }
             Some(Err(failure)) => {
@@ -104,7 +113,21 @@ impl Record {
                 report.show_spec(&self.spec);
             }
         }
+        self.show_stages(report);
         Ok(())
+    }
+
+    /// The journal says how far each stage got. Whether it is still running depends on the phase in `report`.
+    pub(super) fn show_stages(&self, report: &mut Report) {
+        report.stages = self.graph.stages(&self.tally);
+        let failure = self.abort.as_ref().or(report.failure.as_ref());
+        for stage in &mut report.stages {
+            if self.committed_counters.is_some() {
+                stage.state = StageState::Succeeded;
+            } else if failure.is_some() || !report.job.phase.is_running() {
+                stage.state = stage.state.stopped(stage.name, failure);
+            }
+        }
     }
 
     fn is_full(&self) -> bool {
@@ -117,6 +140,7 @@ impl Record {
             let job = staging.find_job().await?.ok_or_else(gone)?;
             self.started = Some(job.start_time);
             self.spec = MaskedSpec::of(&api::to_json(&job.spec));
+            self.graph = Graph::of(&job.spec);
         }
         if self.decided.is_none() {
             let journal = Journal::open(staging.clone(), String::new()).await?;
@@ -136,10 +160,9 @@ impl Record {
                     let pod = short(writer.split('/').next().unwrap_or_default());
                     self.app_masters.push(AppMaster { pod, started: time });
                 }
-                Event::Attempt(record) if !self.is_full() => self.add(*record),
                 Event::Decided(Decision::Commit(CommitPlan { success, .. })) => {
-                    (self.decided, self.counters) = (Some(time), Counters::default());
-                    self.count(&success.counters);
+                    self.decided = Some(time);
+                    self.committed_counters = Some(bounded(&success.counters));
                     let each = success.skipped.iter().flat_map(|it| {
                         let inputs =
                             it.inputs.iter().map(|url| vec![short(url)]).chain(it.inputs.is_empty().then(Vec::new));
@@ -151,9 +174,43 @@ impl Record {
                     self.abort = Some(small(failure));
                     self.decided = Some(time);
                 }
-                _ => {}
+                other => other.into_change().into_iter().for_each(|change| self.apply(change)),
             }
         }
+    }
+
+    fn apply(&mut self, change: Change) {
+        if self.is_full() {
+            return;
+        }
+        for (position, discard) in self.tally.apply(&change, self.attempts.len()) {
+            let why = match (&change, discard) {
+                (Change::Lost(loss), _) => format!("its output was lost: {}", loss.cause.message),
+                (Change::Voided(voided), _) => format!("it came from an earlier output of {}", voided.cause),
+                _ => "its output was lost".into(),
+            };
+            self.discard(position, discard, &why);
+        }
+        if let Change::Attempt(record) = change {
+            self.add(*record);
+        }
+    }
+
+    fn discard(&mut self, position: usize, discard: Discard, why: &str) {
+        let message = self.message(why);
+        let attempt = &mut self.attempts[position];
+        attempt.discarded = Some(discard);
+        attempt.details.message = message;
+        self.discarded += 1;
+        if self.heaviest.get(&attempt.id.task.round).is_some_and(|heaviest| heaviest.position == position) {
+            self.heaviest.remove(&attempt.id.task.round);
+        }
+    }
+
+    /// `None` once the record holds as many messages as it may.
+    fn message(&mut self, text: &str) -> Option<String> {
+        self.messages += 1;
+        (self.messages <= MAX_MESSAGES).then(|| short(text))
     }
 
     fn add(&mut self, AttemptRecord { id, worker, node, memory, speculative, started, ended, end }: AttemptRecord) {
@@ -167,32 +224,34 @@ impl Record {
             AttemptEnd::Succeeded(output) => {
                 let count = |name| output.counters.get(TASK_GROUP, name).map(|count| count as u64);
                 details.records = count("MAP_INPUT_RECORDS").or(count("REDUCE_INPUT_RECORDS"));
-                (details.shuffle_bytes, details.peak_memory) = (count("REDUCE_SHUFFLE_BYTES"), output.peak_memory);
-                if let Some(records) = count("REDUCE_INPUT_RECORDS").filter(|&records| records > self.heaviest.0) {
-                    let keys = output.heaviest_keys.iter().take(3).map(|(key, values)| (short(key), *values));
-                    self.heaviest = (records, keys.collect());
-                }
-                self.count(&output.counters);
+                details.shuffle_bytes = count("REDUCE_SHUFFLE_BYTES");
+                details.spilled_records = count("SPILLED_RECORDS").filter(|&records| records > 0);
+                details.peak_memory = output.peak_memory;
+                self.note_keys(id.task.round, count("REDUCE_INPUT_RECORDS").unwrap_or(0), &output);
             }
             AttemptEnd::Failed(failure) | AttemptEnd::Killed(failure) => {
                 if failure.reason == Reason::OutOfMemory {
-                    *self.out_of_memory.entry(id.task.kind).or_default() += 1;
+                    *self.out_of_memory.entry(id.task.group()).or_default() += 1;
                 }
-                self.messages += 1;
-                details.message = (self.messages <= MAX_MESSAGES).then(|| short(&failure.message));
+                details.message = self.message(&failure.message);
             }
         }
         let pod = short(&worker);
         let node = node.as_deref().map(short);
         self.name_bytes += pod.len() + node.as_ref().map_or(0, String::len);
-        self.attempts.push(Attempt { id, pod, node, started, ended: Some(ended), outcome, speculative, details });
+        let ended = Some(ended);
+        self.attempts.push(Attempt { id, pod, node, started, ended, outcome, discarded: None, speculative, details });
     }
 
-    fn count(&mut self, more: &Counters) {
-        for (group, name, value) in more.iter().filter(|(group, name, _)| group.len().max(name.len()) <= MAX_TEXT) {
-            if self.counters.user_defined() <= MAX_USER_COUNTERS {
-                self.counters.add(group, name, value);
-            }
+    /// Keeps the keys of the attempt that is about to be added, if it is its round's heaviest reducer so far.
+    fn note_keys(&mut self, round: RoundId, records: u64, output: &TaskOutput) {
+        let is_heaviest = match self.heaviest.get(&round) {
+            Some(heaviest) => records > heaviest.records,
+            None => records >= advice::MIN_SKEWED_RECORDS && self.heaviest.len() < MAX_MESSAGES,
+        };
+        if is_heaviest {
+            let keys = output.heaviest_keys.iter().take(3).map(|(key, values)| (short(key), *values)).collect();
+            self.heaviest.insert(round, HeaviestReducer { position: self.attempts.len(), records, keys });
         }
     }
 
@@ -212,6 +271,7 @@ impl Record {
                 started,
                 ended: None,
                 outcome: Outcome::Running,
+                discarded: None,
                 speculative,
                 details,
             }
@@ -246,6 +306,12 @@ fn small(failure: Failure) -> Failure {
     if is_small { failure } else { Failure::new(failure.reason, short(&failure.message)) }
 }
 
-fn short(text: &str) -> String {
-    text[..text.floor_char_boundary(MAX_TEXT)].to_owned()
+fn bounded(counters: &Counters) -> Counters {
+    let mut kept = Counters::default();
+    for (group, name, value) in counters.iter().filter(|(group, name, _)| group.len().max(name.len()) <= MAX_TEXT) {
+        if kept.user_defined() <= MAX_USER_COUNTERS {
+            kept.add(group, name, value);
+        }
+    }
+    kept
 }

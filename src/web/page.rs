@@ -21,6 +21,8 @@ const SCRIPT: &str = concat!(
     include_str!("assets/timeline.js"),
     include_str!("assets/reducers.js"),
     include_str!("assets/log.js"),
+    include_str!("assets/graph.js"),
+    include_str!("assets/stages.js"),
     include_str!("assets/sections.js"),
     include_str!("assets/job.js"),
     include_str!("assets/main.js"),

@@ -2,13 +2,17 @@
 // The attempts of one run, gathered over many polls, and their table.
 
 /**
- * @typedef {{index: number, firstStarted: number}} Task
- * @typedef {Attempt & {kind: string, task: Task, end: number}} TaskAttempt `end` is the present while it runs.
+ * @typedef {{stage: string, round: number, kind: string, index: number, firstStarted: number}} Task
+ * @typedef {Omit<Attempt, "outcome"> & {outcome: string, kind: string, task: Task, end: number}} TaskAttempt
+ *   `end` is the present while it runs.
  */
 
 /** @type {Record<string, string>} */
 const KINDS = { m: "Map", g: "Merge", r: "Reduce" };
 const OUTCOMES = ["Failed", "Running", "Killed", "Succeeded"];
+/** Shown in place of "Succeeded" for an attempt that no longer counts. */
+const DISCARDS = ["Lost", "Voided"];
+const TASK_NAME = /^(?:([\w-]+)(?:\.(\d+))?\.)?([mgr])-(\d+)$/;
 const ATTEMPTS_PER_PAGE = 20;
 
 class RunAttempts {
@@ -21,7 +25,7 @@ class RunAttempts {
 
   /** Takes a report that was asked for from `ended.length` on. @param {JobReport} report */
   add(report) {
-    /** @param {Attempt} a @param {Attempt} b */
+    /** @param {TaskAttempt} a @param {TaskAttempt} b */
     const byStart = (a, b) => a.started - b.started;
     const now = report.job.endTime ?? report.now;
     for (const attempt of report.attempts) this.ended.push(this.#annotate(attempt, attempt.ended ?? attempt.started));
@@ -32,17 +36,27 @@ class RunAttempts {
 
   /** @param {Attempt} attempt @param {number} end @returns {TaskAttempt} */
   #annotate(attempt, end) {
-    const { id, pod, node, started, ended, outcome, speculative, message, progress } = attempt;
+    const { id, pod, node, started, ended, speculative, message, progress } = attempt;
     const { records, shuffleBytes, memory, peakMemory } = attempt;
-    const [letter, index] = id.split("-", 2);
-    let task = this.#tasks.get(letter + index);
-    if (!task) this.#tasks.set(letter + index, (task = { index: Number(index), firstStarted: started }));
+    const outcome = attempt.discarded ?? attempt.outcome;
+    const task = this.#task(id.slice(0, id.lastIndexOf("-e")));
     task.firstStarted = Math.min(task.firstStarted, started);
     // Naming every field gives all attempts one shape, which is much faster to build and scan than a spread.
     return {
       id, pod, node, started, ended, outcome, speculative, message, progress, records, shuffleBytes, memory, peakMemory,
-      kind: KINDS[letter] ?? "Map", task, end: Math.max(end, started),
+      kind: task.kind, task, end: Math.max(end, started),
     };
+  }
+
+  /** @param {string} name As in "m-000003" or "rank.3.r-000000". */
+  #task(name) {
+    let task = this.#tasks.get(name);
+    if (!task) {
+      const [, stage = "", round = 0, letter = "m", index = 0] = TASK_NAME.exec(name) ?? [];
+      task = { stage, round: Number(round), kind: KINDS[letter], index: Number(index), firstStarted: Infinity };
+      this.#tasks.set(name, task);
+    }
+    return task;
   }
 }
 
@@ -113,7 +127,7 @@ const ATTEMPT_ORDERS = new Map([
 
 /** @param {TaskAttempt[]} attempts */
 function groupByOutcome(attempts) {
-  return OUTCOMES.map((outcome) => attempts.filter((attempt) => attempt.outcome === outcome));
+  return [...OUTCOMES, ...DISCARDS].map((outcome) => attempts.filter((attempt) => attempt.outcome === outcome));
 }
 
 /** @param {TaskAttempt[]} attempts @param {string} order */
@@ -134,10 +148,11 @@ function createAttemptTable() {
   const tools = [counts, search.element, outcomes.element, kinds.element, orders.element];
   return {
     element: card("Attempts", tools, table.element),
-    /** @param {TaskAttempt[]} attempts */
-    show(attempts) {
+    /** @param {TaskAttempt[]} attempts @param {string} scope Names the stage or round that they belong to. */
+    show(attempts, scope) {
       const words = search.show();
-      const outcome = outcomes.show(OUTCOMES);
+      const discards = DISCARDS.filter((discard) => attempts.some((attempt) => attempt.outcome === discard));
+      const outcome = outcomes.show([...OUTCOMES, ...discards]);
       const kind = kinds.show(Object.values(KINDS));
       const matches = attempts.filter((attempt) =>
         (!outcome || attempt.outcome === outcome) &&
@@ -145,7 +160,7 @@ function createAttemptTable() {
         (!words.length ||
           containsWords(words, [attempt.id, attempt.pod, attempt.node, attempt.message, repeatReason(attempt)])));
       table.show(sortAttempts(matches, orders.show([...ATTEMPT_ORDERS.keys()])), "No attempt matches these filters.");
-      patch(counts, groupByOutcome(attempts)
+      patch(counts, scope && `${scope} · `, groupByOutcome(attempts)
         .filter((group) => group.length)
         .map((group) => `${formatCount(group.length)} ${group[0].outcome.toLowerCase()}`)
         .join(" · "));

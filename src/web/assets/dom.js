@@ -2,6 +2,7 @@
 // Builds and updates elements. All data is untrusted, so strings only ever become text nodes.
 
 /** @typedef {Node | string | false | null | undefined} Child */
+/** @typedef {Record<string, string | number | boolean | null | undefined>} Attributes False and null are left out. */
 
 /** @param {Child[]} children */
 function toNodes(children) {
@@ -11,11 +12,20 @@ function toNodes(children) {
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
- * @param {Record<string, string | number | boolean | null | undefined>} [attributes] False and null are left out.
+ * @param {Attributes} [attributes]
  * @param {Child[]} children
  */
 function el(tag, attributes = {}, ...children) {
-  const element = document.createElement(tag);
+  return fill(document.createElement(tag), attributes, children);
+}
+
+/** @param {keyof SVGElementTagNameMap} tag @param {Attributes} attributes @param {Child[]} children */
+function svg(tag, attributes, ...children) {
+  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+/** @template {Element} E @param {E} element @param {Attributes} attributes @param {Child[]} children */
+function fill(element, attributes, children) {
   for (const [key, value] of Object.entries(attributes)) {
     if (value != null && value !== false) element.setAttribute(key, value === true ? "" : String(value));
   }
@@ -92,7 +102,7 @@ function card(title, tools, ...body) {
   return el("section", { class: "card", "data-key": title }, el("header", {}, el("h2", {}, title), ...tools), ...body);
 }
 
-/** A job's phase or an attempt's outcome. @param {string} state */
+/** A job's phase, a stage's state or an attempt's outcome. @param {string} state */
 function stateBadge(state) {
   return el("span", { class: "state", "data-state": state }, state);
 }

@@ -43,6 +43,8 @@ function createJobView(job, run, signal) {
   const heading = el("div", { class: "heading grow" });
   const runs = el("nav", { class: "runs", "aria-label": "Runs" });
   const leading = el("div", { class: "stack" });
+  const stages = createStagesCard();
+  const advice = el("div", { class: "stack" });
   const timeline = new Timeline(signal);
   const table = createAttemptTable();
   const reducers = new ReducerChart(signal);
@@ -54,15 +56,38 @@ function createJobView(job, run, signal) {
   const placeholder = el("p", { class: "empty" }, "Loading…");
   const content = el("div", { class: "stack", hidden: true },
     el("div", { class: "title" }, heading, runs, createJsonLink(job, run, signal)),
-    leading, timeline.element, table.element,
+    leading, stages.element, advice, timeline.element, table.element,
     el("div", { class: "columns" }, counters, el("div", { class: "stack" }, reducers.element, records, specCard)));
+
+  /**
+   * What the timeline shows. Laying it out is too slow to repeat for each key that is typed in a filter.
+   * @type {{report: JobReport | null, scope: string}}
+   */
+  let drawn = { report: null, scope: "" };
+
+  /** @param {JobReport} report @param {Scope} scope */
+  function renderReducers(report, scope) {
+    if (!report.stages?.length) return reducers.show(attempts.all, report.job.reduces, "");
+    const narrow = scopeOfReducers(scope);
+    const tasks = narrow.round ?? narrow.stage;
+    reducers.show(tasks ? attemptsIn(attempts.all, narrow) : [], tasks?.reduces ?? null, scopeName(narrow));
+  }
 
   /** Draws the parts whose rows or links depend on the query. */
   async function renderQuery() {
     if (!report) return;
+    const scope = chosenScope(report);
+    const shown = attemptsIn(attempts.all, scope);
+    const name = scopeName(scope);
+    timeline.element.hidden = table.element.hidden = !shown.length;
     patch(leading, ...leadingSections(report));
-    table.show(attempts.all);
-    reducers.show(report.job, attempts.all);
+    stages.show(report.stages ?? [], scope);
+    patch(advice, adviceSection(report, scope));
+    patch(counters, countersSection(report, scope));
+    if (drawn.report !== report || drawn.scope !== name) timeline.show(report, shown, name);
+    drawn = { report, scope: name };
+    table.show(shown, name);
+    renderReducers(report, scope);
     await log.show(report.job, attempts.all);
   }
 
@@ -71,22 +96,20 @@ function createJobView(job, run, signal) {
     report = latest;
     placeholder.remove();
     content.hidden = false;
-    timeline.element.hidden = table.element.hidden = !attempts.all.length;
     specCard.hidden = !report.spec;
     document.title = showControls(`${report.job.name} · ${report.job.phase} · kmr`);
     patch(heading, ...jobHeading(report));
     patch(runs, ...runLinks(report));
-    patch(counters, countersSection(report));
     patch(records, appMastersSection(report), commitSection(report));
     patch(spec, multiline(report.spec));
-    timeline.show(report, attempts.all);
     await renderQuery();
   }
 
   async function refresh() {
     const from = attempts.ended.length;
     let latest = await fetchReport(job, { run, from }, signal);
-    if (report && !isSameRun(report.job, latest.job)) {
+    // Attempts that the page has already may have been discarded since.
+    if (report && (!isSameRun(report.job, latest.job) || report.discarded !== latest.discarded)) {
       if (from > 0) latest = await fetchReport(job, { run }, signal);
       attempts = new RunAttempts();
     }

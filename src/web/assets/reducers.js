@@ -42,8 +42,12 @@ class ReducerChart {
     redrawOnChange(this.#box, signal, () => this.#draw());
   }
 
-  /** @param {Summary} job @param {TaskAttempt[]} attempts */
-  show(job, attempts) {
+  /**
+   * @param {TaskAttempt[]} attempts Of one round.
+   * @param {string | null} reduces How many of its reducers are done, as in "3/8".
+   * @param {string} scope Names the round, in a job with stages.
+   */
+  show(attempts, reduces, scope) {
     const measured = attempts.filter(({ kind, outcome, shuffleBytes }) =>
       kind === "Reduce" && outcome === "Succeeded" && shuffleBytes != null);
     const byTask = new Map(measured.map((attempt) => [attempt.task, attempt]));
@@ -52,13 +56,13 @@ class ReducerChart {
     this.element.hidden = !reducers.length;
     if (!reducers.length) return;
 
-    const planned = parseTaskCount(job.reduces)?.total ?? 0;
+    const planned = parseTaskCount(reduces)?.total ?? 0;
     this.#reducerCount = reducers.reduce((count, { task }) => Math.max(count, task.index + 1), planned);
     const total = reducers.reduce((sum, attempt) => sum + fetchedBytes(attempt), 0);
     const middle = (reducers.length - 1) / 2;
     const median = (fetchedBytes(reducers[Math.floor(middle)]) + fetchedBytes(reducers[Math.ceil(middle)])) / 2;
     const compared = reducers.length > 1 && median > 0;
-    patch(this.#caption, `${formatBytes(total)} in ${plural(reducers.length, "reducer")}`,
+    patch(this.#caption, scope && `${scope} · `, `${formatBytes(total)} in ${plural(reducers.length, "reducer")}`,
       compared && ` · median ${formatBytes(median)}`);
     patch(this.#heaviest, ...reducers.slice(0, HEAVIEST_REDUCERS_SHOWN).map((attempt) =>
       el("tr", { "data-key": attempt.id },

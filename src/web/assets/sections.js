@@ -9,6 +9,7 @@ const COMMIT_MARKERS = new Map([
   ["COMMIT_FAIL", "The commit failed"],
 ]);
 const RUNS_LINKED_EACH_SIDE = 5;
+const ADVICE_SHOWN_FOR_ALL_STAGES = 5;
 
 /** @param {JobReport} report */
 function jobHeading({ job, runs }) {
@@ -69,9 +70,13 @@ function failureSection({ reason, message, task, attempt, input, exitCode, stder
   return section;
 }
 
-/** @param {JobReport["advice"]} advice */
-function adviceSection(advice) {
-  return card("Advice", [], el("dl", { class: "advice" }, ...advice.map(({ topic, text }) =>
+/** @param {JobReport} report @param {Scope} scope */
+function adviceSection({ advice, stages }, { stage }) {
+  const relevant = advice.filter((piece) => !stage || !piece.stage || piece.stage === stage.name);
+  const shown = stages?.length && !stage ? relevant.slice(0, ADVICE_SHOWN_FOR_ALL_STAGES) : relevant;
+  const leftOut = relevant.length - shown.length;
+  const more = leftOut > 0 && muted(`${leftOut} more; choose a stage for its own`);
+  return shown.length > 0 && card("Advice", [more], el("dl", { class: "advice" }, ...shown.map(({ topic, text }) =>
     el("div", {}, el("dt", {}, ADVICE_TITLES.get(topic) ?? topic), el("dd", { class: "prose" }, multiline(text))))));
 }
 
@@ -85,20 +90,22 @@ function skippedSection(skipped) {
     skipped.length > shown && muted("There are more. _SUCCESS lists them all.")));
 }
 
-/** What a reader needs first: the state of the job, what went wrong, and what to change. @param {JobReport} report */
+/** What a reader needs first: the state of the job, and what went wrong. @param {JobReport} report */
 function leadingSections(report) {
-  const { unavailable, failure, skipped, advice } = report;
+  const { unavailable, failure, skipped } = report;
   return [
     overviewSection(report),
     unavailable && el("p", { class: "notice" }, el("strong", {}, "Some details are missing. "), multiline(unavailable)),
     failure && failureSection(failure),
     skipped.length > 0 && skippedSection(skipped),
-    advice.length > 0 && adviceSection(advice),
   ];
 }
 
-/** @param {JobReport} report */
-function countersSection({ counters }) {
+/** @param {JobReport} report @param {Scope} scope */
+function countersSection(report, scope) {
+  const { counters } = scope.round ?? scope.stage ?? report;
+  const caption = scope.stage && muted(scopeName(scope));
+  if (!counters) return card("Counters", [caption], el("p", { class: "empty" }, "The report has no room for these."));
   const groups = Object.entries(counters).map(([group, values]) => {
     const body = el("tbody", { "data-key": group },
       el("tr", {}, el("th", { class: "wrap", colspan: 2, scope: "rowgroup" }, group)));
@@ -108,7 +115,7 @@ function countersSection({ counters }) {
     }
     return body;
   });
-  return groups.length > 0 && card("Counters", [], el("table", { class: "counters" }, ...groups));
+  return groups.length > 0 && card("Counters", [caption], el("table", { class: "counters" }, ...groups));
 }
 
 /** @param {JobReport} report */

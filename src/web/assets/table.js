@@ -50,12 +50,13 @@ function createSelect(key, label, defaultText) {
  * @param {Column<Row>[]} columns
  * @param {(row: Row) => string} keyOf
  * @param {number} pageSize
+ * @param {string} pageKey Holds the page's number in the query.
  */
-function createPagedTable(columns, keyOf, pageSize) {
+function createPagedTable(columns, keyOf, pageSize, pageKey = "page") {
   let page = 1;
   let lastPage = 1;
   /** @param {number} target */
-  const turnTo = (target) => replaceQuery({ page: target > 1 ? Math.min(target, lastPage) : null });
+  const turnTo = (target) => replaceQuery({ [pageKey]: target > 1 ? Math.min(target, lastPage) : null });
   const back = [button("First", () => turnTo(1)), button("Previous", () => turnTo(page - 1))];
   const forward = [button("Next", () => turnTo(page + 1)), button("Last", () => turnTo(lastPage))];
   const position = el("span", { class: "muted" });
@@ -73,7 +74,7 @@ function createPagedTable(columns, keyOf, pageSize) {
     /** @param {Row[]} rows @param {string} emptyText */
     show(rows, emptyText) {
       lastPage = Math.max(1, Math.ceil(rows.length / pageSize));
-      page = clamp(parseInt(queryValue("page"), 10) || 1, 1, lastPage);
+      page = clamp(parseInt(queryValue(pageKey), 10) || 1, 1, lastPage);
       const first = (page - 1) * pageSize;
       const shown = rows.slice(first, first + pageSize);
       patch(body, ...shown.map(renderRow),

@@ -45,7 +45,7 @@ function laneAtY(view, y) {
 /** @param {Colors} colors @param {{kind: string, outcome: string}} attempt */
 function barColor(colors, { kind, outcome }) {
   if (outcome === "Failed") return colors.failed;
-  if (outcome === "Killed") return colors.killed;
+  if (outcome === "Killed" || DISCARDS.includes(outcome)) return colors.killed;
   return kind === "Map" ? colors.map : kind === "Merge" ? colors.merge : colors.reduce;
 }
 
@@ -73,6 +73,7 @@ function drawBar(pen, colors, { x, y, width, height: fullHeight }, attempt) {
 const MARK_SHAPES = {
   Failed: new Path2D("M-4-2.6L-2.6-4 0-1.4 2.6-4 4-2.6 1.4 0 4 2.6 2.6 4 0 1.4-2.6 4-4 2.6-1.4 0Z"),
   Killed: new Path2D("M-4-1.2H4V1.2H-4Z"),
+  discarded: new Path2D("M4 0A4 4 0 1 1-4 0A4 4 0 1 1 4 0ZM2.2 0A2.2 2.2 0 1 0-2.2 0A2.2 2.2 0 1 0 2.2 0Z"),
   retry: new Path2D("M-3-4L4 0-3 4Z"),
   speculative: new Path2D("M0-4.5L4.5 0 0 4.5-4.5 0Z"),
 };
@@ -191,6 +192,7 @@ function placeMarks(placed, view, lane, y) {
     const reason = repeatReason(attempt);
     if (reason) place(reason, attempt, attempt.started, 1);
     if (attempt.outcome === "Failed" || attempt.outcome === "Killed") place(attempt.outcome, attempt, attempt.end, -1);
+    if (DISCARDS.includes(attempt.outcome)) place("discarded", attempt, attempt.end, -1);
   }
 }
 
@@ -230,8 +232,8 @@ function drawTimeline(canvas, view, lanes, appMasterStarts) {
   return failuresLast;
 }
 
-/** The legend is drawn by the same code as the timeline, so the two cannot differ. */
-function timelineLegend() {
+/** The legend is drawn by the same code as the timeline, so the two cannot differ. @param {boolean} withDiscards */
+function timelineLegend(withDiscards) {
   const colors = chartColors();
   /** @param {string} label @param {number} width @param {(pen: Pen) => void} draw */
   const entry = (label, width, draw) => {
@@ -243,10 +245,12 @@ function timelineLegend() {
   const bar = (pen, kind, outcome) => {
     drawBar(pen, colors, { x: 0, y: 7, width: 22, height: 12 }, { kind, outcome, progress: 0.5 });
     if (outcome in MARK_SHAPES) drawMark(pen, colors, outcome, 15, 7);
+    if (DISCARDS.includes(outcome)) drawMark(pen, colors, "discarded", 15, 7);
   };
   return [
     ...Object.values(KINDS).map((kind) => entry(kind, 22, (pen) => bar(pen, kind, "Succeeded"))),
     ...["Running", "Failed", "Killed"].map((outcome) => entry(outcome, 22, (pen) => bar(pen, "Map", outcome))),
+    ...(withDiscards ? [entry("Lost or voided", 22, (pen) => bar(pen, "Map", "Lost"))] : []),
     entry("Retry", 10, (pen) => drawMark(pen, colors, "retry", 5, 7)),
     entry("Speculative", 10, (pen) => drawMark(pen, colors, "speculative", 5, 7)),
     entry("AppMaster start", 10, (pen) => drawAppMasterStart(pen, colors, 4, 0, 14)),

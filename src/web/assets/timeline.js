@@ -33,6 +33,12 @@ function runSpan({ job, now, appMasters }, attempts) {
   return { from, to: attempts.reduce((end, attempt) => Math.max(end, attempt.end), Math.max(jobEnd, from + 1)) };
 }
 
+/** The time that some attempts took together. @param {TaskAttempt[]} attempts In order of start, and at least one. */
+function attemptsSpan(attempts) {
+  const from = attempts[0].started;
+  return { from, to: attempts.reduce((end, attempt) => Math.max(end, attempt.end), from + MIN_ZOOM_MS) };
+}
+
 class Timeline {
   /** @type {Lane[]} */
   #lanes = [];
@@ -41,6 +47,10 @@ class Timeline {
   /** @type {PlacedMark[]} */
   #marks = [];
   #span = { from: 0, to: 1 };
+  /** The start of the run, which the axis counts from. */
+  #origin = 0;
+  #scope = "";
+  #hasDiscards = false;
   /** @type {{from: number, to: number} | null} */
   #zoom = null;
   /** Whether lanes keep their full height and scroll, instead of shrinking to fit. */
@@ -53,7 +63,7 @@ class Timeline {
   #content = el("div", {}, this.#canvas);
   #scroller = el("div", { class: "timeline" }, this.#content);
   #caption = el("span", { class: "muted grow" });
-  #legend = el("ul", { class: "legend" }, ...timelineLegend());
+  #legend = el("ul", { class: "legend" }, ...timelineLegend(false));
   #resetButton = button("Reset zoom", () => this.#setZoom(null, false));
   #expandButton = button("Expand pods", () => this.#setZoom(this.#zoom, !this.#expanded));
 
@@ -65,18 +75,30 @@ class Timeline {
     this.#scroller.addEventListener("scroll", () => this.#draw());
     this.#listenForDrags();
     redrawOnChange(this.#scroller, signal, () => this.#draw());
-    DARK_SCHEME.addEventListener("change", () => this.#legend.replaceChildren(...timelineLegend()), { signal });
+    DARK_SCHEME.addEventListener("change", () => this.#drawLegend(), { signal });
   }
 
-  /** @param {JobReport} report @param {TaskAttempt[]} attempts */
-  show(report, attempts) {
+  #drawLegend() {
+    this.#legend.replaceChildren(...timelineLegend(this.#hasDiscards));
+  }
+
+  /** @param {JobReport} report @param {TaskAttempt[]} attempts @param {string} scope Names their stage or round. */
+  show(report, attempts, scope) {
     const { podCount, lanes } = assignLanes(attempts);
-    const span = runSpan(report, attempts);
-    if (span.from !== this.#span.from) this.#zoom = null; // Another run.
+    const run = runSpan(report, attempts);
+    const span = scope && attempts.length ? attemptsSpan(attempts) : run;
+    // A zoom belongs to one part of one run.
+    if (run.from !== this.#origin || scope !== this.#scope) this.#zoom = null;
+    if (Boolean(report.discarded) !== this.#hasDiscards) {
+      this.#hasDiscards = !this.#hasDiscards;
+      this.#drawLegend();
+    }
+    this.#origin = run.from;
+    this.#scope = scope;
     this.#lanes = lanes;
     this.#span = span;
     this.#appMasterStarts = report.appMasters.map(({ started }) => started);
-    patch(this.#caption, `${plural(attempts.length, "attempt")} on ${plural(podCount, "pod")}`,
+    patch(this.#caption, scope && `${scope} · `, `${plural(attempts.length, "attempt")} on ${plural(podCount, "pod")}`,
       " · Drag to zoom, click for a log");
     this.#draw();
   }
@@ -107,7 +129,7 @@ class Timeline {
     const right = width - 24;
     if (right <= left) return;
     const { from, to } = this.#zoom ?? this.#span;
-    this.#view = { width, height, left, right, origin: this.#span.from, from, to, laneHeight, scrollTop };
+    this.#view = { width, height, left, right, origin: this.#origin, from, to, laneHeight, scrollTop };
     this.#marks = drawTimeline(this.#canvas, this.#view, this.#lanes, this.#appMasterStarts);
   }
 

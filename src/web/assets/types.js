@@ -19,12 +19,14 @@
  * @property {boolean} deleted The resource is gone, but its history was kept.
  *
  * @typedef {object} Attempt
- * @property {string} id Kind, task index, AppMaster epoch and attempt count, as in "m-000003-e0-1".
+ * @property {string} id Kind, task index, AppMaster epoch and attempt count, as in "m-000003-e0-1". In a job
+ *   with stages, its stage and any round come first: "rank.3.m-000003-e0-1".
  * @property {string} pod
  * @property {string | null} node
  * @property {number} started
  * @property {number | null} ended
  * @property {"Succeeded" | "Failed" | "Killed" | "Running"} outcome
+ * @property {"Lost" | "Voided"} [discarded] Why an attempt that succeeded no longer counts.
  * @property {boolean} [speculative]
  * @property {string} [message]
  * @property {number} [progress] From 0 to 1.
@@ -42,6 +44,30 @@
  * @property {number} [exitCode]
  * @property {string} [stderr]
  *
+ * @typedef {Record<string, Record<string, number>>} Counters By group and name.
+ *
+ * @typedef {object} Round
+ * @property {number} number From 1 in a stage that repeats, where 0 copies the result to the output. Otherwise 0.
+ * @property {string | null} maps
+ * @property {string | null} reduces
+ * @property {number | null} started
+ * @property {number | null} ended
+ * @property {Counters | null} counters Null where they were left out, to bound the report.
+ *
+ * @typedef {object} Stage
+ * @property {string} name
+ * @property {"Waiting" | "Running" | "Succeeded" | "Failed" | "Stopped"} state
+ * @property {number | null} round The latest, in a stage that repeats.
+ * @property {string | null} maps Of the latest round.
+ * @property {string | null} reduces
+ * @property {Counters} counters
+ * @property {string[]} reads The stages whose results are its inputs.
+ * @property {string[]} sideFiles The stages whose results are files beside its tasks.
+ * @property {string[]} paths
+ * @property {string | null} output
+ * @property {{whileCounter: string | null, maxRounds: number} | null} repeat
+ * @property {Round[]} rounds In the order that they ran.
+ *
  * @typedef {object} JobReport
  * @property {Summary} job
  * @property {number} runs
@@ -52,9 +78,11 @@
  * @property {string} spec
  * @property {string[]} markers
  * @property {{pod: string, started: number}[]} appMasters
- * @property {Record<string, Record<string, number>>} counters
+ * @property {Counters} counters
+ * @property {Stage[]} [stages] Each after those that it reads.
  * @property {{task: string, inputs: string[]}[]} skipped What failed and was tolerated.
- * @property {{topic: string, text: string}[]} advice
+ * @property {{topic: string, text: string, stage?: string}[]} advice
+ * @property {number} [discarded] How many attempts are discarded. When it changes, so have earlier attempts.
  * @property {Attempt[]} attempts Ended attempts, from the index that was asked for.
  * @property {Attempt[]} running
  *
