@@ -227,3 +227,42 @@ impl Submitted {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn packed(output: &str) -> anyhow::Result<Value> {
+        let folder = tempfile::tempdir()?;
+        std::fs::write(folder.path().join("job.txt"), "shared")?;
+        std::fs::write(folder.path().join("monday.txt"), "own")?;
+        let spec = json!({
+            "parameters": {"day": "monday"},
+            "files": [{"url": "job.txt"}],
+            "stages": [
+                {"name": "first", "input": {"paths": ["s3://b/$(day)"]}},
+                {
+                    "name": "last",
+                    "input": {"paths": ["s3://b/in"]},
+                    "files": [{"name": "top", "stage": "first"}, {"url": "$(day).txt"}],
+                    "output": {"path": output},
+                },
+            ],
+        });
+        let job = json!({"apiVersion": "kmr.dev/v1", "kind": "MapReduceJob", "metadata": {"name": "j"}, "spec": spec});
+        Ok(pack(&Manifest::of(&job, &[]).unwrap(), folder.path())?.0["spec"].take())
+    }
+
+    #[test]
+    fn the_local_files_of_stages_are_shipped_and_other_placeholders_stay() {
+        let spec = packed("s3://b/out").unwrap();
+        assert_eq!(spec["files"], json!([{"name": "job.txt", "content": "shared"}]));
+        let files = json!([{"name": "top", "stage": "first"}, {"name": "monday.txt", "content": "own"}]);
+        assert_eq!(spec["stages"][1]["files"], files);
+        assert_eq!(spec["stages"][0], json!({"name": "first", "input": {"paths": ["s3://b/$(day)"]}}));
+        let said = packed("$(day)").unwrap_err().to_string();
+        assert!(said.starts_with("in the stage last, a job in a cluster cannot use monday,"), "{said}");
+    }
+}

@@ -9,6 +9,7 @@ mod listing;
 mod local_runs;
 mod manifests;
 mod outputs;
+mod parameters;
 mod programs;
 mod recorded;
 mod records;

@@ -15,6 +15,23 @@ const TEXTS: &str = "|1|1024|010|64Ki|1.5Gi|.5Mi|0.05Ti|2.Pi|3k|4M|5G|0|90s|1h 3
 const LOWER_BOUNDS: [&str; 3] = ["minimum", "minLength", "minItems"];
 const UPPER_BOUNDS: [&str; 4] = ["maximum", "maxLength", "maxItems", "maxProperties"];
 
+/// The starts of rules that 0.1.0 lacked, and that hold for every spec that it took.
+const HARMLESS_RULES: [&str; 9] = [
+    // A spec without stages is held to what the old rules and the old required fields asked.
+    "has(self.stages) || has(self.input) != has(self.inputs)",
+    "has(self.stages) || has(self.output)",
+    "has(self.stages) || !has(self.reduce) || has(self.reduce.command)",
+    "has(self.stages) || has(self.map) && ",
+    "has(self.stages) || has(self.image) || ",
+    // No old spec has stages.
+    "!has(self.stages) || ",
+    // The old schema required `paths`.
+    "has(self.paths) != has(self.stage)",
+    // Each of these allows more than the rule that it replaces.
+    "[has(self.content), has(self.binaryContent), has(self.url), has(self.configMap), has(self.stage)].exists_one(",
+    "[has(self.command), has(self.builtin), has(self.native)].filter(given, given).size() <= 1",
+];
+
 fn items(list: &Value) -> Vec<Value> {
     match list {
         Value::Null => Vec::new(),
@@ -34,7 +51,7 @@ fn newly_refused_texts(old: &Value, new: &Value) -> Vec<&'static str> {
 }
 
 /// Says how the schema `new` could refuse, drop or alter a value that `old` took. It cannot compare two rules, so
-/// any new one counts.
+/// any new one counts unless it is among [`HARMLESS_RULES`].
 fn narrowings(old: &Value, new: &Value, at: &str) -> Vec<String> {
     if new.is_null() {
         return Vec::from_iter((!old.is_null()).then(|| format!("{at} is gone")));
@@ -50,7 +67,9 @@ fn narrowings(old: &Value, new: &Value, at: &str) -> Vec<String> {
     let rules = |schema: &Value| {
         Value::from_iter(items(&schema["x-kubernetes-validations"]).iter().map(|it| it["rule"].clone()))
     };
-    found.extend(only_in(&rules(new), &rules(old)).iter().map(|rule| format!("{at} has the new rule {rule}")));
+    let mut new_rules = only_in(&rules(new), &rules(old));
+    new_rules.retain(|rule| !HARMLESS_RULES.iter().any(|start| rule.as_str().unwrap().starts_with(start)));
+    found.extend(new_rules.iter().map(|rule| format!("{at} has the new rule {rule}")));
     found.extend((old["$ref"] != new["$ref"]).then(|| format!("{at} refers to {}", new["$ref"])));
     found.extend(newly_refused_texts(old, new).iter().map(|text| format!("{at} no longer takes {text:?}")));
     let bound = |schema: &Value, keyword: &str, absent: f64| schema[keyword].as_f64().unwrap_or(absent);

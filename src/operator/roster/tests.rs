@@ -81,3 +81,21 @@ fn the_jobs_of_a_schedule_write_a_shared_output_in_order() {
     schedule(roster, 1, "s3://b/latest", "Failed");
     assert_eq!(roster.earlier_writer("n", "2"), None);
 }
+
+#[test]
+fn dependencies_and_the_outputs_of_stages_are_known_with_their_parameters_filled_in() {
+    let roster = &mut Roster::new(9, BTreeMap::new());
+    set(roster, "a", 0, json!({"parameters": {"next": "b"}, "dependsOn": [{"name": "$(next)"}]}), json!({}));
+    set(roster, "b", 0, json!({"dependsOn": [{"name": "a"}]}), json!({}));
+    assert!(matches!(roster.dependencies("n", "b", ["a"].into_iter()), Dependencies::Hopeless(_)));
+
+    for (day, shared) in [("1", "latest"), ("2", "other"), ("3", "latest")] {
+        let stages = json!([{}, {"output": {"path": "s3://b/$(day)"}}, {"output": {"path": "s3://b/$(shared)"}}]);
+        let mut job = job(day, 0, json!({"parameters": {"day": day, "shared": shared}, "stages": stages}), json!({}));
+        let owner = json!({"apiVersion": "kmr.dev/v1", "kind": "CronMapReduceJob", "name": "c", "uid": "c"});
+        job["metadata"]["ownerReferences"] = json!([owner]);
+        job["metadata"]["annotations"] = json!({"kmr.dev/scheduled-time": format!("2026-01-0{day}T00:00:00Z")});
+        roster.update(entry(job));
+    }
+    assert_eq!(["2", "3"].map(|name| roster.earlier_writer("n", name)), [None, Some("1".into())]);
+}
