@@ -117,6 +117,39 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                 type: object
+              checks:
+                description: Bounds on the job's counters, tested before the commit. If one is broken, the run fails with CheckFailed and the old output stays.
+                items:
+                  properties:
+                    counter:
+                      description: A counter's group and name, such as Task/MAP_INPUT_RECORDS. One that nothing has counted is 0.
+                      maxLength: 512
+                      pattern: ^[^/]+/.
+                      type: string
+                    max:
+                      description: The greatest value that passes.
+                      format: double
+                      nullable: true
+                      type: number
+                    min:
+                      description: The least value that passes.
+                      format: double
+                      nullable: true
+                      type: number
+                    per:
+                      description: Another counter, by which the first is divided.
+                      maxLength: 512
+                      nullable: true
+                      pattern: ^[^/]+/.
+                      type: string
+                  required:
+                  - counter
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set min, max or both
+                    rule: has(self.min) || has(self.max)
+                maxItems: 32
+                type: array
               combine:
                 description: Shrinks map output before the shuffle. It may run any number of times, or never.
                 nullable: true
@@ -167,7 +200,7 @@ spec:
                     name:
                       description: Its name, in the job's namespace.
                       maxLength: 253
-                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$|\$\(
                       type: string
                   required:
                   - name
@@ -208,16 +241,21 @@ spec:
                       nullable: true
                       pattern: ^([^/.]|\.[^/.]|\.\.[^/])[^/]*$
                       type: string
+                    stage:
+                      description: A stage whose result becomes this file, as lines of text. Each worker fetches all of it, so it should be small.
+                      maxLength: 40
+                      nullable: true
+                      type: string
                     url:
                       description: An object to copy, of at most 16Gi.
                       nullable: true
-                      pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+/.
+                      pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://([^/]+/.|\$\()|^\$\(
                       type: string
                   type: object
                   x-kubernetes-validations:
-                  - message: set exactly one of content, binaryContent, url and configMap
-                    rule: '[has(self.content), has(self.binaryContent), has(self.url), has(self.configMap)].exists_one(given, given)'
-                  - message: inline content needs a name
+                  - message: set exactly one of content, binaryContent, url, configMap and stage
+                    rule: '[has(self.content), has(self.binaryContent), has(self.url), has(self.configMap), has(self.stage)].exists_one(given, given)'
+                  - message: inline content needs a name, and so does a stage's result
                     rule: has(self.name) || has(self.url) || has(self.configMap)
                   - message: the files of a configMap are named by its keys; remove name
                     rule: '!has(self.configMap) || !has(self.name)'
@@ -362,7 +400,7 @@ spec:
                   paths:
                     description: Objects, folders or globs (`*`, `**`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped, but for partition folders such as `_year=2026`. A file that several paths match is read once. Compressed files are decompressed, whatever their names.
                     items:
-                      pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+
+                      pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+|^\$\(
                       type: string
                     maxItems: 10000
                     type: array
@@ -393,13 +431,19 @@ spec:
                     nullable: true
                     pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                     x-kubernetes-int-or-string: true
+                  stage:
+                    description: 'In place of `paths`: the stage whose result to read. A result is lines, so the format may be Text, KeyValue or JsonLines.'
+                    maxLength: 40
+                    nullable: true
+                    type: string
                   waitForSuccess:
                     description: Whether the job waits until each path's folder has a `_SUCCESS`. For a glob, that is the folder before its first pattern.
                     nullable: true
                     type: boolean
-                required:
-                - paths
                 type: object
+                x-kubernetes-validations:
+                - message: set exactly one of paths and stage
+                  rule: has(self.paths) != has(self.stage)
               inputs:
                 description: 'In place of `input`: several, each with the fields of `input` and its own map step, as for a join.'
                 items:
@@ -563,7 +607,7 @@ spec:
                     paths:
                       description: Objects, folders or globs (`*`, `**`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped, but for partition folders such as `_year=2026`. A file that several paths match is read once. Compressed files are decompressed, whatever their names.
                       items:
-                        pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+
+                        pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+|^\$\(
                         type: string
                       maxItems: 10000
                       type: array
@@ -594,14 +638,21 @@ spec:
                       nullable: true
                       pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                       x-kubernetes-int-or-string: true
+                    stage:
+                      description: 'In place of `paths`: the stage whose result to read. A result is lines, so the format may be Text, KeyValue or JsonLines.'
+                      maxLength: 40
+                      nullable: true
+                      type: string
                     waitForSuccess:
                       description: Whether the job waits until each path's folder has a `_SUCCESS`. For a glob, that is the folder before its first pattern.
                       nullable: true
                       type: boolean
                   required:
                   - name
-                  - paths
                   type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of paths and stage
+                    rule: has(self.paths) != has(self.stage)
                 maxItems: 16
                 minItems: 1
                 type: array
@@ -817,7 +868,7 @@ spec:
                     type: array
                   path:
                     description: The folder that gets `part-00000` and so on, and then `_SUCCESS`.
-                    pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+
+                    pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+|^\$\(
                     type: string
                   schema:
                     description: For Parquet, its columns. Any of them may be null.
@@ -859,6 +910,12 @@ spec:
                     type: string
                 required:
                 - path
+                type: object
+              parameters:
+                additionalProperties:
+                  type: string
+                description: Values for `$(name)` in paths, url, env, properties and dependsOn. A date takes an offset and a format, as in `$(day-1d:%Y/%m/%d)`. Put numbers in quotes. `--set name=value` changes one.
+                maxProperties: 64
                 type: object
               podReuse:
                 description: Whether a pod runs one attempt after another. Default true; false gives each attempt its own pod.
@@ -1043,7 +1100,7 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - message: set exactly one of command, builtin and native
-                  rule: '[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)'
+                  rule: '[has(self.command), has(self.builtin), has(self.native)].filter(given, given).size() <= 1'
               runToken:
                 description: Any change to this text starts a new run.
                 nullable: true
@@ -1096,6 +1153,860 @@ spec:
                 x-kubernetes-validations:
                 - message: partitionBy works only with the KeyFields partitioner
                   rule: '!has(self.partitionBy) || !has(self.partitioner) || self.partitioner == ''KeyFields'''
+              stages:
+                description: 'In place of `input` and `output`: a graph of stages that read each other''s results. The job''s `image`, `files`, `properties`, `map`, `reduce` and `shuffle` are then defaults for each stage, and hold no step.'
+                items:
+                  properties:
+                    checks:
+                      description: As a job's `checks`, over this stage's counters. A stage with checks needs no reader or output.
+                      items:
+                        properties:
+                          counter:
+                            maxLength: 512
+                            pattern: ^[^/]+/.
+                            type: string
+                          max:
+                            format: double
+                            nullable: true
+                            type: number
+                          min:
+                            format: double
+                            nullable: true
+                            type: number
+                          per:
+                            maxLength: 512
+                            nullable: true
+                            pattern: ^[^/]+/.
+                            type: string
+                        required:
+                        - counter
+                        type: object
+                        x-kubernetes-validations:
+                        - message: set min, max or both
+                          rule: has(self.min) || has(self.max)
+                      maxItems: 32
+                      type: array
+                    combine:
+                      description: As a job's `combine`.
+                      nullable: true
+                      properties:
+                        builtin:
+                          enum:
+                          - identity
+                          - sum
+                          - aggregate
+                          - null
+                          nullable: true
+                          type: string
+                        command:
+                          items:
+                            type: string
+                          minItems: 1
+                          nullable: true
+                          type: array
+                        mayStopReading:
+                          nullable: true
+                          type: boolean
+                        native:
+                          nullable: true
+                          type: string
+                        outputKeyFields:
+                          format: int32
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        outputSeparator:
+                          minLength: 1
+                          nullable: true
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set exactly one of command, builtin and native
+                        rule: '[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)'
+                    files:
+                      description: As a job's `files`, which this list replaces.
+                      items:
+                        properties:
+                          binaryContent:
+                            nullable: true
+                            type: string
+                          configMap:
+                            nullable: true
+                            properties:
+                              name:
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          content:
+                            nullable: true
+                            type: string
+                          extract:
+                            nullable: true
+                            type: boolean
+                          name:
+                            maxLength: 255
+                            nullable: true
+                            pattern: ^([^/.]|\.[^/.]|\.\.[^/])[^/]*$
+                            type: string
+                          stage:
+                            maxLength: 40
+                            nullable: true
+                            type: string
+                          url:
+                            nullable: true
+                            pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://([^/]+/.|\$\()|^\$\(
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: set exactly one of content, binaryContent, url, configMap and stage
+                          rule: '[has(self.content), has(self.binaryContent), has(self.url), has(self.configMap), has(self.stage)].exists_one(given, given)'
+                        - message: inline content needs a name, and so does a stage's result
+                          rule: has(self.name) || has(self.url) || has(self.configMap)
+                        - message: the files of a configMap are named by its keys; remove name
+                          rule: '!has(self.configMap) || !has(self.name)'
+                      maxItems: 256
+                      nullable: true
+                      type: array
+                    image:
+                      description: 'Default: the job''s `image`.'
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    input:
+                      description: As a job's `input`.
+                      properties:
+                        allowEmpty:
+                          nullable: true
+                          type: boolean
+                        columns:
+                          items:
+                            type: string
+                          type: array
+                        csv:
+                          nullable: true
+                          properties:
+                            delimiter:
+                              nullable: true
+                              pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
+                              type: string
+                            header:
+                              nullable: true
+                              type: boolean
+                          type: object
+                        delimiter:
+                          maxLength: 256
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        format:
+                          enum:
+                          - Text
+                          - KeyValue
+                          - NLine
+                          - Combine
+                          - Csv
+                          - JsonLines
+                          - Parquet
+                          - WholeFile
+                          - null
+                          nullable: true
+                          type: string
+                        hadoopSplits:
+                          nullable: true
+                          properties:
+                            blockSize:
+                              minimum: 1.0
+                              nullable: true
+                              pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
+                              x-kubernetes-int-or-string: true
+                            maps:
+                              format: int32
+                              minimum: 1.0
+                              nullable: true
+                              type: integer
+                            maxSize:
+                              minimum: 1.0
+                              nullable: true
+                              pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
+                              x-kubernetes-int-or-string: true
+                            minSize:
+                              minimum: 1.0
+                              nullable: true
+                              pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
+                              x-kubernetes-int-or-string: true
+                          type: object
+                        ignoreSubfolders:
+                          nullable: true
+                          type: boolean
+                        keySeparator:
+                          nullable: true
+                          pattern: ^[\x00-\x7f]$
+                          type: string
+                        linesPerSplit:
+                          format: int32
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        maxFailedFiles:
+                          format: int32
+                          maximum: 10000.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        maxFilesPerSplit:
+                          format: int32
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        maxRecordSize:
+                          minimum: 1.0
+                          nullable: true
+                          pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
+                          x-kubernetes-int-or-string: true
+                        nearNodes:
+                          additionalProperties:
+                            type: string
+                          type: object
+                        paths:
+                          items:
+                            pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+|^\$\(
+                            type: string
+                          maxItems: 10000
+                          type: array
+                        recursive:
+                          nullable: true
+                          type: boolean
+                        sendKey:
+                          nullable: true
+                          type: boolean
+                        skipHeaderLines:
+                          format: int32
+                          maximum: 1000.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        skipRecordsFrom:
+                          minimum: 1.0
+                          nullable: true
+                          pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
+                          x-kubernetes-int-or-string: true
+                        splitSize:
+                          minimum: 1.0
+                          nullable: true
+                          pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
+                          x-kubernetes-int-or-string: true
+                        stage:
+                          maxLength: 40
+                          nullable: true
+                          type: string
+                        waitForSuccess:
+                          nullable: true
+                          type: boolean
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set exactly one of paths and stage
+                        rule: has(self.paths) != has(self.stage)
+                    inputs:
+                      description: As a job's `inputs`.
+                      items:
+                        description: One of a job's several inputs.
+                        properties:
+                          allowEmpty:
+                            nullable: true
+                            type: boolean
+                          columns:
+                            items:
+                              type: string
+                            type: array
+                          csv:
+                            nullable: true
+                            properties:
+                              delimiter:
+                                nullable: true
+                                pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
+                                type: string
+                              header:
+                                nullable: true
+                                type: boolean
+                            type: object
+                          delimiter:
+                            maxLength: 256
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          format:
+                            enum:
+                            - Text
+                            - KeyValue
+                            - NLine
+                            - Combine
+                            - Csv
+                            - JsonLines
+                            - Parquet
+                            - WholeFile
+                            - null
+                            nullable: true
+                            type: string
+                          hadoopSplits:
+                            nullable: true
+                            properties:
+                              blockSize:
+                                minimum: 1.0
+                                nullable: true
+                                pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
+                                x-kubernetes-int-or-string: true
+                              maps:
+                                format: int32
+                                minimum: 1.0
+                                nullable: true
+                                type: integer
+                              maxSize:
+                                minimum: 1.0
+                                nullable: true
+                                pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
+                                x-kubernetes-int-or-string: true
+                              minSize:
+                                minimum: 1.0
+                                nullable: true
+                                pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
+                                x-kubernetes-int-or-string: true
+                            type: object
+                          ignoreSubfolders:
+                            nullable: true
+                            type: boolean
+                          keySeparator:
+                            nullable: true
+                            pattern: ^[\x00-\x7f]$
+                            type: string
+                          linesPerSplit:
+                            format: int32
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                          map:
+                            nullable: true
+                            properties:
+                              builtin:
+                                enum:
+                                - identity
+                                - words
+                                - grep
+                                - null
+                                nullable: true
+                                type: string
+                              command:
+                                items:
+                                  type: string
+                                minItems: 1
+                                nullable: true
+                                type: array
+                              grep:
+                                nullable: true
+                                properties:
+                                  pattern:
+                                    maxLength: 65536
+                                    type: string
+                                required:
+                                - pattern
+                                type: object
+                              native:
+                                nullable: true
+                                type: string
+                            type: object
+                            x-kubernetes-validations:
+                            - message: set exactly one of command, builtin and native
+                              rule: '[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)'
+                          maxFailedFiles:
+                            format: int32
+                            maximum: 10000.0
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          maxFilesPerSplit:
+                            format: int32
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                          maxRecordSize:
+                            minimum: 1.0
+                            nullable: true
+                            pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
+                            x-kubernetes-int-or-string: true
+                          name:
+                            maxLength: 63
+                            pattern: ^[A-Za-z0-9][-_A-Za-z0-9]*$
+                            type: string
+                          nearNodes:
+                            additionalProperties:
+                              type: string
+                            type: object
+                          paths:
+                            items:
+                              pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+|^\$\(
+                              type: string
+                            maxItems: 10000
+                            type: array
+                          recursive:
+                            nullable: true
+                            type: boolean
+                          sendKey:
+                            nullable: true
+                            type: boolean
+                          skipHeaderLines:
+                            format: int32
+                            maximum: 1000.0
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          skipRecordsFrom:
+                            minimum: 1.0
+                            nullable: true
+                            pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
+                            x-kubernetes-int-or-string: true
+                          splitSize:
+                            minimum: 1.0
+                            nullable: true
+                            pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
+                            x-kubernetes-int-or-string: true
+                          stage:
+                            maxLength: 40
+                            nullable: true
+                            type: string
+                          waitForSuccess:
+                            nullable: true
+                            type: boolean
+                        required:
+                        - name
+                        type: object
+                        x-kubernetes-validations:
+                        - message: set exactly one of paths and stage
+                          rule: has(self.paths) != has(self.stage)
+                      maxItems: 16
+                      minItems: 1
+                      type: array
+                    map:
+                      description: As a job's `map`, over which it is merged. With no step here, records pass through.
+                      nullable: true
+                      properties:
+                        builtin:
+                          enum:
+                          - identity
+                          - words
+                          - grep
+                          - null
+                          nullable: true
+                          type: string
+                        command:
+                          items:
+                            type: string
+                          minItems: 1
+                          nullable: true
+                          type: array
+                        env:
+                          items:
+                            properties:
+                              name:
+                                pattern: ^[^=]+$
+                                type: string
+                              value:
+                                nullable: true
+                                type: string
+                              valueFrom:
+                                nullable: true
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            required:
+                            - name
+                            type: object
+                          type: array
+                        envFrom:
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        grep:
+                          nullable: true
+                          properties:
+                            pattern:
+                              maxLength: 65536
+                              type: string
+                          required:
+                          - pattern
+                          type: object
+                        ignoreExitCode:
+                          nullable: true
+                          type: boolean
+                        inputSeparator:
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        maxAttempts:
+                          format: int32
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        maxFailedPercent:
+                          format: int32
+                          maximum: 100.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        maxMemory:
+                          minimum: 1.0
+                          nullable: true
+                          pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
+                          x-kubernetes-int-or-string: true
+                        mayStopReading:
+                          nullable: true
+                          type: boolean
+                        native:
+                          nullable: true
+                          type: string
+                        parallelism:
+                          format: int32
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        podTemplate:
+                          nullable: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        resources:
+                          nullable: true
+                          properties:
+                            limits:
+                              additionalProperties:
+                                minimum: 0.0
+                                pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[mkMGTP]|[eE][0-9]+)?$
+                                x-kubernetes-int-or-string: true
+                              type: object
+                            requests:
+                              additionalProperties:
+                                minimum: 0.0
+                                pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[mkMGTP]|[eE][0-9]+)?$
+                                x-kubernetes-int-or-string: true
+                              type: object
+                          type: object
+                        scratchSize:
+                          minimum: 1.0
+                          nullable: true
+                          pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
+                          x-kubernetes-int-or-string: true
+                        speculative:
+                          nullable: true
+                          type: boolean
+                        successExitCodes:
+                          items:
+                            format: uint8
+                            maximum: 255.0
+                            minimum: 0.0
+                            type: integer
+                          type: array
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set exactly one of command, builtin and native
+                        rule: '[has(self.command), has(self.builtin), has(self.native)].filter(given, given).size() <= 1'
+                      - message: 'builtin: grep and grep.pattern go together'
+                        rule: has(self.grep) == (has(self.builtin) && self.builtin == 'grep')
+                    name:
+                      description: Up to 40 letters, digits, `-` and `_`, starting with a letter or digit. Its tasks are named like `NAME.r-000000`.
+                      maxLength: 40
+                      pattern: ^[A-Za-z0-9][-_A-Za-z0-9]*$
+                      type: string
+                    output:
+                      description: As a job's `output`. Without it, only other stages see the result. All of a job's outputs are committed, or none.
+                      nullable: true
+                      properties:
+                        compression:
+                          enum:
+                          - None
+                          - Gzip
+                          - Bzip2
+                          - Deflate
+                          - Zstd
+                          - Snappy
+                          - null
+                          nullable: true
+                          type: string
+                        format:
+                          enum:
+                          - Text
+                          - JsonLines
+                          - Parquet
+                          - null
+                          nullable: true
+                          type: string
+                        lazy:
+                          nullable: true
+                          type: boolean
+                        maxPartitions:
+                          format: int32
+                          maximum: 10000.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        mode:
+                          enum:
+                          - ErrorIfExists
+                          - Overwrite
+                          - OverwritePartitions
+                          - null
+                          nullable: true
+                          type: string
+                        partitionBy:
+                          items:
+                            maxLength: 64
+                            pattern: ^[A-Za-z][_A-Za-z0-9]*$
+                            type: string
+                          maxItems: 8
+                          type: array
+                        path:
+                          pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+|^\$\(
+                          type: string
+                        schema:
+                          items:
+                            properties:
+                              name:
+                                minLength: 1
+                                type: string
+                              scale:
+                                format: int32
+                                maximum: 18.0
+                                minimum: 0.0
+                                nullable: true
+                                type: integer
+                              type:
+                                enum:
+                                - String
+                                - Boolean
+                                - Int32
+                                - Int64
+                                - Double
+                                - Decimal
+                                - Date
+                                - Timestamp
+                                - Json
+                                type: string
+                            required:
+                            - name
+                            - type
+                            type: object
+                          maxItems: 1000
+                          type: array
+                        separator:
+                          nullable: true
+                          type: string
+                      required:
+                      - path
+                      type: object
+                    properties:
+                      additionalProperties:
+                        type: string
+                      description: Merged over the job's `properties`.
+                      type: object
+                    reduce:
+                      description: As a job's `reduce`, over which it is merged. Without it the stage is map-only.
+                      nullable: true
+                      properties:
+                        builtin:
+                          enum:
+                          - identity
+                          - sum
+                          - aggregate
+                          - null
+                          nullable: true
+                          type: string
+                        command:
+                          items:
+                            type: string
+                          minItems: 1
+                          nullable: true
+                          type: array
+                        env:
+                          items:
+                            properties:
+                              name:
+                                pattern: ^[^=]+$
+                                type: string
+                              value:
+                                nullable: true
+                                type: string
+                              valueFrom:
+                                nullable: true
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            required:
+                            - name
+                            type: object
+                          type: array
+                        envFrom:
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        ignoreExitCode:
+                          nullable: true
+                          type: boolean
+                        inputSeparator:
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        maxAttempts:
+                          format: int32
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        maxFailedPercent:
+                          format: int32
+                          maximum: 100.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        maxMemory:
+                          minimum: 1.0
+                          nullable: true
+                          pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
+                          x-kubernetes-int-or-string: true
+                        mayStopReading:
+                          nullable: true
+                          type: boolean
+                        native:
+                          nullable: true
+                          type: string
+                        outputKeyFields:
+                          format: int32
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        outputSeparator:
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        parallelism:
+                          format: int32
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        podTemplate:
+                          nullable: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        resources:
+                          nullable: true
+                          properties:
+                            limits:
+                              additionalProperties:
+                                minimum: 0.0
+                                pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[mkMGTP]|[eE][0-9]+)?$
+                                x-kubernetes-int-or-string: true
+                              type: object
+                            requests:
+                              additionalProperties:
+                                minimum: 0.0
+                                pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[mkMGTP]|[eE][0-9]+)?$
+                                x-kubernetes-int-or-string: true
+                              type: object
+                          type: object
+                        scratchSize:
+                          minimum: 1.0
+                          nullable: true
+                          pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
+                          x-kubernetes-int-or-string: true
+                        slowStart:
+                          format: double
+                          maximum: 1.0
+                          minimum: 0.0
+                          nullable: true
+                          type: number
+                        speculative:
+                          nullable: true
+                          type: boolean
+                        successExitCodes:
+                          items:
+                            format: uint8
+                            maximum: 255.0
+                            minimum: 0.0
+                            type: integer
+                          type: array
+                        tasks:
+                          format: int32
+                          maximum: 100000.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set exactly one of command, builtin and native
+                        rule: '[has(self.command), has(self.builtin), has(self.native)].filter(given, given).size() <= 1'
+                    repeat:
+                      description: Runs the stage again, with its last result in place of its first input. Programs find the round in KMR_ROUND, from 1.
+                      nullable: true
+                      properties:
+                        maxRounds:
+                          description: The most rounds, up to 10000. If `whileCounter` is still above 0 in the last, the job fails with NotConverged.
+                          format: int32
+                          maximum: 10000.0
+                          minimum: 1.0
+                          type: integer
+                        whileCounter:
+                          description: A counter such as Rank/Changed. Another round follows each one in which it is above 0. By default all of `maxRounds` run.
+                          maxLength: 512
+                          nullable: true
+                          pattern: ^[^/]+/.
+                          type: string
+                      required:
+                      - maxRounds
+                      type: object
+                    shuffle:
+                      description: As a job's `shuffle`, over which it is merged.
+                      nullable: true
+                      properties:
+                        fieldSeparator:
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        keyFields:
+                          format: int32
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        partitionBy:
+                          nullable: true
+                          pattern: ^( *(-k *[1-9][0-9.,nr]*|-n|-r|-nr))+ *$
+                          type: string
+                        partitioner:
+                          enum:
+                          - Hash
+                          - KeyFields
+                          - TotalOrder
+                          - Modulo
+                          - null
+                          nullable: true
+                          type: string
+                        separator:
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        sortBy:
+                          nullable: true
+                          pattern: ^( *(-k *[1-9][0-9.,ngr]*|-[ngr]|-[ng]r))+ *$
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: partitionBy works only with the KeyFields partitioner
+                        rule: '!has(self.partitionBy) || !has(self.partitioner) || self.partitioner == ''KeyFields'''
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of input and inputs
+                    rule: has(self.input) != has(self.inputs)
+                maxItems: 32
+                minItems: 1
+                type: array
               startupTimeout:
                 description: Fails the job when its pods cannot start for this long (default 20m), when a dependency does not exist (default 10m), or when its Secret, ConfigMaps or store stay out of reach (default 90s). Waiting for quota does not count.
                 nullable: true
@@ -1207,16 +2118,22 @@ spec:
                 description: Whether the whole job runs in one worker pod. By default small jobs do.
                 nullable: true
                 type: boolean
-            required:
-            - output
             type: object
             x-kubernetes-validations:
             - message: set exactly one of input and inputs
-              rule: has(self.input) != has(self.inputs)
+              rule: has(self.stages) || has(self.input) != has(self.inputs)
+            - message: output is required
+              rule: has(self.stages) || has(self.output)
+            - message: 'reduce: set exactly one of command, builtin and native'
+              rule: has(self.stages) || !has(self.reduce) || has(self.reduce.command) || has(self.reduce.builtin) || has(self.reduce.native)
+            - message: a job with stages cannot have an input, inputs, output or combine of its own; move it into a stage
+              rule: '!has(self.stages) || !has(self.input) && !has(self.inputs) && !has(self.output) && !has(self.combine)'
+            - message: image is required, in the job or the stage, unless every step of the stage is built in
+              rule: '!has(self.stages) || has(self.image) || self.stages.all(stage, has(stage.image) || (!has(stage.map) || !has(stage.map.command) && !has(stage.map.native)) && (!has(stage.combine) || has(stage.combine.builtin)) && (!has(stage.reduce) || !has(stage.reduce.command) && !has(stage.reduce.native)) && (!has(stage.inputs) || stage.inputs.all(each, !has(each.map) || has(each.map.builtin))))'
             - message: map is required, with one of command, builtin and native
-              rule: has(self.map) && (has(self.map.command) || has(self.map.builtin) || has(self.map.native)) || has(self.inputs) && self.inputs.all(each, has(each.map))
+              rule: has(self.stages) || has(self.map) && (has(self.map.command) || has(self.map.builtin) || has(self.map.native)) || has(self.inputs) && self.inputs.all(each, has(each.map))
             - message: image is required unless every step is built in
-              rule: has(self.image) || (!has(self.map) || !has(self.map.command) && !has(self.map.native)) && (!has(self.combine) || has(self.combine.builtin)) && (!has(self.reduce) || has(self.reduce.builtin)) && (!has(self.inputs) || self.inputs.all(each, !has(each.map) || has(each.map.builtin)))
+              rule: has(self.stages) || has(self.image) || (!has(self.map) || !has(self.map.command) && !has(self.map.native)) && (!has(self.combine) || has(self.combine.builtin)) && (!has(self.reduce) || has(self.reduce.builtin)) && (!has(self.inputs) || self.inputs.all(each, !has(each.map) || has(each.map.builtin)))
             - message: combine needs a reduce step; add reduce or remove combine
               rule: '!has(self.combine) || has(self.reduce)'
           status:
@@ -1365,6 +2282,10 @@ spec:
                   reason:
                     description: The kind of failure, in one word.
                     type: string
+                  stage:
+                    description: The stage that failed, where no task did.
+                    nullable: true
+                    type: string
                   stderr:
                     description: The end of the command's standard error.
                     nullable: true
@@ -1386,7 +2307,7 @@ spec:
                 nullable: true
                 type: string
               maps:
-                description: Finished map tasks out of all, such as 3/8.
+                description: Finished map tasks out of all, such as 3/8. With stages, those of all rounds that have begun.
                 nullable: true
                 type: string
               message:
@@ -1456,6 +2377,40 @@ spec:
                 description: The Secret that opens `staging`, unless workload identity does.
                 nullable: true
                 type: string
+              stages:
+                description: A line for each of `spec.stages`, after those that it reads.
+                items:
+                  properties:
+                    counters:
+                      additionalProperties:
+                        format: int64
+                        type: integer
+                      description: 'By Group/Name, over all rounds: records read and written, and up to five of its own. `kmr status` has all.'
+                      type: object
+                    maps:
+                      description: Finished map tasks out of all, in the latest round.
+                      nullable: true
+                      type: string
+                    name:
+                      description: The stage's name.
+                      type: string
+                    reduces:
+                      description: Finished reduce tasks out of all, in the latest round.
+                      nullable: true
+                      type: string
+                    round:
+                      description: The latest round, in a stage that repeats.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    state:
+                      description: Waiting, Running, Succeeded, Failed, or Stopped if the run ended or was suspended while it ran.
+                      type: string
+                  required:
+                  - name
+                  - state
+                  type: object
+                type: array
               staging:
                 description: The URL of the run's working data, markers, logs and history.
                 nullable: true
