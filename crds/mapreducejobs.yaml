@@ -1167,15 +1167,12 @@ spec:
                             type: string
                           max:
                             format: double
-                            nullable: true
                             type: number
                           min:
                             format: double
-                            nullable: true
                             type: number
                           per:
                             maxLength: 512
-                            nullable: true
                             pattern: ^[^/]+/.
                             type: string
                         required:
@@ -1188,7 +1185,6 @@ spec:
                       type: array
                     combine:
                       description: As a job's `combine`.
-                      nullable: true
                       properties:
                         builtin:
                           enum:
@@ -1196,28 +1192,22 @@ spec:
                           - sum
                           - aggregate
                           - null
-                          nullable: true
                           type: string
                         command:
                           items:
                             type: string
                           minItems: 1
-                          nullable: true
                           type: array
                         mayStopReading:
-                          nullable: true
                           type: boolean
                         native:
-                          nullable: true
                           type: string
                         outputKeyFields:
                           format: int32
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         outputSeparator:
                           minLength: 1
-                          nullable: true
                           type: string
                       type: object
                       x-kubernetes-validations:
@@ -1228,10 +1218,8 @@ spec:
                       items:
                         properties:
                           binaryContent:
-                            nullable: true
                             type: string
                           configMap:
-                            nullable: true
                             properties:
                               name:
                                 maxLength: 253
@@ -1241,22 +1229,17 @@ spec:
                             - name
                             type: object
                           content:
-                            nullable: true
                             type: string
                           extract:
-                            nullable: true
                             type: boolean
                           name:
                             maxLength: 255
-                            nullable: true
                             pattern: ^([^/.]|\.[^/.]|\.\.[^/])[^/]*$
                             type: string
                           stage:
                             maxLength: 40
-                            nullable: true
                             type: string
                           url:
-                            nullable: true
                             pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://([^/]+/.|\$\()|^\$\(
                             type: string
                         type: object
@@ -1268,38 +1251,31 @@ spec:
                         - message: the files of a configMap are named by its keys; remove name
                           rule: '!has(self.configMap) || !has(self.name)'
                       maxItems: 256
-                      nullable: true
                       type: array
                     image:
                       description: 'Default: the job''s `image`.'
                       minLength: 1
-                      nullable: true
                       type: string
                     input:
                       description: As a job's `input`.
                       properties:
                         allowEmpty:
-                          nullable: true
                           type: boolean
                         columns:
                           items:
                             type: string
                           type: array
                         csv:
-                          nullable: true
                           properties:
                             delimiter:
-                              nullable: true
                               pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
                               type: string
                             header:
-                              nullable: true
                               type: boolean
                           type: object
                         delimiter:
                           maxLength: 256
                           minLength: 1
-                          nullable: true
                           type: string
                         format:
                           enum:
@@ -1312,58 +1288,46 @@ spec:
                           - Parquet
                           - WholeFile
                           - null
-                          nullable: true
                           type: string
                         hadoopSplits:
-                          nullable: true
                           properties:
                             blockSize:
                               minimum: 1.0
-                              nullable: true
                               pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                               x-kubernetes-int-or-string: true
                             maps:
                               format: int32
                               minimum: 1.0
-                              nullable: true
                               type: integer
                             maxSize:
                               minimum: 1.0
-                              nullable: true
                               pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                               x-kubernetes-int-or-string: true
                             minSize:
                               minimum: 1.0
-                              nullable: true
                               pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                               x-kubernetes-int-or-string: true
                           type: object
                         ignoreSubfolders:
-                          nullable: true
                           type: boolean
                         keySeparator:
-                          nullable: true
                           pattern: ^[\x00-\x7f]$
                           type: string
                         linesPerSplit:
                           format: int32
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         maxFailedFiles:
                           format: int32
                           maximum: 10000.0
                           minimum: 0.0
-                          nullable: true
                           type: integer
                         maxFilesPerSplit:
                           format: int32
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         maxRecordSize:
                           minimum: 1.0
-                          nullable: true
                           pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                           x-kubernetes-int-or-string: true
                         nearNodes:
@@ -1377,33 +1341,26 @@ spec:
                           maxItems: 10000
                           type: array
                         recursive:
-                          nullable: true
                           type: boolean
                         sendKey:
-                          nullable: true
                           type: boolean
                         skipHeaderLines:
                           format: int32
                           maximum: 1000.0
                           minimum: 0.0
-                          nullable: true
                           type: integer
                         skipRecordsFrom:
                           minimum: 1.0
-                          nullable: true
                           pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                           x-kubernetes-int-or-string: true
                         splitSize:
                           minimum: 1.0
-                          nullable: true
                           pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                           x-kubernetes-int-or-string: true
                         stage:
                           maxLength: 40
-                          nullable: true
                           type: string
                         waitForSuccess:
-                          nullable: true
                           type: boolean
                       type: object
                       x-kubernetes-validations:
@@ -1415,27 +1372,22 @@ spec:
                         description: One of a job's several inputs.
                         properties:
                           allowEmpty:
-                            nullable: true
                             type: boolean
                           columns:
                             items:
                               type: string
                             type: array
                           csv:
-                            nullable: true
                             properties:
                               delimiter:
-                                nullable: true
                                 pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
                                 type: string
                               header:
-                                nullable: true
                                 type: boolean
                             type: object
                           delimiter:
                             maxLength: 256
                             minLength: 1
-                            nullable: true
                             type: string
                           format:
                             enum:
@@ -1448,46 +1400,36 @@ spec:
                             - Parquet
                             - WholeFile
                             - null
-                            nullable: true
                             type: string
                           hadoopSplits:
-                            nullable: true
                             properties:
                               blockSize:
                                 minimum: 1.0
-                                nullable: true
                                 pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                 x-kubernetes-int-or-string: true
                               maps:
                                 format: int32
                                 minimum: 1.0
-                                nullable: true
                                 type: integer
                               maxSize:
                                 minimum: 1.0
-                                nullable: true
                                 pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                 x-kubernetes-int-or-string: true
                               minSize:
                                 minimum: 1.0
-                                nullable: true
                                 pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                 x-kubernetes-int-or-string: true
                             type: object
                           ignoreSubfolders:
-                            nullable: true
                             type: boolean
                           keySeparator:
-                            nullable: true
                             pattern: ^[\x00-\x7f]$
                             type: string
                           linesPerSplit:
                             format: int32
                             minimum: 1.0
-                            nullable: true
                             type: integer
                           map:
-                            nullable: true
                             properties:
                               builtin:
                                 enum:
@@ -1495,16 +1437,13 @@ spec:
                                 - words
                                 - grep
                                 - null
-                                nullable: true
                                 type: string
                               command:
                                 items:
                                   type: string
                                 minItems: 1
-                                nullable: true
                                 type: array
                               grep:
-                                nullable: true
                                 properties:
                                   pattern:
                                     maxLength: 65536
@@ -1513,7 +1452,6 @@ spec:
                                 - pattern
                                 type: object
                               native:
-                                nullable: true
                                 type: string
                             type: object
                             x-kubernetes-validations:
@@ -1523,16 +1461,13 @@ spec:
                             format: int32
                             maximum: 10000.0
                             minimum: 0.0
-                            nullable: true
                             type: integer
                           maxFilesPerSplit:
                             format: int32
                             minimum: 1.0
-                            nullable: true
                             type: integer
                           maxRecordSize:
                             minimum: 1.0
-                            nullable: true
                             pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
                           name:
@@ -1550,33 +1485,26 @@ spec:
                             maxItems: 10000
                             type: array
                           recursive:
-                            nullable: true
                             type: boolean
                           sendKey:
-                            nullable: true
                             type: boolean
                           skipHeaderLines:
                             format: int32
                             maximum: 1000.0
                             minimum: 0.0
-                            nullable: true
                             type: integer
                           skipRecordsFrom:
                             minimum: 1.0
-                            nullable: true
                             pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
                           splitSize:
                             minimum: 1.0
-                            nullable: true
                             pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
                           stage:
                             maxLength: 40
-                            nullable: true
                             type: string
                           waitForSuccess:
-                            nullable: true
                             type: boolean
                         required:
                         - name
@@ -1589,7 +1517,6 @@ spec:
                       type: array
                     map:
                       description: As a job's `map`, over which it is merged. With no step here, records pass through.
-                      nullable: true
                       properties:
                         builtin:
                           enum:
@@ -1597,13 +1524,11 @@ spec:
                           - words
                           - grep
                           - null
-                          nullable: true
                           type: string
                         command:
                           items:
                             type: string
                           minItems: 1
-                          nullable: true
                           type: array
                         env:
                           items:
@@ -1612,10 +1537,8 @@ spec:
                                 pattern: ^[^=]+$
                                 type: string
                               value:
-                                nullable: true
                                 type: string
                               valueFrom:
-                                nullable: true
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                             required:
@@ -1628,7 +1551,6 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                         grep:
-                          nullable: true
                           properties:
                             pattern:
                               maxLength: 65536
@@ -1637,45 +1559,35 @@ spec:
                           - pattern
                           type: object
                         ignoreExitCode:
-                          nullable: true
                           type: boolean
                         inputSeparator:
                           minLength: 1
-                          nullable: true
                           type: string
                         maxAttempts:
                           format: int32
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         maxFailedPercent:
                           format: int32
                           maximum: 100.0
                           minimum: 0.0
-                          nullable: true
                           type: integer
                         maxMemory:
                           minimum: 1.0
-                          nullable: true
                           pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                           x-kubernetes-int-or-string: true
                         mayStopReading:
-                          nullable: true
                           type: boolean
                         native:
-                          nullable: true
                           type: string
                         parallelism:
                           format: int32
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         podTemplate:
-                          nullable: true
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         resources:
-                          nullable: true
                           properties:
                             limits:
                               additionalProperties:
@@ -1692,11 +1604,9 @@ spec:
                           type: object
                         scratchSize:
                           minimum: 1.0
-                          nullable: true
                           pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                           x-kubernetes-int-or-string: true
                         speculative:
-                          nullable: true
                           type: boolean
                         successExitCodes:
                           items:
@@ -1718,7 +1628,6 @@ spec:
                       type: string
                     output:
                       description: As a job's `output`. Without it, only other stages see the result. All of a job's outputs are committed, or none.
-                      nullable: true
                       properties:
                         compression:
                           enum:
@@ -1729,7 +1638,6 @@ spec:
                           - Zstd
                           - Snappy
                           - null
-                          nullable: true
                           type: string
                         format:
                           enum:
@@ -1737,16 +1645,13 @@ spec:
                           - JsonLines
                           - Parquet
                           - null
-                          nullable: true
                           type: string
                         lazy:
-                          nullable: true
                           type: boolean
                         maxPartitions:
                           format: int32
                           maximum: 10000.0
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         mode:
                           enum:
@@ -1754,7 +1659,6 @@ spec:
                           - Overwrite
                           - OverwritePartitions
                           - null
-                          nullable: true
                           type: string
                         partitionBy:
                           items:
@@ -1776,7 +1680,6 @@ spec:
                                 format: int32
                                 maximum: 18.0
                                 minimum: 0.0
-                                nullable: true
                                 type: integer
                               type:
                                 enum:
@@ -1797,7 +1700,6 @@ spec:
                           maxItems: 1000
                           type: array
                         separator:
-                          nullable: true
                           type: string
                       required:
                       - path
@@ -1809,7 +1711,6 @@ spec:
                       type: object
                     reduce:
                       description: As a job's `reduce`, over which it is merged. Without it the stage is map-only.
-                      nullable: true
                       properties:
                         builtin:
                           enum:
@@ -1817,13 +1718,11 @@ spec:
                           - sum
                           - aggregate
                           - null
-                          nullable: true
                           type: string
                         command:
                           items:
                             type: string
                           minItems: 1
-                          nullable: true
                           type: array
                         env:
                           items:
@@ -1832,10 +1731,8 @@ spec:
                                 pattern: ^[^=]+$
                                 type: string
                               value:
-                                nullable: true
                                 type: string
                               valueFrom:
-                                nullable: true
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                             required:
@@ -1848,54 +1745,42 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                         ignoreExitCode:
-                          nullable: true
                           type: boolean
                         inputSeparator:
                           minLength: 1
-                          nullable: true
                           type: string
                         maxAttempts:
                           format: int32
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         maxFailedPercent:
                           format: int32
                           maximum: 100.0
                           minimum: 0.0
-                          nullable: true
                           type: integer
                         maxMemory:
                           minimum: 1.0
-                          nullable: true
                           pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                           x-kubernetes-int-or-string: true
                         mayStopReading:
-                          nullable: true
                           type: boolean
                         native:
-                          nullable: true
                           type: string
                         outputKeyFields:
                           format: int32
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         outputSeparator:
                           minLength: 1
-                          nullable: true
                           type: string
                         parallelism:
                           format: int32
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         podTemplate:
-                          nullable: true
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         resources:
-                          nullable: true
                           properties:
                             limits:
                               additionalProperties:
@@ -1912,17 +1797,14 @@ spec:
                           type: object
                         scratchSize:
                           minimum: 1.0
-                          nullable: true
                           pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                           x-kubernetes-int-or-string: true
                         slowStart:
                           format: double
                           maximum: 1.0
                           minimum: 0.0
-                          nullable: true
                           type: number
                         speculative:
-                          nullable: true
                           type: boolean
                         successExitCodes:
                           items:
@@ -1935,7 +1817,6 @@ spec:
                           format: int32
                           maximum: 100000.0
                           minimum: 1.0
-                          nullable: true
                           type: integer
                       type: object
                       x-kubernetes-validations:
@@ -1943,7 +1824,6 @@ spec:
                         rule: '[has(self.command), has(self.builtin), has(self.native)].filter(given, given).size() <= 1'
                     repeat:
                       description: Runs the stage again, with its last result in place of its first input. Programs find the round in KMR_ROUND, from 1.
-                      nullable: true
                       properties:
                         maxRounds:
                           description: The most rounds, up to 10000. If `whileCounter` is still above 0 in the last, the job fails with NotConverged.
@@ -1954,7 +1834,6 @@ spec:
                         whileCounter:
                           description: A counter such as Rank/Changed. Another round follows each one in which it is above 0. By default all of `maxRounds` run.
                           maxLength: 512
-                          nullable: true
                           pattern: ^[^/]+/.
                           type: string
                       required:
@@ -1962,19 +1841,15 @@ spec:
                       type: object
                     shuffle:
                       description: As a job's `shuffle`, over which it is merged.
-                      nullable: true
                       properties:
                         fieldSeparator:
                           minLength: 1
-                          nullable: true
                           type: string
                         keyFields:
                           format: int32
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         partitionBy:
-                          nullable: true
                           pattern: ^( *(-k *[1-9][0-9.,nr]*|-n|-r|-nr))+ *$
                           type: string
                         partitioner:
@@ -1984,14 +1859,11 @@ spec:
                           - TotalOrder
                           - Modulo
                           - null
-                          nullable: true
                           type: string
                         separator:
                           minLength: 1
-                          nullable: true
                           type: string
                         sortBy:
-                          nullable: true
                           pattern: ^( *(-k *[1-9][0-9.,ngr]*|-[ngr]|-[ng]r))+ *$
                           type: string
                       type: object

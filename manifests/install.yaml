@@ -1209,15 +1209,12 @@ spec:
                             type: string
                           max:
                             format: double
-                            nullable: true
                             type: number
                           min:
                             format: double
-                            nullable: true
                             type: number
                           per:
                             maxLength: 512
-                            nullable: true
                             pattern: ^[^/]+/.
                             type: string
                         required:
@@ -1230,7 +1227,6 @@ spec:
                       type: array
                     combine:
                       description: As a job's `combine`.
-                      nullable: true
                       properties:
                         builtin:
                           enum:
@@ -1238,28 +1234,22 @@ spec:
                           - sum
                           - aggregate
                           - null
-                          nullable: true
                           type: string
                         command:
                           items:
                             type: string
                           minItems: 1
-                          nullable: true
                           type: array
                         mayStopReading:
-                          nullable: true
                           type: boolean
                         native:
-                          nullable: true
                           type: string
                         outputKeyFields:
                           format: int32
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         outputSeparator:
                           minLength: 1
-                          nullable: true
                           type: string
                       type: object
                       x-kubernetes-validations:
@@ -1270,10 +1260,8 @@ spec:
                       items:
                         properties:
                           binaryContent:
-                            nullable: true
                             type: string
                           configMap:
-                            nullable: true
                             properties:
                               name:
                                 maxLength: 253
@@ -1283,22 +1271,17 @@ spec:
                             - name
                             type: object
                           content:
-                            nullable: true
                             type: string
                           extract:
-                            nullable: true
                             type: boolean
                           name:
                             maxLength: 255
-                            nullable: true
                             pattern: ^([^/.]|\.[^/.]|\.\.[^/])[^/]*$
                             type: string
                           stage:
                             maxLength: 40
-                            nullable: true
                             type: string
                           url:
-                            nullable: true
                             pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://([^/]+/.|\$\()|^\$\(
                             type: string
                         type: object
@@ -1310,38 +1293,31 @@ spec:
                         - message: the files of a configMap are named by its keys; remove name
                           rule: '!has(self.configMap) || !has(self.name)'
                       maxItems: 256
-                      nullable: true
                       type: array
                     image:
                       description: 'Default: the job''s `image`.'
                       minLength: 1
-                      nullable: true
                       type: string
                     input:
                       description: As a job's `input`.
                       properties:
                         allowEmpty:
-                          nullable: true
                           type: boolean
                         columns:
                           items:
                             type: string
                           type: array
                         csv:
-                          nullable: true
                           properties:
                             delimiter:
-                              nullable: true
                               pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
                               type: string
                             header:
-                              nullable: true
                               type: boolean
                           type: object
                         delimiter:
                           maxLength: 256
                           minLength: 1
-                          nullable: true
                           type: string
                         format:
                           enum:
@@ -1354,58 +1330,46 @@ spec:
                           - Parquet
                           - WholeFile
                           - null
-                          nullable: true
                           type: string
                         hadoopSplits:
-                          nullable: true
                           properties:
                             blockSize:
                               minimum: 1.0
-                              nullable: true
                               pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                               x-kubernetes-int-or-string: true
                             maps:
                               format: int32
                               minimum: 1.0
-                              nullable: true
                               type: integer
                             maxSize:
                               minimum: 1.0
-                              nullable: true
                               pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                               x-kubernetes-int-or-string: true
                             minSize:
                               minimum: 1.0
-                              nullable: true
                               pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                               x-kubernetes-int-or-string: true
                           type: object
                         ignoreSubfolders:
-                          nullable: true
                           type: boolean
                         keySeparator:
-                          nullable: true
                           pattern: ^[\x00-\x7f]$
                           type: string
                         linesPerSplit:
                           format: int32
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         maxFailedFiles:
                           format: int32
                           maximum: 10000.0
                           minimum: 0.0
-                          nullable: true
                           type: integer
                         maxFilesPerSplit:
                           format: int32
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         maxRecordSize:
                           minimum: 1.0
-                          nullable: true
                           pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                           x-kubernetes-int-or-string: true
                         nearNodes:
@@ -1419,33 +1383,26 @@ spec:
                           maxItems: 10000
                           type: array
                         recursive:
-                          nullable: true
                           type: boolean
                         sendKey:
-                          nullable: true
                           type: boolean
                         skipHeaderLines:
                           format: int32
                           maximum: 1000.0
                           minimum: 0.0
-                          nullable: true
                           type: integer
                         skipRecordsFrom:
                           minimum: 1.0
-                          nullable: true
                           pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                           x-kubernetes-int-or-string: true
                         splitSize:
                           minimum: 1.0
-                          nullable: true
                           pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                           x-kubernetes-int-or-string: true
                         stage:
                           maxLength: 40
-                          nullable: true
                           type: string
                         waitForSuccess:
-                          nullable: true
                           type: boolean
                       type: object
                       x-kubernetes-validations:
@@ -1457,27 +1414,22 @@ spec:
                         description: One of a job's several inputs.
                         properties:
                           allowEmpty:
-                            nullable: true
                             type: boolean
                           columns:
                             items:
                               type: string
                             type: array
                           csv:
-                            nullable: true
                             properties:
                               delimiter:
-                                nullable: true
                                 pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
                                 type: string
                               header:
-                                nullable: true
                                 type: boolean
                             type: object
                           delimiter:
                             maxLength: 256
                             minLength: 1
-                            nullable: true
                             type: string
                           format:
                             enum:
@@ -1490,46 +1442,36 @@ spec:
                             - Parquet
                             - WholeFile
                             - null
-                            nullable: true
                             type: string
                           hadoopSplits:
-                            nullable: true
                             properties:
                               blockSize:
                                 minimum: 1.0
-                                nullable: true
                                 pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                 x-kubernetes-int-or-string: true
                               maps:
                                 format: int32
                                 minimum: 1.0
-                                nullable: true
                                 type: integer
                               maxSize:
                                 minimum: 1.0
-                                nullable: true
                                 pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                 x-kubernetes-int-or-string: true
                               minSize:
                                 minimum: 1.0
-                                nullable: true
                                 pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                 x-kubernetes-int-or-string: true
                             type: object
                           ignoreSubfolders:
-                            nullable: true
                             type: boolean
                           keySeparator:
-                            nullable: true
                             pattern: ^[\x00-\x7f]$
                             type: string
                           linesPerSplit:
                             format: int32
                             minimum: 1.0
-                            nullable: true
                             type: integer
                           map:
-                            nullable: true
                             properties:
                               builtin:
                                 enum:
@@ -1537,16 +1479,13 @@ spec:
                                 - words
                                 - grep
                                 - null
-                                nullable: true
                                 type: string
                               command:
                                 items:
                                   type: string
                                 minItems: 1
-                                nullable: true
                                 type: array
                               grep:
-                                nullable: true
                                 properties:
                                   pattern:
                                     maxLength: 65536
@@ -1555,7 +1494,6 @@ spec:
                                 - pattern
                                 type: object
                               native:
-                                nullable: true
                                 type: string
                             type: object
                             x-kubernetes-validations:
@@ -1565,16 +1503,13 @@ spec:
                             format: int32
                             maximum: 10000.0
                             minimum: 0.0
-                            nullable: true
                             type: integer
                           maxFilesPerSplit:
                             format: int32
                             minimum: 1.0
-                            nullable: true
                             type: integer
                           maxRecordSize:
                             minimum: 1.0
-                            nullable: true
                             pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
                           name:
@@ -1592,33 +1527,26 @@ spec:
                             maxItems: 10000
                             type: array
                           recursive:
-                            nullable: true
                             type: boolean
                           sendKey:
-                            nullable: true
                             type: boolean
                           skipHeaderLines:
                             format: int32
                             maximum: 1000.0
                             minimum: 0.0
-                            nullable: true
                             type: integer
                           skipRecordsFrom:
                             minimum: 1.0
-                            nullable: true
                             pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
                           splitSize:
                             minimum: 1.0
-                            nullable: true
                             pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
                           stage:
                             maxLength: 40
-                            nullable: true
                             type: string
                           waitForSuccess:
-                            nullable: true
                             type: boolean
                         required:
                         - name
@@ -1631,7 +1559,6 @@ spec:
                       type: array
                     map:
                       description: As a job's `map`, over which it is merged. With no step here, records pass through.
-                      nullable: true
                       properties:
                         builtin:
                           enum:
@@ -1639,13 +1566,11 @@ spec:
                           - words
                           - grep
                           - null
-                          nullable: true
                           type: string
                         command:
                           items:
                             type: string
                           minItems: 1
-                          nullable: true
                           type: array
                         env:
                           items:
@@ -1654,10 +1579,8 @@ spec:
                                 pattern: ^[^=]+$
                                 type: string
                               value:
-                                nullable: true
                                 type: string
                               valueFrom:
-                                nullable: true
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                             required:
@@ -1670,7 +1593,6 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                         grep:
-                          nullable: true
                           properties:
                             pattern:
                               maxLength: 65536
@@ -1679,45 +1601,35 @@ spec:
                           - pattern
                           type: object
                         ignoreExitCode:
-                          nullable: true
                           type: boolean
                         inputSeparator:
                           minLength: 1
-                          nullable: true
                           type: string
                         maxAttempts:
                           format: int32
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         maxFailedPercent:
                           format: int32
                           maximum: 100.0
                           minimum: 0.0
-                          nullable: true
                           type: integer
                         maxMemory:
                           minimum: 1.0
-                          nullable: true
                           pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                           x-kubernetes-int-or-string: true
                         mayStopReading:
-                          nullable: true
                           type: boolean
                         native:
-                          nullable: true
                           type: string
                         parallelism:
                           format: int32
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         podTemplate:
-                          nullable: true
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         resources:
-                          nullable: true
                           properties:
                             limits:
                               additionalProperties:
@@ -1734,11 +1646,9 @@ spec:
                           type: object
                         scratchSize:
                           minimum: 1.0
-                          nullable: true
                           pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                           x-kubernetes-int-or-string: true
                         speculative:
-                          nullable: true
                           type: boolean
                         successExitCodes:
                           items:
@@ -1760,7 +1670,6 @@ spec:
                       type: string
                     output:
                       description: As a job's `output`. Without it, only other stages see the result. All of a job's outputs are committed, or none.
-                      nullable: true
                       properties:
                         compression:
                           enum:
@@ -1771,7 +1680,6 @@ spec:
                           - Zstd
                           - Snappy
                           - null
-                          nullable: true
                           type: string
                         format:
                           enum:
@@ -1779,16 +1687,13 @@ spec:
                           - JsonLines
                           - Parquet
                           - null
-                          nullable: true
                           type: string
                         lazy:
-                          nullable: true
                           type: boolean
                         maxPartitions:
                           format: int32
                           maximum: 10000.0
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         mode:
                           enum:
@@ -1796,7 +1701,6 @@ spec:
                           - Overwrite
                           - OverwritePartitions
                           - null
-                          nullable: true
                           type: string
                         partitionBy:
                           items:
@@ -1818,7 +1722,6 @@ spec:
                                 format: int32
                                 maximum: 18.0
                                 minimum: 0.0
-                                nullable: true
                                 type: integer
                               type:
                                 enum:
@@ -1839,7 +1742,6 @@ spec:
                           maxItems: 1000
                           type: array
                         separator:
-                          nullable: true
                           type: string
                       required:
                       - path
@@ -1851,7 +1753,6 @@ spec:
                       type: object
                     reduce:
                       description: As a job's `reduce`, over which it is merged. Without it the stage is map-only.
-                      nullable: true
                       properties:
                         builtin:
                           enum:
@@ -1859,13 +1760,11 @@ spec:
                           - sum
                           - aggregate
                           - null
-                          nullable: true
                           type: string
                         command:
                           items:
                             type: string
                           minItems: 1
-                          nullable: true
                           type: array
                         env:
                           items:
@@ -1874,10 +1773,8 @@ spec:
                                 pattern: ^[^=]+$
                                 type: string
                               value:
-                                nullable: true
                                 type: string
                               valueFrom:
-                                nullable: true
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                             required:
@@ -1890,54 +1787,42 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                         ignoreExitCode:
-                          nullable: true
                           type: boolean
                         inputSeparator:
                           minLength: 1
-                          nullable: true
                           type: string
                         maxAttempts:
                           format: int32
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         maxFailedPercent:
                           format: int32
                           maximum: 100.0
                           minimum: 0.0
-                          nullable: true
                           type: integer
                         maxMemory:
                           minimum: 1.0
-                          nullable: true
                           pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                           x-kubernetes-int-or-string: true
                         mayStopReading:
-                          nullable: true
                           type: boolean
                         native:
-                          nullable: true
                           type: string
                         outputKeyFields:
                           format: int32
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         outputSeparator:
                           minLength: 1
-                          nullable: true
                           type: string
                         parallelism:
                           format: int32
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         podTemplate:
-                          nullable: true
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         resources:
-                          nullable: true
                           properties:
                             limits:
                               additionalProperties:
@@ -1954,17 +1839,14 @@ spec:
                           type: object
                         scratchSize:
                           minimum: 1.0
-                          nullable: true
                           pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                           x-kubernetes-int-or-string: true
                         slowStart:
                           format: double
                           maximum: 1.0
                           minimum: 0.0
-                          nullable: true
                           type: number
                         speculative:
-                          nullable: true
                           type: boolean
                         successExitCodes:
                           items:
@@ -1977,7 +1859,6 @@ spec:
                           format: int32
                           maximum: 100000.0
                           minimum: 1.0
-                          nullable: true
                           type: integer
                       type: object
                       x-kubernetes-validations:
@@ -1985,7 +1866,6 @@ spec:
                         rule: '[has(self.command), has(self.builtin), has(self.native)].filter(given, given).size() <= 1'
                     repeat:
                       description: Runs the stage again, with its last result in place of its first input. Programs find the round in KMR_ROUND, from 1.
-                      nullable: true
                       properties:
                         maxRounds:
                           description: The most rounds, up to 10000. If `whileCounter` is still above 0 in the last, the job fails with NotConverged.
@@ -1996,7 +1876,6 @@ spec:
                         whileCounter:
                           description: A counter such as Rank/Changed. Another round follows each one in which it is above 0. By default all of `maxRounds` run.
                           maxLength: 512
-                          nullable: true
                           pattern: ^[^/]+/.
                           type: string
                       required:
@@ -2004,19 +1883,15 @@ spec:
                       type: object
                     shuffle:
                       description: As a job's `shuffle`, over which it is merged.
-                      nullable: true
                       properties:
                         fieldSeparator:
                           minLength: 1
-                          nullable: true
                           type: string
                         keyFields:
                           format: int32
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         partitionBy:
-                          nullable: true
                           pattern: ^( *(-k *[1-9][0-9.,nr]*|-n|-r|-nr))+ *$
                           type: string
                         partitioner:
@@ -2026,14 +1901,11 @@ spec:
                           - TotalOrder
                           - Modulo
                           - null
-                          nullable: true
                           type: string
                         separator:
                           minLength: 1
-                          nullable: true
                           type: string
                         sortBy:
-                          nullable: true
                           pattern: ^( *(-k *[1-9][0-9.,ngr]*|-[ngr]|-[ng]r))+ *$
                           type: string
                       type: object
@@ -2555,7 +2427,7 @@ spec:
                         type: object
                     type: object
                   spec:
-                    description: What to run, over which data, and where the result goes.
+                    description: A MapReduceJob's spec. `kubectl explain mrj.spec` describes its fields in full.
                     properties:
                       activeDeadlineSeconds:
                         description: Fails a run that is still going after this many seconds. Resuming a suspended run restarts the clock.
@@ -2568,28 +2440,23 @@ spec:
                         nullable: true
                         properties:
                           affinity:
-                            description: As in a pod's spec.
                             nullable: true
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           annotations:
                             additionalProperties:
                               type: string
-                            description: For its pod.
                             type: object
                           labels:
                             additionalProperties:
                               type: string
-                            description: For its pod, such as those that a service mesh or a policy reads.
                             type: object
                           maxAttempts:
-                            description: The job fails when this many AppMasters have crashed. Evicted and deleted ones do not count. Default 4.
                             format: int32
                             minimum: 1.0
                             nullable: true
                             type: integer
                           maxMemory:
-                            description: An AppMaster that runs out of memory is replaced by one with twice as much, up to this. By default it gets no more.
                             minimum: 1.0
                             nullable: true
                             pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
@@ -2597,16 +2464,13 @@ spec:
                           nodeSelector:
                             additionalProperties:
                               type: string
-                            description: As in a pod's spec.
                             type: object
                           queue:
-                            description: The Kueue LocalQueue that admits its pod. Choose one whose quota the workers do not need.
                             maxLength: 63
                             nullable: true
                             pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
                           resources:
-                            description: 'Default: requests of 50m CPU and 128Mi, and a limit of 512Mi.'
                             nullable: true
                             properties:
                               limits:
@@ -2614,18 +2478,15 @@ spec:
                                   minimum: 0.0
                                   pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[mkMGTP]|[eE][0-9]+)?$
                                   x-kubernetes-int-or-string: true
-                                description: What the pod may not exceed, as for any container.
                                 type: object
                               requests:
                                 additionalProperties:
                                   minimum: 0.0
                                   pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[mkMGTP]|[eE][0-9]+)?$
                                   x-kubernetes-int-or-string: true
-                                description: What the pod is guaranteed, as for any container.
                                 type: object
                             type: object
                           tolerations:
-                            description: As in a pod's spec.
                             items:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
@@ -2636,22 +2497,18 @@ spec:
                         items:
                           properties:
                             counter:
-                              description: A counter's group and name, such as Task/MAP_INPUT_RECORDS. One that nothing has counted is 0.
                               maxLength: 512
                               pattern: ^[^/]+/.
                               type: string
                             max:
-                              description: The greatest value that passes.
                               format: double
                               nullable: true
                               type: number
                             min:
-                              description: The least value that passes.
                               format: double
                               nullable: true
                               type: number
                             per:
-                              description: Another counter, by which the first is divided.
                               maxLength: 512
                               nullable: true
                               pattern: ^[^/]+/.
@@ -2669,7 +2526,6 @@ spec:
                         nullable: true
                         properties:
                           builtin:
-                            description: identity, sum or aggregate, as for reduce.
                             enum:
                             - identity
                             - sum
@@ -2678,28 +2534,23 @@ spec:
                             nullable: true
                             type: string
                           command:
-                            description: A program that reads what a reducer reads and writes what a mapper writes. It runs in the map pod.
                             items:
                               type: string
                             minItems: 1
                             nullable: true
                             type: array
                           mayStopReading:
-                            description: Whether the command may exit without reading all of its input, as `head` does. By default that fails the task.
                             nullable: true
                             type: boolean
                           native:
-                            description: The name of a Rust reducer, as for reduce.
                             nullable: true
                             type: string
                           outputKeyFields:
-                            description: 'How many fields of a line that the command prints are its key. Default: `shuffle.keyFields`.'
                             format: int32
                             minimum: 1.0
                             nullable: true
                             type: integer
                           outputSeparator:
-                            description: 'What separates the fields of a line that the command prints. Default: `shuffle.separator`.'
                             minLength: 1
                             nullable: true
                             type: string
@@ -2712,7 +2563,6 @@ spec:
                         items:
                           properties:
                             name:
-                              description: Its name, in the job's namespace.
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$|\$\(
                               type: string
@@ -2726,15 +2576,12 @@ spec:
                         items:
                           properties:
                             binaryContent:
-                              description: The file's bytes, in base64.
                               nullable: true
                               type: string
                             configMap:
-                              description: A ConfigMap in the job's namespace. Each key becomes a file.
                               nullable: true
                               properties:
                                 name:
-                                  description: Its name, in the job's namespace.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                                   type: string
@@ -2742,26 +2589,21 @@ spec:
                               - name
                               type: object
                             content:
-                              description: The file's text.
                               nullable: true
                               type: string
                             extract:
-                              description: Whether this is a zip or tar archive, which may be compressed, to unpack into a folder called `name`.
                               nullable: true
                               type: boolean
                             name:
-                              description: 'The name in the working directory, without `/`. Default: the last part of `url`.'
                               maxLength: 255
                               nullable: true
                               pattern: ^([^/.]|\.[^/.]|\.\.[^/])[^/]*$
                               type: string
                             stage:
-                              description: A stage whose result becomes this file, as lines of text. Each worker fetches all of it, so it should be small.
                               maxLength: 40
                               nullable: true
                               type: string
                             url:
-                              description: An object to copy, of at most 16Gi.
                               nullable: true
                               pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://([^/]+/.|\$\()|^\$\(
                               type: string
@@ -2789,7 +2631,6 @@ spec:
                         items:
                           properties:
                             name:
-                              description: Its name, in the job's namespace.
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                               type: string
@@ -2801,36 +2642,29 @@ spec:
                         description: The data to read.
                         properties:
                           allowEmpty:
-                            description: Whether a path with no data file counts as empty. By default it is an error, unless its folder has a `_SUCCESS`.
                             nullable: true
                             type: boolean
                           columns:
-                            description: 'For Parquet, the columns to read. Default: all.'
                             items:
                               type: string
                             type: array
                           csv:
-                            description: For Csv.
                             nullable: true
                             properties:
                               delimiter:
-                                description: 'The one ASCII character between fields. Default: a comma.'
                                 nullable: true
                                 pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
                                 type: string
                               header:
-                                description: Whether each file's first row names its columns. Rows are then JSON objects, and otherwise arrays. Default true.
                                 nullable: true
                                 type: boolean
                             type: object
                           delimiter:
-                            description: 'What ends a record. Default: LF, CRLF or CR.'
                             maxLength: 256
                             minLength: 1
                             nullable: true
                             type: string
                           format:
-                            description: 'Text (default): one record a line. KeyValue: each line is cut at `keySeparator`. NLine: `linesPerSplit` lines for each task. Combine: one mapper process reads all the files of a split. Csv, JsonLines and Parquet: each row as a line of JSON. WholeFile: the mapper runs once for each file, and gets its local path.'
                             enum:
                             - Text
                             - KeyValue
@@ -2844,64 +2678,53 @@ spec:
                             nullable: true
                             type: string
                           hadoopSplits:
-                            description: Cuts the input as Hadoop would, so that there are as many map tasks and each gets the same records.
                             nullable: true
                             properties:
                               blockSize:
-                                description: The file system's block size, which caps a split. Default 32Mi, as for S3A.
                                 minimum: 1.0
                                 nullable: true
                                 pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                 x-kubernetes-int-or-string: true
                               maps:
-                                description: 'The hint `mapreduce.job.maps`: splits are no larger than the input divided by this. Default 2.'
                                 format: int32
                                 minimum: 1.0
                                 nullable: true
                                 type: integer
                               maxSize:
-                                description: For Combine, the size at which a split is full. By default there is one split.
                                 minimum: 1.0
                                 nullable: true
                                 pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                 x-kubernetes-int-or-string: true
                               minSize:
-                                description: Splits are no smaller than this, except at the end of a file.
                                 minimum: 1.0
                                 nullable: true
                                 pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                 x-kubernetes-int-or-string: true
                             type: object
                           ignoreSubfolders:
-                            description: Whether to pass over the folders inside an input folder, when `recursive` is off.
                             nullable: true
                             type: boolean
                           keySeparator:
-                            description: 'For KeyValue, the one ASCII character between key and value. Default: tab.'
                             nullable: true
                             pattern: ^[\x00-\x7f]$
                             type: string
                           linesPerSplit:
-                            description: For NLine, the lines that each task gets. Default 1.
                             format: int32
                             minimum: 1.0
                             nullable: true
                             type: integer
                           maxFailedFiles:
-                            description: For WholeFile, the job still succeeds when the mapper fails on up to this many files. Only their own output is lost, and `_SUCCESS` lists them. Default 0.
                             format: int32
                             maximum: 10000.0
                             minimum: 0.0
                             nullable: true
                             type: integer
                           maxFilesPerSplit:
-                            description: The most files that one map task gets.
                             format: int32
                             minimum: 1.0
                             nullable: true
                             type: integer
                           maxRecordSize:
-                            description: A longer record, in the input or from a command, fails the job. Default 64Mi, at most 1Gi.
                             minimum: 1.0
                             nullable: true
                             pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
@@ -2909,49 +2732,40 @@ spec:
                           nearNodes:
                             additionalProperties:
                               type: string
-                            description: Labels of the nodes close to the data. Map pods prefer those nodes.
                             type: object
                           paths:
-                            description: Objects, folders or globs (`*`, `**`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped, but for partition folders such as `_year=2026`. A file that several paths match is read once. Compressed files are decompressed, whatever their names.
                             items:
                               pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+|^\$\(
                               type: string
                             maxItems: 10000
                             type: array
                           recursive:
-                            description: Whether to read the folders inside an input folder. By default finding one is an error.
                             nullable: true
                             type: boolean
                           sendKey:
-                            description: 'Whether the mapper gets each record''s key before its value. The key is the byte offset, except in KeyValue. Default: true for KeyValue, NLine and Combine.'
                             nullable: true
                             type: boolean
                           skipHeaderLines:
-                            description: How many lines to drop from the start of each file. For Csv, those above the header.
                             format: int32
                             maximum: 1000.0
                             minimum: 0.0
                             nullable: true
                             type: integer
                           skipRecordsFrom:
-                            description: Input records of this size or more, counting their terminator, are dropped. By default none is.
                             minimum: 1.0
                             nullable: true
                             pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
                           splitSize:
-                            description: 'The input for each map task. Large files are cut and small ones packed. Default: a sixteenth of the input, within 8Mi (64Mi for built-in steps) and 128Mi.'
                             minimum: 1.0
                             nullable: true
                             pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
                           stage:
-                            description: 'In place of `paths`: the stage whose result to read. A result is lines, so the format may be Text, KeyValue or JsonLines.'
                             maxLength: 40
                             nullable: true
                             type: string
                           waitForSuccess:
-                            description: Whether the job waits until each path's folder has a `_SUCCESS`. For a glob, that is the folder before its first pattern.
                             nullable: true
                             type: boolean
                         type: object
@@ -2964,36 +2778,29 @@ spec:
                           description: One of a job's several inputs.
                           properties:
                             allowEmpty:
-                              description: Whether a path with no data file counts as empty. By default it is an error, unless its folder has a `_SUCCESS`.
                               nullable: true
                               type: boolean
                             columns:
-                              description: 'For Parquet, the columns to read. Default: all.'
                               items:
                                 type: string
                               type: array
                             csv:
-                              description: For Csv.
                               nullable: true
                               properties:
                                 delimiter:
-                                  description: 'The one ASCII character between fields. Default: a comma.'
                                   nullable: true
                                   pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
                                   type: string
                                 header:
-                                  description: Whether each file's first row names its columns. Rows are then JSON objects, and otherwise arrays. Default true.
                                   nullable: true
                                   type: boolean
                               type: object
                             delimiter:
-                              description: 'What ends a record. Default: LF, CRLF or CR.'
                               maxLength: 256
                               minLength: 1
                               nullable: true
                               type: string
                             format:
-                              description: 'Text (default): one record a line. KeyValue: each line is cut at `keySeparator`. NLine: `linesPerSplit` lines for each task. Combine: one mapper process reads all the files of a split. Csv, JsonLines and Parquet: each row as a line of JSON. WholeFile: the mapper runs once for each file, and gets its local path.'
                               enum:
                               - Text
                               - KeyValue
@@ -3007,55 +2814,45 @@ spec:
                               nullable: true
                               type: string
                             hadoopSplits:
-                              description: Cuts the input as Hadoop would, so that there are as many map tasks and each gets the same records.
                               nullable: true
                               properties:
                                 blockSize:
-                                  description: The file system's block size, which caps a split. Default 32Mi, as for S3A.
                                   minimum: 1.0
                                   nullable: true
                                   pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                   x-kubernetes-int-or-string: true
                                 maps:
-                                  description: 'The hint `mapreduce.job.maps`: splits are no larger than the input divided by this. Default 2.'
                                   format: int32
                                   minimum: 1.0
                                   nullable: true
                                   type: integer
                                 maxSize:
-                                  description: For Combine, the size at which a split is full. By default there is one split.
                                   minimum: 1.0
                                   nullable: true
                                   pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                   x-kubernetes-int-or-string: true
                                 minSize:
-                                  description: Splits are no smaller than this, except at the end of a file.
                                   minimum: 1.0
                                   nullable: true
                                   pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                   x-kubernetes-int-or-string: true
                               type: object
                             ignoreSubfolders:
-                              description: Whether to pass over the folders inside an input folder, when `recursive` is off.
                               nullable: true
                               type: boolean
                             keySeparator:
-                              description: 'For KeyValue, the one ASCII character between key and value. Default: tab.'
                               nullable: true
                               pattern: ^[\x00-\x7f]$
                               type: string
                             linesPerSplit:
-                              description: For NLine, the lines that each task gets. Default 1.
                               format: int32
                               minimum: 1.0
                               nullable: true
                               type: integer
                             map:
-                              description: Its own map step, in place of the one in the job's `map`. The other settings there still apply.
                               nullable: true
                               properties:
                                 builtin:
-                                  description: As in the job's `map`.
                                   enum:
                                   - identity
                                   - words
@@ -3064,25 +2861,21 @@ spec:
                                   nullable: true
                                   type: string
                                 command:
-                                  description: As in the job's `map`.
                                   items:
                                     type: string
                                   minItems: 1
                                   nullable: true
                                   type: array
                                 grep:
-                                  description: As in the job's `map`.
                                   nullable: true
                                   properties:
                                     pattern:
-                                      description: A regular expression, in RE2 syntax, sought anywhere in the line.
                                       maxLength: 65536
                                       type: string
                                   required:
                                   - pattern
                                   type: object
                                 native:
-                                  description: As in the job's `map`.
                                   nullable: true
                                   type: string
                               type: object
@@ -3090,75 +2883,62 @@ spec:
                               - message: set exactly one of command, builtin and native
                                 rule: '[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)'
                             maxFailedFiles:
-                              description: For WholeFile, the job still succeeds when the mapper fails on up to this many files. Only their own output is lost, and `_SUCCESS` lists them. Default 0.
                               format: int32
                               maximum: 10000.0
                               minimum: 0.0
                               nullable: true
                               type: integer
                             maxFilesPerSplit:
-                              description: The most files that one map task gets.
                               format: int32
                               minimum: 1.0
                               nullable: true
                               type: integer
                             maxRecordSize:
-                              description: A longer record, in the input or from a command, fails the job. Default 64Mi, at most 1Gi.
                               minimum: 1.0
                               nullable: true
                               pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                               x-kubernetes-int-or-string: true
                             name:
-                              description: Its mapper finds this in KMR_INPUT, and the counter of this name in the group Inputs counts its records.
                               maxLength: 63
                               pattern: ^[A-Za-z0-9][-_A-Za-z0-9]*$
                               type: string
                             nearNodes:
                               additionalProperties:
                                 type: string
-                              description: Labels of the nodes close to the data. Map pods prefer those nodes.
                               type: object
                             paths:
-                              description: Objects, folders or globs (`*`, `**`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped, but for partition folders such as `_year=2026`. A file that several paths match is read once. Compressed files are decompressed, whatever their names.
                               items:
                                 pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+|^\$\(
                                 type: string
                               maxItems: 10000
                               type: array
                             recursive:
-                              description: Whether to read the folders inside an input folder. By default finding one is an error.
                               nullable: true
                               type: boolean
                             sendKey:
-                              description: 'Whether the mapper gets each record''s key before its value. The key is the byte offset, except in KeyValue. Default: true for KeyValue, NLine and Combine.'
                               nullable: true
                               type: boolean
                             skipHeaderLines:
-                              description: How many lines to drop from the start of each file. For Csv, those above the header.
                               format: int32
                               maximum: 1000.0
                               minimum: 0.0
                               nullable: true
                               type: integer
                             skipRecordsFrom:
-                              description: Input records of this size or more, counting their terminator, are dropped. By default none is.
                               minimum: 1.0
                               nullable: true
                               pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                               x-kubernetes-int-or-string: true
                             splitSize:
-                              description: 'The input for each map task. Large files are cut and small ones packed. Default: a sixteenth of the input, within 8Mi (64Mi for built-in steps) and 128Mi.'
                               minimum: 1.0
                               nullable: true
                               pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                               x-kubernetes-int-or-string: true
                             stage:
-                              description: 'In place of `paths`: the stage whose result to read. A result is lines, so the format may be Text, KeyValue or JsonLines.'
                               maxLength: 40
                               nullable: true
                               type: string
                             waitForSuccess:
-                              description: Whether the job waits until each path's folder has a `_SUCCESS`. For a glob, that is the folder before its first pattern.
                               nullable: true
                               type: boolean
                           required:
@@ -3174,7 +2954,6 @@ spec:
                         description: Turns each input record into keys and values.
                         properties:
                           builtin:
-                            description: 'identity: cuts each line at its first tab. words: each whitespace-separated word, with 1. grep: like identity, for the lines that match.'
                             enum:
                             - identity
                             - words
@@ -3183,26 +2962,21 @@ spec:
                             nullable: true
                             type: string
                           command:
-                            description: A program and its arguments, run without a shell. It speaks the Hadoop Streaming protocol.
                             items:
                               type: string
                             minItems: 1
                             nullable: true
                             type: array
                           env:
-                            description: Environment variables for the command.
                             items:
                               properties:
                                 name:
-                                  description: The variable's name.
                                   pattern: ^[^=]+$
                                   type: string
                                 value:
-                                  description: 'Its value, taken as it is. Default: empty.'
                                   nullable: true
                                   type: string
                                 valueFrom:
-                                  description: Where its value comes from, as for any container.
                                   nullable: true
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
@@ -3211,71 +2985,58 @@ spec:
                               type: object
                             type: array
                           envFrom:
-                            description: ConfigMaps and Secrets whose keys become variables, as for any container.
                             items:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             type: array
                           grep:
-                            description: 'Settings for `builtin: grep`.'
                             nullable: true
                             properties:
                               pattern:
-                                description: A regular expression, in RE2 syntax, sought anywhere in the line.
                                 maxLength: 65536
                                 type: string
                             required:
                             - pattern
                             type: object
                           ignoreExitCode:
-                            description: Whether any exit code means success.
                             nullable: true
                             type: boolean
                           inputSeparator:
-                            description: 'What stands between key and value on the command''s standard input. Default: tab.'
                             minLength: 1
                             nullable: true
                             type: string
                           maxAttempts:
-                            description: A task fails when this many of its attempts have. Evicted and deleted pods do not count. Default 4.
                             format: int32
                             minimum: 1.0
                             nullable: true
                             type: integer
                           maxFailedPercent:
-                            description: The job still succeeds when up to this percentage of these tasks fail. `_SUCCESS` lists them. Default 0.
                             format: int32
                             maximum: 100.0
                             minimum: 0.0
                             nullable: true
                             type: integer
                           maxMemory:
-                            description: After an attempt runs out of memory, pods get twice as much, up to this. By default they get no more.
                             minimum: 1.0
                             nullable: true
                             pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
                           mayStopReading:
-                            description: Whether the command may exit without reading all of its input, as `head` does. By default that fails the task.
                             nullable: true
                             type: boolean
                           native:
-                            description: The name of a Rust step in your own build of kmr, which is `/kmr` in the job's image.
                             nullable: true
                             type: string
                           parallelism:
-                            description: The most pods at once. Default 16.
                             format: int32
                             minimum: 1.0
                             nullable: true
                             type: integer
                           podTemplate:
-                            description: Merged into each pod, as `kubectl patch` would. The container that runs tasks is named `worker`, and any other is a sidecar.
                             nullable: true
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           resources:
-                            description: 'The resources of each pod. Default: requests of 250m CPU and 1Gi, and a limit of 1Gi.'
                             nullable: true
                             properties:
                               limits:
@@ -3283,28 +3044,23 @@ spec:
                                   minimum: 0.0
                                   pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[mkMGTP]|[eE][0-9]+)?$
                                   x-kubernetes-int-or-string: true
-                                description: What the pod may not exceed, as for any container.
                                 type: object
                               requests:
                                 additionalProperties:
                                   minimum: 0.0
                                   pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[mkMGTP]|[eE][0-9]+)?$
                                   x-kubernetes-int-or-string: true
-                                description: What the pod is guaranteed, as for any container.
                                 type: object
                             type: object
                           scratchSize:
-                            description: The disk that each pod asks for, and may use, for spills and working directories. By default there is no limit.
                             minimum: 1.0
                             nullable: true
                             pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
                           speculative:
-                            description: Whether a task that lags far behind the others gets a second attempt beside the first. Default true.
                             nullable: true
                             type: boolean
                           successExitCodes:
-                            description: 'The exit codes that mean success. Default: only 0.'
                             items:
                               format: uint8
                               maximum: 255.0
@@ -3332,7 +3088,6 @@ spec:
                         description: Where the result goes.
                         properties:
                           compression:
-                            description: 'How parts are compressed: None (default), Gzip, Bzip2, Deflate or Zstd. For Parquet: Snappy (default), None, Gzip or Zstd.'
                             enum:
                             - None
                             - Gzip
@@ -3344,7 +3099,6 @@ spec:
                             nullable: true
                             type: string
                           format:
-                            description: 'Text (default): key, separator and value. JsonLines: each line is checked to be JSON. Parquet: each line is a JSON object with the fields of `schema`.'
                             enum:
                             - Text
                             - JsonLines
@@ -3353,18 +3107,15 @@ spec:
                             nullable: true
                             type: string
                           lazy:
-                            description: Whether to leave out parts that would be empty.
                             nullable: true
                             type: boolean
                           maxPartitions:
-                            description: The job fails if it writes more partitions than this. Default 1000.
                             format: int32
                             maximum: 10000.0
                             minimum: 1.0
                             nullable: true
                             type: integer
                           mode:
-                            description: 'ErrorIfExists (default): fail if the folder holds anything. Overwrite: at the commit, replace the files directly in it, all its partitions and all that its `_SUCCESS` lists. OverwritePartitions: replace only the partitions that the job writes.'
                             enum:
                             - ErrorIfExists
                             - Overwrite
@@ -3373,7 +3124,6 @@ spec:
                             nullable: true
                             type: string
                           partitionBy:
-                            description: Names for the leading fields of each line. They are taken off it, and choose its folder, such as `dt=2026-01-31/`.
                             items:
                               maxLength: 64
                               pattern: ^[A-Za-z][_A-Za-z0-9]*$
@@ -3381,26 +3131,21 @@ spec:
                             maxItems: 8
                             type: array
                           path:
-                            description: The folder that gets `part-00000` and so on, and then `_SUCCESS`.
                             pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+|^\$\(
                             type: string
                           schema:
-                            description: For Parquet, its columns. Any of them may be null.
                             items:
                               properties:
                                 name:
-                                  description: The column's name, and that of the field that fills it.
                                   minLength: 1
                                   type: string
                                 scale:
-                                  description: For Decimal, how many of its 18 digits follow the point. Default 0.
                                   format: int32
                                   maximum: 18.0
                                   minimum: 0.0
                                   nullable: true
                                   type: integer
                                 type:
-                                  description: String, Boolean, Int32, Int64, Double, Decimal, Date, Timestamp or Json. A value may also be given as text, such as "12.50".
                                   enum:
                                   - String
                                   - Boolean
@@ -3419,7 +3164,6 @@ spec:
                             maxItems: 1000
                             type: array
                           separator:
-                            description: 'What stands between a key and its value. Default: tab.'
                             nullable: true
                             type: string
                         required:
@@ -3460,7 +3204,6 @@ spec:
                         nullable: true
                         properties:
                           builtin:
-                            description: 'identity: every record. sum: each key with the sum of its 64-bit integers. aggregate: Hadoop''s aggregate package.'
                             enum:
                             - identity
                             - sum
@@ -3469,26 +3212,21 @@ spec:
                             nullable: true
                             type: string
                           command:
-                            description: A program and its arguments, run without a shell. It speaks the Hadoop Streaming protocol.
                             items:
                               type: string
                             minItems: 1
                             nullable: true
                             type: array
                           env:
-                            description: Environment variables for the command.
                             items:
                               properties:
                                 name:
-                                  description: The variable's name.
                                   pattern: ^[^=]+$
                                   type: string
                                 value:
-                                  description: 'Its value, taken as it is. Default: empty.'
                                   nullable: true
                                   type: string
                                 valueFrom:
-                                  description: Where its value comes from, as for any container.
                                   nullable: true
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
@@ -3497,71 +3235,58 @@ spec:
                               type: object
                             type: array
                           envFrom:
-                            description: ConfigMaps and Secrets whose keys become variables, as for any container.
                             items:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             type: array
                           ignoreExitCode:
-                            description: Whether any exit code means success.
                             nullable: true
                             type: boolean
                           inputSeparator:
-                            description: 'What stands between key and value on the command''s standard input. Default: tab.'
                             minLength: 1
                             nullable: true
                             type: string
                           maxAttempts:
-                            description: A task fails when this many of its attempts have. Evicted and deleted pods do not count. Default 4.
                             format: int32
                             minimum: 1.0
                             nullable: true
                             type: integer
                           maxFailedPercent:
-                            description: The job still succeeds when up to this percentage of these tasks fail. `_SUCCESS` lists them. Default 0.
                             format: int32
                             maximum: 100.0
                             minimum: 0.0
                             nullable: true
                             type: integer
                           maxMemory:
-                            description: After an attempt runs out of memory, pods get twice as much, up to this. By default they get no more.
                             minimum: 1.0
                             nullable: true
                             pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
                           mayStopReading:
-                            description: Whether the command may exit without reading all of its input, as `head` does. By default that fails the task.
                             nullable: true
                             type: boolean
                           native:
-                            description: The name of a Rust step in your own build of kmr, which is `/kmr` in the job's image.
                             nullable: true
                             type: string
                           outputKeyFields:
-                            description: How many fields of a line that the command prints are its key. Default 1.
                             format: int32
                             minimum: 1.0
                             nullable: true
                             type: integer
                           outputSeparator:
-                            description: 'What separates the fields of a line that the command prints. Default: tab.'
                             minLength: 1
                             nullable: true
                             type: string
                           parallelism:
-                            description: The most pods at once. Default 16.
                             format: int32
                             minimum: 1.0
                             nullable: true
                             type: integer
                           podTemplate:
-                            description: Merged into each pod, as `kubectl patch` would. The container that runs tasks is named `worker`, and any other is a sidecar.
                             nullable: true
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           resources:
-                            description: 'The resources of each pod. Default: requests of 250m CPU and 1Gi, and a limit of 1Gi.'
                             nullable: true
                             properties:
                               limits:
@@ -3569,35 +3294,29 @@ spec:
                                   minimum: 0.0
                                   pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[mkMGTP]|[eE][0-9]+)?$
                                   x-kubernetes-int-or-string: true
-                                description: What the pod may not exceed, as for any container.
                                 type: object
                               requests:
                                 additionalProperties:
                                   minimum: 0.0
                                   pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[mkMGTP]|[eE][0-9]+)?$
                                   x-kubernetes-int-or-string: true
-                                description: What the pod is guaranteed, as for any container.
                                 type: object
                             type: object
                           scratchSize:
-                            description: The disk that each pod asks for, and may use, for spills and working directories. By default there is no limit.
                             minimum: 1.0
                             nullable: true
                             pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                             x-kubernetes-int-or-string: true
                           slowStart:
-                            description: The share of maps that must finish before reducers start fetching. Default 0.05.
                             format: double
                             maximum: 1.0
                             minimum: 0.0
                             nullable: true
                             type: number
                           speculative:
-                            description: Whether a task that lags far behind the others gets a second attempt beside the first. Default true.
                             nullable: true
                             type: boolean
                           successExitCodes:
-                            description: 'The exit codes that mean success. Default: only 0.'
                             items:
                               format: uint8
                               maximum: 255.0
@@ -3605,7 +3324,6 @@ spec:
                               type: integer
                             type: array
                           tasks:
-                            description: 'The number of reduce tasks, and so of parts. Default: one for each 256Mi of input, but only one when `shuffle` has `sortBy`, a key of several fields and no partitioner.'
                             format: int32
                             maximum: 100000.0
                             minimum: 1.0
@@ -3628,23 +3346,19 @@ spec:
                         nullable: true
                         properties:
                           fieldSeparator:
-                            description: 'What separates the fields inside a key, for `partitionBy` and `sortBy`. Default: `separator`.'
                             minLength: 1
                             nullable: true
                             type: string
                           keyFields:
-                            description: How many fields of a line of map output are its key. Default 1.
                             format: int32
                             minimum: 1.0
                             nullable: true
                             type: integer
                           partitionBy:
-                            description: The fields of the key that choose its reducer, such as `-k1,1`.
                             nullable: true
                             pattern: ^( *(-k *[1-9][0-9.,nr]*|-n|-r|-nr))+ *$
                             type: string
                           partitioner:
-                            description: 'Hash (default): Hadoop''s hash of the key. KeyFields (default with `partitionBy`): a hash of some fields. TotalOrder: sampled ranges, so that the parts in name order are sorted. Modulo: an integer key''s remainder.'
                             enum:
                             - Hash
                             - KeyFields
@@ -3654,12 +3368,10 @@ spec:
                             nullable: true
                             type: string
                           separator:
-                            description: 'What separates the fields of a line of map output. Default: tab.'
                             minLength: 1
                             nullable: true
                             type: string
                           sortBy:
-                            description: The order of keys, such as `-k1,1 -k2,2nr`, where `n` or `g` compares numbers and `r` reverses. By default, and among keys that tie, it is that of their bytes.
                             nullable: true
                             pattern: ^( *(-k *[1-9][0-9.,ngr]*|-[ngr]|-[ng]r))+ *$
                             type: string
@@ -3672,7 +3384,6 @@ spec:
                         items:
                           properties:
                             checks:
-                              description: As a job's `checks`, over this stage's counters. A stage with checks needs no reader or output.
                               items:
                                 properties:
                                   counter:
@@ -3681,15 +3392,12 @@ spec:
                                     type: string
                                   max:
                                     format: double
-                                    nullable: true
                                     type: number
                                   min:
                                     format: double
-                                    nullable: true
                                     type: number
                                   per:
                                     maxLength: 512
-                                    nullable: true
                                     pattern: ^[^/]+/.
                                     type: string
                                 required:
@@ -3701,8 +3409,6 @@ spec:
                               maxItems: 32
                               type: array
                             combine:
-                              description: As a job's `combine`.
-                              nullable: true
                               properties:
                                 builtin:
                                   enum:
@@ -3710,42 +3416,33 @@ spec:
                                   - sum
                                   - aggregate
                                   - null
-                                  nullable: true
                                   type: string
                                 command:
                                   items:
                                     type: string
                                   minItems: 1
-                                  nullable: true
                                   type: array
                                 mayStopReading:
-                                  nullable: true
                                   type: boolean
                                 native:
-                                  nullable: true
                                   type: string
                                 outputKeyFields:
                                   format: int32
                                   minimum: 1.0
-                                  nullable: true
                                   type: integer
                                 outputSeparator:
                                   minLength: 1
-                                  nullable: true
                                   type: string
                               type: object
                               x-kubernetes-validations:
                               - message: set exactly one of command, builtin and native
                                 rule: '[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)'
                             files:
-                              description: As a job's `files`, which this list replaces.
                               items:
                                 properties:
                                   binaryContent:
-                                    nullable: true
                                     type: string
                                   configMap:
-                                    nullable: true
                                     properties:
                                       name:
                                         maxLength: 253
@@ -3755,22 +3452,17 @@ spec:
                                     - name
                                     type: object
                                   content:
-                                    nullable: true
                                     type: string
                                   extract:
-                                    nullable: true
                                     type: boolean
                                   name:
                                     maxLength: 255
-                                    nullable: true
                                     pattern: ^([^/.]|\.[^/.]|\.\.[^/])[^/]*$
                                     type: string
                                   stage:
                                     maxLength: 40
-                                    nullable: true
                                     type: string
                                   url:
-                                    nullable: true
                                     pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://([^/]+/.|\$\()|^\$\(
                                     type: string
                                 type: object
@@ -3782,38 +3474,29 @@ spec:
                                 - message: the files of a configMap are named by its keys; remove name
                                   rule: '!has(self.configMap) || !has(self.name)'
                               maxItems: 256
-                              nullable: true
                               type: array
                             image:
-                              description: 'Default: the job''s `image`.'
                               minLength: 1
-                              nullable: true
                               type: string
                             input:
-                              description: As a job's `input`.
                               properties:
                                 allowEmpty:
-                                  nullable: true
                                   type: boolean
                                 columns:
                                   items:
                                     type: string
                                   type: array
                                 csv:
-                                  nullable: true
                                   properties:
                                     delimiter:
-                                      nullable: true
                                       pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
                                       type: string
                                     header:
-                                      nullable: true
                                       type: boolean
                                   type: object
                                 delimiter:
                                   maxLength: 256
                                   minLength: 1
-                                  nullable: true
                                   type: string
                                 format:
                                   enum:
@@ -3826,58 +3509,46 @@ spec:
                                   - Parquet
                                   - WholeFile
                                   - null
-                                  nullable: true
                                   type: string
                                 hadoopSplits:
-                                  nullable: true
                                   properties:
                                     blockSize:
                                       minimum: 1.0
-                                      nullable: true
                                       pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                       x-kubernetes-int-or-string: true
                                     maps:
                                       format: int32
                                       minimum: 1.0
-                                      nullable: true
                                       type: integer
                                     maxSize:
                                       minimum: 1.0
-                                      nullable: true
                                       pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                       x-kubernetes-int-or-string: true
                                     minSize:
                                       minimum: 1.0
-                                      nullable: true
                                       pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                       x-kubernetes-int-or-string: true
                                   type: object
                                 ignoreSubfolders:
-                                  nullable: true
                                   type: boolean
                                 keySeparator:
-                                  nullable: true
                                   pattern: ^[\x00-\x7f]$
                                   type: string
                                 linesPerSplit:
                                   format: int32
                                   minimum: 1.0
-                                  nullable: true
                                   type: integer
                                 maxFailedFiles:
                                   format: int32
                                   maximum: 10000.0
                                   minimum: 0.0
-                                  nullable: true
                                   type: integer
                                 maxFilesPerSplit:
                                   format: int32
                                   minimum: 1.0
-                                  nullable: true
                                   type: integer
                                 maxRecordSize:
                                   minimum: 1.0
-                                  nullable: true
                                   pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                   x-kubernetes-int-or-string: true
                                 nearNodes:
@@ -3891,65 +3562,52 @@ spec:
                                   maxItems: 10000
                                   type: array
                                 recursive:
-                                  nullable: true
                                   type: boolean
                                 sendKey:
-                                  nullable: true
                                   type: boolean
                                 skipHeaderLines:
                                   format: int32
                                   maximum: 1000.0
                                   minimum: 0.0
-                                  nullable: true
                                   type: integer
                                 skipRecordsFrom:
                                   minimum: 1.0
-                                  nullable: true
                                   pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                   x-kubernetes-int-or-string: true
                                 splitSize:
                                   minimum: 1.0
-                                  nullable: true
                                   pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                   x-kubernetes-int-or-string: true
                                 stage:
                                   maxLength: 40
-                                  nullable: true
                                   type: string
                                 waitForSuccess:
-                                  nullable: true
                                   type: boolean
                               type: object
                               x-kubernetes-validations:
                               - message: set exactly one of paths and stage
                                 rule: has(self.paths) != has(self.stage)
                             inputs:
-                              description: As a job's `inputs`.
                               items:
                                 description: One of a job's several inputs.
                                 properties:
                                   allowEmpty:
-                                    nullable: true
                                     type: boolean
                                   columns:
                                     items:
                                       type: string
                                     type: array
                                   csv:
-                                    nullable: true
                                     properties:
                                       delimiter:
-                                        nullable: true
                                         pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
                                         type: string
                                       header:
-                                        nullable: true
                                         type: boolean
                                     type: object
                                   delimiter:
                                     maxLength: 256
                                     minLength: 1
-                                    nullable: true
                                     type: string
                                   format:
                                     enum:
@@ -3962,46 +3620,36 @@ spec:
                                     - Parquet
                                     - WholeFile
                                     - null
-                                    nullable: true
                                     type: string
                                   hadoopSplits:
-                                    nullable: true
                                     properties:
                                       blockSize:
                                         minimum: 1.0
-                                        nullable: true
                                         pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                         x-kubernetes-int-or-string: true
                                       maps:
                                         format: int32
                                         minimum: 1.0
-                                        nullable: true
                                         type: integer
                                       maxSize:
                                         minimum: 1.0
-                                        nullable: true
                                         pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                         x-kubernetes-int-or-string: true
                                       minSize:
                                         minimum: 1.0
-                                        nullable: true
                                         pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                         x-kubernetes-int-or-string: true
                                     type: object
                                   ignoreSubfolders:
-                                    nullable: true
                                     type: boolean
                                   keySeparator:
-                                    nullable: true
                                     pattern: ^[\x00-\x7f]$
                                     type: string
                                   linesPerSplit:
                                     format: int32
                                     minimum: 1.0
-                                    nullable: true
                                     type: integer
                                   map:
-                                    nullable: true
                                     properties:
                                       builtin:
                                         enum:
@@ -4009,16 +3657,13 @@ spec:
                                         - words
                                         - grep
                                         - null
-                                        nullable: true
                                         type: string
                                       command:
                                         items:
                                           type: string
                                         minItems: 1
-                                        nullable: true
                                         type: array
                                       grep:
-                                        nullable: true
                                         properties:
                                           pattern:
                                             maxLength: 65536
@@ -4027,7 +3672,6 @@ spec:
                                         - pattern
                                         type: object
                                       native:
-                                        nullable: true
                                         type: string
                                     type: object
                                     x-kubernetes-validations:
@@ -4037,16 +3681,13 @@ spec:
                                     format: int32
                                     maximum: 10000.0
                                     minimum: 0.0
-                                    nullable: true
                                     type: integer
                                   maxFilesPerSplit:
                                     format: int32
                                     minimum: 1.0
-                                    nullable: true
                                     type: integer
                                   maxRecordSize:
                                     minimum: 1.0
-                                    nullable: true
                                     pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                     x-kubernetes-int-or-string: true
                                   name:
@@ -4064,33 +3705,26 @@ spec:
                                     maxItems: 10000
                                     type: array
                                   recursive:
-                                    nullable: true
                                     type: boolean
                                   sendKey:
-                                    nullable: true
                                     type: boolean
                                   skipHeaderLines:
                                     format: int32
                                     maximum: 1000.0
                                     minimum: 0.0
-                                    nullable: true
                                     type: integer
                                   skipRecordsFrom:
                                     minimum: 1.0
-                                    nullable: true
                                     pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                     x-kubernetes-int-or-string: true
                                   splitSize:
                                     minimum: 1.0
-                                    nullable: true
                                     pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                     x-kubernetes-int-or-string: true
                                   stage:
                                     maxLength: 40
-                                    nullable: true
                                     type: string
                                   waitForSuccess:
-                                    nullable: true
                                     type: boolean
                                 required:
                                 - name
@@ -4102,8 +3736,6 @@ spec:
                               minItems: 1
                               type: array
                             map:
-                              description: As a job's `map`, over which it is merged. With no step here, records pass through.
-                              nullable: true
                               properties:
                                 builtin:
                                   enum:
@@ -4111,13 +3743,11 @@ spec:
                                   - words
                                   - grep
                                   - null
-                                  nullable: true
                                   type: string
                                 command:
                                   items:
                                     type: string
                                   minItems: 1
-                                  nullable: true
                                   type: array
                                 env:
                                   items:
@@ -4126,10 +3756,8 @@ spec:
                                         pattern: ^[^=]+$
                                         type: string
                                       value:
-                                        nullable: true
                                         type: string
                                       valueFrom:
-                                        nullable: true
                                         type: object
                                         x-kubernetes-preserve-unknown-fields: true
                                     required:
@@ -4142,7 +3770,6 @@ spec:
                                     x-kubernetes-preserve-unknown-fields: true
                                   type: array
                                 grep:
-                                  nullable: true
                                   properties:
                                     pattern:
                                       maxLength: 65536
@@ -4151,45 +3778,35 @@ spec:
                                   - pattern
                                   type: object
                                 ignoreExitCode:
-                                  nullable: true
                                   type: boolean
                                 inputSeparator:
                                   minLength: 1
-                                  nullable: true
                                   type: string
                                 maxAttempts:
                                   format: int32
                                   minimum: 1.0
-                                  nullable: true
                                   type: integer
                                 maxFailedPercent:
                                   format: int32
                                   maximum: 100.0
                                   minimum: 0.0
-                                  nullable: true
                                   type: integer
                                 maxMemory:
                                   minimum: 1.0
-                                  nullable: true
                                   pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                   x-kubernetes-int-or-string: true
                                 mayStopReading:
-                                  nullable: true
                                   type: boolean
                                 native:
-                                  nullable: true
                                   type: string
                                 parallelism:
                                   format: int32
                                   minimum: 1.0
-                                  nullable: true
                                   type: integer
                                 podTemplate:
-                                  nullable: true
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 resources:
-                                  nullable: true
                                   properties:
                                     limits:
                                       additionalProperties:
@@ -4206,11 +3823,9 @@ spec:
                                   type: object
                                 scratchSize:
                                   minimum: 1.0
-                                  nullable: true
                                   pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                   x-kubernetes-int-or-string: true
                                 speculative:
-                                  nullable: true
                                   type: boolean
                                 successExitCodes:
                                   items:
@@ -4226,13 +3841,10 @@ spec:
                               - message: 'builtin: grep and grep.pattern go together'
                                 rule: has(self.grep) == (has(self.builtin) && self.builtin == 'grep')
                             name:
-                              description: Up to 40 letters, digits, `-` and `_`, starting with a letter or digit. Its tasks are named like `NAME.r-000000`.
                               maxLength: 40
                               pattern: ^[A-Za-z0-9][-_A-Za-z0-9]*$
                               type: string
                             output:
-                              description: As a job's `output`. Without it, only other stages see the result. All of a job's outputs are committed, or none.
-                              nullable: true
                               properties:
                                 compression:
                                   enum:
@@ -4243,7 +3855,6 @@ spec:
                                   - Zstd
                                   - Snappy
                                   - null
-                                  nullable: true
                                   type: string
                                 format:
                                   enum:
@@ -4251,16 +3862,13 @@ spec:
                                   - JsonLines
                                   - Parquet
                                   - null
-                                  nullable: true
                                   type: string
                                 lazy:
-                                  nullable: true
                                   type: boolean
                                 maxPartitions:
                                   format: int32
                                   maximum: 10000.0
                                   minimum: 1.0
-                                  nullable: true
                                   type: integer
                                 mode:
                                   enum:
@@ -4268,7 +3876,6 @@ spec:
                                   - Overwrite
                                   - OverwritePartitions
                                   - null
-                                  nullable: true
                                   type: string
                                 partitionBy:
                                   items:
@@ -4290,7 +3897,6 @@ spec:
                                         format: int32
                                         maximum: 18.0
                                         minimum: 0.0
-                                        nullable: true
                                         type: integer
                                       type:
                                         enum:
@@ -4311,7 +3917,6 @@ spec:
                                   maxItems: 1000
                                   type: array
                                 separator:
-                                  nullable: true
                                   type: string
                               required:
                               - path
@@ -4319,11 +3924,8 @@ spec:
                             properties:
                               additionalProperties:
                                 type: string
-                              description: Merged over the job's `properties`.
                               type: object
                             reduce:
-                              description: As a job's `reduce`, over which it is merged. Without it the stage is map-only.
-                              nullable: true
                               properties:
                                 builtin:
                                   enum:
@@ -4331,13 +3933,11 @@ spec:
                                   - sum
                                   - aggregate
                                   - null
-                                  nullable: true
                                   type: string
                                 command:
                                   items:
                                     type: string
                                   minItems: 1
-                                  nullable: true
                                   type: array
                                 env:
                                   items:
@@ -4346,10 +3946,8 @@ spec:
                                         pattern: ^[^=]+$
                                         type: string
                                       value:
-                                        nullable: true
                                         type: string
                                       valueFrom:
-                                        nullable: true
                                         type: object
                                         x-kubernetes-preserve-unknown-fields: true
                                     required:
@@ -4362,54 +3960,42 @@ spec:
                                     x-kubernetes-preserve-unknown-fields: true
                                   type: array
                                 ignoreExitCode:
-                                  nullable: true
                                   type: boolean
                                 inputSeparator:
                                   minLength: 1
-                                  nullable: true
                                   type: string
                                 maxAttempts:
                                   format: int32
                                   minimum: 1.0
-                                  nullable: true
                                   type: integer
                                 maxFailedPercent:
                                   format: int32
                                   maximum: 100.0
                                   minimum: 0.0
-                                  nullable: true
                                   type: integer
                                 maxMemory:
                                   minimum: 1.0
-                                  nullable: true
                                   pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                   x-kubernetes-int-or-string: true
                                 mayStopReading:
-                                  nullable: true
                                   type: boolean
                                 native:
-                                  nullable: true
                                   type: string
                                 outputKeyFields:
                                   format: int32
                                   minimum: 1.0
-                                  nullable: true
                                   type: integer
                                 outputSeparator:
                                   minLength: 1
-                                  nullable: true
                                   type: string
                                 parallelism:
                                   format: int32
                                   minimum: 1.0
-                                  nullable: true
                                   type: integer
                                 podTemplate:
-                                  nullable: true
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 resources:
-                                  nullable: true
                                   properties:
                                     limits:
                                       additionalProperties:
@@ -4426,17 +4012,14 @@ spec:
                                   type: object
                                 scratchSize:
                                   minimum: 1.0
-                                  nullable: true
                                   pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                   x-kubernetes-int-or-string: true
                                 slowStart:
                                   format: double
                                   maximum: 1.0
                                   minimum: 0.0
-                                  nullable: true
                                   type: number
                                 speculative:
-                                  nullable: true
                                   type: boolean
                                 successExitCodes:
                                   items:
@@ -4449,46 +4032,35 @@ spec:
                                   format: int32
                                   maximum: 100000.0
                                   minimum: 1.0
-                                  nullable: true
                                   type: integer
                               type: object
                               x-kubernetes-validations:
                               - message: set exactly one of command, builtin and native
                                 rule: '[has(self.command), has(self.builtin), has(self.native)].filter(given, given).size() <= 1'
                             repeat:
-                              description: Runs the stage again, with its last result in place of its first input. Programs find the round in KMR_ROUND, from 1.
-                              nullable: true
                               properties:
                                 maxRounds:
-                                  description: The most rounds, up to 10000. If `whileCounter` is still above 0 in the last, the job fails with NotConverged.
                                   format: int32
                                   maximum: 10000.0
                                   minimum: 1.0
                                   type: integer
                                 whileCounter:
-                                  description: A counter such as Rank/Changed. Another round follows each one in which it is above 0. By default all of `maxRounds` run.
                                   maxLength: 512
-                                  nullable: true
                                   pattern: ^[^/]+/.
                                   type: string
                               required:
                               - maxRounds
                               type: object
                             shuffle:
-                              description: As a job's `shuffle`, over which it is merged.
-                              nullable: true
                               properties:
                                 fieldSeparator:
                                   minLength: 1
-                                  nullable: true
                                   type: string
                                 keyFields:
                                   format: int32
                                   minimum: 1.0
-                                  nullable: true
                                   type: integer
                                 partitionBy:
-                                  nullable: true
                                   pattern: ^( *(-k *[1-9][0-9.,nr]*|-n|-r|-nr))+ *$
                                   type: string
                                 partitioner:
@@ -4498,14 +4070,11 @@ spec:
                                   - TotalOrder
                                   - Modulo
                                   - null
-                                  nullable: true
                                   type: string
                                 separator:
                                   minLength: 1
-                                  nullable: true
                                   type: string
                                 sortBy:
-                                  nullable: true
                                   pattern: ^( *(-k *[1-9][0-9.,ngr]*|-[ngr]|-[ng]r))+ *$
                                   type: string
                               type: object
@@ -4531,15 +4100,12 @@ spec:
                         nullable: true
                         properties:
                           buckets:
-                            description: Settings for single buckets, such as their region, keys or encryption.
                             items:
                               properties:
                                 anonymous:
-                                  description: Whether the bucket is public, and is read with no keys.
                                   nullable: true
                                   type: boolean
                                 checksum:
-                                  description: 'For S3, the checksum to send with each write, as Object Lock demands: SHA256 or CRC64NVME.'
                                   enum:
                                   - SHA256
                                   - CRC64NVME
@@ -4547,7 +4113,6 @@ spec:
                                   nullable: true
                                   type: string
                                 encryption:
-                                  description: 'For S3, the server-side encryption to ask for with each write: SSE-S3, SSE-KMS or DSSE-KMS.'
                                   enum:
                                   - SSE-S3
                                   - SSE-KMS
@@ -4556,35 +4121,29 @@ spec:
                                   nullable: true
                                   type: string
                                 endpoint:
-                                  description: The store's address, such as `https://minio.storage:9000`. Google and Azure take it here only with `anonymous`, and otherwise from beside their keys.
                                   maxLength: 512
                                   nullable: true
                                   pattern: ^https?://.
                                   type: string
                                 keysPrefix:
-                                  description: What the names of this bucket's own keys start with, in the Secret or the environment. With `PARTNER_`, they are PARTNER_AWS_ACCESS_KEY_ID and so on.
                                   maxLength: 63
                                   nullable: true
                                   pattern: ^[A-Z][_A-Z0-9]*_$
                                   type: string
                                 kmsKey:
-                                  description: 'For SSE-KMS and DSSE-KMS, the key''s id, alias or ARN. Default: the key that AWS manages.'
                                   maxLength: 2048
                                   nullable: true
                                   pattern: ^[!-~]+$
                                   type: string
                                 region:
-                                  description: 'For S3, the bucket''s region. Default: AWS_REGION.'
                                   maxLength: 63
                                   nullable: true
                                   pattern: ^[-_A-Za-z0-9]+$
                                   type: string
                                 requesterPays:
-                                  description: For S3, whether to accept the charges of a Requester Pays bucket.
                                   nullable: true
                                   type: boolean
                                 url:
-                                  description: The bucket or container, such as `s3://logs`.
                                   maxLength: 512
                                   pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+/?$
                                   type: string
@@ -4594,22 +4153,18 @@ spec:
                             maxItems: 32
                             type: array
                           keepHistory:
-                            description: Whether logs and history outlive the resource. They then stay until you delete the job's staging folder and its ConfigMap `kmr-history-UID`.
                             nullable: true
                             type: boolean
                           secretName:
-                            description: 'A Secret in the job''s namespace with the store''s keys: for S3, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and optionally AWS_ENDPOINT_URL, AWS_REGION, AWS_SESSION_TOKEN and ca.crt. Default kmr-storage.'
                             maxLength: 253
                             nullable: true
                             pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
                           staging:
-                            description: The folder for working data. Default `_kmr/` in the output's bucket. Jobs that share an output must share it.
                             nullable: true
                             pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+
                             type: string
                           workloadIdentity:
-                            description: Whether pods use their accounts' cloud identities in place of a Secret. The chart must allow it, and sets the staging folder.
                             nullable: true
                             type: boolean
                         type: object

@@ -62,6 +62,7 @@ pub enum ConcurrencyPolicy {
 pub struct JobTemplate {
     /// For each job.
     pub metadata: Option<TemplateMetadata>,
+    /// A MapReduceJob's spec. `kubectl explain mrj.spec` describes its fields in full.
     pub spec: JobSpec,
 }
 

@@ -25,11 +25,20 @@ fn definition<K: CustomResourceExt>() -> Value {
 /// The fields of a stage that a job lacks. The others are described once, as the job's.
 pub(super) const STAGE_ONLY_FIELDS: [&str; 2] = ["name", "repeat"];
 
+/// `kubectl apply` copies a definition into an annotation, which holds 256 KiB. So the fields that a stage or a
+/// schedule's template shares with a job are described in depth only once.
 pub fn definitions() -> [Value; 2] {
     let mut job = definition::<MapReduceJob>();
     let mut cron = definition::<CronMapReduceJob>();
-    shorten_stages(&mut spec_schema_of(&mut job)["properties"]);
-    shorten_stages(&mut spec_schema_of(&mut cron)["properties"]["jobTemplate"]["properties"]["spec"]["properties"]);
+    let template = &mut spec_schema_of(&mut cron)["properties"]["jobTemplate"]["properties"]["spec"];
+    fields_of(template).for_each(|(_, field)| remove_below(field, "description"));
+    for spec in [spec_schema_of(&mut job), template] {
+        let stages = &mut spec["properties"]["stages"];
+        // Without it the API server drops a null, which kmr takes for an unset field anyway.
+        remove_below(stages, "nullable");
+        let shared = fields_of(stages).filter(|(name, _)| !STAGE_ONLY_FIELDS.contains(&name.as_str()));
+        shared.for_each(|(_, field)| remove_below(field, "description"));
+    }
     [job, cron]
 }
 
@@ -37,21 +46,18 @@ fn spec_schema_of(definition: &mut Value) -> &mut Value {
     &mut definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
 }
 
-/// `kubectl apply` copies a definition into an annotation, which holds 256 KiB.
-fn shorten_stages(job_fields: &mut Value) {
-    fn remove_descriptions_below(schema: &mut Value) {
-        if let Some(items) = schema.get_mut("items") {
-            remove_descriptions_below(items);
+/// The schemas of the fields of a mapping, or of the mappings in a list.
+fn fields_of(schema: &mut Value) -> impl Iterator<Item = (&String, &mut Value)> {
+    let pointer = if schema.get("items").is_some() { "/items/properties" } else { "/properties" };
+    schema.pointer_mut(pointer).and_then(Value::as_object_mut).into_iter().flatten()
+}
+
+fn remove_below(schema: &mut Value, keyword: &str) {
+    for (_, field) in fields_of(schema) {
+        remove_below(field, keyword);
+        if let Some(keywords) = field.as_object_mut() {
+            keywords.remove(keyword);
         }
-        let fields = schema.get_mut("properties").and_then(Value::as_object_mut);
-        for field in fields.into_iter().flat_map(|fields| fields.values_mut()) {
-            remove_descriptions_below(field);
-            field.as_object_mut().and_then(|keywords| keywords.remove("description"));
-        }
-    }
-    let fields = job_fields["stages"]["items"]["properties"].as_object_mut().into_iter().flatten();
-    for (_, field) in fields.filter(|(name, _)| !STAGE_ONLY_FIELDS.contains(&name.as_str())) {
-        remove_descriptions_below(field);
     }
 }
 
