@@ -41,6 +41,7 @@ mod signals;
 mod simulation;
 mod splitting;
 mod store;
+mod system;
 mod web;
 mod worker;
 

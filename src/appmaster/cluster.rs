@@ -1,6 +1,7 @@
 //! `kmr appmaster`: the process in an AppMaster's pod.
 
 use std::{
+    io,
     net::{IpAddr, SocketAddr},
     pin::pin,
     process::ExitCode,
@@ -9,6 +10,7 @@ use std::{
 };
 
 use anyhow::Context;
+use axum::Router;
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
@@ -18,7 +20,7 @@ use kube::{
 };
 use serde_json::json;
 use tokio::{
-    net::TcpListener,
+    net::TcpSocket,
     sync::{oneshot, watch},
     time::{sleep, timeout},
 };
@@ -35,6 +37,7 @@ use crate::{
         journal::{JournalError, writer_in},
         staging::{StagedJob, Staging},
     },
+    system,
 };
 
 /// Keeps a job to one write a second, besides changes of state.
@@ -68,9 +71,32 @@ pub struct Args {
 
 pub async fn main(args: Args) -> anyhow::Result<ExitCode> {
     let terminated = signals::termination()?;
+    let client = Client::try_default().await.context("cannot reach the API server")?;
+    run(args, client, Box::new(listen_on_tcp), terminated).await
+}
+
+fn listen_on_tcp(address: SocketAddr, router: Router) -> io::Result<()> {
+    const BACKLOG: u32 = 1024;
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    system::spawn(axum::serve(socket.listen(BACKLOG)?, router).into_future());
+    Ok(())
+}
+
+/// Starts to answer workers at an address.
+type Listen = Box<dyn FnOnce(SocketAddr, Router) -> io::Result<()> + Send>;
+
+pub async fn run(
+    args: Args,
+    client: Client,
+    listen: Listen,
+    terminated: impl Future<Output = ()>,
+) -> anyhow::Result<ExitCode> {
     let progress = OnceLock::new();
     let outcome = tokio::select! {
-        outcome = serve(args, &progress) => outcome,
+        biased;
+        outcome = serve(args, client, listen, &progress) => outcome,
         () = async { terminated.await; finish_committing(progress.get()).await } => return Ok(EXIT_DISRUPTED.into()),
     };
     match outcome {
@@ -101,10 +127,14 @@ fn is_disruption(error: &anyhow::Error) -> bool {
     }
 }
 
-async fn serve(args: Args, shared_progress: &OnceLock<watch::Receiver<Progress>>) -> anyhow::Result<()> {
+async fn serve(
+    args: Args,
+    client: Client,
+    listen: Listen,
+    shared_progress: &OnceLock<watch::Receiver<Progress>>,
+) -> anyhow::Result<()> {
     let (staging, job) = Staging::open_in_pod(args.keys.clone(), args.staging.clone(), &args.job_digest).await?;
     let job = Arc::new(job);
-    let client = Client::try_default().await.context("cannot reach the API server")?;
     let address = SocketAddr::new(args.pod_ip, PORT);
     let template = worker_template(&args, &job, address);
     let pods = Api::namespaced(client.clone(), &template.run.namespace);
@@ -116,13 +146,11 @@ async fn serve(args: Args, shared_progress: &OnceLock<watch::Receiver<Progress>>
     let (live, limits) =
         tokio::join!(bounded(jobs.get(&job.identity.name)), Limits::of(client, &template.run.namespace));
     master.retune(limits.fit(live.ok().and_then(|live| tuning(&live, &job)).unwrap_or_else(|| job.spec.clone())));
-    tokio::spawn(
-        axum::serve(TcpListener::bind(address).await?, http::router(inbox.clone(), &args.token)).into_future(),
-    );
-    tokio::spawn(follow_edits(jobs, job.clone(), limits, inbox.clone()));
-    tokio::spawn(show_running(staging.clone(), inbox.clone()));
-    let launching = tokio::spawn(Launcher::new(pods.clone(), template, inbox).run(orders));
-    let reporting = tokio::spawn(report(pods, args.pod.clone(), progress));
+    listen(address, http::router(inbox.clone(), &args.token))?;
+    system::spawn(follow_edits(jobs, job.clone(), limits, inbox.clone()));
+    system::spawn(show_running(staging.clone(), inbox.clone()));
+    let launching = system::spawn(Launcher::new(pods.clone(), template, inbox).run(orders));
+    let reporting = system::spawn(report(pods, args.pod.clone(), progress));
 
     match master.run(writer_in(&args.pod), args.ended_pod.as_deref()).await? {
         Ok(()) => tracing::info!("the job succeeded"),

@@ -81,6 +81,7 @@ impl Launcher {
         loop {
             self.start_calls();
             tokio::select! {
+                biased;
                 Some(order) = orders.recv() => self.obey(order),
                 Some(done) = self.calls.next() => self.conclude(done).await,
                 Some(event) = events.next() => match event {

@@ -188,6 +188,7 @@ impl AppMaster {
     async fn plan_unless_aborted(&mut self, journal: &Journal) -> std::result::Result<Plan, Failure> {
         let planning = find_or_make_plan(&self.staging, &self.job, journal, &self.progress);
         tokio::select! {
+            biased;
             plan = planning => plan,
             Some(Message::Abort(failure)) = self.inbox.recv(), if self.local_workers.is_some() => Err(failure),
         }

@@ -34,13 +34,12 @@ pub fn sha256(bytes: &[u8]) -> String {
 }
 
 pub fn now() -> Millis {
-    jiff::Timestamp::now().as_millisecond() as Millis
+    crate::system::now().as_millisecond() as Millis
 }
 
 /// Text that nobody can guess, for tokens and for telling writers apart.
 pub fn random_hex<const BYTES: usize>() -> String {
-    let random = ring::rand::generate::<[u8; 32]>(&ring::rand::SystemRandom::new());
-    hex::encode(&random.expect("the system gives random bytes").expose()[..BYTES])
+    hex::encode(crate::system::random_bytes::<BYTES>())
 }
 
 /// `text` as a glob that matches only itself.

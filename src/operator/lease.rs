@@ -11,7 +11,7 @@ use k8s_openapi::{
 use kube::{Api, Client, api::PostParams};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::model::random_hex;
+use crate::{model::random_hex, system};
 
 const NAME: &str = "kmr-operator";
 const DURATION: Duration = Duration::from_secs(15);
@@ -85,7 +85,7 @@ impl Candidate {
         if found != self.observed.0 {
             self.observed = (found.clone(), Instant::now());
         }
-        lease.spec = claimed(found, &self.identity, self.observed.1.elapsed(), jiff::Timestamp::now());
+        lease.spec = claimed(found, &self.identity, self.observed.1.elapsed(), system::now());
         if lease.spec.is_none() {
             return Ok(false);
         }

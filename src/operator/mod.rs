@@ -27,6 +27,7 @@ use std::{
     collections::HashMap,
     net::SocketAddr,
     panic::AssertUnwindSafe,
+    pin::pin,
     sync::{Arc, Mutex, MutexGuard, PoisonError, atomic::Ordering::Relaxed},
     time::Duration,
 };
@@ -45,6 +46,7 @@ use crate::{
     api::schema,
     pods::{Installation, bounded},
     store::{Location, Store},
+    system,
 };
 
 #[derive(clap::Args)]
@@ -85,7 +87,7 @@ fn parse_cap(text: &str) -> Result<(String, usize), String> {
     parsed.ok_or_else(|| "write NAMESPACE=NUMBER".into())
 }
 
-struct Operator {
+pub struct Operator {
     args: Args,
     client: Client,
     recorder: Recorder,
@@ -114,49 +116,61 @@ async fn without_panic<T>(work: impl Future<Output = T>) -> Result<T, String> {
 
 pub async fn main(args: Args) -> anyhow::Result<()> {
     ensure!(args.identity_root.as_ref().is_none_or(|root| root.bucket().is_some()), "--identity-root must be a URL");
-    let terminated = crate::signals::termination()?;
+    let mut terminated = pin!(crate::signals::termination()?);
     let cluster = Config::infer().await.context("cannot find the API server")?;
-    let client = Client::try_from(cluster.clone())?;
-    let operator = Arc::new(Operator {
-        roster: Mutex::new(Roster::new(args.max_running_jobs, args.max_running_jobs_in.iter().cloned().collect())),
-        shares: Shares::new(&args.job_namespaces),
-        last_stores: Mutex::default(),
-        args,
-        recorder: Recorder::new(client.clone(), "kmr-operator".into()),
-        client: client.clone(),
-        metrics: Metrics::new(),
-        failing_since: Mutex::default(),
-        leading_since: Default::default(),
-        is_ready: false.into(),
-    });
+    let operator = Operator::new(args, Client::try_from(cluster.clone())?);
     server::start(&operator, cluster).await?;
-
-    let mut candidate = Candidate::new(client);
-    let leading = async {
-        operator.wait_for_definitions().await;
-        operator.is_ready.store(true, Relaxed);
-        candidate.win().await;
-        tracing::info!(namespaces = ?operator.args.job_namespaces, "leading, and watching for jobs");
-        operator.metrics.leader.set(1);
-        operator.leading_since.get_or_init(jiff::Timestamp::now);
-        tokio::select! {
-            error = candidate.hold() => error,
-            _ = async { tokio::join!(operator.clone().watch_jobs(), cron::run(operator.clone())) } => {
-                anyhow::anyhow!("the watches ended")
-            }
-        }
-    };
-    // Every step can be cut short and repeated, so there is nothing to wait for.
     tokio::select! {
-        error = leading => return Err(error),
-        () = terminated => {}
+        biased;
+        () = &mut terminated => return Ok(()),
+        () = operator.wait_for_definitions() => operator.is_ready.store(true, Relaxed),
     }
-    candidate.resign().await;
-    tracing::info!("stopped on request");
-    Ok(())
+    operator.serve(terminated).await
 }
 
 impl Operator {
+    pub fn new(args: Args, client: Client) -> Arc<Self> {
+        Arc::new(Self {
+            roster: Mutex::new(Roster::new(args.max_running_jobs, args.max_running_jobs_in.iter().cloned().collect())),
+            shares: Shares::new(&args.job_namespaces),
+            last_stores: Mutex::default(),
+            args,
+            recorder: Recorder::new(client.clone(), "kmr-operator".into()),
+            client,
+            metrics: Metrics::new(),
+            failing_since: Mutex::default(),
+            leading_since: Default::default(),
+            is_ready: false.into(),
+        })
+    }
+
+    /// Waits for the Lease, and leads until it is lost or `terminated` completes.
+    pub async fn serve(self: Arc<Self>, terminated: impl Future<Output = ()>) -> anyhow::Result<()> {
+        let mut candidate = Candidate::new(self.client.clone());
+        let leading = async {
+            candidate.win().await;
+            tracing::info!(namespaces = ?self.args.job_namespaces, "leading, and watching for jobs");
+            self.metrics.leader.set(1);
+            self.leading_since.get_or_init(system::now);
+            tokio::select! {
+                biased;
+                error = candidate.hold() => error,
+                _ = async { tokio::join!(self.clone().watch_jobs(), cron::run(self.clone())) } => {
+                    anyhow::anyhow!("the watches ended")
+                }
+            }
+        };
+        // Every step can be cut short and repeated, so there is nothing to wait for.
+        tokio::select! {
+            biased;
+            () = terminated => {}
+            error = leading => return Err(error),
+        }
+        candidate.resign().await;
+        tracing::info!("stopped on request");
+        Ok(())
+    }
+
     /// Waits for current CRDs. With older ones, the API server would silently drop part of every status.
     async fn wait_for_definitions(&self) {
         let mut pause = Duration::from_millis(250);

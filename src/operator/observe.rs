@@ -18,6 +18,7 @@ use crate::{
     pods::{self, bounded},
     scheduler::{PodState, Progress},
     store::Location,
+    system,
 };
 
 /// How long a deletion waits for a commit that only an AppMaster can finish.
@@ -199,8 +200,8 @@ impl Operator {
         let identity_root = self.args.identity_root.clone();
         let read = move || {
             let mut seen = match allowed {
-                Ok(()) => Observed::of(&job, Timestamp::now())?,
-                Err(refusal) => Observed::with_places(&job, Timestamp::now(), Err(refusal))?,
+                Ok(()) => Observed::of(&job, system::now())?,
+                Err(refusal) => Observed::with_places(&job, system::now(), Err(refusal))?,
             };
             if seen.spec.uses_workload_identity() {
                 seen.places = seen.stage_under(identity_root.as_ref());

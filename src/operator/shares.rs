@@ -11,13 +11,13 @@ use kube::{
     Api,
     api::{DynamicObject, GetParams},
 };
-use tokio::{
-    sync::{Semaphore, SemaphorePermit},
-    task::spawn_blocking,
-};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{Operator, lock, roster::Key};
-use crate::pods::{bounded, has_code};
+use crate::{
+    pods::{bounded, has_code},
+    system::spawn_blocking,
+};
 
 /// How many jobs with the same Secret are reconciled at once. A store that hangs holds up only those.
 const PER_SECRET: usize = 8;

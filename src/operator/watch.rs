@@ -16,7 +16,7 @@ use super::{
     roster::{Entry, Identity},
     summary::{JobSummary, PAGE},
 };
-use crate::api::names;
+use crate::{api::names, system};
 
 /// Every job is reconciled at least this often, even if nothing changes.
 const RESYNC: Duration = Duration::from_secs(3600);
@@ -37,7 +37,7 @@ impl Operator {
                 Err(error) => tracing::warn!(%error, "cannot watch jobs"),
                 Ok(watcher::Event::Apply(job)) => {
                     let new = lock(&self.roster).update(Entry::of(&job));
-                    new.into_iter().for_each(|job| _ = tokio::spawn(self.clone().tend(job)));
+                    new.into_iter().for_each(|job| _ = system::spawn(self.clone().tend(job)));
                 }
                 Ok(watcher::Event::Delete(job)) => lock(&self.roster).remove(&Entry::of(&job)),
                 Ok(watcher::Event::Init) => listed.clear(),
@@ -45,7 +45,7 @@ impl Operator {
                 Ok(watcher::Event::InitApply(job)) => listed.push(Entry::of(&job)),
                 Ok(watcher::Event::InitDone) => {
                     let new = lock(&self.roster).replace(scope, std::mem::take(&mut listed));
-                    new.into_iter().for_each(|job| _ = tokio::spawn(self.clone().tend(job)));
+                    new.into_iter().for_each(|job| _ = system::spawn(self.clone().tend(job)));
                 }
             }
         }
@@ -76,7 +76,7 @@ impl Operator {
         while let Some((wake, secret)) = find() {
             let permit = self.shares.of(&namespace).admit(secret).await;
             // Each reconcile is spawned, so that an idle job holds no large future.
-            let work = tokio::spawn(self.clone().reconcile(namespace.clone(), name.clone(), uid.clone()));
+            let work = system::spawn(self.clone().reconcile(namespace.clone(), name.clone(), uid.clone()));
             let pause = work.await.unwrap_or(Some(Duration::from_secs(60)));
             drop(permit);
             _ = timeout(pause.map_or(RESYNC, |pause| pause.min(RESYNC)), wake.notified()).await;

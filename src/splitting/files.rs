@@ -100,7 +100,7 @@ async fn scan<T: Send + 'static>(work: impl FnOnce(&Live) -> io::Result<T> + Sen
     }
     let live = Arc::new(Live::new());
     let _stop = StopOnDrop(live.clone());
-    Ok(tokio::task::spawn_blocking(move || work(&live)).await.map_err(io::Error::other)??)
+    Ok(crate::system::spawn_blocking(move || work(&live)).await.map_err(io::Error::other)??)
 }
 
 fn needs_cuts(spec: &JobSpec, file: &InputFile, total: u64, size: u64) -> bool {

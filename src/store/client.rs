@@ -88,6 +88,10 @@ impl Store {
     }
 
     fn over_clouds(clouds: Clouds, patience: Patience) -> Self {
+        #[cfg(test)]
+        if let Some(fake) = crate::system::simulated::Process::fake() {
+            return Self::over(fake, patience);
+        }
         let clouds = Arc::new(clouds);
         Self { clouds: Some(clouds.clone()), ..Self::over(clouds, patience) }
     }

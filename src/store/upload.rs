@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 
 use super::{ErrorKind, Location, Result, StoreError, UploadRef, documents::encode, staging::Staging};
-use crate::model::{AttemptId, PendingFile, sha256};
+use crate::{
+    model::{AttemptId, PendingFile, sha256},
+    system,
+};
 
 const PARTS_IN_FLIGHT: usize = 2;
 const MIN_PART_SIZE: u64 = 8 << 20;
@@ -89,7 +92,7 @@ impl Upload {
         let index = self.parts();
         let offset = self.size;
         self.size += part.len() as u64;
-        self.in_flight.push_back(tokio::spawn(async move {
+        self.in_flight.push_back(system::spawn(async move {
             store.put_part(UploadRef { target: &target, id: &id }, index, offset, part).await
         }));
         Ok(())

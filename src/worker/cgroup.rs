@@ -1,10 +1,10 @@
 //! What the kernel says about this container's memory, under cgroup v2 or v1.
 
-use std::fs;
+use crate::system;
 
 fn figure(candidates: [(&str, &str); 2]) -> Option<u64> {
     candidates.into_iter().find_map(|(file, name)| {
-        let text = fs::read_to_string(format!("/sys/fs/cgroup/{file}")).ok()?;
+        let text = system::read_cgroup(file)?;
         text.lines().find_map(|line| line.strip_prefix(name)?.parse().ok())
     })
 }

@@ -7,12 +7,13 @@ use std::{
 };
 
 use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::{runtime::Handle, sync::watch};
+use tokio::{runtime::Handle, sync::watch, task::JoinHandle};
 
 use crate::{
     engine::{Activity, secrets},
     model::{Counters, Failure, Heartbeat, MAX_USER_COUNTERS, Reason},
     store::staging::MAX_LOG,
+    system,
 };
 
 /// How much of the end of stderr a failure and a heartbeat hold.
@@ -51,17 +52,20 @@ impl Live {
     /// Waits for the network from one of the attempt's threads, unless the attempt is stopped.
     pub fn wait<T, E: Into<io::Error>>(&self, work: impl Future<Output = Result<T, E>>) -> io::Result<T> {
         let mut stopped = self.stopped.subscribe();
-        let outcome = self.runtime.block_on(async {
+        let outcome = system::block_on(&self.runtime, async {
             tokio::select! {
-                outcome = work => outcome.map_err(Into::into),
+                biased;
                 _ = stopped.wait_for(|&stopped| stopped) => Err(Failure::new(Reason::Killed, "stopped").into()),
+                outcome = work => outcome.map_err(Into::into),
             }
         })?;
         self.activity.note().map(|()| outcome)
     }
 
-    pub fn runtime(&self) -> &Handle {
-        &self.runtime
+    /// Starts a request from one of the attempt's threads.
+    pub fn spawn<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+        let _runtime = self.runtime.enter();
+        system::spawn(work)
     }
 
     pub fn stop(&self) {

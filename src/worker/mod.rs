@@ -43,6 +43,7 @@ use crate::{
     model::{AttemptId, Failure, Reason, TaskKind, TaskOutput, WorkerId},
     protocol::{Assignment, Master, Reply, Request},
     store::staging::{StagedJob, Staging},
+    system,
 };
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -71,8 +72,9 @@ pub async fn serve(context: Arc<WorkerContext>, worker: WorkerId, memory: u64, d
     let spare = Spare::default();
     loop {
         let reply = tokio::select! {
-            reply = context.master.call(Request::Next { worker, finished: finished.take() }) => reply,
+            biased;
             () = &mut dismissed => return,
+            reply = context.master.call(Request::Next { worker, finished: finished.take() }) => reply,
         };
         let assignment = match reply {
             Reply::Run(assignment) => assignment,
@@ -86,6 +88,7 @@ pub async fn serve(context: Arc<WorkerContext>, worker: WorkerId, memory: u64, d
         }
         let mut work = pin!(run(context.clone(), assignment, memory, live.clone(), spare.clone()));
         let result = tokio::select! {
+            biased;
             result = &mut work => Some(result),
             () = keep_in_touch(&context, worker, attempt, &live) => None,
             () = keep_watch(&context, attempt, &live), if context.in_pod => None,
@@ -146,7 +149,7 @@ async fn run(
     tracing::debug!(attempt = %id, "starting");
     let oom_kills = || context.in_pod.then(cgroup::oom_kills).flatten();
     let kills_before = oom_kills();
-    let work = tokio::task::spawn_blocking({
+    let work = system::spawn_blocking({
         let context = context.clone();
         move || {
             limits::release_freed_memory();

@@ -51,14 +51,19 @@ impl Steps {
 
     /// Runs kmr, with these steps, on the process's arguments. Call it once, before starting any thread.
     pub fn main(self) -> ExitCode {
-        STEPS.get_or_init(|| self);
+        self.install();
         crate::main()
+    }
+
+    pub(crate) fn install(self) {
+        STEPS.get_or_init(|| self);
     }
 }
 
 /// `kind` is `mapper` or `reducer`.
 pub fn step<'a>(attempt: &'a Attempt, kind: &'static str, name: &'a str) -> io::Result<Box<dyn Step + 'a>> {
-    let known = &STEPS.get_or_init(Steps::new).0;
+    static NONE: Steps = Steps(BTreeMap::new());
+    let known = &STEPS.get().unwrap_or(&NONE).0;
     let Some(runner) = known.get(&(kind, name.to_owned())) else {
         let names: Vec<_> = known.keys().filter(|key| key.0 == kind).map(|key| key.1.as_str()).collect();
         let advice = match names.is_empty() {

@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    net::SocketAddr,
     sync::{Arc, OnceLock},
     time::Duration,
 };
@@ -27,7 +28,7 @@ pub struct Args {
     id: WorkerId,
     /// The AppMaster's address and port.
     #[arg(long)]
-    master: std::net::SocketAddr,
+    master: SocketAddr,
     #[arg(long)]
     staging: Location,
     #[arg(long)]
@@ -50,6 +51,12 @@ pub struct Args {
 /// Returns whether a signal stopped it.
 pub async fn main(args: Args) -> anyhow::Result<bool> {
     let termination = signals::termination()?;
+    // An empty list of roots, because the job's image may have none and this client needs none.
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(3 * LONG_POLL).build()?;
+    run(args, Box::new(client), termination).await
+}
+
+pub async fn run(args: Args, network: Box<dyn Network>, termination: impl Future<Output = ()>) -> anyhow::Result<bool> {
     let mut was_terminated = false;
     let terminated = async {
         termination.await;
@@ -57,14 +64,7 @@ pub async fn main(args: Args) -> anyhow::Result<bool> {
     };
     let (staging, job) = Staging::open_in_pod(args.keys, args.staging, &args.job_digest).await?;
     let job = Arc::new(job);
-    // An empty list of roots, because the job's image may have none and this client needs none.
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(3 * LONG_POLL).build()?;
-    let master = Arc::new(Remote {
-        client,
-        url: format!("http://{}/call", args.master),
-        token: args.token,
-        lost: OnceLock::new(),
-    });
+    let master = Arc::new(Remote { network, address: args.master, token: args.token, lost: OnceLock::new() });
     let context = WorkerContext {
         staging,
         job,
@@ -80,17 +80,16 @@ pub async fn main(args: Args) -> anyhow::Result<bool> {
     }
 }
 
-struct Remote {
-    client: reqwest::Client,
-    url: String,
-    token: String,
-    /// Why contact was given up.
-    lost: OnceLock<String>,
+/// Makes one try at a call to the AppMaster.
+#[async_trait]
+pub trait Network: Send + Sync {
+    async fn try_call(&self, master: SocketAddr, token: &str, request: &Request) -> anyhow::Result<Reply>;
 }
 
-impl Remote {
-    async fn try_call(&self, request: &Request) -> anyhow::Result<Reply> {
-        let response = self.client.post(&self.url).bearer_auth(&self.token).json(request).send().await?;
+#[async_trait]
+impl Network for reqwest::Client {
+    async fn try_call(&self, master: SocketAddr, token: &str, request: &Request) -> anyhow::Result<Reply> {
+        let response = self.post(format!("http://{master}/call")).bearer_auth(token).json(request).send().await?;
         if !response.status().is_success() {
             bail!("the answer was {}", response.status());
         }
@@ -98,12 +97,20 @@ impl Remote {
     }
 }
 
+struct Remote {
+    network: Box<dyn Network>,
+    address: SocketAddr,
+    token: String,
+    /// Why contact was given up.
+    lost: OnceLock<String>,
+}
+
 #[async_trait]
 impl Master for Remote {
     async fn call(&self, request: Request) -> Reply {
         let began = Instant::now();
         loop {
-            match self.try_call(&request).await {
+            match self.network.try_call(self.address, &self.token, &request).await {
                 Ok(reply) => return reply,
                 Err(error) if began.elapsed() > LOSS_OF_CONTACT => {
                     self.lost.get_or_init(|| format!("{error:#}"));

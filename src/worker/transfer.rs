@@ -73,7 +73,7 @@ impl<'a> ObjectReader<'a> {
             let store = self.store.clone();
             let object = self.object.clone();
             let request = async move { store.read(&object.0, range, Some(&object.1)).await };
-            self.on_their_way.push_back(self.live.runtime().spawn(request));
+            self.on_their_way.push_back(self.live.spawn(request));
         }
     }
 }
