@@ -33,9 +33,9 @@ pub async fn reason_to_wait(
 
 /// Checked once the output is claimed. An output that may be the job's own is left for the AppMaster to judge.
 pub async fn check_output(store: &Store, job: &StagedJob) -> Result<(), Failure> {
-    match output::check_writable(store, &job.output, job.spec.output.mode()).await {
+    match output::check_writable(store, &job.outputs[0], job.spec.output.mode()).await {
         Err(failure) if failure.reason == Reason::OutputExists => {
-            own_earlier_output(store, &job.output, &job.identity).await?.map(drop).ok_or(failure)
+            own_earlier_output(store, &job.outputs[0], &job.identity).await?.map(drop).ok_or(failure)
         }
         checked => checked,
     }
@@ -43,19 +43,19 @@ pub async fn check_output(store: &Store, job: &StagedJob) -> Result<(), Failure>
 
 /// The AppMaster's checks, which may list whole folders. They fail with `AlreadyDone` if there is nothing to do.
 pub async fn check_in_app_master(store: &Store, job: &StagedJob) -> Result<(), Failure> {
-    let earlier = own_earlier_output(store, &job.output, &job.identity).await?;
+    let earlier = own_earlier_output(store, &job.outputs[0], &job.identity).await?;
     // Otherwise the operator has checked, but it may not look with its own identity.
     if earlier.is_some() || job.spec.uses_workload_identity() {
         check_writable_unless_done(store, job, earlier).await?;
     }
     // The commit would refuse the same, but only after all the work.
-    old_output::check_layout(store, &job.output, &job.spec.output).await
+    old_output::check_layout(store, &job.outputs[0], &job.spec.output).await
 }
 
 /// For a job that a local run needs only as a dependency. It fails with `AlreadyDone` if there is nothing to do.
 pub async fn check_dependency(store: &Store, job: &StagedJob) -> Result<(), Failure> {
     let Identity { name, hash, .. } = &job.identity;
-    let earlier = Success::find(store, &job.output).await?;
+    let earlier = Success::find(store, &job.outputs[0]).await?;
     let earlier = earlier.filter(|success| success.identity.name == *name && success.identity.hash == *hash);
     check_writable_unless_done(store, job, earlier).await
 }
@@ -65,7 +65,7 @@ async fn check_writable_unless_done(store: &Store, job: &StagedJob, earlier: Opt
         Some(earlier) => Some(staleness(store, job, earlier).await?.ok_or_else(already_done)?),
         None => None,
     };
-    output::check_writable(store, &job.output, job.spec.output.mode()).await.map_err(|failure| match staleness {
+    output::check_writable(store, &job.outputs[0], job.spec.output.mode()).await.map_err(|failure| match staleness {
         Some(why) => {
             Failure::new(failure.reason, format!("an earlier job with this name and spec ran, but {why}: {failure}"))
         }
@@ -94,7 +94,10 @@ async fn own_earlier_output(
 async fn staleness(store: &Store, job: &StagedJob, earlier: &Success) -> Result<Option<&'static str>, Failure> {
     let looks = stream::iter(0..earlier.files.len()).map(|index| async move {
         let file = &earlier.files[index];
-        store.head(&job.output.join(&file.name)).await.map(|found| found.is_some_and(|found| found.size == file.size))
+        store
+            .head(&job.outputs[0].join(&file.name))
+            .await
+            .map(|found| found.is_some_and(|found| found.size == file.size))
     });
     if !looks.buffer_unordered(CONCURRENT_REQUESTS).try_all(std::future::ready).await? {
         return Ok(Some("a part of its output is missing or has changed"));
@@ -103,7 +106,7 @@ async fn staleness(store: &Store, job: &StagedJob, earlier: &Success) -> Result<
     for index in 0..job.spec.all_inputs().count() {
         let mut view = job.spec.for_input(index);
         view.input.allow_empty = Some(true);
-        match list_input(store, &view, &job.output).await {
+        match list_input(store, &view, &job.outputs[0]).await {
             Ok(files) => {
                 input.extend(files.into_iter().map(|file| (file.location.to_string(), file.size, file.version)))
             }
@@ -127,7 +130,7 @@ async fn is_empty_on_purpose(store: &Store, job: &StagedJob) -> Result<bool, Fai
     for index in 0..job.spec.all_inputs().count() {
         let mut view = job.spec.for_input(index);
         view.input.allow_empty = Some(false);
-        match list_input(store, &view, &job.output).await {
+        match list_input(store, &view, &job.outputs[0]).await {
             Ok(_) => return Ok(true),
             Err(failure) if failure.reason == Reason::InputMissing => {}
             Err(failure) => return Err(failure),

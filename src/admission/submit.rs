@@ -29,7 +29,7 @@ pub async fn stage(staging: &Staging, submission: Submission<'_>) -> Result<Stri
         files.push(staging.stage_file(&name, extract, source).await?);
     }
     let spec = JobSpec { files: Vec::new(), ..spec.clone() }.with_defaults();
-    Ok(staging.stage_job(&StagedJob { identity, start_time, output, spec, files }).await?)
+    Ok(staging.stage_job(&StagedJob { identity, start_time, outputs: vec![output], spec, files }).await?)
 }
 
 fn sources(spec: &JobSpec, config_maps: &[ConfigMap]) -> Result<Vec<(String, bool, FileSource)>, Failure> {

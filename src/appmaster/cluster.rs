@@ -33,8 +33,8 @@ use crate::{
     scheduler::{JobState, Progress},
     signals,
     store::{
-        ErrorKind, Location, StoreError, cleanup,
-        journal::{JournalError, writer_in},
+        ErrorKind, Location, StoreError, cleanup, commit,
+        journal::{Decision, Journal, JournalError, writer_in},
         staging::{StagedJob, Staging},
     },
     system,
@@ -67,6 +67,8 @@ pub struct Args {
     pod_ip: IpAddr,
     #[arg(long, env = TOKEN_VARIABLE, hide_env_values = true)]
     token: String,
+    #[arg(long, env = crate::store::sealed::KEY_VARIABLE, hide_env_values = true)]
+    staging_key: Option<String>,
 }
 
 pub async fn main(args: Args) -> anyhow::Result<ExitCode> {
@@ -133,7 +135,13 @@ async fn serve(
     listen: Listen,
     shared_progress: &OnceLock<watch::Receiver<Progress>>,
 ) -> anyhow::Result<()> {
-    let (staging, job) = Staging::open_in_pod(args.keys.clone(), args.staging.clone(), &args.job_digest).await?;
+    let staging = Staging::in_pod(args.keys.clone(), args.staging_key.as_deref(), args.staging.clone())?;
+    let (staging, job) = match staging.join_run(&args.job_digest).await {
+        Err(error) if error.kind == ErrorKind::Sealed => {
+            return end_without_key(&args, client, staging, error, shared_progress).await;
+        }
+        joined => joined?,
+    };
     let job = Arc::new(job);
     let address = SocketAddr::new(args.pod_ip, PORT);
     let template = worker_template(&args, &job, address);
@@ -158,8 +166,32 @@ async fn serve(
     }
     // The operator does all this again. Doing it here keeps a large job's deletions out of the operator.
     let last_calls = timeout(LAST_CALLS, async { (launching.await, reporting.await) });
-    let (_, swept) = tokio::join!(last_calls, cleanup::sweep(&staging, &job.output));
+    let (_, swept) = tokio::join!(last_calls, cleanup::sweep(&staging, &job.outputs));
     Ok(swept?)
+}
+
+/// Without the run's key no task can run, but a commit that is decided can be finished.
+async fn end_without_key(
+    args: &Args,
+    client: Client,
+    staging: Staging,
+    error: StoreError,
+    shared_progress: &OnceLock<watch::Receiver<Progress>>,
+) -> anyhow::Result<()> {
+    let (progress, watched) = watch::channel(Progress::default());
+    shared_progress.get_or_init(|| watched.clone());
+    let reporting = system::spawn(report(Api::default_namespaced(client), args.pod.clone(), watched));
+    let mut journal = Journal::open(staging, writer_in(&args.pod)).await?;
+    if let Some(Decision::Commit(_)) = journal.decision().await? {
+        progress.send_modify(|progress| progress.state = JobState::Committing);
+    }
+    // What this pod writes is not sealed, so that the operator can read it with any key or none.
+    journal.staging.store = journal.staging.store.clone().with_key(None);
+    let outcome = commit::conclude_or_abort(&mut journal, error.into(), args.ended_pod.as_deref()).await?;
+    progress.send_modify(|progress| progress.state = JobState::after(&outcome));
+    drop(progress);
+    drop(timeout(LAST_CALLS, reporting).await);
+    Ok(())
 }
 
 fn worker_template(args: &Args, job: &StagedJob, master: SocketAddr) -> WorkerTemplate {

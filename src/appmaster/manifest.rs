@@ -5,7 +5,7 @@ use crate::{
     scheduler::Results,
     splitting::Plan,
     store::{
-        commit::CommitManifest,
+        commit::{CommitManifest, OutputManifest},
         output::{Skipped, Sources},
         staging::StagedJob,
     },
@@ -34,5 +34,6 @@ pub fn of(results: Results, plan: &Plan, job: &StagedJob) -> Result<CommitManife
     skipped.sort_unstable();
     let skipped = skipped.into_iter().map(|(task, inputs)| Skipped { task: task.to_string(), inputs }).collect();
     let input = plan.files.iter().map(|file| (file.url.as_str(), file.size, file.version.as_str()));
-    Ok(CommitManifest { files, counters, skipped, sources: Sources::of(&job.files, input) })
+    let output = OutputManifest { location: job.outputs[0].clone(), settings: spec.output.clone(), files, skipped };
+    Ok(CommitManifest { outputs: vec![output], counters, sources: Sources::of(&job.files, input) })
 }

@@ -173,8 +173,8 @@ impl AppMaster {
                 Ok(manifest) => manifest,
                 Err(failure) => return Ok(Err(failure)),
             };
-            if !commit::any_expired(&self.staging, &self.job.output, &manifest.files).await? {
-                return match commit::prepare(&self.staging, &self.job, manifest).await {
+            if !commit::any_expired(&self.staging, &self.job.outputs[0], &manifest.outputs[0].files).await? {
+                return match commit::prepare(&self.staging, &self.job.identity, manifest).await {
                     Err(failure) => unless_outage(failure).map(Err),
                     prepared => Ok(prepared),
                 };
@@ -222,7 +222,7 @@ impl AppMaster {
         let checked = records.map_ok(|event| async move {
             let Event::Attempt(record) = event else { return Ok(None) };
             let files = if let AttemptEnd::Succeeded(output) = &record.end { &output.files[..] } else { &[] };
-            let has_expired = commit::any_expired(&self.staging, &self.job.output, files).await?;
+            let has_expired = commit::any_expired(&self.staging, &self.job.outputs[0], files).await?;
             Ok(Some((record, has_expired)))
         });
         let mut checked =
@@ -270,7 +270,7 @@ async fn find_or_make_plan(
         journal.check_still_owner().await?;
         sleep(IDLE_CHECK).await;
     }
-    Ok(staging.fix_plan(splitting::make(&staging.store, &job.spec, &job.output).await?).await?)
+    Ok(staging.fix_plan(splitting::make(&staging.store, &job.spec, &job.outputs[0]).await?).await?)
 }
 
 /// Ends once `records` is closed and all of them are durable.

@@ -19,7 +19,11 @@ use crate::{
     model::{Failure, Reason},
     pods::{bounded, has_code},
     report::reader::Stores,
-    store::{Credentials, Patience, Store, staging::Staging},
+    store::{
+        Credentials, Patience, Store,
+        sealed::{KEY_SECRET, StagingKey},
+        staging::{Staging, StoredJob},
+    },
 };
 
 #[derive(Clone, Default, clap::Args)]
@@ -62,6 +66,21 @@ impl Target {
         });
         Ok(Cluster { client: client?, namespace })
     }
+}
+
+/// Gives a run that a cluster staged its namespace's key, from the cluster of the current context.
+pub async fn with_key_of_run(staging: Staging) -> anyhow::Result<Staging> {
+    let sealed = staging.find_job().await?.filter(StoredJob::is_sealed);
+    let Some(namespace) = sealed.and_then(|job| job.identity.namespace) else { return Ok(staging) };
+    let key = match (Target { namespace: Some(namespace.clone()), ..Target::default() }).connect().await {
+        Ok(cluster) => cluster.staging_key().await,
+        Err(why) => key_out_of_reach(&namespace, &why),
+    };
+    Ok(Staging { store: staging.store.with_key(Some(key)), ..staging })
+}
+
+fn key_out_of_reach(namespace: &str, why: &anyhow::Error) -> StagingKey {
+    StagingKey::Missing(format!("reading it takes the right to get the Secret {KEY_SECRET} in {namespace}: {why:#}"))
 }
 
 fn explain_plugin(error: &AuthError, plugin: &ExecConfig) -> anyhow::Error {
@@ -144,6 +163,15 @@ impl Cluster {
         applied.map_err(explain).with_context(|| format!("cannot apply {name}"))
     }
 
+    /// The key that seals the staging of the namespace's runs, or why it cannot be had.
+    pub async fn staging_key(&self) -> StagingKey {
+        let secrets = Api::<Secret>::namespaced(self.client.clone(), &self.namespace);
+        match bounded(secrets.get_opt(KEY_SECRET)).await {
+            Ok(secret) => StagingKey::in_secret(secret.as_ref()),
+            Err(error) => key_out_of_reach(&self.namespace, &explain(error)),
+        }
+    }
+
     /// The store as a Secret in the namespace describes it.
     pub async fn store(&self, secret: &str) -> anyhow::Result<Store> {
         let found = bounded(Api::<Secret>::namespaced(self.client.clone(), &self.namespace).get(secret)).await;
@@ -160,7 +188,7 @@ impl Stores for Cluster {
         let opening = async {
             let store = own.store(status.secret_name.as_deref().context("the job has no Secret")?).await?;
             anyhow::Ok(Staging {
-                store: store.with_buckets(&status.buckets),
+                store: store.with_buckets(&status.buckets).with_key(Some(own.staging_key().await)),
                 folder: status.staging.unwrap_or_default().parse().map_err(anyhow::Error::msg)?,
             })
         };

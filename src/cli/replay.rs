@@ -33,7 +33,8 @@ pub async fn main(manifest: &Manifest, task: TaskId, recorded: Option<Location>)
     let plan: Plan = match recorded {
         None => splitting::make(&store, spec, &Places::of(spec)?.output).await?,
         Some(folder) => {
-            let found = Staging { store: store.clone(), folder }.find_plan().await?;
+            let found =
+                super::cluster::with_key_of_run(Staging { store: store.clone(), folder }).await?.find_plan().await?;
             found.context("no run has its splits there; give --staging the job's status.staging")?
         }
     };

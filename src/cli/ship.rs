@@ -15,7 +15,11 @@ use crate::{
     api::{FileSpec, JobSpec},
     hadoop::shipping::{Shipment, Source},
     plan::Places,
-    store::{Location, Store, UploadRef, staging::MAX_FILE, upload::part_size_for},
+    store::{
+        Location, Store,
+        sealed::shipped::{self, ShippedFile},
+        staging::MAX_FILE,
+    },
 };
 
 /// `kubectl apply` copies a manifest into an annotation, which holds 256 KiB.
@@ -92,7 +96,7 @@ impl ShippedFiles {
         } else if destination == Destination::Local || root.bucket().is_none() {
             file.url = Some(path.to_str().context("its name is not UTF-8; rename it")?.to_owned());
         } else {
-            let url = root.join(format!("_files/{}", digest(&path)?));
+            let url = root.join(format!("{}/{}", shipped::FOLDER, digest(&path)?));
             if destination == Destination::Manifest {
                 display::say(&format!("warning: {} is too large for the manifest; copy it to {url}", path.display()));
             }
@@ -108,35 +112,14 @@ impl ShippedFiles {
 
     pub async fn upload(&self, store: &Store) -> anyhow::Result<()> {
         for (path, target) in &self.uploads {
-            if !store.exists(target).await? {
-                display::say(&format!("Uploading {} to {target}.", path.display()));
-                let id = store.begin_upload(target, OWNER, target).await?;
-                let upload = UploadRef { target, id: &id };
-                if let Err(error) = send(store, path, upload).await {
-                    drop(store.abort_upload(upload).await);
-                    return Err(error);
-                }
+            let shipped = ShippedFile::named(target).context("a shipped file is named after its digest")?;
+            if !store.exists(&shipped.location).await? {
+                display::say(&format!("Uploading {} to {}.", path.display(), shipped.location));
+                let file = File::open(path)?;
+                shipped.upload(store, &file, file.metadata()?.len()).await?;
             }
         }
         Ok(())
-    }
-}
-
-const OWNER: &str = "kmr-ship";
-
-async fn send(store: &Store, path: &Path, upload: UploadRef<'_>) -> anyhow::Result<()> {
-    let mut file = File::open(path)?;
-    let part_size = part_size_for(upload.target, file.metadata()?.len());
-    let mut receipts = Vec::new();
-    let mut size = 0;
-    loop {
-        let mut part = Vec::new();
-        let length = (&mut file).take(part_size as u64).read_to_end(&mut part)?;
-        if length == 0 {
-            return Ok(store.publish(upload, &receipts, OWNER, size).await?);
-        }
-        receipts.push(store.put_part(upload, receipts.len(), size, part.into()).await?);
-        size += length as u64;
     }
 }
 

@@ -120,7 +120,7 @@ fn is_disk_full(error: &anyhow::Error) -> bool {
 async fn free_the_disk(staging: &Staging, error: anyhow::Error) -> anyhow::Result<Outcome> {
     let job = staging.find_job().await?.context("the run's staging folder has been deleted")?;
     root::settle(staging).await?;
-    match Success::find(&staging.store, &job.output).await? {
+    match Success::find(&staging.store, &job.outputs[0]).await? {
         Some(success) if success.identity == job.identity => Ok(Ok(())),
         _ => Ok(Err(Failure::new(Reason::DiskFull, format!("the disk is full ({error}); free some space")))),
     }
@@ -146,14 +146,14 @@ async fn admit(staging: &Staging, submission: Submission<'_>, purpose: Purpose) 
         probe::race(staging).await?;
     }
     let job = staging.load_job(&stage(staging, submission).await?).await?;
-    if let Some(claim) = claim::acquire(staging, &job).await? {
-        let advice = format!("wait for it or, if it is dead, delete {}", claim.staging.join("job.json"));
+    if let Some(claim) = claim::acquire(staging, &job.identity, &job.outputs).await? {
+        let advice = format!("wait for it or, if it is dead, delete {}", claim.to_delete_if_dead());
         let message = format!("the job {} is writing {}; {advice}", claim.holder.name, claim.output);
         return Err(Failure::new(Reason::OutputExists, message));
     }
     match (purpose, job.spec.output.mode()) {
         (Purpose::Dependency, OutputMode::ErrorIfExists) => admission::check_dependency(&staging.store, &job).await?,
-        (_, mode) => check_writable(&staging.store, &job.output, mode).await?,
+        (_, mode) => check_writable(&staging.store, &job.outputs[0], mode).await?,
     }
     Ok(job)
 }

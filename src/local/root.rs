@@ -19,7 +19,7 @@ use crate::{
     plan::Places,
     store::{
         Depth, Location, Store, TEMPORARY_PREFIX, UploadRef, cleanup,
-        commit::{self, CommitPlan},
+        commit::{self, OutputCommit},
         journal::{Decision, Journal, writer_in},
         output::SUCCESS,
         staging::{Staging, default_root},
@@ -82,7 +82,7 @@ impl Drop for LocalRoot {
 
 /// A run is dead if its output's lock can be had. One that is not staged yet may be alive, in a root that is shared.
 async fn settle_if_dead(staging: Staging, locked_output: &Location, is_alone: bool) -> anyhow::Result<()> {
-    match staging.find_job().await.ok().flatten().map(|job| job.output) {
+    match staging.find_job().await.ok().flatten().and_then(|job| job.outputs.into_iter().next()) {
         Some(output) if output == *locked_output => settle(&staging).await,
         Some(output) => match OutputLock::take(&output, false) {
             Ok(_lock) => settle(&staging).await,
@@ -103,12 +103,16 @@ pub async fn settle(staging: &Staging) -> anyhow::Result<()> {
             for spent in ["shuffle", "files"] {
                 staging.store.delete_folder(&staging.folder.join(spent)).await?;
             }
-            remove_half_written_files(&staging.store, &plan).await?;
-            if commit::marked_outcome(staging).await?.is_none()
-                && !is_superseded(staging, &plan)
-                && can_be_finished(staging, &plan).await?
-            {
-                tracing::warn!("finishing the commit of an earlier run to {}", plan.output);
+            let mut is_worth_finishing = commit::marked_outcome(staging).await?.is_none();
+            for output in &plan.outputs {
+                remove_half_written_files(&staging.store, output).await?;
+                is_worth_finishing =
+                    is_worth_finishing && !is_superseded(staging, output) && can_be_finished(staging, output).await?;
+            }
+            if is_worth_finishing {
+                for output in &plan.outputs {
+                    tracing::warn!("finishing the commit of an earlier run to {}", output.location);
+                }
                 drop(commit::conclude(&mut journal, Decision::Commit(plan), Some(PLACE)).await?);
             }
         }
@@ -117,28 +121,28 @@ pub async fn settle(staging: &Staging) -> anyhow::Result<()> {
 }
 
 /// Whether a run with another staging root has since committed to this output, or to a folder above or below it.
-fn is_superseded(staging: &Staging, plan: &CommitPlan) -> bool {
+fn is_superseded(staging: &Staging, output: &OutputCommit) -> bool {
     let modified = |file: Location| file.local_path()?.metadata().ok()?.modified().ok();
-    let names = plan.publish.iter().map(|file| &file.name).chain(&plan.delete);
+    let names = output.publish.iter().map(|file| &file.name).chain(&output.delete);
     let with_parents = |at: Location| std::iter::successors(Some(at), |at| (!at.key().is_empty()).then(|| at.parent()));
-    let folders = names.map(|name| plan.output.join(name).parent()).chain([plan.output.clone()]);
+    let folders = names.map(|name| output.location.join(name).parent()).chain([output.location.clone()]);
     let staged = modified(staging.job());
     BTreeSet::from_iter(folders.flat_map(with_parents)).iter().any(|folder| modified(folder.join(SUCCESS)) > staged)
 }
 
 /// It cannot if someone has deleted a part that it had published. The other parts would then only be debris.
-async fn can_be_finished(staging: &Staging, plan: &CommitPlan) -> anyhow::Result<bool> {
-    let looks = stream::iter(&plan.publish).then(|file| async move {
-        let upload = UploadRef { target: &plan.output.join(&file.name), id: &file.upload };
+async fn can_be_finished(staging: &Staging, output: &OutputCommit) -> anyhow::Result<bool> {
+    let looks = stream::iter(&output.publish).then(|file| async move {
+        let upload = UploadRef { target: &output.location.join(&file.name), id: &file.upload };
         let is_pending = fs::exists(upload.id)?;
         anyhow::Ok(is_pending || staging.store.head(upload.target).await?.is_some_and(|found| found.size == file.size))
     });
     looks.try_all(std::future::ready).await
 }
 
-async fn remove_half_written_files(store: &Store, plan: &CommitPlan) -> anyhow::Result<()> {
-    let folders = plan.publish.iter().map(|file| plan.output.join(&file.name).parent());
-    for folder in BTreeSet::from_iter(folders.chain([plan.output.clone()])) {
+async fn remove_half_written_files(store: &Store, output: &OutputCommit) -> anyhow::Result<()> {
+    let folders = output.publish.iter().map(|file| output.location.join(&file.name).parent());
+    for folder in BTreeSet::from_iter(folders.chain([output.location.clone()])) {
         let mut pages = store.pages(&folder, Depth::Shallow);
         while let Some(page) = pages.try_next().await? {
             let files = page.objects.into_iter().map(|object| object.location);
@@ -156,7 +160,7 @@ mod tests {
         api::JobSpec,
         store::{
             claim,
-            commit::CommitManifest,
+            commit::{CommitManifest, OutputManifest},
             journal::Event,
             staging::{Identity, run_folder},
             upload::Upload,
@@ -171,18 +175,21 @@ mod tests {
         let spec = &JobSpec::default();
         let submission = Submission { identity, start_time: 0, spec, output: output.clone(), config_maps: &[] };
         let job = staging.load_job(&stage(&staging, submission).await.unwrap()).await.unwrap();
-        claim::acquire(&staging, &job).await.unwrap();
-        let mut manifest = CommitManifest::default();
+        claim::acquire(&staging, &job.identity, &job.outputs).await.unwrap();
+        let mut files = Vec::new();
         for name in ["part-00000", "part-00001", "part-00002"] {
             let mut upload =
                 Upload::begin(&staging, "m-000000-e0-0".parse().unwrap(), output.join(name)).await.unwrap();
             upload.send("line\n".into()).await.unwrap();
-            manifest.files.push(upload.leave_pending(name.into()).await.unwrap());
+            files.push(upload.leave_pending(name.into()).await.unwrap());
         }
-        let plan = commit::prepare(&staging, &job, manifest).await.unwrap();
+        let only =
+            OutputManifest { location: output.clone(), settings: spec.output.clone(), files, skipped: Vec::new() };
+        let manifest = CommitManifest { outputs: vec![only], ..CommitManifest::default() };
+        let plan = commit::prepare(&staging, &job.identity, manifest).await.unwrap();
         let mut journal = Journal::open(staging.clone(), writer_in(PLACE)).await.unwrap();
         journal.append(vec![Event::Decided(Decision::Commit(plan.clone()))]).await.unwrap();
-        let first = UploadRef { target: &output.join("part-00000"), id: &plan.publish[0].upload };
+        let first = UploadRef { target: &output.join("part-00000"), id: &plan.outputs[0].publish[0].upload };
         staging.store.publish(first, &[], "", 5).await.unwrap();
         staging.store.put(&output.join(format!("{TEMPORARY_PREFIX}copy")), "li".into()).await.unwrap();
         staging

@@ -5,7 +5,6 @@ use std::{fmt, str::FromStr};
 use ring::{
     aead::{self, Aad, LessSafeKey, Nonce, Tag, UnboundKey},
     hmac,
-    rand::{SystemRandom, generate},
 };
 
 /// A sealed message comes with a nonce and a tag, in that order.
@@ -20,7 +19,7 @@ pub struct BrokenSeal;
 
 impl SealingKey {
     pub fn generate() -> Self {
-        Self(random())
+        Self(crate::system::random_bytes())
     }
 
     /// A key for one purpose. It tells nothing about this key, or about that for another purpose.
@@ -80,7 +79,7 @@ pub struct Cipher {
 impl Cipher {
     /// Encrypts `message` in place. It opens only with the same `context`, which is not stored.
     pub fn seal(&mut self, context: &[u8], message: &mut [u8]) -> [u8; SEAL_LENGTH] {
-        let count = self.next_nonce.unwrap_or_else(|| u128::from_le_bytes(random()));
+        let count = self.next_nonce.unwrap_or_else(|| u128::from_le_bytes(crate::system::random_bytes()));
         self.next_nonce = Some(count.wrapping_add(1));
         let mut seal = [0; SEAL_LENGTH];
         let (nonce, tag) = seal.split_at_mut(aead::NONCE_LEN);
@@ -98,10 +97,6 @@ impl Cipher {
         self.key.open_in_place_separate_tag(nonce, Aad::from(context), tag, message, 0..).map_err(|_| BrokenSeal)?;
         Ok(())
     }
-}
-
-fn random<const BYTES: usize>() -> [u8; BYTES] {
-    generate(&SystemRandom::new()).expect("the system gives random bytes").expose()
 }
 
 #[cfg(test)]

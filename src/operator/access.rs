@@ -37,11 +37,14 @@ impl Operator {
         let Some(folder) = status.staging.as_ref().and_then(|url| url.parse::<Location>().ok()) else {
             return Err(Failure::new(Reason::InvalidSpec, "the run has no staging folder"));
         };
-        let store = match &status.secret_name {
-            Some(name) => self.store_in_secret(seen, name).await?,
-            None => self.own_store(namespace, &folder)?,
+        let store = async {
+            match &status.secret_name {
+                Some(name) => self.store_in_secret(seen, name).await,
+                None => self.own_store(namespace, &folder),
+            }
         };
-        Ok(Staging { store: store.serving(namespace), folder })
+        let (store, key) = tokio::join!(store, self.staging_key(seen));
+        Ok(Staging { store: store?.serving(namespace).with_key(Some(key?)), folder })
     }
 
     pub(super) fn check_enabled(&self, namespace: &str) -> Result<(), Failure> {

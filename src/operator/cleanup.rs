@@ -58,7 +58,7 @@ impl Operator {
         }
         let staging = self.staging(seen).await?;
         match staging.find_job().await? {
-            Some(job) if seen.status.job_digest.is_some() => cleanup::sweep(&staging, &job.output).await?,
+            Some(job) if seen.status.job_digest.is_some() => cleanup::sweep(&staging, &job.outputs).await?,
             _ => cleanup::purge(&staging).await?,
         }
         Ok(Taken::with(JobStatus { cleaned_up: Some(true), ..seen.status.clone() }))

@@ -4,7 +4,7 @@ use super::decide::Why;
 use crate::{
     model::{Failure, Reason},
     store::{
-        Location, cleanup,
+        cleanup,
         commit::{self, Outcome},
         journal::{Decision, Event, Journal, JournalError, Result},
         staging::Staging,
@@ -49,15 +49,17 @@ pub async fn wind_up(staging: &Staging, why: &Why, writer: String, ended_pod: Op
 }
 
 /// Ends a run whose resource is gone, which frees its claim.
-pub async fn end_orphan(staging: &Staging, output: &Location, writer: String) -> Result<()> {
+pub async fn end_orphan(staging: &Staging, writer: String) -> Result<()> {
     let why = Why::Finish(Failure::new(Reason::Killed, "its job no longer exists"));
     if wind_up(staging, &why, writer, None).await? == Ending::Committing {
         return Ok(());
     }
     // A staging folder with no history belongs to a purged run, and holds only what late requests wrote after the
     // purge.
-    match staging.store.exists(&staging.history()).await? {
-        true => Ok(cleanup::sweep(staging, output).await?),
-        false => Ok(cleanup::purge(staging).await?),
+    match staging.find_job().await? {
+        Some(job) if staging.store.exists(&staging.history()).await? => {
+            Ok(cleanup::sweep(staging, &job.outputs).await?)
+        }
+        _ => Ok(cleanup::purge(staging).await?),
     }
 }

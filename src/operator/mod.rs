@@ -15,6 +15,7 @@ mod recount;
 mod roster;
 mod server;
 mod shares;
+mod staging_key;
 mod start;
 pub mod status;
 mod steps;

@@ -27,6 +27,7 @@ use crate::{
         claim::{self, Claim},
         journal::writer_in,
         probe,
+        sealed::KEY_FIELD,
         staging::{Identity, Staging},
     },
 };
@@ -48,6 +49,7 @@ impl Operator {
             return Ok(Taken::with(status::waiting(seen, Wait::Input, &why)).again_in(next_look(seen)));
         }
         probe::race(&staging).await?;
+        let staging = self.sealing(seen, staging).await?;
         let start_time = seen.status.start_time.as_ref().map_or(seen.now, |time| time.0).as_millisecond() as Millis;
         let config_maps = &self.config_maps(seen).await?;
         let digest =
@@ -83,7 +85,7 @@ impl Operator {
         let earlier = lock(&self.roster).earlier_writer(&seen.namespace, &seen.name);
         let (Some(earlier), Ok(places)) = (earlier, &seen.places) else { return Ok(None) };
         // A run that already has the claim must go on, or the two jobs would wait for each other.
-        let has_claim = claim::is_latest(&self.staging(seen).await?, &places.output).await?;
+        let has_claim = claim::holds_any(&self.staging(seen).await?, std::slice::from_ref(&places.output)).await?;
         Ok((!has_claim).then_some(earlier))
     }
 
@@ -91,7 +93,7 @@ impl Operator {
         let staging = self.staging(seen).await?;
         let checks = async {
             let job = staging.load_job(seen.status.job_digest.as_deref().unwrap_or_default()).await?;
-            let rival = claim::acquire(&staging, &job).await?;
+            let rival = claim::acquire(&staging, &job.identity, &job.outputs).await?;
             if rival.is_none() && seen.status.app_master.is_none() && !staging.store.is_confined() {
                 admission::check_output(&staging.store, &job).await?;
             }
@@ -106,27 +108,33 @@ impl Operator {
     }
 
     /// Waits for the run that holds the claim. If its resource is gone, this ends that run, since nothing else will.
-    async fn wait_for(&self, seen: &Observed, ours: &Staging, Claim { holder, staging, output, .. }: Claim) -> Result {
+    async fn wait_for(&self, seen: &Observed, ours: &Staging, rival: Claim) -> Result {
+        let mut advice = format!("; if that run is dead, delete {}", rival.to_delete_if_dead());
+        let Claim { holder, staging, output, .. } = rival;
         let mut who = format!("a local run of {}, staged in {staging},", holder.name);
         if let Some(namespace) = &holder.namespace {
             let job = bounded(JobSummary::api(&self.client, Some(namespace)).get_opt(&holder.name)).await?;
-            if job.is_none_or(|job| job.status.run.as_ref() != Some(&holder.run)) && staging.is_within(&ours.root()) {
-                let theirs = Staging { store: ours.store.clone(), folder: staging };
-                end_orphan(&theirs, &output, writer_in("operator")).await?;
+            if job.is_some_and(|job| job.status.run.as_ref() == Some(&holder.run)) {
+                advice.clear();
+            // A run under another root may be another cluster's, and its staging may be closed to these keys.
+            } else if staging.is_within(&ours.root()) {
+                end_orphan(&Staging { store: ours.store.clone(), folder: staging }, writer_in("operator")).await?;
+                advice.clear();
             }
             who = format!("the job {namespace}/{}", holder.name);
         }
-        let status = status::waiting(seen, Wait::Output, &format!("{who} is writing {output}"));
+        let status = status::waiting(seen, Wait::Output, &format!("{who} is writing {output}{advice}"));
         Ok(Taken::with(status).again_in(next_look(seen)))
     }
 
     /// Creates the workers' token. A job that is being deleted gets no more workers, and so needs no token.
-    async fn create_token(&self, seen: &Observed) -> kube::Result<()> {
+    async fn create_run_secret(&self, seen: &Observed) -> kube::Result<()> {
         if seen.deleted_at.is_some() {
             return Ok(());
         }
         let run = self.run(seen);
-        let string_data = Some([(TOKEN_KEY.to_owned(), random_hex::<32>())].into());
+        let key = self.run_key(seen).await?.map(|key| (KEY_FIELD.to_owned(), key.to_hex()));
+        let string_data = Some(key.into_iter().chain([(TOKEN_KEY.to_owned(), random_hex::<32>())]).collect());
         let token =
             Secret { metadata: run.metadata(&run.prefix()), string_data, immutable: Some(true), ..Secret::default() };
         pods::unless_it_exists(bounded(self.secrets(seen).create(&PostParams::default(), &token)).await)
@@ -136,7 +144,7 @@ impl Operator {
         let run = self.run(seen);
         let app_master = seen.status.app_master.clone().unwrap_or_default();
         let limits = Limits::of(self.client.clone(), &seen.namespace);
-        let (created, limits) = tokio::join!(self.create_token(seen), limits);
+        let (created, limits) = tokio::join!(self.create_run_secret(seen), limits);
         created?;
         // Earlier pods are of no more use, and may hold all the quota.
         if app_master.number > 1 {

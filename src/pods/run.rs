@@ -14,7 +14,10 @@ use crate::{
     api::{AppMasterStatus, BucketSpec, JobSpec, Resources, names::*, to_json},
     model::random_hex,
     protocol::TOKEN_VARIABLE,
-    store::Credentials,
+    store::{
+        Credentials,
+        sealed::{KEY_FIELD, KEY_VARIABLE},
+    },
 };
 
 /// In the run's own Secret.
@@ -174,6 +177,8 @@ impl Run {
         let plain = plain.into_iter().chain(self.for_identity(identity_env));
         let mut env: Vec<_> = plain.map(|(name, value)| json!({"name": name, "value": value})).collect();
         env.extend([from(TOKEN_VARIABLE, &self.prefix(), TOKEN_KEY, false), extra_variable]);
+        // A run that 0.1 staged has no key, and a pod that only finishes a commit needs none.
+        env.push(from(KEY_VARIABLE, &self.prefix(), KEY_FIELD, true));
         if !self.buckets.is_empty() {
             let buckets = to_json(&self.buckets).to_string().replace('$', "$$");
             env.push(json!({"name": BucketSpec::POD_VARIABLE, "value": buckets}));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{assert_opens_whole, recorded};
 use crate::{
@@ -10,9 +10,9 @@ use crate::{
     splitting::Plan,
     store::{
         claim::Claim,
-        journal::Entry,
+        journal::{Decision, Entry, Event},
         output::Success,
-        staging::{Identity, StagedJob},
+        staging::{Identity, StoredJob},
         upload::UploadRecord,
     },
 };
@@ -21,9 +21,9 @@ type Check = fn(&Value, &str);
 
 /// Each kind of document, by a piece of its key.
 const KINDS: [(&str, Check); 10] = [
-    ("/job.json", assert_opens_whole::<StagedJob>),
+    ("/job.json", assert_job_is_migrated_whole),
     ("/splits.json", assert_opens_whole::<Plan>),
-    ("/journal/", assert_opens_whole::<Entry>),
+    ("/journal/", assert_entry_is_migrated_whole),
     ("/uploads/", assert_opens_whole::<UploadRecord>),
     ("/_claims/", assert_opens_whole::<Claim>),
     ("/_SUCCESS", assert_opens_whole::<Success>),
@@ -34,6 +34,36 @@ const KINDS: [(&str, Check); 10] = [
 ];
 /// The tests of runs and reports read these.
 const NOT_DOCUMENTS: [&str; 6] = ["lines/", "sums/", "/part-", "/files/", "/logs/", "/shuffle/"];
+
+fn in_format_1(document: &Value) -> Vec<u8> {
+    let mut document = document.clone();
+    document["format"] = 1.into();
+    document.to_string().into()
+}
+
+fn assert_job_is_migrated_whole(old: &Value, key: &str) {
+    let mut new = json!(StoredJob::decode(&"/job.json".parse().unwrap(), &in_format_1(old)).unwrap());
+    assert_eq!(new["outputs"].as_array().unwrap().len(), 1);
+    new["output"] = new["outputs"][0].take();
+    new["spec"] = new["content"]["spec"].take();
+    new["files"] = new["content"]["files"][""].take();
+    recorded::assert_nothing_lost(old, &new, key);
+}
+
+fn assert_entry_is_migrated_whole(old: &Value, key: &str) {
+    let entry = Entry::decode(&"/journal/0".parse().unwrap(), &in_format_1(old)).unwrap();
+    let mut new = json!(entry);
+    if let [Event::Decided(Decision::Commit(plan))] = &entry.events[..] {
+        let [only] = &plan.outputs[..] else { panic!("{key} has one output") };
+        new["events"][0]["decided"]["commit"] = json!({
+            "output": only.location,
+            "publish": only.publish,
+            "delete": only.delete,
+            "success": plan.success(only),
+        });
+    }
+    recorded::assert_nothing_lost(old, &new, key);
+}
 
 #[test]
 fn every_stored_document_opens_whole() {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{bucket::Bucket, recorded};
 use crate::{
     local::execute,
-    model::{Failure, Reason},
+    model::{Failure, Reason, SealingKey},
     operator::{
         decide::Why,
         ending::{Ending, wind_up},
@@ -15,6 +15,7 @@ use crate::{
     store::{
         Credentials, Patience, Store, claim, cleanup,
         journal::writer_in,
+        sealed::StagingKey,
         staging::{StagedJob, Staging},
     },
 };
@@ -32,9 +33,11 @@ impl<'a> Run<'a> {
         let resource = recorded::list("jobs.json").into_iter().find(|job| job["metadata"]["name"] == name).unwrap();
         let status = resource["status"].clone();
         let credentials = Credentials::from_secret(&serde_json::from_value(bucket.secret.clone()).unwrap()).unwrap();
-        let store = Store::for_cluster(credentials, Patience::SHORT);
+        // The operator has a key for the namespace, and gives one to each run's pods.
+        let key = StagingKey::Namespace(SealingKey::generate());
+        let store = Store::for_cluster(credentials, Patience::SHORT).with_key(Some(key));
         let staging = Staging { store, folder: status["staging"].as_str().unwrap().parse().unwrap() };
-        let job = staging.load_job(status["jobDigest"].as_str().unwrap()).await.unwrap();
+        let (staging, job) = staging.join_run(status["jobDigest"].as_str().unwrap()).await.unwrap();
         Self { bucket, status, staging, job }
     }
 
@@ -43,7 +46,7 @@ impl<'a> Run<'a> {
     }
 
     fn output(&self) -> BTreeMap<String, Vec<u8>> {
-        self.bucket.contents.lock().unwrap().below(&self.job.output.to_string())
+        self.bucket.contents.lock().unwrap().below(&self.job.outputs[0].to_string())
     }
 
     /// The ids of the journal's attempts, in order.
@@ -56,12 +59,15 @@ impl<'a> Run<'a> {
 
     /// The name of the job whose claim stands in this run's way.
     async fn rival(&self) -> Option<String> {
-        claim::acquire(&self.staging, &self.job).await.unwrap().map(|claim| claim.holder.name)
+        claim::acquire(&self.staging, &self.job.identity, &self.job.outputs)
+            .await
+            .unwrap()
+            .map(|claim| claim.holder.name)
     }
 
     /// The same run, as if it were to write `output`.
     fn writing(self, output: &str) -> Self {
-        Self { job: StagedJob { output: output.parse().unwrap(), ..self.job }, ..self }
+        Self { job: StagedJob { outputs: vec![output.parse().unwrap()], ..self.job }, ..self }
     }
 
     async fn resume(&self) {
@@ -77,7 +83,7 @@ impl<'a> Run<'a> {
 
     /// Compares the output with the one that 0.1.0 went on to commit to the same folder.
     fn assert_ended_as_in_the_release(&self) {
-        let old = recorded::files_in(&recorded::path(&format!("ended/{}", self.job.output.name())));
+        let old = recorded::files_in(&recorded::path(&format!("ended/{}", self.job.outputs[0].name())));
         let new = self.output();
         assert!(old.keys().eq(new.keys()), "the output has {:?}", new.keys());
         let [old_success, new_success] =
@@ -94,11 +100,11 @@ impl<'a> Run<'a> {
     }
 
     async fn assert_sweep_leaves_nothing_pending(&self) {
-        cleanup::sweep(&self.staging, &self.job.output).await.unwrap();
+        cleanup::sweep(&self.staging, &self.job.outputs).await.unwrap();
         let is_working_data = |name: &String| ["shuffle/", "files/", "uploads/"].iter().any(|it| name.starts_with(it));
         assert_eq!(self.staged().into_keys().find(is_working_data), None);
         let contents = self.bucket.contents.lock().unwrap();
-        assert!(!contents.uploads.values().any(|upload| upload.key.starts_with(self.job.output.key())));
+        assert!(!contents.uploads.values().any(|upload| upload.key.starts_with(self.job.outputs[0].key())));
     }
 }
 
@@ -196,6 +202,7 @@ async fn an_old_journal_gives_the_same_history() {
         bucket.contents.lock().unwrap().objects.remove(run.staging.history().key()).unwrap();
         run.wind_up().await;
         let new = history();
+        old["format"] = crate::model::FORMAT_VERSION.into();
         old["endTime"] = new["endTime"].as_u64().unwrap().into();
         recorded::assert_nothing_lost(&old, &new, name);
     }

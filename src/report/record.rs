@@ -15,11 +15,11 @@ use crate::{
         RoundId, RunningAttempt, StageState, TASK_GROUP, TaskKind, TaskOutput, sha256,
     },
     store::{
-        Depth, ErrorKind,
+        Depth,
         commit::{self, CommitPlan},
         journal::{Decision, Entry, Event, Journal},
         output::Skipped,
-        staging::{MAX_LOG, Staging},
+        staging::Staging,
     },
 };
 
@@ -137,7 +137,7 @@ impl Record {
     async fn catch_up(&mut self, staging: &Staging) -> Result<(), Failure> {
         if self.started.is_none() {
             let gone = || Failure::new(Reason::Internal, format!("nothing is staged in {}", staging.folder));
-            let job = staging.find_job().await?.ok_or_else(gone)?;
+            let job = staging.open_job().await?.ok_or_else(gone)?;
             self.started = Some(job.start_time);
             self.spec = MaskedSpec::of(&api::to_json(&job.spec));
             self.graph = Graph::of(&job.spec);
@@ -160,10 +160,13 @@ impl Record {
                     let pod = short(writer.split('/').next().unwrap_or_default());
                     self.app_masters.push(AppMaster { pod, started: time });
                 }
-                Event::Decided(Decision::Commit(CommitPlan { success, .. })) => {
+                Event::Decided(Decision::Commit(CommitPlan { counters, outputs, .. })) => {
                     self.decided = Some(time);
-                    self.committed_counters = Some(bounded(&success.counters));
-                    let each = success.skipped.iter().flat_map(|it| {
+                    self.committed_counters = Some(bounded(&counters));
+                    // A failure is listed in each output that it affects.
+                    let mut listed = BTreeSet::new();
+                    let skipped = outputs.iter().flat_map(|output| &output.skipped);
+                    let each = skipped.filter(|it| listed.insert((&it.task, &it.inputs))).flat_map(|it| {
                         let inputs =
                             it.inputs.iter().map(|url| vec![short(url)]).chain(it.inputs.is_empty().then(Vec::new));
                         inputs.map(|inputs| Skipped { task: short(&it.task), inputs })
@@ -280,10 +283,7 @@ impl Record {
     }
 
     pub async fn log(staging: &Staging, attempt: AttemptId) -> Result<Option<String>, Failure> {
-        match staging.store.read(&staging.log(attempt), 0..MAX_LOG as u64, None).await {
-            Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
-            read => Ok(Some(String::from_utf8_lossy(&read?).into_owned())),
-        }
+        Ok(staging.get_log(attempt).await?.map(|log| String::from_utf8_lossy(&log).into_owned()))
     }
 
     pub async fn log_versions(staging: &Staging) -> Result<LogVersions, Failure> {

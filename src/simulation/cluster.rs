@@ -171,7 +171,7 @@ impl Job {
             Step::RemovePods => self.wind_up(seen, &staging, Why::Confirm).await?,
             Step::Tidy => {
                 sleep(TIME_TO_REPORT).await;
-                cleanup::sweep(&staging, &places.output).await?;
+                cleanup::sweep(&staging, std::slice::from_ref(&places.output)).await?;
                 JobStatus { cleaned_up: Some(true), ..seen.status.clone() }
             }
             Step::Purge => {
@@ -208,14 +208,14 @@ impl Job {
 
     async fn admit(&self, seen: &Observed, staging: &Staging) -> Result<JobStatus, Failure> {
         let job = self.run.borrow().as_ref().unwrap().job.clone();
-        if let Some(rival) = claim::acquire(staging, &job).await? {
+        if let Some(rival) = claim::acquire(staging, &job.identity, &job.outputs).await? {
             if self.world.state().findings.deleted_jobs.contains(&rival.holder.name) {
                 let theirs = Staging { folder: rival.staging, ..staging.clone() };
-                end_orphan(&theirs, &rival.output, format!("operator/{}", fastrand::u32(..))).await?;
+                end_orphan(&theirs, format!("operator/{}", fastrand::u32(..))).await?;
             }
             return Ok(seen.status.clone());
         }
-        match check_writable(&staging.store, &job.output, job.spec.output.mode()).await {
+        match check_writable(&staging.store, &job.outputs[0], job.spec.output.mode()).await {
             Err(failure) if failure.reason == Reason::StoreUnavailable => Err(failure),
             Err(failure) if seen.status.app_master.is_none() => self.wind_up(seen, staging, Why::Stop(failure)).await,
             _ => Ok(status::accepted(seen)),

@@ -206,7 +206,7 @@ impl Worker {
             file = (attempt.task.kind == TaskKind::Map && attempt.task.index == 0).then(|| SIDE_FILE.to_owned());
         }
         if let Some(name) = file {
-            let mut upload = Upload::begin(&staging, attempt, self.run.job.output.join(&name)).await?;
+            let mut upload = Upload::begin(&staging, attempt, self.run.job.outputs[0].join(&name)).await?;
             upload.send(content.into()).await?;
             output.files.push(upload.leave_pending(name).await?);
         }

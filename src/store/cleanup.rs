@@ -12,22 +12,22 @@ const MAX_UPLOADS_TO_ONE_KEY: usize = 100;
 const MAX_UPLOAD_ID: usize = 1024;
 
 /// Removes pending uploads, shuffle data and staged files. Only for a run whose history is written.
-pub async fn sweep(staging: &Staging, output: &Location) -> Result<()> {
+pub async fn sweep(staging: &Staging, outputs: &[Location]) -> Result<()> {
     let uploads = staging.folder.join("uploads");
     let mut pages = staging.store.pages(&uploads, Depth::Deep);
     while let Some(page) = pages.try_next().await? {
         for batch in Vec::from_iter(page.objects.into_iter().map(|record| record.location)).chunks(BATCH) {
-            abort_uploads(staging, output, batch).await?;
+            abort_uploads(staging, outputs, batch).await?;
             staging.store.delete(batch).await?;
         }
     }
     let folders = ["shuffle", "files", "live", "pending"].map(|name| staging.folder.join(name));
     try_join_all(folders.iter().map(|folder| staging.store.delete_folder(folder))).await?;
-    futures::try_join!(claim::withdraw(staging, output), staging.store.delete_old_versions(&staging.folder)).map(drop)
+    futures::try_join!(claim::withdraw(staging, outputs), staging.store.delete_old_versions(&staging.folder)).map(drop)
 }
 
 /// A request to begin an upload whose reply was lost leaves an id that nobody knows, so the store is asked too.
-async fn abort_uploads(staging: &Staging, output: &Location, records: &[Location]) -> Result<()> {
+async fn abort_uploads(staging: &Staging, outputs: &[Location], records: &[Location]) -> Result<()> {
     let store = &staging.store;
     let lookups = stream::iter(0..records.len()).map(|index| async move {
         let Some(record) = store.get_at_most(&records[index], MAX_RECORD).await? else { return Ok(None) };
@@ -42,11 +42,17 @@ async fn abort_uploads(staging: &Staging, output: &Location, records: &[Location
     });
     let found: Vec<_> = lookups.buffer_unordered(CONCURRENT_REQUESTS).try_collect().await?;
     // Asked after listing: if nobody has claimed the output even now, none of those uploads is a later run's.
-    let output_is_ours = claim::is_latest(staging, output).await?;
+    let mut ours = vec![&staging.folder];
+    for output in outputs {
+        let has_uploads = found.iter().flatten().any(|(record, _)| record.target.is_within(output));
+        if has_uploads && claim::is_unfollowed(staging, output).await? {
+            ours.push(output);
+        }
+    }
 
     let mut doomed = Vec::new();
     for (UploadRecord { target, id }, listed) in found.into_iter().flatten() {
-        let all_are_ours = target.is_within(&staging.folder) || output_is_ours && target.is_within(output);
+        let all_are_ours = ours.iter().any(|folder| target.is_within(folder));
         let ids = listed.filter(|_| all_are_ours).unwrap_or_else(|| Vec::from_iter(id));
         doomed.extend(ids.into_iter().map(|id| (target.clone(), id)));
     }
@@ -58,8 +64,8 @@ async fn abort_uploads(staging: &Staging, output: &Location, records: &[Location
 /// Removes all trace of a run that has ended, or never began.
 pub async fn purge(staging: &Staging) -> Result<()> {
     if let Some(job) = staging.find_job().await? {
-        sweep(staging, &job.output).await?;
-        claim::release(staging, &job.output).await?;
+        sweep(staging, &job.outputs).await?;
+        claim::release(staging, &job.outputs).await?;
         // First, so that a writer who finds the journal empty also finds the job gone.
         staging.store.delete(&[staging.job()]).await?;
     }

@@ -117,7 +117,7 @@ impl Store {
             Ok(credentials) => Self::for_cluster(credentials.with_buckets(buckets), Patience::SHORT),
             Err(why) => Self { objects: Err(why), ..Self::over(Arc::new(FileSystem), Patience::SHORT) },
         };
-        Self { files: Ok(Arc::new(FileSystem)), ..store }
+        Self { files: Ok(Arc::new(FileSystem)), key: Some(StagingKey::User), ..store }
     }
 
     pub fn for_operator(credentials: Credentials, policy: AddressPolicy) -> Self {

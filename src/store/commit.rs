@@ -1,21 +1,22 @@
-//! Publishes a run's output. Every step can be repeated, by the same writer or by a successor.
+//! Publishes all of a run's outputs, or none. Every step can be repeated, by the same writer or by a successor.
+//!
+//! Every output loses its old `_SUCCESS` before any file changes, and has all its files before any gets a new one.
 
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
+pub use super::commit_plan::{CommitManifest, CommitPlan, OutputCommit, OutputManifest, any_expired, prepare};
 use super::{
     ErrorKind, Location, Store, StoreError, UploadRef, claim,
-    documents::{encode, fits_the_operator},
+    documents::{encode, encode_marker},
     history,
-    journal::{Decision, Journal, JournalError, LEASE, Result},
-    old_output,
-    output::{COMMITTING, Committing, PublishedFile, SUCCESS, Skipped, Sources, Success},
-    staging::{StagedJob, Staging},
+    journal::{Decision, Event, Journal, JournalError, LEASE, Result},
+    output::{COMMITTING, Committing, SUCCESS},
+    staging::Staging,
 };
-use crate::model::{Counters, Failure, PendingFile, Reason};
+use crate::model::{Failure, PendingFile, Reason};
 
 const COMMIT_STARTED: &str = "COMMIT_STARTED";
 const COMMIT_SUCCESS: &str = "COMMIT_SUCCESS";
@@ -27,75 +28,6 @@ const MAX_ROUNDS: usize = 4;
 /// How a run ended.
 pub type Outcome = std::result::Result<(), Failure>;
 
-/// Fixes what a commit publishes and deletes.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct CommitPlan {
-    pub output: Location,
-    pub publish: Vec<PendingFile>,
-    /// The paths below the output folder that an overwrite removes.
-    pub delete: Vec<String>,
-    pub success: Success,
-}
-
-/// What the tasks of a run produced.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct CommitManifest {
-    pub files: Vec<PendingFile>,
-    pub counters: Counters,
-    pub skipped: Vec<Skipped>,
-    pub sources: Sources,
-}
-
-/// Looks at the output folder as it is now, and says what to journal.
-pub async fn prepare(
-    staging: &Staging,
-    job: &StagedJob,
-    manifest: CommitManifest,
-) -> super::Result<CommitPlan, Failure> {
-    let CommitManifest { mut files, counters, skipped, sources } = manifest;
-    files.sort_by(|a, b| a.name.cmp(&b.name));
-    if let Some([first, second]) = files.array_windows().find(|[a, b]| a.name == b.name) {
-        let tasks = format!("tasks {} and {}", first.attempt.task, second.attempt.task);
-        let message = format!("{tasks} both wrote {}; put the task's number in the file's name", first.name);
-        return Err(Failure::new(Reason::ProgramFailed, message));
-    }
-    let spec = &job.spec.output;
-    let written: Vec<_> = files.iter().map(|file| file.name.as_str()).collect();
-    if written.contains(&COMMITTING) {
-        return Err(Failure::new(
-            Reason::ProgramFailed,
-            format!("{COMMITTING} cannot be part of the output; rename it"),
-        ));
-    }
-    if old_output::partitions(spec, written.iter().copied()).len() > spec.max_partitions() {
-        return Err(Failure::too_many_partitions(spec.max_partitions()));
-    }
-    let old = old_output::replaced(&staging.store, &job.output, spec, &written).await?;
-    let is_left_over = |name: &&str| *name != SUCCESS && written.binary_search(name).is_err();
-    let delete =
-        old.iter().filter_map(|file| file.below(&job.output)).filter(is_left_over).map(str::to_owned).collect();
-    let published = files.iter().map(|file| PublishedFile { name: file.name.clone(), size: file.size }).collect();
-    let success =
-        Success { identity: job.identity.clone(), files: published, counters, skipped, sources: Some(sources) };
-    let plan = CommitPlan { output: job.output.clone(), publish: files, delete, success };
-    // The operator must be able to read it back, with the rest of its journal entry.
-    if job.identity.namespace.is_some() && !fits_the_operator(&[&encode(&plan), &[b','; 4096][..]].concat()) {
-        let files = plan.publish.len() + plan.delete.len();
-        let message = format!("{files} files are too many for one commit; use fewer tasks or partitions");
-        return Err(Failure::new(Reason::TooManyTasks, message));
-    }
-    Ok(plan)
-}
-
-/// Whether the store has dropped any of these uploads, as a bucket's lifecycle rule does to old ones.
-pub async fn any_expired(staging: &Staging, output: &Location, files: &[PendingFile]) -> super::Result<bool> {
-    let checks = stream::iter(0..files.len()).map(|index| async move {
-        let pending = staging.store.pending_uploads(&output.join(&files[index].name)).await?;
-        Ok(pending.is_some_and(|ids| !ids.contains(&files[index].upload)))
-    });
-    checks.buffer_unordered(CONCURRENT_REQUESTS).try_any(std::future::ready).await
-}
-
 /// Carries out the run's decision, and writes its history.
 ///
 /// `ended_place` names a pod that is known to have ended, whose lease therefore need not be waited out.
@@ -106,6 +38,13 @@ pub async fn conclude(journal: &mut Journal, decision: Decision, ended_place: Op
     };
     history::write(journal, &outcome).await?;
     Ok(outcome)
+}
+
+/// Ends a run that cannot go on: with its commit if that is decided, and otherwise with `failure`.
+pub async fn conclude_or_abort(journal: &mut Journal, failure: Failure, ended_place: Option<&str>) -> Result<Outcome> {
+    let abort = Decision::Abort(failure);
+    let decision = journal.interrupt(Event::Decided(abort.clone())).await?;
+    conclude(journal, decision.unwrap_or(abort), ended_place).await
 }
 
 /// How a commit ended, if it has.
@@ -135,8 +74,10 @@ async fn commit(journal: &mut Journal, plan: &CommitPlan, ended_place: Option<&s
             return Ok(outcome);
         }
         // After a purge, a late request may have brought job.json back, and then the journal proves nothing.
-        if !claim::is_latest(&staging, &plan.output).await? {
-            return marked_outcome(&staging).await?.ok_or(JournalError::Gone);
+        for output in &plan.outputs {
+            if !claim::is_latest(&staging, &output.location).await? {
+                return marked_outcome(&staging).await?.ok_or(JournalError::Gone);
+            }
         }
         match publish(journal, plan).await {
             Ok(()) => return Ok(Ok(())),
@@ -161,44 +102,68 @@ async fn others_may_hold_a_lease(journal: &Journal, ended_place: Option<&str>) -
 async fn publish(journal: &mut Journal, plan: &CommitPlan) -> Result<()> {
     let staging = &journal.staging.clone();
     let store = &staging.store;
-    let manifest = encode(&plan.success);
-    journal.under_lease(store.put(&staging.folder.join(COMMIT_STARTED), manifest.clone())).await?;
+    let started = plan.outputs.first().map_or_else(|| encode(&plan.identity), |it| encode_marker(&plan.success(it)));
+    journal.under_lease(store.put(&staging.folder.join(COMMIT_STARTED), started)).await?;
 
-    let marker = find_marker(store, plan).await?;
-    if marker != Marker::Ours {
-        let [success, committing] = [SUCCESS, COMMITTING].map(|name| [plan.output.join(name)]);
-        let files = plan.publish.iter().map(|file| &file.name).chain(&plan.delete).cloned().collect();
-        let notice = encode(&Committing { identity: plan.success.identity.clone(), files });
-        journal.under_lease(store.put(&committing[0], notice)).await?;
-        if marker == Marker::Another {
-            journal.under_lease(store.delete(&success)).await?;
-        }
-        for_each_file(plan, |file, target| async move {
-            let upload = UploadRef { target: &target, id: &file.upload };
-            store.publish(upload, &file.parts, &staging.owner(file.attempt), file.size).await
-        })
-        .await?;
-        for names in plan.delete.chunks(1000) {
-            let leftovers: Vec<_> = names.iter().map(|name| plan.output.join(name)).collect();
-            journal.under_lease(store.delete(&leftovers)).await?;
-        }
-        store.remove_empty_folders(&folders_of_deleted(plan)).await?;
-        for_each_file(plan, |file, target| async move { check_present(store, file, &target).await }).await?;
-        journal.under_lease(store.delete(&committing)).await?;
-        journal.under_lease(store.put(&success[0], manifest.clone())).await?;
+    let mut unfinished = find_markers(store, plan).await?;
+    unfinished.retain(|(_, marker)| *marker != Marker::Ours);
+    for (output, marker) in &unfinished {
+        mark_as_committing(journal, plan, output, *marker).await?;
     }
-    journal.under_lease(store.put(&staging.folder.join(COMMIT_SUCCESS), encode(&plan.success.identity))).await
+    for (output, _) in &unfinished {
+        replace_files(journal, output).await?;
+    }
+    for (output, _) in &unfinished {
+        let success = encode_marker(&plan.success(output));
+        journal.under_lease(store.delete(&[output.location.join(COMMITTING)])).await?;
+        journal.under_lease(store.put(&output.location.join(SUCCESS), success)).await?;
+    }
+    journal.under_lease(store.put(&staging.folder.join(COMMIT_SUCCESS), encode(&plan.identity))).await
+}
+
+/// Puts `_COMMITTING` in the place of whichever `_SUCCESS` is there.
+async fn mark_as_committing(
+    journal: &mut Journal,
+    plan: &CommitPlan,
+    output: &OutputCommit,
+    marker: Marker,
+) -> Result<()> {
+    let store = journal.staging.store.clone();
+    let files = output.publish.iter().map(|file| &file.name).chain(&output.delete).cloned().collect();
+    let notice = encode_marker(&Committing { identity: plan.identity.clone(), files });
+    journal.under_lease(store.put(&output.location.join(COMMITTING), notice)).await?;
+    if marker != Marker::Absent {
+        journal.under_lease(store.delete(&[output.location.join(SUCCESS)])).await?;
+    }
+    Ok(())
+}
+
+async fn replace_files(journal: &mut Journal, output: &OutputCommit) -> Result<()> {
+    let staging = &journal.staging.clone();
+    let store = &staging.store;
+    for_each_file(output, |file, target| async move {
+        let upload = UploadRef { target: &target, id: &file.upload };
+        store.publish(upload, &file.parts, &staging.owner(file.attempt), file.size).await
+    })
+    .await?;
+    for names in output.delete.chunks(1000) {
+        let leftovers: Vec<_> = names.iter().map(|name| output.location.join(name)).collect();
+        journal.under_lease(store.delete(&leftovers)).await?;
+    }
+    store.remove_empty_folders(&folders_of_deleted(output)).await?;
+    Ok(for_each_file(output, |file, target| async move { check_present(store, file, &target).await }).await?)
 }
 
 async fn for_each_file<'a, F>(
-    plan: &'a CommitPlan,
+    output: &'a OutputCommit,
     request: impl Fn(&'a PendingFile, Location) -> F,
 ) -> super::Result<()>
 where
     F: Future<Output = super::Result<()>>,
 {
-    let requests = stream::iter(0..plan.publish.len());
-    let requests = requests.map(|index| request(&plan.publish[index], plan.output.join(&plan.publish[index].name)));
+    let files = &output.publish;
+    let requests = stream::iter(0..files.len());
+    let requests = requests.map(|index| request(&files[index], output.location.join(&files[index].name)));
     requests.buffer_unordered(CONCURRENT_REQUESTS).try_collect().await
 }
 
@@ -210,47 +175,81 @@ async fn check_present(store: &Store, file: &PendingFile, target: &Location) -> 
     }
 }
 
-/// Each comes before the one that holds it.
-fn folders_of_deleted(plan: &CommitPlan) -> Vec<Location> {
-    let folders = plan.delete.iter().flat_map(|name| name.match_indices('/').map(|(at, _)| &name[..at]));
-    BTreeSet::from_iter(folders).into_iter().rev().map(|folder| plan.output.join(folder)).collect()
+/// Each folder comes before the one that holds it.
+fn folders_of_deleted(output: &OutputCommit) -> Vec<Location> {
+    let folders = output.delete.iter().flat_map(|name| name.match_indices('/').map(|(at, _)| &name[..at]));
+    BTreeSet::from_iter(folders).into_iter().rev().map(|folder| output.location.join(folder)).collect()
 }
 
-/// The output's `_SUCCESS`.
-#[derive(PartialEq)]
+/// An output's `_SUCCESS`.
+#[derive(Clone, Copy, PartialEq)]
 enum Marker {
     Absent,
     Ours,
     Another,
 }
 
-async fn find_marker(store: &Store, plan: &CommitPlan) -> super::Result<Marker> {
-    let is_ours = |bytes: &[u8]| serde_json::from_slice(bytes).is_ok_and(|found| plan.success.identity == found);
-    Ok(match store.get(&plan.output.join(SUCCESS)).await? {
-        None => Marker::Absent,
-        Some(bytes) if is_ours(&bytes) => Marker::Ours,
-        Some(_) => Marker::Another,
-    })
+async fn find_markers<'a>(store: &Store, plan: &'a CommitPlan) -> super::Result<Vec<(&'a OutputCommit, Marker)>> {
+    let is_ours = |bytes: &[u8]| serde_json::from_slice(bytes).is_ok_and(|found| plan.identity == found);
+    let mut markers = Vec::new();
+    for output in &plan.outputs {
+        let marker = match store.get(&output.location.join(SUCCESS)).await? {
+            None => Marker::Absent,
+            Some(bytes) if is_ours(&bytes) => Marker::Ours,
+            Some(_) => Marker::Another,
+        };
+        markers.push((output, marker));
+    }
+    Ok(markers)
 }
 
-/// Marks a commit that retrying cannot mend. That never comes with a `_SUCCESS` of this run.
+/// Marks a commit that retrying cannot mend, once no output has a `_SUCCESS` of this run.
 async fn give_up(journal: &mut Journal, plan: &CommitPlan, error: StoreError) -> Result<Outcome> {
     let staging = journal.staging.clone();
-    if find_marker(&staging.store, plan).await? == Marker::Ours {
+    let markers = find_markers(&staging.store, plan).await?;
+    if markers.iter().all(|(_, marker)| *marker == Marker::Ours) {
         return Err(error.into());
     }
-    // A successor may be publishing what we could not. Past this point, nobody else is.
+    // A successor may be publishing what this writer could not. Once this append succeeds, there is none.
     journal.append(Vec::new()).await?;
-    for file in &plan.publish {
-        let upload = UploadRef { target: &plan.output.join(&file.name), id: &file.upload };
-        match journal.under_lease(staging.store.abort_upload(upload)).await {
+    for (output, marker) in markers {
+        if marker == Marker::Ours {
+            take_back(journal, plan, output).await?;
+        }
+    }
+    for output in &plan.outputs {
+        abort_uploads(journal, output).await?;
+    }
+    let outputs = match &plan.outputs[..] {
+        [only] => only.location.to_string(),
+        _ => "each of the job's outputs".into(),
+    };
+    let message =
+        format!("the commit failed, and {outputs} may be incomplete: {error}; rerun with a mode that overwrites");
+    let failure = Failure::new(Reason::CommitFailed, message);
+    journal.under_lease(staging.store.put(&staging.folder.join(COMMIT_FAIL), encode(&failure))).await?;
+    Ok(Err(failure))
+}
+
+/// A store that is full, or that refuses writes, may still let the `_SUCCESS` be deleted.
+async fn take_back(journal: &mut Journal, plan: &CommitPlan, output: &OutputCommit) -> Result<()> {
+    let store = journal.staging.store.clone();
+    match mark_as_committing(journal, plan, output, Marker::Ours).await {
+        Err(JournalError::Store(error)) if error.kind != ErrorKind::Unavailable => {
+            journal.under_lease(store.delete(&[output.location.join(SUCCESS)])).await
+        }
+        outcome => outcome,
+    }
+}
+
+async fn abort_uploads(journal: &mut Journal, output: &OutputCommit) -> Result<()> {
+    let store = journal.staging.store.clone();
+    for file in &output.publish {
+        let upload = UploadRef { target: &output.location.join(&file.name), id: &file.upload };
+        match journal.under_lease(store.abort_upload(upload)).await {
             Err(JournalError::Store(error)) if error.kind != ErrorKind::Unavailable => break,
             outcome => outcome?,
         }
     }
-    let message =
-        format!("the commit failed, and {} may be incomplete: {error}; rerun with a mode that overwrites", plan.output);
-    let failure = Failure::new(Reason::CommitFailed, message);
-    journal.under_lease(staging.store.put(&staging.folder.join(COMMIT_FAIL), encode(&failure))).await?;
-    Ok(Err(failure))
+    Ok(())
 }

@@ -72,11 +72,27 @@ struct Versioned<'a, T> {
 }
 
 pub fn encode(document: &impl Serialize) -> Bytes {
-    let versioned = Versioned { format: FORMAT_VERSION, document };
-    serde_json::to_vec(&versioned).expect("stored documents are structs with string keys").into()
+    encode_as(FORMAT_VERSION, document)
+}
+
+/// Other tools read the markers in an output, whose shape has not changed since format 1.
+pub fn encode_marker(marker: &impl Serialize) -> Bytes {
+    encode_as(1, marker)
+}
+
+fn encode_as(format: u32, document: &impl Serialize) -> Bytes {
+    serde_json::to_vec(&Versioned { format, document }).expect("stored documents are structs with string keys").into()
 }
 
 pub fn decode<T: DeserializeOwned>(at: &Location, bytes: &[u8]) -> Result<T> {
+    decode_or_migrate::<T, T>(at, bytes)
+}
+
+/// `Old` is the document's shape in format 1.
+pub fn decode_or_migrate<T: DeserializeOwned, Old: DeserializeOwned + Into<T>>(
+    at: &Location,
+    bytes: &[u8],
+) -> Result<T> {
     #[derive(serde::Deserialize)]
     struct Version {
         format: u32,
@@ -86,7 +102,9 @@ pub fn decode<T: DeserializeOwned>(at: &Location, bytes: &[u8]) -> Result<T> {
     if format > FORMAT_VERSION {
         return Err(unreadable(format!("it has format {format}, and this kmr knows {FORMAT_VERSION}; upgrade kmr")));
     }
-    serde_json::from_slice(bytes).map_err(|error| unreadable(error.to_string()))
+    let document =
+        if format == 1 { serde_json::from_slice(bytes).map(Old::into) } else { serde_json::from_slice(bytes) };
+    document.map_err(|error| unreadable(error.to_string()))
 }
 
 #[cfg(test)]

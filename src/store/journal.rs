@@ -11,7 +11,9 @@ use tokio::time::{Instant, sleep_until};
 use super::{
     ErrorKind, Location, StoreError,
     commit::CommitPlan,
-    documents::{decode, encode},
+    documents::{decode_or_migrate, encode},
+    migration::OldEntry,
+    sealed::events::Action,
     staging::Staging,
 };
 use crate::model::{AttemptRecord, Change, Checkpoint, Failure, Loss, Millis, RoundPlan, TaskId, Voided, now};
@@ -30,7 +32,16 @@ pub struct Entry {
     /// The last entry that holds a checkpoint, which is where replay starts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkpoint_in: Option<u64>,
+    /// Whether the private parts of the events are sealed. A journal opens them when it reads the entry.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sealed: bool,
     pub events: Vec<Event>,
+}
+
+impl Entry {
+    pub fn decode(at: &Location, bytes: &[u8]) -> super::Result<Self> {
+        decode_or_migrate::<Self, OldEntry>(at, bytes)
+    }
 }
 
 /// Those from `Planned` to `Checkpoint` are the variants of [`Change`].
@@ -152,17 +163,29 @@ impl Journal {
     }
 
     async fn read(&self, number: u64) -> Result<Entry> {
-        self.staging.store.get_json(&self.location(number)).await?.ok_or(JournalError::Gone)
+        self.parse(number, self.staging.store.get(&self.location(number)).await?)
     }
 
-    pub fn entries(&self, numbers: std::ops::Range<u64>) -> impl Stream<Item = Result<Entry>> + Unpin {
+    fn parse(&self, number: u64, found: Option<bytes::Bytes>) -> Result<Entry> {
+        let mut entry = Entry::decode(&self.location(number), &found.ok_or(JournalError::Gone)?)?;
+        if std::mem::take(&mut entry.sealed) {
+            let key = self.staging.key();
+            entry.events.iter_mut().for_each(|event| Action::Open(key.as_ref()).on_event(event));
+        }
+        Ok(entry)
+    }
+
+    pub fn entries(
+        &self,
+        numbers: impl Iterator<Item = u64> + Send + 'static,
+    ) -> impl Stream<Item = Result<Entry>> + Unpin {
         let fetch =
             move |number| async move { (number, self.staging.store.get_unless_large(&self.location(number)).await) };
         // Only small entries are fetched ahead, and each is parsed when its turn comes.
         let parse = move |(number, fetched): (u64, super::Result<Option<bytes::Bytes>>)| async move {
             match fetched {
                 Err(error) if error.kind == ErrorKind::TooLarge => self.read(number).await,
-                fetched => Ok(decode(&self.location(number), &fetched?.ok_or(JournalError::Gone)?)?),
+                fetched => self.parse(number, fetched?),
             }
         };
         stream::iter(numbers).map(fetch).buffered(32).then(parse).boxed()
@@ -215,7 +238,7 @@ impl Journal {
     }
 
     /// Moves past the next entry, and returns whether it is ours.
-    async fn try_append(&mut self, events: Vec<Event>) -> Result<bool> {
+    async fn try_append(&mut self, mut events: Vec<Event>) -> Result<bool> {
         let store = &self.staging.store;
         let at = self.location(self.next);
         let began = Instant::now();
@@ -223,13 +246,18 @@ impl Journal {
         let decided_in = self.decided_in.or(deciding);
         let has_checkpoint = events.iter().any(|event| matches!(event, Event::Checkpoint(_)));
         let checkpoint_in = if has_checkpoint { Some(self.next) } else { self.checkpoint_in };
-        let entry = Entry { writer: self.writer.clone(), time: now(), decided_in, checkpoint_in, events };
+        let key = self.staging.key();
+        if let Some(key) = &key {
+            events.iter_mut().for_each(|event| Action::Seal(key).on_event(event));
+        }
+        let sealed = key.is_some();
+        let entry = Entry { writer: self.writer.clone(), time: now(), decided_in, checkpoint_in, sealed, events };
         let ours = encode(&entry);
         self.appended_at = None;
         let stored = store.create_or_get(&at, ours.clone()).await?;
         self.next += 1;
         if stored != ours {
-            self.follow(&decode(&at, &stored)?);
+            self.follow(&Entry::decode(&at, &stored)?);
             return Ok(false);
         }
         // Cleanup deletes job.json before the journal, so a number that it freed cannot pass for a win.

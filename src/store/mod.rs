@@ -6,19 +6,24 @@ pub mod cleanup;
 mod client;
 mod cloud;
 pub mod commit;
+mod commit_plan;
 mod credentials;
 mod documents;
 mod fs;
 pub mod glob;
 pub mod history;
+mod job;
 pub mod journal;
 pub mod listing;
 mod location;
+mod migration;
 pub mod old_output;
 pub mod output;
 pub mod probe;
 pub mod sealed;
 pub mod staging;
+#[cfg(test)]
+mod tests;
 pub mod upload;
 
 use std::ops::Range;
@@ -62,6 +67,8 @@ pub enum ErrorKind {
     Unavailable,
     /// A stored document is not what this version writes.
     Unreadable,
+    /// An object is sealed, and its key is not at hand.
+    Sealed,
 }
 
 impl StoreError {
@@ -75,6 +82,7 @@ impl From<StoreError> for Failure {
         let reason = match error.kind {
             ErrorKind::Refused | ErrorKind::NoBucket => Reason::StoreDenied,
             ErrorKind::Unavailable => Reason::StoreUnavailable,
+            ErrorKind::Sealed => Reason::SecretMissing,
             ErrorKind::Full => Reason::DiskFull,
             ErrorKind::Changed => Reason::InputChanged,
             ErrorKind::Archived => Reason::InputMissing,

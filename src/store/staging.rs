@@ -1,26 +1,22 @@
-//! A run's folder in the store, and the job that is staged there.
-
-use std::path::PathBuf;
+//! A run's folder in the store, and the files, logs and splits that are staged there.
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+pub use super::job::{StagedJob, StoredJob};
 use super::{
     ErrorKind, Location, Result, Store, StoreError,
     documents::{decode, encode},
+    sealed::{OVERHEAD, shipped::ShippedFile},
 };
-use crate::{
-    api::JobSpec,
-    model::{AttemptId, Failure, Millis, Reason, RunningAttempt, sha256},
-};
+use crate::model::{AttemptId, Failure, Reason, RunningAttempt, sha256};
 
 /// Files are staged in chunks, so that copying one takes little memory and leaves no pending upload behind.
-const CHUNK: u64 = 8 << 20;
+pub(super) const CHUNK: u64 = 8 << 20;
 pub const MAX_FILE: u64 = 16 << 30;
-/// The largest `job.json` in a cluster. A resource is smaller, but `job.json` also names each chunk of its files.
-const MAX_SHARED_JOB: u64 = 4 << 20;
 /// How much of the end of stderr an attempt's log holds.
 pub const MAX_LOG: usize = 256 << 10;
+const SPLITS: &str = "splits.json";
 
 /// Names a run, wherever it is recorded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,30 +28,11 @@ pub struct Identity {
     pub hash: String,
 }
 
-/// `job.json`. It holds no credentials.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct StagedJob {
-    #[serde(flatten)]
-    pub identity: Identity,
-    pub start_time: Millis,
-    pub output: Location,
-    #[serde(deserialize_with = "read_staged_spec")]
-    pub spec: JobSpec,
-    pub files: Vec<StagedFile>,
-}
-
-/// Every version after 0.1 writes `hadoopRules` out when it stages a job.
-fn read_staged_spec<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<JobSpec, D::Error> {
-    let spec = JobSpec::deserialize(deserializer)?;
-    Ok(JobSpec { is_staged_by_0_1: spec.hadoop_rules.is_none(), ..spec })
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StagedFile {
     pub name: String,
     pub extract: bool,
-    /// The SHA-256 digests of its pieces, which are also their names under `files/`.
+    /// The SHA-256 digests of its pieces, from which their names under `files/` follow.
     pub chunks: Vec<String>,
 }
 
@@ -63,6 +40,12 @@ pub struct StagedFile {
 #[derive(Default, Serialize, Deserialize)]
 struct Running {
     attempts: Vec<RunningAttempt>,
+}
+
+/// A document that may be sealed as a whole.
+#[derive(Serialize, Deserialize)]
+struct Envelope {
+    sealed: Option<String>,
 }
 
 pub enum FileSource {
@@ -90,7 +73,7 @@ pub fn run_folder(root: &Location, namespace: Option<&str>, name: &str, run: &st
     root.join(format!("{}/{name}/{run}", namespace.unwrap_or("_local")))
 }
 
-fn checked(at: &Location, found: Option<Bytes>, digest: &str) -> Result<Bytes> {
+pub(super) fn checked(at: &Location, found: Option<Bytes>, digest: &str) -> Result<Bytes> {
     match found {
         Some(bytes) if sha256(&bytes) == digest => Ok(bytes),
         Some(_) => Err(StoreError::new(ErrorKind::Unreadable, format!("{at} was altered; rerun the job"))),
@@ -99,21 +82,8 @@ fn checked(at: &Location, found: Option<Bytes>, digest: &str) -> Result<Bytes> {
 }
 
 impl Staging {
-    /// For a run's pod: opens the store, and loads the job that the pod was made for.
-    pub async fn open_in_pod(keys: Option<PathBuf>, folder: Location, digest: &str) -> Result<(Self, StagedJob)> {
-        let store = Store::for_pod(keys).map_err(|why| StoreError::new(ErrorKind::Refused, why))?;
-        let staging = Self { store, folder };
-        let staging = Self { store: staging.store.outwaiting_rotation(staging.job()), ..staging };
-        let job = staging.load_job(digest).await?;
-        Ok((staging, job))
-    }
-
     pub fn root(&self) -> Location {
         self.folder.parent().parent().parent()
-    }
-
-    pub fn job(&self) -> Location {
-        self.folder.join("job.json")
     }
 
     pub fn history(&self) -> Location {
@@ -128,8 +98,18 @@ impl Staging {
         self.folder.join("logs")
     }
 
-    pub fn log(&self, attempt: AttemptId) -> Location {
-        self.logs().join(attempt)
+    pub async fn put_log(&self, attempt: AttemptId, log: Bytes) -> Result<()> {
+        let name = format!("logs/{attempt}");
+        self.store.put(&self.folder.join(&name), self.seal_object(&name, log)).await
+    }
+
+    /// A job's programs can write a longer log, of which only the start is read.
+    pub async fn get_log(&self, attempt: AttemptId) -> Result<Option<Bytes>> {
+        let name = format!("logs/{attempt}");
+        match self.store.read(&self.folder.join(&name), 0..MAX_LOG as u64 + OVERHEAD, None).await {
+            Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
+            read => self.open_object(&name, read?).map(Some),
+        }
     }
 
     /// What marks an object as written by `attempt` of this run and no other.
@@ -145,62 +125,64 @@ impl Staging {
                     chunks.push(self.put_chunk(bytes.slice(start..bytes.len().min(start + CHUNK as usize))).await?);
                 }
             }
-            FileSource::Object(at) => {
-                let missing = || format!("the file {at} does not exist; upload it or fix its url in files");
-                let object =
-                    self.store.head(&at).await?.ok_or_else(|| Failure::new(Reason::InputMissing, missing()))?;
-                if object.size > MAX_FILE {
-                    let message = format!("the file {at} is over 16Gi; put it in the image, or read it from the store");
-                    return Err(Failure::new(Reason::InvalidSpec, message));
-                }
-                for start in (0..object.size).step_by(CHUNK as usize) {
-                    let range = start..object.size.min(start + CHUNK);
-                    chunks.push(self.put_chunk(self.store.read(&at, range, Some(&object.version)).await?).await?);
-                }
-            }
+            FileSource::Object(at) => chunks = self.copy_chunks(&at).await?,
         }
         Ok(StagedFile { name: name.to_owned(), extract, chunks })
     }
 
+    async fn copy_chunks(&self, at: &Location) -> Result<Vec<String>, Failure> {
+        let too_large = || {
+            let message = format!("the file {at} is over 16Gi; put it in the image, or read it from the store");
+            Err(Failure::new(Reason::InvalidSpec, message))
+        };
+        let mut chunks = Vec::new();
+        if let Some(shipped) = ShippedFile::named(at)
+            && let Some(object) = self.store.head(&shipped.location).await?
+        {
+            if ShippedFile::chunks(&object) > MAX_FILE / CHUNK {
+                return too_large();
+            }
+            for index in 0..ShippedFile::chunks(&object) {
+                chunks.push(self.put_chunk(shipped.read_chunk(&self.store, &object, index).await?).await?);
+            }
+            return Ok(chunks);
+        }
+        let missing = || format!("the file {at} does not exist; upload it or fix its url in files");
+        let object = self.store.head(at).await?.ok_or_else(|| Failure::new(Reason::InputMissing, missing()))?;
+        if object.size > MAX_FILE {
+            return too_large();
+        }
+        for start in (0..object.size).step_by(CHUNK as usize) {
+            let range = start..object.size.min(start + CHUNK);
+            chunks.push(self.put_chunk(self.store.read(at, range, Some(&object.version)).await?).await?);
+        }
+        Ok(chunks)
+    }
+
+    /// A name that was the digest itself would confirm a guess at the content.
+    fn chunk_name(&self, digest: &str) -> String {
+        match self.key() {
+            Some(key) => format!("files/{}", key.derive(&format!("name of {digest}")).to_hex()),
+            None => format!("files/{digest}"),
+        }
+    }
+
     async fn put_chunk(&self, bytes: Bytes) -> Result<String> {
         let digest = sha256(&bytes);
-        self.store.put(&self.folder.join(format!("files/{digest}")), bytes).await?;
+        let name = self.chunk_name(&digest);
+        self.store.put(&self.folder.join(&name), self.seal_object(&name, bytes)).await?;
         Ok(digest)
     }
 
     pub async fn get_chunk(&self, digest: &str) -> Result<Bytes> {
-        let at = self.folder.join(format!("files/{digest}"));
-        checked(&at, self.store.get_at_most(&at, CHUNK).await?, digest)
-    }
-
-    /// Returns the digest of `job.json`. If the job is staged already, that one stands.
-    pub async fn stage_job(&self, job: &StagedJob) -> Result<String> {
-        let ours = encode(&crate::api::to_json(job));
-        if self.store.is_shared() && ours.len() as u64 > MAX_SHARED_JOB {
-            return Err(StoreError::new(ErrorKind::TooLarge, "the job's files are too large; put some in the image"));
+        let name = self.chunk_name(digest);
+        let at = self.folder.join(&name);
+        let mut found = self.store.get_at_most(&at, CHUNK + OVERHEAD).await?;
+        if self.key().is_some() {
+            // The key has opened job.json, so a chunk that it does not open was altered.
+            found = found.map(|stored| self.open_object(&name, stored).unwrap_or_default());
         }
-        let staged = self.store.create_or_get(&self.job(), ours).await?;
-        self.store.check_conditional_writes(&self.job(), staged.clone()).await?;
-        Ok(sha256(&staged))
-    }
-
-    /// A job's programs can write to staging, so whoever launches pods or runs commands checks the digest.
-    pub async fn load_job(&self, digest: &str) -> Result<StagedJob> {
-        decode(&self.job(), &checked(&self.job(), self.get_job().await?, digest)?)
-    }
-
-    /// `None` if the run is not staged yet, or no longer.
-    pub async fn find_job(&self) -> Result<Option<StagedJob>> {
-        self.get_job().await?.map(|bytes| decode(&self.job(), &bytes)).transpose()
-    }
-
-    async fn get_job(&self) -> Result<Option<Bytes>> {
-        let at = self.job();
-        if self.store.is_shared() {
-            self.store.get_at_most(&at, MAX_SHARED_JOB).await
-        } else {
-            self.store.get(&at).await
-        }
+        checked(&at, found, digest)
     }
 
     pub async fn note_running(&self, attempts: &[RunningAttempt]) -> Result<()> {
@@ -212,14 +194,22 @@ impl Staging {
     }
 
     pub async fn find_plan<T: DeserializeOwned>(&self) -> Result<Option<T>> {
-        self.store.get_json(&self.folder.join("splits.json")).await
+        self.store.get(&self.folder.join(SPLITS)).await?.map(|bytes| self.open_plan(&bytes)).transpose()
     }
 
-    /// Returns the plan that all AppMasters of the run use: this one, unless another got there first.
+    /// Returns the splits that all AppMasters of the run use: these, unless another AppMaster stored its own first.
     pub async fn fix_plan<T: Serialize + DeserializeOwned>(&self, plan: T) -> Result<T> {
-        let at = self.folder.join("splits.json");
-        let ours = encode(&plan);
-        let fixed = self.store.create_or_get(&at, ours.clone()).await?;
-        if fixed == ours { Ok(plan) } else { decode(&at, &fixed) }
+        let sealed = self.seal_document(SPLITS, &plan);
+        let ours = if sealed.is_some() { encode(&Envelope { sealed }) } else { encode(&plan) };
+        let fixed = self.store.create_or_get(&self.folder.join(SPLITS), ours.clone()).await?;
+        if fixed == ours { Ok(plan) } else { self.open_plan(&fixed) }
+    }
+
+    fn open_plan<T: DeserializeOwned>(&self, bytes: &[u8]) -> Result<T> {
+        let at = self.folder.join(SPLITS);
+        match decode::<Envelope>(&at, bytes)?.sealed {
+            Some(sealed) => self.open_document(SPLITS, &sealed),
+            None => decode(&at, bytes),
+        }
     }
 }

@@ -124,7 +124,7 @@ impl<'a> Attempt<'a> {
 
     /// A writer for a file in the job's output.
     pub fn output_file(&self, name: &str, expected_size: u64) -> ObjectWriter<'_> {
-        let target = self.context.job.output.join(name);
+        let target = self.context.job.outputs[0].join(name);
         ObjectWriter::new(&self.staging, self.assignment.attempt, target, expected_size, &self.live)
     }
 

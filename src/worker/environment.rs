@@ -56,7 +56,7 @@ fn facts<'a>(attempt: &Attempt) -> Vec<(&'a str, String)> {
         ("mapreduce.task.ismap", is_map.to_string()),
         ("mapreduce.task.output.dir", attempt.side_output_dir().display().to_string()),
         ("mapreduce.input.fileinputformat.inputdir", inputs.join(",")),
-        ("mapreduce.output.fileoutputformat.outputdir", job.output.uri()),
+        ("mapreduce.output.fileoutputformat.outputdir", job.outputs[0].uri()),
     ]
 }
 

@@ -179,12 +179,7 @@ async fn run(
 /// A log is worth a short wait, and never an attempt.
 async fn save_log(context: &WorkerContext, attempt: AttemptId, live: &Live) {
     let log = live.log();
-    if !log.is_empty()
-        && !matches!(
-            timeout(GRACE, context.staging.store.put(&context.staging.log(attempt), log.into())).await,
-            Ok(Ok(()))
-        )
-    {
+    if !log.is_empty() && !matches!(timeout(GRACE, context.staging.put_log(attempt, log.into())).await, Ok(Ok(()))) {
         tracing::warn!(%attempt, "could not save the attempt's log");
     }
 }

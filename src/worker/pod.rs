@@ -46,6 +46,8 @@ pub struct Args {
     scratch: std::path::PathBuf,
     #[arg(long, env = TOKEN_VARIABLE, hide_env_values = true)]
     token: String,
+    #[arg(long, env = crate::store::sealed::KEY_VARIABLE, hide_env_values = true)]
+    staging_key: Option<String>,
 }
 
 /// Returns whether a signal stopped it.
@@ -62,7 +64,8 @@ pub async fn run(args: Args, network: Box<dyn Network>, termination: impl Future
         termination.await;
         was_terminated = true;
     };
-    let (staging, job) = Staging::open_in_pod(args.keys, args.staging, &args.job_digest).await?;
+    let (staging, job) =
+        Staging::in_pod(args.keys, args.staging_key.as_deref(), args.staging)?.join_run(&args.job_digest).await?;
     let job = Arc::new(job);
     let master = Arc::new(Remote { network, address: args.master, token: args.token, lost: OnceLock::new() });
     let context = WorkerContext {
