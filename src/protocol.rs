@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 pub use crate::model::Boundaries;
 use crate::{
     engine::splits::{InputFile, Piece},
-    model::{AttemptId, Failure, Heartbeat, ShuffleOutput, TaskOutput, WorkerId},
+    model::{AttemptId, Failure, Heartbeat, ResultOutput, ShuffleOutput, TaskOutput, WorkerId},
 };
 
 /// Holds the token with which a worker's requests prove that they belong to the run.
@@ -84,9 +84,34 @@ pub struct ResultPiece {
     pub attempt: AttemptId,
     /// Where the segments are in the attempt's object.
     pub range: Range<u64>,
-    /// The size of their records, before compression.
+    /// Where their first line would be in a text output of the attempt.
+    pub offset: u64,
+    /// The size of their lines, as text.
     pub size: u64,
     pub widest_block: u64,
+}
+
+impl ResultPiece {
+    /// Segments that the result lacks count as empty.
+    pub fn of(attempt: AttemptId, result: &ResultOutput, segments: Range<u32>) -> Self {
+        let start_of = |segment: u32| result.ends.iter().take(segment as usize).next_back().copied().unwrap_or(0);
+        let offset_of = |segment: u32| result.sizes.iter().take(segment as usize).sum::<u64>();
+        Self {
+            attempt,
+            range: start_of(segments.start)..start_of(segments.end),
+            offset: offset_of(segments.start),
+            size: offset_of(segments.end) - offset_of(segments.start),
+            widest_block: result.widest_block,
+        }
+    }
+
+    pub fn whole(attempt: AttemptId, result: &ResultOutput) -> Self {
+        Self::of(attempt, result, 0..result.ends.len() as u32)
+    }
+
+    pub fn stored_size(&self) -> u64 {
+        self.range.end - self.range.start
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

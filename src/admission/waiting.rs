@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    api::JobSpec,
     model::Failure,
+    plan::Plan,
     store::{
         Location, Result, Store, claim,
         glob::{self, Budget},
@@ -16,11 +16,11 @@ use crate::{
 };
 
 /// What the first input that is not ready waits for. `ours` is the staging of the job that asks.
-pub async fn awaited(ours: &Staging, spec: &JobSpec) -> Result<Option<String>, Failure> {
+pub async fn awaited(ours: &Staging, plan: &Plan) -> Result<Option<String>, Failure> {
     let mut ready = BTreeSet::new();
-    for input in spec.all_inputs().filter(|input| input.wait_for_success == Some(true)) {
+    for input in plan.file_sets().filter(|input| input.waits_for_success) {
         for path in &input.paths {
-            for place in places_of(&ours.store, Rules::of(spec, input), path).await? {
+            for place in places_of(&ours.store, input.rules, path).await? {
                 let folder = if is_file(&ours.store, &place).await? { place.parent() } else { place };
                 if ready.insert(folder.clone())
                     && let Some(why) = awaited_in(ours, &folder).await?

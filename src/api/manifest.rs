@@ -13,7 +13,7 @@ pub use home::{below_home, expand_home, home};
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::Deserialize;
 use serde_json::Value;
-pub use variables::{Sources, Variables};
+pub use variables::Sources;
 
 use super::{JobSpec, invalid, schema};
 use crate::model::Failure;

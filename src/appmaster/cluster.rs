@@ -28,6 +28,7 @@ use tokio::{
 use super::{AppMaster, Inbox, Links, Message, http, launcher::Launcher};
 use crate::{
     api::{self, JobSpec, manifest::parse_spec, names::REPORT_ANNOTATION, result_hash},
+    plan::{self, Job},
     pods::{EXIT_DISRUPTED, Installation, PORT, Run, WorkerTemplate, bounded, limits::Limits},
     protocol::TOKEN_VARIABLE,
     scheduler::{JobState, Progress},
@@ -35,7 +36,7 @@ use crate::{
     store::{
         ErrorKind, Location, StoreError, cleanup, commit,
         journal::{Decision, Journal, JournalError, writer_in},
-        staging::{StagedJob, Staging},
+        staging::Staging,
     },
     system,
 };
@@ -142,18 +143,20 @@ async fn serve(
         }
         joined => joined?,
     };
-    let job = Arc::new(job);
+    let spec = plan::spec_of(&job)?;
+    let job = Arc::new(Job::of(&job)?);
     let address = SocketAddr::new(args.pod_ip, PORT);
-    let template = worker_template(&args, &job, address);
+    let template = worker_template(&args, &job, &spec, address);
     let pods = Api::namespaced(client.clone(), &template.run.namespace);
     let jobs = api::jobs(client.clone(), &template.run.namespace);
 
-    let (mut master, Links { inbox, orders, progress }) = AppMaster::new(staging.clone(), job.clone(), None);
+    let (mut master, Links { inbox, orders, progress }) =
+        AppMaster::new(staging.clone(), job.clone(), spec.clone(), None);
     shared_progress.get_or_init(|| progress.clone());
     // Otherwise the first pods could be launched with resources that have since been corrected.
     let (live, limits) =
         tokio::join!(bounded(jobs.get(&job.identity.name)), Limits::of(client, &template.run.namespace));
-    master.retune(limits.fit(live.ok().and_then(|live| tuning(&live, &job)).unwrap_or_else(|| job.spec.clone())));
+    master.retune(limits.fit(live.ok().and_then(|live| tuning(&live, &job)).unwrap_or(spec)));
     listen(address, http::router(inbox.clone(), &args.token))?;
     system::spawn(follow_edits(jobs, job.clone(), limits, inbox.clone()));
     system::spawn(show_running(staging.clone(), inbox.clone()));
@@ -166,7 +169,8 @@ async fn serve(
     }
     // The operator does all this again. Doing it here keeps a large job's deletions out of the operator.
     let last_calls = timeout(LAST_CALLS, async { (launching.await, reporting.await) });
-    let (_, swept) = tokio::join!(last_calls, cleanup::sweep(&staging, &job.outputs));
+    let outputs = job.plan.output_locations();
+    let (_, swept) = tokio::join!(last_calls, cleanup::sweep(&staging, &outputs));
     Ok(swept?)
 }
 
@@ -194,7 +198,7 @@ async fn end_without_key(
     Ok(())
 }
 
-fn worker_template(args: &Args, job: &StagedJob, master: SocketAddr) -> WorkerTemplate {
+fn worker_template(args: &Args, job: &Job, spec: &JobSpec, master: SocketAddr) -> WorkerTemplate {
     let run = Run {
         namespace: job.identity.namespace.clone().unwrap_or_default(),
         job_name: job.identity.name.clone(),
@@ -202,19 +206,19 @@ fn worker_template(args: &Args, job: &StagedJob, master: SocketAddr) -> WorkerTe
         id: job.identity.run.clone(),
         staging: args.staging.to_string(),
         job_digest: args.job_digest.clone(),
-        secret_name: args.keys.as_ref().map(|_| job.spec.secret_name().to_owned()),
-        buckets: job.spec.buckets().to_vec(),
+        secret_name: args.keys.as_ref().map(|_| spec.secret_name().to_owned()),
+        buckets: spec.buckets().to_vec(),
         installation: args.installation.clone(),
     };
     WorkerTemplate { run, master }
 }
 
 /// The live spec, if it is valid and still asks for this run's result.
-fn tuning(live: &DynamicObject, job: &StagedJob) -> Option<JobSpec> {
+fn tuning(live: &DynamicObject, job: &Job) -> Option<JobSpec> {
     parse_spec(&live.data["spec"]).ok().filter(|_| result_hash(&live.data["spec"]) == job.identity.hash)
 }
 
-async fn follow_edits(jobs: Api<DynamicObject>, job: Arc<StagedJob>, limits: Limits, inbox: Inbox) {
+async fn follow_edits(jobs: Api<DynamicObject>, job: Arc<Job>, limits: Limits, inbox: Inbox) {
     let config = watcher::Config::default().fields(&format!("metadata.name={}", job.identity.name));
     let mut edits = pin!(watcher(jobs, config).default_backoff().applied_objects());
     let mut generation = None;

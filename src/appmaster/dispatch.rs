@@ -7,14 +7,13 @@ use tokio::{
     time::{Instant, MissedTickBehavior, interval},
 };
 
-use super::{AppMaster, Message, Order, policy};
+use super::{AppMaster, Message, Order, only_round::Plan, policy};
 use crate::{
     engine::run::Segments,
     model::{AttemptEnd, AttemptId, AttemptRecord, Failure, Millis, TaskKind, WorkerId, now},
     pods::Launch,
     protocol::{Assignment, LONG_POLL, MapOutput, Place, Reply, Request},
     scheduler::{Action, JobState, Next, Results, Scheduler},
-    splitting::Plan,
 };
 
 const TICK: Duration = Duration::from_millis(500);
@@ -139,10 +138,13 @@ impl<'a> Dispatcher<'a> {
     }
 
     fn assignment(&self, attempt: AttemptId) -> Assignment {
-        let group = self.plan.maps_per_merge.filter(|_| attempt.task.kind == TaskKind::Merge).unwrap_or(0);
+        let group = self.plan.round.maps_per_merge.filter(|_| attempt.task.kind == TaskKind::Merge).unwrap_or(0);
         let to_merge =
             self.scheduler.results().unmerged.range(attempt.task.index * group..(attempt.task.index + 1) * group);
-        Assignment { to_merge: to_merge.map(|(_, output)| output.clone()).collect(), ..self.plan.assignment(attempt) }
+        Assignment {
+            to_merge: to_merge.map(|(_, output)| output.clone()).collect(),
+            ..self.plan.file_splits.assignment(&self.plan.round, attempt)
+        }
     }
 
     fn map_outputs(&self, partition: usize, from: usize) -> Option<Reply> {

@@ -7,6 +7,7 @@ mod dispatch;
 mod http;
 mod launcher;
 mod manifest;
+mod only_round;
 mod policy;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
@@ -14,6 +15,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use dispatch::Dispatcher;
 use futures::{StreamExt, TryStreamExt, stream};
+use only_round::Plan;
 use tokio::{
     sync::{mpsc, oneshot, watch},
     time::{sleep, timeout},
@@ -24,15 +26,16 @@ use crate::{
     api::JobSpec,
     engine::splits::split_length,
     model::{AttemptEnd, AttemptRecord, Failure, Reason, RunningAttempt, TaskKind, WorkerId},
+    plan::Job,
     pods::Launch,
     protocol::{Master, Reply, Request},
     scheduler::{JobState, PodState, Progress, Results, Scheduler},
-    splitting::{self, Plan},
+    splitting,
     store::{
         ErrorKind, StoreError,
         commit::{self, CommitPlan, Outcome},
         journal::{Decision, Event, Journal, JournalError, Result},
-        staging::{StagedJob, Staging},
+        staging::Staging,
     },
 };
 
@@ -104,7 +107,7 @@ pub struct Links {
 
 pub struct AppMaster {
     staging: Staging,
-    job: Arc<StagedJob>,
+    job: Arc<Job>,
     /// The staged spec, with the latest tuning.
     spec: Arc<JobSpec>,
     /// Set outside a cluster.
@@ -115,11 +118,11 @@ pub struct AppMaster {
 }
 
 impl AppMaster {
-    pub fn new(staging: Staging, job: Arc<StagedJob>, local_workers: Option<usize>) -> (Self, Links) {
+    pub fn new(staging: Staging, job: Arc<Job>, spec: JobSpec, local_workers: Option<usize>) -> (Self, Links) {
         let inbox = mpsc::channel(INBOX);
         let orders = mpsc::unbounded_channel();
         let progress = watch::channel(Progress::default());
-        let spec = Arc::new(job.spec.clone());
+        let spec = Arc::new(spec);
         let master = Self { staging, job, spec, local_workers, inbox: inbox.1, orders: orders.0, progress: progress.0 };
         (master, Links { inbox: Inbox(inbox.0), orders: orders.1, progress: progress.1 })
     }
@@ -173,7 +176,9 @@ impl AppMaster {
                 Ok(manifest) => manifest,
                 Err(failure) => return Ok(Err(failure)),
             };
-            if !commit::any_expired(&self.staging, &self.job.outputs[0], &manifest.outputs[0].files).await? {
+            if !commit::any_expired(&self.staging, &self.job.plan.output_locations()[0], &manifest.outputs[0].files)
+                .await?
+            {
                 return match commit::prepare(&self.staging, &self.job.identity, manifest).await {
                     Err(failure) => unless_outage(failure).map(Err),
                     prepared => Ok(prepared),
@@ -201,7 +206,7 @@ impl AppMaster {
         plan: &Plan,
     ) -> Result<std::result::Result<Results, Failure>> {
         let mut scheduler = Scheduler::new(epoch, policy::of(&self.spec, plan, self.local_workers));
-        scheduler.init(plan.splits.iter().map(|split| split_length(split)), plan.merges(), plan.reduces);
+        scheduler.init(plan.splits().iter().map(|split| split_length(split)), plan.round.merges(), plan.round.reduces);
         self.replay(journal, epoch, &mut scheduler).await?;
         scheduler.set_up();
         _ = self.orders.send(Order::Epoch(epoch));
@@ -222,7 +227,7 @@ impl AppMaster {
         let checked = records.map_ok(|event| async move {
             let Event::Attempt(record) = event else { return Ok(None) };
             let files = if let AttemptEnd::Succeeded(output) = &record.end { &output.files[..] } else { &[] };
-            let has_expired = commit::any_expired(&self.staging, &self.job.outputs[0], files).await?;
+            let has_expired = commit::any_expired(&self.staging, &self.job.plan.output_locations()[0], files).await?;
             Ok(Some((record, has_expired)))
         });
         let mut checked =
@@ -256,21 +261,21 @@ fn unless_outage(failure: Failure) -> Result<Failure> {
 
 async fn find_or_make_plan(
     staging: &Staging,
-    job: &StagedJob,
+    job: &Job,
     journal: &Journal,
     progress: &watch::Sender<Progress>,
 ) -> std::result::Result<Plan, Failure> {
-    if let Some(plan) = staging.find_plan().await? {
-        return Ok(plan);
+    if let Some(splits) = staging.find_plan().await? {
+        return Plan::of(staging, job, splits).await;
     }
     admission::check_in_app_master(&staging.store, job).await?;
     // The input's writer may have begun again while this job waited for its turn.
-    while let Some(why) = waiting::awaited(staging, &job.spec).await? {
+    while let Some(why) = waiting::awaited(staging, &job.plan).await? {
         progress.send_if_modified(|shown| shown.waiting_for.replace(why) != shown.waiting_for);
         journal.check_still_owner().await?;
         sleep(IDLE_CHECK).await;
     }
-    Ok(staging.fix_plan(splitting::make(&staging.store, &job.spec, &job.outputs[0]).await?).await?)
+    Plan::of(staging, job, staging.fix_plan(splitting::split_files(&staging.store, &job.plan).await?).await?).await
 }
 
 /// Ends once `records` is closed and all of them are durable.

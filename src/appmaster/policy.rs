@@ -2,11 +2,11 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use super::only_round::Plan;
 use crate::{
     api::{InputFormat, InputSpec, JobSpec, Resources, TaskSpec},
     model::{Millis, Role},
     scheduler::{Policy, Pooling, StagePolicy},
-    splitting::Plan,
 };
 
 const MAX_UBER_MAPS: usize = 9;
@@ -52,7 +52,10 @@ fn is_small(spec: &JobSpec, plan: &Plan) -> bool {
         || spec.map.task.parallelism.is_some()
         || spec.pods_differ()
         || !spec.pod_reuse();
-    !asks_for_pods && plan.splits.len() <= MAX_UBER_MAPS && plan.reduces <= 1 && plan.input_size() <= MAX_UBER_INPUT
+    !asks_for_pods
+        && plan.splits().len() <= MAX_UBER_MAPS
+        && plan.round.reduces <= 1
+        && plan.input_size() <= MAX_UBER_INPUT
 }
 
 pub fn resources(spec: &JobSpec, role: Role) -> Resources {

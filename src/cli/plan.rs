@@ -2,17 +2,20 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::source::{ParameterArgs, Source};
 use crate::{
-    api::{self, JobSpec, OutputMode},
+    api::{self, JobSpec},
     engine::splits::Piece,
-    model::{TaskId, TaskKind},
-    plan::Places,
-    splitting,
+    model::{Check, Failure, OutputMode, Repeat, TaskKind},
+    plan::{self, Input, Output, Plan, Stage, Step},
+    splitting::{self, FileSplits},
     store::{Store, old_output, output::check_writable},
 };
+
+/// Keys of the document, in the order that they are printed.
+type Fields = Map<String, Value>;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kmr plan job.yaml | less")]
@@ -32,41 +35,145 @@ pub async fn main(args: Args) -> anyhow::Result<()> {
 }
 
 async fn describe(name: &str, spec: JobSpec) -> anyhow::Result<Value> {
-    let reason_for_one_reducer = spec.reason_for_one_reducer();
+    let plan = plan::compile(&spec)?;
     let spec = spec.with_defaults();
     let store = Store::on_this_machine(spec.buckets());
-    let places = Places::of(&spec)?;
-    places.check_not_read_back(&spec)?;
-    let output = places.output;
-    let plan = splitting::make(&store, &spec, &output).await?;
-    let piece = |piece: &Piece| json!({"url": plan.files[piece.file as usize].url, "start": piece.start, "length": piece.length});
-    let task = |index| TaskId { round: Default::default(), kind: TaskKind::Map, index }.to_string();
-    let splits: BTreeMap<_, Value> =
-        plan.splits.iter().zip(0..).map(|(split, index)| (task(index), split.iter().map(piece).collect())).collect();
-    let mut document =
-        json!({"name": name, "spec": spec, "maps": splits.len(), "reducers": plan.reduces, "splits": splits});
-    if let Some(reason) = reason_for_one_reducer {
-        document["whyOneReducer"] = reason.into();
+    let splits = splitting::split_files(&store, &plan).await?;
+    let mut stages = Vec::new();
+    for stage in &plan.stages {
+        let mut described = if stage.name.is_empty() { Fields::new() } else { wiring(stage) };
+        described.extend(tasks(&plan, &splits, stage)?);
+        if let Some(output) = &stage.output {
+            described.extend(effect_on(&store, output).await?);
+        }
+        stages.push(described);
     }
+    let mut document = fields([("name", json!(name))]);
+    if spec.stages.is_empty() {
+        document.extend(fields([("spec", json!(spec))]));
+        document.extend(stages.into_iter().flatten());
+    } else {
+        let graph = plan.stages.iter().map(graph_line).collect();
+        let checks = checks(&plan.checks);
+        document.extend(fields([
+            ("graph", graph),
+            ("stages", json!(stages)),
+            ("checks", checks),
+            ("spec", json!(spec)),
+        ]));
+    }
+    // This leaves out the keys whose values are null.
+    Ok(api::to_json(&document))
+}
 
+fn fields<const COUNT: usize>(pairs: [(&str, Value); COUNT]) -> Fields {
+    pairs.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
+}
+
+/// As in `links + side file stop -> rank (up to 40 rounds) -> s3://results/rank`.
+fn graph_line(stage: &Stage) -> String {
+    let source = |input: &Input| match &input.source {
+        plan::Source::Stage(name) => name.to_string(),
+        plan::Source::Files(files) => match &files.paths[..] {
+            [] => "no files".into(),
+            [only] => only.clone(),
+            [first, others @ ..] => format!("{first} and {} more", others.len()),
+        },
+    };
+    let side_files = stage.result_files.iter().map(|(_, name)| format!("side file {name}"));
+    let sources = Vec::from_iter(stage.inputs.iter().map(source).chain(side_files)).join(" + ");
+    let rounds = match &stage.repeat {
+        None => String::new(),
+        Some(Repeat { while_counter: None, max_rounds }) => format!(" ({max_rounds} rounds)"),
+        Some(Repeat { max_rounds, .. }) => format!(" (up to {max_rounds} rounds)"),
+    };
+    let output = stage.output.as_ref().map_or(String::new(), |output| format!(" -> {}", output.location));
+    format!("{sources} -> {}{rounds}{output}", stage.name)
+}
+
+/// What a stage reads, runs and writes.
+fn wiring(stage: &Stage) -> Fields {
+    let input = |input: &Input| {
+        let paths = input.files().map(|files| &files.paths);
+        json!({"name": input.name, "paths": paths, "stage": input.stage(), "map": step(&input.map)})
+    };
+    let side_files: BTreeMap<_, _> = stage.result_files.iter().cloned().collect();
+    let repeat = stage.repeat.as_ref().map(|Repeat { while_counter, max_rounds }| {
+        json!({"whileCounter": while_counter.as_ref().map(ToString::to_string), "maxRounds": max_rounds})
+    });
+    fields([
+        ("name", json!(stage.name)),
+        ("inputs", stage.inputs.iter().map(input).collect()),
+        ("sideFiles", json!(Some(side_files).filter(|files| !files.is_empty()))),
+        ("combine", stage.combine.as_ref().map(step).into()),
+        ("reduce", stage.reduce.as_ref().map(|reduce| step(&reduce.step)).into()),
+        ("repeat", repeat.into()),
+        ("checks", checks(&stage.checks)),
+        ("output", json!(stage.output.as_ref().map(|output| &output.location))),
+    ])
+}
+
+/// As a spec names it.
+fn step(step: &Step) -> Value {
+    match step {
+        Step::Command(command) => json!({"command": command.words}),
+        Step::Native(name) => json!({"native": name}),
+        Step::Grep { pattern, .. } => json!({"builtin": "grep", "grep": {"pattern": pattern}}),
+        Step::Identity(_) => json!({"builtin": "identity"}),
+        Step::Words => json!({"builtin": "words"}),
+        Step::Sum => json!({"builtin": "sum"}),
+        Step::Aggregate => json!({"builtin": "aggregate"}),
+    }
+}
+
+fn checks(checks: &[Check]) -> Value {
+    let check = |Check { counter, per, min, max }: &Check| json!({"counter": counter.to_string(), "per": per.as_ref().map(ToString::to_string), "min": min, "max": max});
+    if checks.is_empty() { Value::Null } else { checks.iter().map(check).collect() }
+}
+
+/// The tasks of a stage's first round, as far as they are known before anything has run.
+fn tasks(plan: &Plan, splits: &FileSplits, stage: &Stage) -> Result<Fields, Failure> {
+    let round = stage.name.round(stage.repeat.is_some().into());
+    let files = splits.files(stage.name);
+    let piece =
+        |piece: &Piece| json!({"url": files[piece.file as usize].url, "start": piece.start, "length": piece.length});
+    let of_files: BTreeMap<String, Value> = (splits.of_round(round).iter().zip(0..))
+        .map(|(split, index)| (round.task(TaskKind::Map, index).to_string(), split.iter().map(piece).collect()))
+        .collect();
+    let results = Vec::from_iter(stage.inputs.iter().filter_map(Input::stage).map(|name| name.to_string()));
+    let unknown = || json!(format!("unknown; it depends on how much {} will write", results.join(" and ")));
+    let maps = if results.is_empty() { json!(of_files.len()) } else { unknown() };
+    let reducers = match stage.reduce.as_ref().map_or(Some(0), |reduce| reduce.tasks) {
+        Some(count) => json!(count),
+        None if results.is_empty() => json!(splitting::outline_round(plan, splits, round, &[])?.reduces),
+        None => unknown(),
+    };
+    Ok(fields([
+        ("maps", maps),
+        ("reducers", reducers),
+        ("splits", json!(Some(of_files).filter(|splits| results.is_empty() || !splits.is_empty()))),
+        ("whyOneReducer", stage.reduce.as_ref().and_then(|reduce| reduce.reason_for_one_task).into()),
+    ]))
+}
+
+/// Why the output cannot be written, or else what a commit would delete there.
+async fn effect_on(store: &Store, Output { location, settings, .. }: &Output) -> anyhow::Result<Fields> {
     let writable = async {
-        check_writable(&store, &output, spec.output.mode()).await?;
-        old_output::check_layout(&store, &output, &spec.output).await
+        check_writable(store, location, settings.mode).await?;
+        old_output::check_layout(store, location, settings).await
     };
     if let Err(failure) = writable.await {
-        document["wouldFail"] = failure.message.into();
-        return Ok(api::to_json(&document));
+        return Ok(fields([("wouldFail", failure.message.into())]));
     }
-    let old = old_output::everything(&store, &output, &spec.output);
-    match spec.output.mode() {
-        OutputMode::ErrorIfExists => {}
-        OutputMode::Overwrite => document["deletes"] = json!(old.await?),
-        // Which partitions it writes is known only once it has run.
+    let old = old_output::everything(store, location, settings);
+    Ok(match settings.mode {
+        OutputMode::ErrorIfExists => Fields::new(),
+        OutputMode::Overwrite => fields([("deletes", json!(old.await?))]),
+        // Which partitions a job writes is known only once it has run.
         OutputMode::OverwritePartitions => {
             let mut old = old.await?;
-            old.retain(|file| file.parent() != output);
-            document["mayDelete"] = json!(old);
+            old.retain(|file| file.parent() != *location);
+            fields([("mayDelete", json!(old))])
         }
-    }
-    Ok(api::to_json(&document))
+    })
 }

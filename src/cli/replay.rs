@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 
 use super::display;
 use crate::{
@@ -10,9 +10,10 @@ use crate::{
     api::manifest::Manifest,
     local::scratch::Scratch,
     model::{AttemptId, Failure, TaskId, TaskKind, now},
-    plan::Places,
+    plan::{self, Job, Plan, Stage},
+    protocol::Assignment,
     signals,
-    splitting::{self, Plan},
+    splitting::{self, FileSplits},
     store::{
         Location, Store,
         staging::{Identity, Staging},
@@ -20,30 +21,23 @@ use crate::{
     worker::{
         WorkerContext,
         replay::{NoMaster, replay},
+        variables::Variables,
     },
 };
 
-pub async fn main(manifest: &Manifest, task: TaskId, recorded: Option<Location>) -> anyhow::Result<()> {
-    ensure!(
-        task.kind == TaskKind::Map,
-        "only a map can be replayed, since a reducer's input is deleted when its run ends"
-    );
+const RESULTS_ARE_GONE: &str =
+    "a stage's result is deleted when its run ends; give that stage an output, and debug a job that reads it";
+
+pub async fn main(
+    manifest: &Manifest,
+    variables: Variables,
+    task: TaskId,
+    recorded: Option<Location>,
+) -> anyhow::Result<()> {
     let spec = &manifest.spec;
+    let plan = plan::compile(spec)?;
     let store = Store::on_this_machine(spec.buckets());
-    let plan: Plan = match recorded {
-        None => splitting::make(&store, spec, &Places::of(spec)?.output).await?,
-        Some(folder) => {
-            let found =
-                super::cluster::with_key_of_run(Staging { store: store.clone(), folder }).await?.find_plan().await?;
-            found.context("no run has its splits there; give --staging the job's status.staging")?
-        }
-    };
-    ensure!(
-        (task.index as usize) < plan.splits.len(),
-        "there is no {task}, since the job has {} maps",
-        plan.splits.len()
-    );
-    let assignment = plan.assignment(AttemptId { task, epoch: 0, number: 0 });
+    let assignment = assignment(&store, &plan, task, recorded).await?;
     for (file, piece) in &assignment.pieces {
         display::say(&format!("Reading {} bytes from offset {} of {}.", piece.length, piece.start, file.url));
     }
@@ -59,15 +53,64 @@ pub async fn main(manifest: &Manifest, task: TaskId, recorded: Option<Location>)
         identity,
         start_time: now(),
         spec,
-        output: root.join("output"),
+        outputs: plan.outputs().map(|_| root.join("output")).collect(),
         config_maps: &manifest.config_maps,
     };
-    let job = Arc::new(staging.load_job(&stage(&staging, submission).await?).await?);
-    let context =
-        WorkerContext { staging, job, master: Arc::new(NoMaster), scratch, in_pod: false, files: Default::default() };
-    let (outcome, log) = replay(context, assignment, stopped).await;
+    let job = Arc::new(Job::of(&staging.load_job(&stage(&staging, submission).await?).await?)?);
+    let context = WorkerContext::new(staging, job, Arc::new(NoMaster), scratch, false).with_variables(variables);
+    let resolved = spec.resolved_stages()?.into_iter().find(|stage| stage.name == task.round.stage);
+    let memory = resolved.context("the task's stage is gone")?.spec.map.task.resources().memory();
+    let (outcome, log) = replay(context, assignment, memory, stopped).await;
     String::from_utf8_lossy(&log).lines().for_each(display::say);
     let counters = outcome.map_err(|failure| Failure { stderr: None, ..failure })?;
     display::say(&format!("{}Succeeded: {task}", display::counters(&counters)));
     Ok(())
+}
+
+async fn assignment(
+    store: &Store,
+    plan: &Plan,
+    task: TaskId,
+    recorded: Option<Location>,
+) -> anyhow::Result<Assignment> {
+    let stage = replayable_stage(plan, task)?;
+    let splits: FileSplits = match recorded {
+        None => splitting::split_files(store, plan).await?,
+        Some(folder) => {
+            let found =
+                super::cluster::with_key_of_run(Staging { store: store.clone(), folder }).await?.find_plan().await?;
+            found.context("no run has its splits there; give --staging the job's status.staging")?
+        }
+    };
+    let maps = splits.of_round(task.round).len();
+    if task.index as usize >= maps {
+        let reads_result = |index| stage.input(task.round.number, index).stage().is_some();
+        match (stage.name.is_empty(), (0..stage.inputs.len()).any(reads_result)) {
+            (true, _) => bail!("there is no {task}, since the job has {maps} maps"),
+            (false, false) => bail!("there is no {task}, since the stage {} has {maps} maps", stage.name),
+            (false, true) => bail!("{task} reads no files, and {RESULTS_ARE_GONE}"),
+        }
+    }
+    let round = splits.staged_round().map_or_else(|| splitting::outline_round(plan, &splits, task.round, &[]), Ok)?;
+    let assignment = splits.assignment(&round, AttemptId { task, epoch: 0, number: 0 });
+    ensure!(assignment.input < stage.inputs.len(), "that run had other inputs; use the manifest that it ran");
+    Ok(assignment)
+}
+
+fn replayable_stage(plan: &Plan, task: TaskId) -> anyhow::Result<&Stage> {
+    ensure!(
+        task.kind == TaskKind::Map,
+        "only a map can be replayed, since a reducer's input is deleted when its run ends"
+    );
+    let first_map = |stage: &Stage| stage.name.round(stage.repeat.is_some().into()).task(TaskKind::Map, 0);
+    let Ok(stage) = plan.stage(task.round.stage) else {
+        let examples = Vec::from_iter(plan.stages.iter().map(|stage| first_map(stage).to_string()));
+        bail!("there is no {task}; the job's maps are named like {}", examples.join(", "));
+    };
+    let rounds = stage.repeat.as_ref().map_or(0..=0, |repeat| 1..=repeat.max_rounds);
+    ensure!(rounds.contains(&task.round.number), "{task} runs no mapper; name one like {}", first_map(stage));
+    if let Some((name, source)) = stage.result_files.first().filter(|_| stage.runs_user_code(TaskKind::Map)) {
+        bail!("{task} needs the file {name} from the stage {source}, and {RESULTS_ARE_GONE}");
+    }
+    Ok(stage)
 }

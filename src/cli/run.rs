@@ -17,15 +17,18 @@ use super::{
     source::{ParameterArgs, Source},
 };
 use crate::{
-    api::manifest::{Manifest, Sources, expand_home},
-    local::{self, Purpose},
-    model::{Failure, Reason, StageProgress, TaskId},
-    plan::Places,
+    api::{
+        in_stage,
+        manifest::{Manifest, Sources, expand_home},
+    },
+    engine::secrets,
+    local::{self, Purpose, Workers},
+    model::{Failure, Reason, StageProgress, TaskId, TaskKind},
     report::{Outcome, Record, Report, Standalone, Summary},
     scheduler::Progress,
-    store::{Location, staging::Staging},
+    store::{Location, output::Success, staging::Staging},
     web::page,
-    worker,
+    worker::variables::Variables,
 };
 
 /// How much of the attempts' logs goes into a page.
@@ -82,22 +85,47 @@ pub async fn main(args: Args) -> anyhow::Result<()> {
 
     let sources = Sources::new(&source.documents, |name| std::env::var(name).ok());
     let variables = |job: &Manifest| {
-        let resolved = sources.resolve(&job.spec, job.document["metadata"]["namespace"].as_str());
-        resolved.map_err(|why| anyhow!("cannot run {} on this machine: {why}", job.name))
+        variables_of(job, &sources).map_err(|why| anyhow!("cannot run {} on this machine: {why}", job.name))
     };
     // Every job's variables are checked before any job runs. They are not kept, since each job would hold a copy of its
     // ConfigMaps.
     jobs.iter().try_for_each(|job| variables(job).map(drop))?;
     let html = args.html.as_ref().map(expand_home).transpose()?;
     for job in jobs {
-        worker::variables::provide(variables(&job)?);
+        let workers = Workers { variables: variables(&job)?, ..workers(args.workers) };
         match args.task {
-            Some(task) => replay::main(&job, task, args.staging.clone()).await?,
-            None if is_chosen(&job) => run(&job, Purpose::Chosen, args.workers, html.as_deref()).await?,
-            None => run_dependency(&job, args.workers).await?,
+            Some(task) => replay::main(&job, workers.variables, task, args.staging.clone()).await?,
+            None if is_chosen(&job) => run(&job, Purpose::Chosen, workers, html.as_deref()).await?,
+            None => run_dependency(&job, workers).await?,
         }
     }
     Ok(())
+}
+
+/// By default there is one for each core.
+pub fn workers(count: Option<NonZero<usize>>) -> Workers {
+    let count = count.or(std::thread::available_parallelism().ok()).map_or(1, NonZero::get);
+    Workers { count, variables: Variables::default() }
+}
+
+/// What Kubernetes would give each stage's pods. From now on, this process hides the secrets among the values.
+fn variables_of(job: &Manifest, sources: &Sources) -> Result<Variables, String> {
+    let namespace = job.document["metadata"]["namespace"].as_str();
+    let mut variables = Variables::default();
+    let mut hidden = BTreeSet::new();
+    for stage in job.spec.resolved_stages().map_err(|failure| failure.message)? {
+        let found = sources.resolve(&stage.spec, namespace).map_err(|why| in_stage(stage.name, why))?;
+        for (kind, of_kind) in [(TaskKind::Map, found.map), (TaskKind::Reduce, found.reduce)] {
+            for variable in of_kind {
+                hidden.extend(variable.is_secret.then(|| variable.value.clone()));
+                variables.add(stage.name, kind, variable.name, variable.value);
+            }
+        }
+    }
+    if !hidden.is_empty() {
+        secrets::add(hidden.iter().map(String::as_str));
+    }
+    Ok(variables)
 }
 
 /// In `jobs`, and in the result, each comes after those that it depends on.
@@ -117,7 +145,7 @@ fn with_dependencies(jobs: Vec<Manifest>, is_chosen: impl Fn(&Manifest) -> bool)
     Ok(needed)
 }
 
-async fn run_dependency(manifest: &Manifest, workers: Option<NonZero<usize>>) -> anyhow::Result<()> {
+async fn run_dependency(manifest: &Manifest, workers: Workers) -> anyhow::Result<()> {
     match run(manifest, Purpose::Dependency, workers, None).await {
         Err(error) if error.downcast_ref::<Failure>().is_some_and(|failure| failure.reason == Reason::AlreadyDone) => {
             display::say(&format!("{} has succeeded already.", manifest.name));
@@ -127,17 +155,13 @@ async fn run_dependency(manifest: &Manifest, workers: Option<NonZero<usize>>) ->
     }
 }
 
-pub async fn run(
-    manifest: &Manifest,
-    purpose: Purpose,
-    workers: Option<NonZero<usize>>,
-    html: Option<&Path>,
-) -> anyhow::Result<()> {
-    let workers = workers.or(std::thread::available_parallelism().ok()).map_or(1, NonZero::get);
-    let plural = if workers == 1 { "" } else { "s" };
-    display::say(&format!("Running {} locally, with no cluster, on {workers} worker{plural}.", manifest.name));
-    if let Some(image) = &manifest.spec.image {
-        display::say(&format!("Commands run on this machine, not in {image}."));
+pub async fn run(manifest: &Manifest, purpose: Purpose, workers: Workers, html: Option<&Path>) -> anyhow::Result<()> {
+    let count = workers.count;
+    let plural = if count == 1 { "" } else { "s" };
+    display::say(&format!("Running {} locally, with no cluster, on {count} worker{plural}.", manifest.name));
+    let images = BTreeSet::from_iter(manifest.spec.resolved_stages()?.into_iter().filter_map(|stage| stage.spec.image));
+    if !images.is_empty() {
+        display::say(&format!("Commands run on this machine, not in {}.", Vec::from_iter(images).join(" or ")));
     }
     let mut page_written = Ok(());
     let write = async |staging: &Staging| {
@@ -147,16 +171,23 @@ pub async fn run(
                 .with_context(|| format!("cannot write {}", file.display()));
         }
     };
-    let success = local::run(manifest, purpose, workers, show_progress(), write).await?;
-    let files = success.files.len();
-    let bytes = success.files.iter().map(|file| file.size).sum::<u64>();
-    let details = display::counters(&success.counters) + &display::skipped(&success.skipped);
-    let output = Places::of(&manifest.spec)?.output;
-    display::say(&format!(
-        "{details}Succeeded: {files} file{}, {bytes} bytes, in {output}",
-        if files == 1 { "" } else { "s" }
-    ));
+    let outputs = local::run(manifest, purpose, workers, show_progress(), write).await?;
+    display::say(&summary(&outputs));
     page_written
+}
+
+/// Every marker has the counters of the whole job, and several may list the same skipped task.
+fn summary(outputs: &[(Location, Success)]) -> String {
+    let counters = outputs.first().map(|(_, success)| display::counters(&success.counters)).unwrap_or_default();
+    let mut skipped = Vec::from_iter(outputs.iter().flat_map(|(_, success)| success.skipped.clone()));
+    skipped.sort_by(|a, b| (&a.task, &a.inputs).cmp(&(&b.task, &b.inputs)));
+    skipped.dedup();
+    let lines = outputs.iter().map(|(output, Success { files, .. })| {
+        let bytes = files.iter().map(|file| file.size).sum::<u64>();
+        let plural = if files.len() == 1 { "" } else { "s" };
+        format!("Succeeded: {} file{plural}, {bytes} bytes, in {output}", files.len())
+    });
+    counters + &display::skipped(&skipped) + &Vec::from_iter(lines).join("\n")
 }
 
 /// Shows progress at most once a second, so that a short job shows none.

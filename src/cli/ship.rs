@@ -14,7 +14,7 @@ use super::{archive, display};
 use crate::{
     api::{FileSpec, JobSpec},
     hadoop::shipping::{Shipment, Source},
-    plan::Places,
+    plan,
     store::{
         Location, Store,
         sealed::shipped::{self, ShippedFile},
@@ -45,7 +45,7 @@ impl ShippedFiles {
     pub fn pack(shipments: &[Shipment], spec: &JobSpec, destination: Destination) -> anyhow::Result<Self> {
         let mut shipped = Self::default();
         let mut room = INLINE_ROOM;
-        let root = Places::of(spec)?.staging_root;
+        let root = plan::compile(spec)?.staging_root;
         for Shipment { name, source, extract } in shipments {
             let mut file =
                 FileSpec { name: Some(name.clone()), extract: extract.then_some(true), ..FileSpec::default() };

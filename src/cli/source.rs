@@ -14,7 +14,7 @@ use crate::{
         JobSpec,
         manifest::{Manifest, below_home, documents, expand_home, home, set_parameter},
     },
-    plan::Places,
+    plan,
     store::glob,
 };
 
@@ -75,9 +75,13 @@ impl Source {
         let file = self.file.as_ref().and_then(|file| file.canonicalize().ok());
         for Manifest { spec, .. } in &mut jobs {
             anchor(spec, &self.folder)?;
-            let output = Places::of(spec)?.output;
-            let holds_it = file.as_ref().is_some_and(|file| output.local_path().as_deref() == file.parent());
-            ensure!(!holds_it, "the output {output} is the folder that holds the manifest; name a folder of its own");
+            for output in plan::compile(spec)?.output_locations() {
+                let holds_it = file.as_ref().is_some_and(|file| output.local_path().as_deref() == file.parent());
+                ensure!(
+                    !holds_it,
+                    "the output {output} is the folder that holds the manifest; name a folder of its own"
+                );
+            }
         }
         Ok(jobs)
     }

@@ -90,7 +90,7 @@ async fn run(words: &[String], outer: Target) -> anyhow::Result<()> {
         Destination::Local => {
             let workers = arguments.one("workers").map(str::parse::<NonZero<usize>>).transpose();
             let workers = workers.map_err(|_| anyhow!("--workers must be a number above 0"))?;
-            super::run::run(&manifest, crate::local::Purpose::Chosen, workers, None).await
+            super::run::run(&manifest, crate::local::Purpose::Chosen, super::run::workers(workers), None).await
         }
         Destination::Cluster => {
             let cluster = target.connect().await?;

@@ -71,9 +71,18 @@ impl<'a> PieceReader<'a> {
         if !owned.is_empty() {
             owned.start = owned.start.max(end_of_header(rules, &open)?);
         }
+        Ok(Self::owning(stream, position, owned, rules))
+    }
+
+    /// For whole lines, of which the first is at `offset` in its file.
+    pub fn of_stream(stream: Bytestream<'a>, offset: u64, rules: &InputRules) -> Self {
+        Self::owning(stream, offset, offset..u64::MAX, rules)
+    }
+
+    fn owning(stream: Bytestream<'a>, position: u64, owned: std::ops::Range<u64>, rules: &InputRules) -> Self {
         let lines = LineReader::new(stream, position, &rules.lines);
         let empty_value = if rules.marks_empty_value { EMPTY_VALUE } else { &[] };
-        Ok(Self { lines, key: rules.key, empty_value, owned, offset: 0, digits: itoa::Buffer::new() })
+        Self { lines, key: rules.key, empty_value, owned, offset: 0, digits: itoa::Buffer::new() }
     }
 
     /// Moves to the piece's next record, if it has one.

@@ -292,9 +292,13 @@ impl Run {
     }
 }
 
-pub struct RunReader {
-    source: Box<dyn Read + Send>,
-    run: Run,
+pub struct RunReader<R = Box<dyn Read + Send>> {
+    source: R,
+    /// A file that was spilled lasts for as long as its path is held.
+    _data: Option<RunData>,
+    size: u64,
+    widest_block: u64,
+    origin: Origin,
     protection: Protection,
     unread: u64,
     activity: Arc<Activity>,
@@ -309,18 +313,35 @@ pub struct RunReader {
 
 impl RunReader {
     pub fn open(run: Run, activity: Arc<Activity>) -> io::Result<Self> {
-        Ok(Self {
-            source: run.open()?,
-            protection: run.origin.protection(),
-            unread: run.size(),
-            run,
+        let reader = Self::over(run.open()?, run.size(), run.widest_block, run.origin, activity);
+        Ok(Self { _data: Some(run.data), ..reader })
+    }
+}
+
+impl<R: Read> RunReader<R> {
+    /// For a run of `size` bytes that is read as it arrives.
+    pub fn over(source: R, size: u64, widest_block: u64, origin: Origin, activity: Arc<Activity>) -> Self {
+        Self {
+            source,
+            _data: None,
+            size,
+            widest_block,
+            protection: origin.protection(),
+            origin,
+            unread: size,
             activity,
             stored: Vec::new(),
             block: Vec::new(),
             block_end: 0,
             previous_key: None,
             record: Stored::default(),
-        })
+        }
+    }
+
+    /// Whether [`Self::advance`] must read from the source.
+    #[inline]
+    pub fn is_at_end_of_block(&self) -> bool {
+        self.record.end >= self.block_end
     }
 
     #[inline]
@@ -346,7 +367,7 @@ impl RunReader {
 
     /// The stored bytes that have been read, and all of them.
     pub fn progress(&self) -> (u64, u64) {
-        (self.run.size() - self.unread, self.run.size())
+        (self.size - self.unread, self.size)
     }
 
     /// Moves to the next record, if there is one.
@@ -358,7 +379,7 @@ impl RunReader {
             if self.unread == 0 {
                 return Ok(false);
             }
-            at = self.read_block().map_err(|error| self.run.origin.explain(error))?;
+            at = self.read_block().map_err(|error| self.origin.explain(error))?;
         }
         self.record = read_record(&self.block, at);
         Ok(true)
@@ -380,7 +401,7 @@ impl RunReader {
         let stored_size = fields.get_u32_le();
         let size = fields.get_u32_le();
         let length = start + stored_size as usize;
-        if stored_size > size || u64::from(size) > self.run.widest_block || length as u64 > self.unread {
+        if stored_size > size || u64::from(size) > self.widest_block || length as u64 > self.unread {
             return Err(io::ErrorKind::InvalidData.into());
         }
         self.unread -= length as u64;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{codec::Codec, file_type::Compression};
 
 /// Opening a file costs about as much as reading this much of it.
-const COST_OF_OPENING: u64 = 64 << 10;
+pub const COST_OF_OPENING: u64 = 64 << 10;
 /// A file's last piece may be this much larger than the others, rather than leave a sliver.
 const SLOP: f64 = 1.1;
 

@@ -1,6 +1,7 @@
 //! Runs a job in this process, with the same AppMaster and workers as in a cluster.
 
 mod locks;
+mod recovery;
 mod root;
 pub mod scratch;
 
@@ -26,21 +27,21 @@ use crate::{
         submit::{Submission, stage},
         waiting,
     },
-    api::{OutputMode, manifest::Manifest, result_hash, to_json},
+    api::{manifest::Manifest, result_hash, to_json},
     appmaster::{AppMaster, Links, Message, Order},
     model::{Failure, Reason, now, random_hex},
-    plan::Places,
+    plan::{self, Job, Output, Plan},
     scheduler::Progress,
     signals,
     store::{
-        ErrorKind, Patience, Store, claim, cleanup,
+        ErrorKind, Location, Patience, Store, claim, cleanup,
         commit::Outcome,
         journal::{JournalError, writer_in},
-        output::{Success, check_writable},
+        output::Success,
         probe,
         staging::{Identity, StagedJob, Staging, run_folder},
     },
-    worker::{self, WorkerContext},
+    worker::{self, WorkerContext, variables::Variables},
 };
 
 /// What the journal calls the place where a local run's writer is.
@@ -54,26 +55,32 @@ pub enum Purpose {
     Dependency,
 }
 
-/// `inspect` sees the staging folder of a run that has ended, before it is removed.
+#[derive(Clone)]
+pub struct Workers {
+    /// How many tasks run at once.
+    pub count: usize,
+    pub variables: Variables,
+}
+
+/// Returns each output with its marker. `inspect` sees the staging folder of a run that has ended, before it is removed.
 pub async fn run(
     manifest: &Manifest,
     purpose: Purpose,
-    workers: usize,
+    workers: Workers,
     show: impl Fn(&Progress),
     inspect: impl AsyncFnOnce(&Staging),
-) -> anyhow::Result<Success> {
-    let places = Places::of(&manifest.spec)?;
-    let output = &places.output;
+) -> anyhow::Result<Vec<(Location, Success)>> {
+    let plan = plan::compile(&manifest.spec)?;
+    let outputs = plan.output_locations();
     let store = Store::on_this_machine(manifest.spec.buckets());
     let run = format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S"), random_hex::<4>());
-    let staging =
-        Staging { store: store.clone(), folder: run_folder(&places.staging_root, None, &manifest.name, &run) };
+    let staging = Staging { store: store.clone(), folder: run_folder(&plan.staging_root, None, &manifest.name, &run) };
     let mut stopped = pin!(signals::termination()?);
     tokio::select! {
-        waited = wait_for_input(&staging, manifest) => waited?,
+        waited = wait_for_input(&staging, &plan, manifest.spec.active_deadline()) => waited?,
         () = &mut stopped => return Err(interrupted().into()),
     }
-    let _root = LocalRoot::enter(&store, &places).await?;
+    let _root = LocalRoot::enter(&staging, outputs.clone()).await?;
     if let Some(folder) = staging.folder.local_path() {
         locks::create_private_folder(&folder).map_err(Failure::from)?;
     }
@@ -82,7 +89,7 @@ pub async fn run(
         identity: Identity { namespace: None, name: manifest.name.clone(), run, hash },
         start_time: now(),
         spec: &manifest.spec,
-        output: output.clone(),
+        outputs: outputs.clone(),
         config_maps: &manifest.config_maps,
     };
     let admitted = tokio::select! {
@@ -90,14 +97,16 @@ pub async fn run(
         () = &mut stopped => Err(interrupted()),
     };
     let outcome = match admitted {
-        Ok(job) => match execute(&staging, job, workers, show, stopped).await {
-            Err(error) if is_disk_full(&error) && output.bucket().is_none() => free_the_disk(&staging, error).await?,
+        Ok(job) => match execute(&staging, &job, workers, show, stopped).await {
+            Err(error) if is_disk_full(&error) && staging.folder.bucket().is_none() => {
+                free_the_disk(&staging, error).await?
+            }
             ended => ended?,
         },
         Err(failure) => Err(failure),
     };
     let success = match outcome {
-        Ok(()) => Success::find(&store, output).await?.context("_SUCCESS was removed as soon as it was written"),
+        Ok(()) => markers(&store, outputs).await,
         Err(failure) => Err(failure.into()),
     };
     inspect(&staging).await;
@@ -106,6 +115,15 @@ pub async fn run(
         tracing::debug!(%error, "cannot clean up");
     }
     success
+}
+
+async fn markers(store: &Store, outputs: Vec<Location>) -> anyhow::Result<Vec<(Location, Success)>> {
+    let mut markers = Vec::new();
+    for output in outputs {
+        let success = Success::find(store, &output).await?.context("_SUCCESS was removed as soon as it was written")?;
+        markers.push((output, success));
+    }
+    Ok(markers)
 }
 
 fn interrupted() -> Failure {
@@ -119,18 +137,20 @@ fn is_disk_full(error: &anyhow::Error) -> bool {
 /// For a run that could not even write its journal. With the space that this frees, a decided commit may still finish.
 async fn free_the_disk(staging: &Staging, error: anyhow::Error) -> anyhow::Result<Outcome> {
     let job = staging.find_job().await?.context("the run's staging folder has been deleted")?;
-    root::settle(staging).await?;
-    match Success::find(&staging.store, &job.outputs[0]).await? {
-        Some(success) if success.identity == job.identity => Ok(Ok(())),
-        _ => Ok(Err(Failure::new(Reason::DiskFull, format!("the disk is full ({error}); free some space")))),
+    recovery::settle(staging).await?;
+    for output in &job.outputs {
+        if Success::find(&staging.store, output).await?.is_none_or(|success| success.identity != job.identity) {
+            return Ok(Err(Failure::new(Reason::DiskFull, format!("the disk is full ({error}); free some space"))));
+        }
     }
+    Ok(Ok(()))
 }
 
-async fn wait_for_input(staging: &Staging, manifest: &Manifest) -> Result<(), Failure> {
+async fn wait_for_input(staging: &Staging, plan: &Plan, deadline: Option<Duration>) -> Result<(), Failure> {
     let began = Instant::now();
     let mut announced = None;
-    while let Some(why) = waiting::awaited(staging, &manifest.spec).await? {
-        if manifest.spec.active_deadline().is_some_and(|deadline| began.elapsed() > deadline) {
+    while let Some(why) = waiting::awaited(staging, plan).await? {
+        if deadline.is_some_and(|deadline| began.elapsed() > deadline) {
             return Err(Failure::deadline_exceeded());
         }
         if announced.replace(why.clone()) != announced {
@@ -145,40 +165,38 @@ async fn admit(staging: &Staging, submission: Submission<'_>, purpose: Purpose) 
     if staging.folder.bucket().is_some() {
         probe::race(staging).await?;
     }
-    let job = staging.load_job(&stage(staging, submission).await?).await?;
-    if let Some(claim) = claim::acquire(staging, &job.identity, &job.outputs).await? {
+    let staged = staging.load_job(&stage(staging, submission).await?).await?;
+    if let Some(claim) = claim::acquire(staging, &staged.identity, &staged.outputs).await? {
         let advice = format!("wait for it or, if it is dead, delete {}", claim.to_delete_if_dead());
         let message = format!("the job {} is writing {}; {advice}", claim.holder.name, claim.output);
         return Err(Failure::new(Reason::OutputExists, message));
     }
-    match (purpose, job.spec.output.mode()) {
-        (Purpose::Dependency, OutputMode::ErrorIfExists) => admission::check_dependency(&staging.store, &job).await?,
-        (_, mode) => check_writable(&staging.store, &job.outputs[0], mode).await?,
+    let job = Job::of(&staged)?;
+    // A job that may replace all its outputs is meant to run each time.
+    match purpose == Purpose::Dependency && !job.plan.outputs().all(Output::replaces) {
+        true => admission::check_dependency(&staging.store, &job).await?,
+        false => admission::check_all_writable(&staging.store, &job.plan).await?,
     }
-    Ok(job)
+    Ok(staged)
 }
 
 pub async fn execute(
     staging: &Staging,
-    job: StagedJob,
-    workers: usize,
+    staged: &StagedJob,
+    workers: Workers,
     show: impl Fn(&Progress),
     stopped: impl Future<Output = ()>,
 ) -> anyhow::Result<Outcome> {
     let staging = Staging { store: staging.store.with_patience(Patience::LONG), ..staging.clone() };
-    let job = Arc::new(job);
+    let job = Arc::new(Job::of(staged)?);
+    let spec = plan::spec_of(staged)?;
+    let deadline = spec.active_deadline();
     let scratch = Scratch::create().context("cannot create a working folder; check TMPDIR")?;
-    let (master, Links { inbox, orders, mut progress }) = AppMaster::new(staging.clone(), job.clone(), Some(workers));
-    let context = WorkerContext {
-        staging,
-        job: job.clone(),
-        master: Arc::new(inbox.clone()),
-        scratch: scratch.path(),
-        in_pod: false,
-        files: Default::default(),
-    };
+    let (master, Links { inbox, orders, mut progress }) =
+        AppMaster::new(staging.clone(), job.clone(), spec, Some(workers.count));
+    let context = WorkerContext::new(staging, job, Arc::new(inbox.clone()), scratch.path(), false)
+        .with_variables(workers.variables);
     let interruptions = async {
-        let deadline = job.spec.active_deadline();
         let failure = tokio::select! {
             () = stopped => interrupted(),
             () = sleep(deadline.unwrap_or_default()), if deadline.is_some() => Failure::deadline_exceeded(),

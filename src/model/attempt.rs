@@ -102,7 +102,7 @@ pub struct ShuffleOutput {
 pub struct ResultOutput {
     /// Where each segment ends in the object.
     pub ends: Vec<u64>,
-    /// The size of each segment's records, before compression.
+    /// The size of each segment's lines, as text.
     pub sizes: Vec<u64>,
     /// The largest block, before compression.
     pub widest_block: u64,

@@ -90,8 +90,10 @@ impl Operator {
     pub(super) async fn config_maps(&self, seen: &Observed) -> Result<Vec<ConfigMap>, Failure> {
         let api = Api::<ConfigMap>::namespaced(self.client.clone(), &seen.namespace);
         let mut found = Vec::new();
-        for source in seen.spec.files.iter().filter_map(|file| file.config_map.as_ref()) {
-            found.extend(bounded(api.get_opt(&source.name)).await?);
+        let files = seen.spec.resolved_stages()?.into_iter().flat_map(|stage| stage.spec.files);
+        let names = std::collections::BTreeSet::from_iter(files.filter_map(|file| Some(file.config_map?.name)));
+        for name in names {
+            found.extend(bounded(api.get_opt(&name)).await?);
             check_size(&found)?;
         }
         Ok(found)

@@ -102,7 +102,7 @@ fn step_of_live_run(seen: &Observed) -> Step {
 /// The job's files may be what its dependencies write, so it is staged only after them.
 fn step_before_staging(seen: &Observed) -> Step {
     let status = match &seen.dependencies {
-        _ if seen.places.is_err() => return Step::Stage,
+        _ if seen.plan.is_err() => return Step::Stage,
         // Status names no staging folder if the run began before its namespace was enabled.
         _ if seen.status.staging.is_none() => status::placed(seen, seen.status.clone()),
         _ if is_misplaced(seen) => return Step::Begin,

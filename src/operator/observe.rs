@@ -14,7 +14,7 @@ use super::{Operator, lock, roster::Dependencies};
 use crate::{
     api::{JobSpec, JobStatus, Phase, Wait, manifest::parse_spec, names, result_hash},
     model::{Failure, Reason},
-    plan::Places,
+    plan::{self, Plan},
     pods::{self, bounded},
     scheduler::{PodState, Progress},
     store::Location,
@@ -42,7 +42,7 @@ pub struct Observed {
     /// The spec, without any fields that do not parse.
     pub spec: JobSpec,
     /// An error if the spec is not valid, or if the job may not run in its namespace and so is not checked.
-    pub places: Result<Places, Failure>,
+    pub plan: Result<Arc<Plan>, Failure>,
     pub hash: String,
     pub status: JobStatus,
     /// The pod that `status.appMaster` names, if it exists.
@@ -97,14 +97,19 @@ fn with_parameters_filled(spec: JobSpec) -> JobSpec {
 
 impl Observed {
     pub fn of(job: &DynamicObject, now: Timestamp) -> serde_json::Result<Self> {
-        Self::with_places(job, now, parse_spec(&job.data["spec"]).and_then(|spec| Places::of(&spec)))
+        let mut seen = Self::unchecked(job, now)?;
+        seen.plan = parse_spec(&job.data["spec"]).and_then(|spec| seen.compile(&spec));
+        Ok(seen)
     }
 
-    pub fn with_places(
-        job: &DynamicObject,
-        now: Timestamp,
-        places: Result<Places, Failure>,
-    ) -> serde_json::Result<Self> {
+    /// A run that is staged already is spared the checks that only a new run must pass.
+    fn compile(&self, spec: &JobSpec) -> Result<Arc<Plan>, Failure> {
+        let has_begun = self.status.job_digest.is_some() && self.status.hash.as_ref() == Some(&self.hash);
+        let plan = if has_begun { plan::compile_begun(spec) } else { plan::compile(spec) }?;
+        plan.check_nothing_is_local().map(|()| Arc::new(plan))
+    }
+
+    fn unchecked(job: &DynamicObject, now: Timestamp) -> serde_json::Result<Self> {
         let spec = &job.data["spec"];
         let annotation = |name| job.annotations().get(name).cloned();
         let status: Option<JobStatus> = serde_json::from_value(job.data["status"].clone())?;
@@ -120,7 +125,7 @@ impl Observed {
             kill: annotation(names::KILL_ANNOTATION),
             rerun: annotation(names::RERUN_ANNOTATION),
             spec: with_parameters_filled(readable_part(spec)),
-            places,
+            plan: Err(Failure::new(Reason::InvalidSpec, "the spec has not been checked")),
             hash: result_hash(spec),
             status: status.unwrap_or_default(),
             pod: None,
@@ -129,9 +134,9 @@ impl Observed {
     }
 
     /// With workload identity, the administrator chooses where the job is staged.
-    pub fn stage_under(&mut self, root: Option<&Location>) -> Result<Places, Failure> {
+    pub fn stage_under(&mut self, root: Option<&Location>) -> Result<Arc<Plan>, Failure> {
         let invalid = |message: String| Failure::new(Reason::InvalidSpec, message);
-        self.places.clone()?;
+        let plan = self.plan.clone()?;
         let advice = "set workloadIdentity.stagingRoot in the chart, or use a Secret";
         let root = root.ok_or_else(|| invalid(format!("storage.workloadIdentity is not allowed here; {advice}")))?;
         if self.spec.staging().is_some_and(|given| given.parse().as_ref() != Ok(root)) {
@@ -139,12 +144,12 @@ impl Observed {
         }
         // The operator copies the job's files, and must not read for one namespace what belongs to another.
         let own = root.join(&self.namespace);
-        let is_foreign = |url: &&String| !url.parse::<Location>().is_ok_and(|file| file.is_surely_within(&own));
-        if let Some(url) = self.spec.files.iter().flat_map(|file| &file.url).find(is_foreign) {
+        let mut files = plan.stages.iter().flat_map(|stage| &stage.copied_files);
+        if let Some(url) = files.find(|file| !file.is_surely_within(&own)) {
             return Err(invalid(format!("with workloadIdentity, the file {url} must be under {own}; copy it there")));
         }
         self.spec.storage.get_or_insert_default().staging = Some(root.to_string());
-        Places::of(&self.spec)
+        self.compile(&self.spec)
     }
 
     /// The time left until the resource is to be deleted, if it has a time to live.
@@ -201,10 +206,10 @@ impl Operator {
         let read = move || {
             let mut seen = match allowed {
                 Ok(()) => Observed::of(&job, system::now())?,
-                Err(refusal) => Observed::with_places(&job, system::now(), Err(refusal))?,
+                Err(refusal) => Observed { plan: Err(refusal), ..Observed::unchecked(&job, system::now())? },
             };
             if seen.spec.uses_workload_identity() {
-                seen.places = seen.stage_under(identity_root.as_ref());
+                seen.plan = seen.stage_under(identity_root.as_ref());
             }
             Ok(seen)
         };
@@ -212,7 +217,7 @@ impl Operator {
         // The operator may not delete jobs in a namespace that is not enabled.
         seen.spec.ttl_seconds_after_finished.take_if(|_| !self.is_enabled(&seen.namespace));
         // A job that waits for its input has seen its dependencies succeed, and they may have expired since.
-        if seen.status.phase() == Phase::New && seen.status.waiting_for != Some(Wait::Input) && seen.places.is_ok() {
+        if seen.status.phase() == Phase::New && seen.status.waiting_for != Some(Wait::Input) && seen.plan.is_ok() {
             let wanted = seen.spec.depends_on.iter().map(|other| other.name.as_str());
             seen.dependencies = lock(&self.roster).dependencies(&seen.namespace, &seen.name, wanted);
         }

@@ -21,6 +21,7 @@ use crate::{
     },
     api::Wait,
     model::{Millis, Reason, random_hex},
+    plan::{self, Job},
     pods::{self, TOKEN_KEY, bounded, limits::Limits},
     scheduler::PodState,
     store::{
@@ -34,7 +35,7 @@ use crate::{
 
 impl Operator {
     pub(super) async fn stage(&self, seen: &Observed) -> Result {
-        let output = seen.places.clone()?.output;
+        let plan = seen.plan.clone()?;
         let staging = self.staging(seen).await?;
         let identity = Identity {
             namespace: Some(seen.namespace.clone()),
@@ -44,7 +45,7 @@ impl Operator {
         };
         // With workload identity, the AppMaster looks at the input and output.
         if !staging.store.is_confined()
-            && let Some(why) = admission::reason_to_wait(&staging, &seen.spec, &output, &identity).await?
+            && let Some(why) = admission::reason_to_wait(&staging, &plan, &identity).await?
         {
             return Ok(Taken::with(status::waiting(seen, Wait::Input, &why)).again_in(next_look(seen)));
         }
@@ -52,8 +53,11 @@ impl Operator {
         let staging = self.sealing(seen, staging).await?;
         let start_time = seen.status.start_time.as_ref().map_or(seen.now, |time| time.0).as_millisecond() as Millis;
         let config_maps = &self.config_maps(seen).await?;
-        let digest =
-            stage(&staging, Submission { identity, start_time, spec: &seen.spec, output, config_maps }).await?;
+        let digest = stage(
+            &staging,
+            Submission { identity, start_time, spec: &seen.spec, outputs: plan.output_locations(), config_maps },
+        )
+        .await?;
         Ok(Taken::with(status::staged(seen, digest)))
     }
 
@@ -83,9 +87,9 @@ impl Operator {
     /// An unfinished job of the same schedule, which would commit older data over this job's if it came second.
     async fn earlier_writer(&self, seen: &Observed) -> Result<Option<String>> {
         let earlier = lock(&self.roster).earlier_writer(&seen.namespace, &seen.name);
-        let (Some(earlier), Ok(places)) = (earlier, &seen.places) else { return Ok(None) };
+        let (Some(earlier), Ok(plan)) = (earlier, &seen.plan) else { return Ok(None) };
         // A run that already has the claim must go on, or the two jobs would wait for each other.
-        let has_claim = claim::holds_any(&self.staging(seen).await?, std::slice::from_ref(&places.output)).await?;
+        let has_claim = claim::holds_any(&self.staging(seen).await?, &plan.output_locations()).await?;
         Ok((!has_claim).then_some(earlier))
     }
 
@@ -95,7 +99,7 @@ impl Operator {
             let job = staging.load_job(seen.status.job_digest.as_deref().unwrap_or_default()).await?;
             let rival = claim::acquire(&staging, &job.identity, &job.outputs).await?;
             if rival.is_none() && seen.status.app_master.is_none() && !staging.store.is_confined() {
-                admission::check_output(&staging.store, &job).await?;
+                admission::check_output(&staging.store, &Job::of(&job)?).await?;
             }
             Result::Ok(rival)
         };
@@ -152,9 +156,9 @@ impl Operator {
             pods::delete_all(&self.pods(seen), &others).await?;
         }
         // An edit that is not valid must not reach a pod.
-        let spec = match seen.places {
+        let spec = match seen.plan {
             Ok(_) => seen.spec.clone(),
-            Err(_) => self.staging(seen).await?.load_job(&run.job_digest).await?.spec,
+            Err(_) => plan::spec_of(&self.staging(seen).await?.load_job(&run.job_digest).await?)?,
         };
         let pod = match seen.deleted_at {
             Some(_) => run.finishing_pod(&app_master, &limits.fit(spec)),

@@ -52,11 +52,11 @@ pub fn begun(seen: &Observed) -> JobStatus {
 /// Says where the run that `status` names is staged, and what opens that place.
 pub fn placed(seen: &Observed, mut status: JobStatus) -> JobStatus {
     let run = status.run.as_deref().unwrap_or_default();
-    let folder = match &seen.places {
-        Ok(places) => {
+    let folder = match &seen.plan {
+        Ok(plan) => {
             status.secret_name = (!seen.spec.uses_workload_identity()).then(|| seen.spec.secret_name().to_owned());
             status.buckets = seen.spec.buckets().to_vec();
-            Some(run_folder(&places.staging_root, Some(&seen.namespace), &seen.name, run))
+            Some(run_folder(&plan.staging_root, Some(&seen.namespace), &seen.name, run))
         }
         // An invalid spec names no place, so status keeps that of the earlier runs.
         Err(_) => {
@@ -141,7 +141,7 @@ pub fn following(seen: &Observed) -> JobStatus {
     let obstacle = report.and_then(|report| report.waiting_for.as_ref());
     let maps = report.and_then(|report| report.maps);
     let stages = report.map_or(&[][..], |report| &report.stages);
-    let message = match (&pod.state, &seen.places, obstacle, maps) {
+    let message = match (&pod.state, &seen.plan, obstacle, maps) {
         (PodState::Queued(why), ..) => format!("waiting: {why}"),
         (PodState::Stuck(why), ..) => format!("waiting for the AppMaster: {why}"),
         (_, Err(invalid), ..) => format!("running with its earlier settings, because {invalid}"),

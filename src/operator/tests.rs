@@ -155,7 +155,7 @@ fn a_value_that_does_not_parse_leaves_the_other_settings_in_force() {
         "map": {"builtin": "words", "maxMemory": "1.2.3Gi"},
         "appMaster": {"maxAttempts": 9, "maxMemory": "99999Pi"},
     }));
-    assert!(edited.places.is_err() && edited.spec.keeps_history());
+    assert!(edited.plan.is_err() && edited.spec.keeps_history());
     assert_eq!((edited.spec.active_deadline_seconds, edited.spec.app_master_max_attempts()), (Some(10), 9));
     let status = JobStatus { hash: Some(edited.hash.clone()), ..status::suspended(&running(json!({}))) };
     assert_eq!(next_step(&Observed { status, ..edited }), Step::RemovePods);
@@ -164,7 +164,7 @@ fn a_value_that_does_not_parse_leaves_the_other_settings_in_force() {
 #[test]
 fn a_job_outside_the_job_namespaces_is_not_polled_and_runs_once_its_namespace_is_added() {
     let refusal = Failure::new(Reason::NamespaceNotEnabled, "not here");
-    let outside = Observed { places: Err(refusal.clone()), ..job(json!({})) }.then(status::begun);
+    let outside = Observed { plan: Err(refusal.clone()), ..job(json!({})) }.then(status::begun);
     let waiting = after_failure(&outside, &next_step(&outside), refusal, Duration::ZERO);
     assert!(waiting.again_in > Some(Duration::from_secs(90)));
 

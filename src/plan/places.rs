@@ -1,10 +1,11 @@
-//! Where a job writes, and whether that is safe beside what it reads.
+//! Whether what a job writes is safe beside what it reads.
 
+use super::{Output, Plan, Stage, invalid};
 use crate::{
-    api::{JobSpec, OutputSpec},
-    model::{Failure, OutputMode, Reason},
+    api::in_stage,
+    model::{Failure, StageName},
     store::{
-        Location, check_buckets,
+        Location,
         glob::{self, Budget, Component},
         listing::{
             check_not_overwritten,
@@ -14,136 +15,145 @@ use crate::{
     },
 };
 
-#[derive(Clone, Debug)]
-pub struct Places {
-    pub output: Location,
-    pub staging_root: Location,
+/// One way to take one of a stage's input paths.
+struct InputPath<'a> {
+    rules: Rules,
+    /// What the path names before its first pattern, with symbolic links resolved.
+    fixed_part: Location,
+    patterns: &'a [Component],
 }
 
-fn invalid(message: String) -> Failure {
-    Failure::new(Reason::InvalidSpec, message)
-}
-
-fn parse(field: &str, text: &str) -> Result<Location, Failure> {
-    text.parse().map_err(|why| invalid(format!("{field}: {why}")))
-}
-
-impl Places {
-    /// Parses all of a spec's paths, and refuses those with which the job would destroy what it needs.
-    pub fn of(spec: &JobSpec) -> Result<Self, Failure> {
-        check_buckets(spec.buckets()).map_err(|why| invalid(format!("storage.buckets: {why}")))?;
-        let output = parse("output.path", &spec.output.path)?.resolved();
-        let staging_root = spec.staging().map_or(Ok(default_root(&output)), |text| parse("storage.staging", text))?;
-        let staging_root = staging_root.resolved();
-        let overwrites = spec.output.mode() != OutputMode::ErrorIfExists;
-        if output.key().is_empty() && (overwrites || spec.staging().is_none()) {
-            return Err(invalid(format!("output.path is the root {output}; name a folder in it")));
-        }
-        if output.is_within(&staging_root) || staging_root.is_within(&output) {
-            return Err(invalid(format!("the output {output} overlaps the staging folder {staging_root}; move one")));
-        }
-        if output.bucket().is_some() != staging_root.bucket().is_some() {
-            return Err(invalid(
-                "storage.staging and output.path must both be in object storage, or both be local".into(),
-            ));
-        }
-        each_input_path(spec, |_, fixed_part, patterns| {
-            check_not_overwritten(spec, &output, &fixed_part.resolved())?;
-            match overwrites && patterns.is_empty() && output.is_within(&fixed_part.resolved()) {
-                true => Err(invalid(format!("the output {output} is inside the input {fixed_part}; move one"))),
-                false => Ok(()),
+/// Refuses the paths with which the job would destroy what it needs, or read what it has not written yet.
+pub(super) fn check(plan: &Plan, names_staging: bool) -> Result<(), Failure> {
+    check_outputs(plan, names_staging)?;
+    let replaced = plan.replaced_locations();
+    each_input_path(plan, |reader, path| {
+        for (writer, output) in outputs(plan).filter(|(writer, _)| *writer != reader.name) {
+            if path.fixed_part.is_within(&output.location) || path.reads_a_part_of(output) {
+                return Err(invalid(format!(
+                    "the input {} overlaps the output {} of the stage {writer}, which is published only when the \
+                     whole job ends; to read that stage's result, use input.stage: {writer}",
+                    path.fixed_part, output.location
+                )));
             }
-        })?;
-        for url in spec.files.iter().filter_map(|file| file.url.as_deref()) {
-            check_not_overwritten(spec, &output, &parse("files.url", url)?.resolved())?;
         }
-        Ok(Self { output, staging_root })
-    }
-
-    /// Refuses an input that would match the job's own files, so that a later run would read this one's result.
-    ///
-    /// Only a new run is checked, since one that has begun has fixed its input.
-    pub fn check_not_read_back(&self, spec: &JobSpec) -> Result<(), Failure> {
-        let staged = self.staging_root.join("namespace/name/run/job.json");
-        each_input_path(spec, |rules, fixed_part, patterns| {
-            let fixed_part = fixed_part.resolved();
-            let part = self.output.join(likeliest_match(&spec.output, patterns));
-            let is_read = |file: &Location| {
-                file.below(&fixed_part).is_some_and(|rest| rules.reads(patterns, &Vec::from_iter(rest.split('/'))))
-            };
-            let problem = match () {
-                () if rules.is_hadoops => return Ok(()),
-                () if is_read(&part) => format!("the output {}", self.output),
-                () if is_read(&staged) => format!("the staging folder {}", self.staging_root),
-                () => return Ok(()),
-            };
-            Err(invalid(format!("{problem} is inside the input {fixed_part}, so a run would read it; move one")))
-        })
-    }
-}
-
-/// The name of a part below the output. A partition may have any value, so it has the one that `patterns` ask for.
-fn likeliest_match(output: &OutputSpec, patterns: &[Component]) -> String {
-    let asked_for: Vec<_> = patterns.iter().filter_map(Component::example).collect();
-    let folder = |column: &String| {
-        let name = asked_for.iter().find(|name| partition_column(name) == Some(column));
-        name.map_or_else(|| format!("{column}=0/"), |name| format!("{name}/"))
-    };
-    format!("{}part-00000{}", String::from_iter(output.partition_by.iter().map(folder)), output.suffix())
-}
-
-/// Calls `check` with what each path names before its first pattern, and with the rest of it.
-fn each_input_path(
-    spec: &JobSpec,
-    mut check: impl FnMut(Rules, Location, &[Component]) -> Result<(), Failure>,
-) -> Result<(), Failure> {
-    let budget = &mut Budget::default();
-    for input in spec.all_inputs() {
-        let rules = Rules::of(spec, input);
-        for path in &input.paths {
-            for reading in rules.readings(path, budget)? {
-                for components in &reading.alternatives {
-                    let (fixed_part, patterns) = glob::fixed_part(&reading.location, components);
-                    check(rules, fixed_part, patterns)?;
-                }
+        check_not_overwritten(&replaced, &path.fixed_part)?;
+        match replaced.iter().find(|output| path.patterns.is_empty() && output.is_within(&path.fixed_part)) {
+            Some(output) => {
+                Err(invalid(format!("the output {output} is inside the input {}; move one", path.fixed_part)))
             }
+            None => Ok(()),
+        }
+    })?;
+    for stage in &plan.stages {
+        for file in &stage.copied_files {
+            let mut others = outputs(plan).filter(|(writer, _)| *writer != stage.name);
+            if let Some((writer, _)) = others.find(|(_, output)| file.is_within(&output.location)) {
+                let problem = format!("the file {file} is in the output of the stage {writer}");
+                return Err(invalid(in_stage(stage.name, format!("{problem}; use stage: {writer} in place of url"))));
+            }
+            check_not_overwritten(&replaced, file).map_err(|failure| invalid(in_stage(stage.name, failure)))?;
         }
     }
     Ok(())
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn job(input: &str, output: &str, mode: OutputMode) -> JobSpec {
-        let mut spec = JobSpec::default();
-        spec.input.paths = vec![input.into()];
-        spec.output.path = output.into();
-        spec.output.mode = Some(mode);
-        spec
-    }
-
-    #[test]
-    fn overwrite_refuses_a_root_and_any_overlap() {
-        let overwriting = |input, output| Places::of(&job(input, output, OutputMode::Overwrite));
-        for (input, output) in [
-            ("s3://a/in", "s3://b/"),
-            ("s3://b/data", "s3a://b/data/"),
-            ("s3://b/{x,data}/*.txt", "s3://b/data"),
-            ("s3://a/in", "s3://b/_kmr/out"),
-            ("s3://b/data", "s3://b/data/out"),
-            ("abfss://c@a.dfs.core.windows.net/data", "az://c/data"),
-        ] {
-            assert_eq!(overwriting(input, output).unwrap_err().reason, Reason::InvalidSpec, "{input} to {output}");
+fn check_outputs(plan: &Plan, names_staging: bool) -> Result<(), Failure> {
+    // Without `storage.staging`, each output's claims are in the folder where a job with only that output would stage.
+    let own_roots = plan.outputs().filter(|_| !names_staging).map(|output| default_root(&output.location).resolved());
+    let roots = Vec::from_iter(own_roots.chain([plan.staging_root.clone()]));
+    let overlap = |one: &Location, other: &Location| one.is_within(other) || other.is_within(one);
+    for (index, (stage, output)) in outputs(plan).enumerate() {
+        let refuse = |problem: String| Err(invalid(in_stage(stage, problem)));
+        let location = &output.location;
+        if location.key().is_empty() && (output.replaces() || !names_staging) {
+            return refuse(format!("output.path is the root {location}; name a folder in it"));
         }
-        assert_eq!(overwriting("s3://b/*.txt", "s3://b/out").unwrap().staging_root.to_string(), "s3://b/_kmr");
+        if let Some(root) = roots.iter().find(|root| overlap(location, root)) {
+            return refuse(format!("the output {location} overlaps the staging folder {root}; move one"));
+        }
+        for (earlier, Output { location: theirs, .. }) in outputs(plan).take(index) {
+            let both = format!("the output {location} and the output {theirs} of the stage {earlier}");
+            if overlap(location, theirs) {
+                return refuse(format!("{both} overlap; give each a folder of its own"));
+            }
+            if location.bucket().is_some() != theirs.bucket().is_some() {
+                return refuse(format!("{both} must both be in object storage, or both be local"));
+            }
+        }
+        if location.bucket().is_some() != plan.staging_root.bucket().is_some() {
+            return refuse("storage.staging and output.path must both be in object storage, or both be local".into());
+        }
+    }
+    Ok(())
+}
+
+/// Refuses an input that would match the job's own files, so that a later run would read this one's result.
+pub(super) fn check_not_read_back(plan: &Plan) -> Result<(), Failure> {
+    let staged = plan.staging_root.join("namespace/name/run/job.json");
+    each_input_path(plan, |stage, path| {
+        let problem = match &stage.output {
+            _ if path.rules.is_hadoops => return Ok(()),
+            Some(output) if path.reads_a_part_of(output) => format!("the output {}", output.location),
+            _ if path.reads(&staged) => format!("the staging folder {}", plan.staging_root),
+            _ => return Ok(()),
+        };
+        Err(invalid(format!("{problem} is inside the input {}, so a run would read it; move one", path.fixed_part)))
+    })
+}
+
+impl Plan {
+    /// For a job in a cluster. The resource's schema cannot see a local path that comes from a parameter.
+    pub fn check_nothing_is_local(&self) -> Result<(), Failure> {
+        let inputs = self.file_sets().flat_map(|files| &files.paths).filter_map(|path| path.parse().ok());
+        let files = self.stages.iter().flat_map(|stage| stage.copied_files.clone());
+        match inputs.chain(files).chain(self.output_locations()).find(|place| place.bucket().is_none()) {
+            Some(place) => Err(invalid(format!("a job in a cluster cannot use the local path {place}; give a URL"))),
+            None => Ok(()),
+        }
+    }
+}
+
+impl InputPath<'_> {
+    fn reads(&self, file: &Location) -> bool {
+        let below = file.below(&self.fixed_part);
+        below.is_some_and(|rest| self.rules.reads(self.patterns, &Vec::from_iter(rest.split('/'))))
     }
 
-    #[test]
-    fn the_braces_of_all_paths_together_are_bounded() {
-        let mut spec = job("", "s3://b/out", OutputMode::ErrorIfExists);
-        spec.input.paths = vec![format!("s3://b/{}", "{a,b}".repeat(13)); 1000];
-        assert!(Places::of(&spec).unwrap_err().message.contains("too many paths"));
+    /// A partition may have any value, so the part that is tried has the one that the patterns ask for.
+    fn reads_a_part_of(&self, output: &Output) -> bool {
+        if !output.location.is_within(&self.fixed_part) && !self.fixed_part.is_within(&output.location) {
+            return false;
+        }
+        let asked_for: Vec<_> = self.patterns.iter().filter_map(Component::example).collect();
+        let folder = |column: &String| {
+            let name = asked_for.iter().find(|name| partition_column(name) == Some(column));
+            name.map_or_else(|| format!("{column}=0/"), |name| format!("{name}/"))
+        };
+        let folders = String::from_iter(output.settings.partition_by.iter().map(folder));
+        self.reads(&output.location.join(format!("{folders}part-00000{}", output.suffix)))
     }
+}
+
+fn outputs(plan: &Plan) -> impl Iterator<Item = (StageName, &Output)> {
+    plan.stages.iter().filter_map(|stage| Some((stage.name, stage.output.as_ref()?)))
+}
+
+/// The braces of all the job's paths share one budget.
+fn each_input_path(plan: &Plan, check: impl Fn(&Stage, InputPath) -> Result<(), Failure>) -> Result<(), Failure> {
+    let budget = &mut Budget::default();
+    let mut check_stage = |stage: &Stage| {
+        for files in stage.inputs.iter().filter_map(|input| input.files()) {
+            for path in &files.paths {
+                for reading in files.rules.readings(path, budget)? {
+                    for components in &reading.alternatives {
+                        let (fixed_part, patterns) = glob::fixed_part(&reading.location, components);
+                        check(stage, InputPath { rules: files.rules, fixed_part: fixed_part.resolved(), patterns })?;
+                    }
+                }
+            }
+        }
+        Ok::<_, Failure>(())
+    };
+    plan.stages.iter().try_for_each(|stage| check_stage(stage).map_err(|why| invalid(in_stage(stage.name, why))))
 }

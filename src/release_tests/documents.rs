@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{assert_opens_whole, recorded};
 use crate::{
     model::{AttemptRecord, RunningAttempt},
-    splitting::Plan,
+    splitting::FileSplits,
     store::{
         claim::Claim,
         journal::{Decision, Entry, Event},
@@ -22,7 +22,7 @@ type Check = fn(&Value, &str);
 /// Each kind of document, by a piece of its key.
 const KINDS: [(&str, Check); 10] = [
     ("/job.json", assert_job_is_migrated_whole),
-    ("/splits.json", assert_opens_whole::<Plan>),
+    ("/splits.json", assert_splits_are_migrated_whole),
     ("/journal/", assert_entry_is_migrated_whole),
     ("/uploads/", assert_opens_whole::<UploadRecord>),
     ("/_claims/", assert_opens_whole::<Claim>),
@@ -47,6 +47,20 @@ fn assert_job_is_migrated_whole(old: &Value, key: &str) {
     new["output"] = new["outputs"][0].take();
     new["spec"] = new["content"]["spec"].take();
     new["files"] = new["content"]["files"][""].take();
+    recorded::assert_nothing_lost(old, &new, key);
+}
+
+fn assert_splits_are_migrated_whole(old: &Value, key: &str) {
+    let splits: FileSplits = serde_json::from_value(old.clone()).unwrap();
+    let round = splits.staged_round().unwrap();
+    assert_eq!(round.maps() as usize, splits.of_round(round.id).len());
+    let new = json!({
+        "files": splits.files(round.id.stage),
+        "splits": splits.of_round(round.id),
+        "reduces": round.reduces,
+        "mapsPerMerge": round.maps_per_merge,
+        "boundaries": round.boundaries,
+    });
     recorded::assert_nothing_lost(old, &new, key);
 }
 

@@ -70,7 +70,7 @@ fn every_example_is_still_valid_for_the_command_and_the_operator() {
         }
     }
     for job in recorded::list("examples.json") {
-        assert_eq!(observed(&job).places.err(), None, "{}", name(&job));
+        assert_eq!(observed(&job).plan.err(), None, "{}", name(&job));
     }
 }
 

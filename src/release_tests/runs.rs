@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{bucket::Bucket, recorded};
 use crate::{
-    local::execute,
+    local::{Workers, execute},
     model::{Failure, Reason, SealingKey},
     operator::{
         decide::Why,
@@ -72,7 +72,8 @@ impl<'a> Run<'a> {
 
     async fn resume(&self) {
         assert_eq!(self.rival().await, None);
-        execute(&self.staging, self.job.clone(), 2, |_| {}, pending()).await.unwrap().unwrap();
+        let workers = Workers { count: 2, variables: Default::default() };
+        execute(&self.staging, &self.job, workers, |_| {}, pending()).await.unwrap().unwrap();
     }
 
     /// Ends the run as the operator does when the AppMaster's pod has ended and there will be no other.

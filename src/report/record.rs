@@ -9,7 +9,7 @@ use super::{
     stages::Graph, tally::Tally,
 };
 use crate::{
-    api::{self, Phase},
+    api::Phase,
     model::{
         AttemptEnd, AttemptId, AttemptRecord, Change, Counters, Failure, GroupId, MAX_USER_COUNTERS, Millis, Reason,
         RoundId, RunningAttempt, StageState, TASK_GROUP, TaskKind, TaskOutput, sha256,
@@ -139,8 +139,8 @@ impl Record {
             let gone = || Failure::new(Reason::Internal, format!("nothing is staged in {}", staging.folder));
             let job = staging.open_job().await?.ok_or_else(gone)?;
             self.started = Some(job.start_time);
-            self.spec = MaskedSpec::of(&api::to_json(&job.spec));
-            self.graph = Graph::of(&job.spec);
+            self.spec = MaskedSpec::of(&job.spec);
+            self.graph = Graph::of(&crate::plan::spec_of(&job)?);
         }
         if self.decided.is_none() {
             let journal = Journal::open(staging.clone(), String::new()).await?;

@@ -5,7 +5,6 @@ use std::{io, ops::Range, sync::Arc};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::{
-    api::JobSpec,
     engine::{
         file_type::{FileType, HEAD},
         formats::{File, csv::Csv, parquet_in},
@@ -13,12 +12,12 @@ use crate::{
         lines::{LineReader, LineRules},
         splits::{self, Detected, InputFile, Piece, Split, Strategy},
     },
-    model::{Failure, InputFormat, Reason},
+    model::{Failure, InputFormat, Reason, TaskKind},
+    plan::{Input, SplitRule, Stage},
     store::{Location, Store},
     worker::{
         content,
         live::Live,
-        rules,
         split::name_the_file,
         transfer::{ObjectReader, blame_input},
     },
@@ -28,33 +27,39 @@ const CONCURRENT_FILES: usize = 4;
 const CONCURRENT_HEADS: usize = 32;
 const CHUNK: u64 = 2 << 20;
 
-/// `total` is the size of all the job's inputs. `None` if there would be more than `limit` splits.
+/// `total` is the size of the files of all the stage's inputs. `None` if there would be more than `limit` splits.
 pub async fn split(
     store: &Store,
-    spec: &JobSpec,
+    stage: &Stage,
+    input: &Input,
     files: &mut [InputFile],
     total: u64,
     limit: usize,
 ) -> Result<Option<Vec<Split>>, Failure> {
-    let input = &spec.input;
-    let strategy = strategy(spec, total);
-    let max_pieces = input.max_files_per_split.map_or(usize::MAX, |files| files as usize);
+    let strategy = match input.split_rule {
+        SplitRule::Lines(lines) => return split_by_lines(store, stage, files, lines, limit).await,
+        SplitRule::Size(_) => Strategy::Packed(split_size(stage, input, total)),
+        SplitRule::Hadoop { maps, min_size, block_size } => {
+            Strategy::Hadoop(splits::hadoop_split_size(total, maps, min_size, block_size))
+        }
+        SplitRule::HadoopCombine { max_size } => Strategy::HadoopCombine(max_size),
+    };
+    let max_pieces = input.max_files_per_split.unwrap_or(usize::MAX);
     let pack = |pieces: &mut dyn Iterator<Item = Piece>| splits::pack(pieces, strategy, max_pieces, limit).ok();
-    let may_be_cut = |file: &&mut InputFile| match (input.format(), strategy) {
-        (InputFormat::NLine | InputFormat::WholeFile, _) => false,
-        (InputFormat::Csv | InputFormat::Parquet, Strategy::Packed(size)) => needs_cuts(spec, file, total, size),
+    let may_be_cut = |file: &&mut InputFile| match (input.format, strategy) {
+        (InputFormat::WholeFile, _) => false,
+        (InputFormat::Csv | InputFormat::Parquet, Strategy::Packed(size)) => needs_cuts(input, file, total, size),
         _ => splits::cut(file, 0, strategy).nth(1).is_some(),
     };
     let large: Vec<_> = files.iter_mut().filter(may_be_cut).collect();
-    for (file, file_type) in look_into(store, spec, large).await? {
-        if let Some(why) = file_type.refusal().filter(|_| input.format() != InputFormat::Parquet) {
+    for (file, file_type) in look_into(store, stage, large).await? {
+        if let Some(why) = file_type.refusal().filter(|_| input.format != InputFormat::Parquet) {
             return Err(Failure::new(Reason::BadInput, format!("cannot read {}: {why}", file.url)));
         }
     }
-    match (input.format(), strategy) {
-        (InputFormat::NLine, _) => split_by_lines(store, files, spec, limit).await,
+    match (input.format, strategy) {
         (InputFormat::Csv | InputFormat::Parquet | InputFormat::WholeFile, Strategy::Packed(size)) => {
-            let cuts = stream::iter(0..files.len()).map(|index| find_cuts(store, spec, &files[index], total, size));
+            let cuts = stream::iter(0..files.len()).map(|index| find_cuts(store, input, &files[index], total, size));
             let cuts: Vec<_> = cuts.buffered(CONCURRENT_FILES).try_collect().await?;
             Ok(pack(
                 &mut files
@@ -71,10 +76,10 @@ pub async fn split(
 /// Reads the start of each file, and notes whether it is compressed. That costs a request for each.
 pub(super) async fn look_into<'a>(
     store: &Store,
-    spec: &JobSpec,
+    stage: &Stage,
     mut files: Vec<&'a mut InputFile>,
 ) -> Result<Vec<(&'a InputFile, FileType)>, Failure> {
-    files.retain(|file| file.detected == Detected::NotYet && !spec.is_staged_by_0_1);
+    files.retain(|file| file.detected == Detected::NotYet && !stage.is_staged_by_0_1);
     let looks = Vec::from_iter(files.into_iter().map(|file| look(store, file)));
     stream::iter(looks).buffered(CONCURRENT_HEADS).try_collect().await
 }
@@ -103,56 +108,42 @@ async fn scan<T: Send + 'static>(work: impl FnOnce(&Live) -> io::Result<T> + Sen
     Ok(crate::system::spawn_blocking(move || work(&live)).await.map_err(io::Error::other)??)
 }
 
-fn needs_cuts(spec: &JobSpec, file: &InputFile, total: u64, size: u64) -> bool {
+fn needs_cuts(input: &Input, file: &InputFile, total: u64, size: u64) -> bool {
     file.size > size
-        && match spec.input.format() {
+        && match input.format {
             InputFormat::Parquet => !matches!(file.detected, Detected::Compressed(_)),
             // Finding its rows takes a pass over it, which pays only if it would hold up the other tasks.
             InputFormat::Csv => {
-                file.compression().is_none() && (spec.input.split_size.is_some() || file.size > total / 16)
+                file.compression().is_none() && (input.split_rule != SplitRule::Size(None) || file.size > total / 16)
             }
             _ => false,
         }
 }
 
-fn strategy(spec: &JobSpec, total: u64) -> Strategy {
-    let is_built_in = !spec.maps_run_user_code() && spec.input.format().is_plain();
-    let input = &spec.input;
-    let by_default = splits::default_split_size(total, is_built_in);
-    let Some(hadoop) = &input.hadoop_splits else {
-        return Strategy::Packed(input.split_size.map_or(by_default, |size| size.0));
-    };
-    if input.format() == InputFormat::Combine {
-        return Strategy::HadoopCombine(hadoop.max_size.map_or(u64::MAX, |size| size.0));
+/// How much a map should get of an input that is cut and packed by size. `total` is the size of all inputs.
+pub(super) fn split_size(stage: &Stage, input: &Input, total: u64) -> u64 {
+    match input.split_rule {
+        SplitRule::Size(Some(size)) => size,
+        _ => splits::default_split_size(total, !stage.runs_user_code(TaskKind::Map) && input.format.is_plain()),
     }
-    let min_size = hadoop.min_size.map_or(1, |size| size.0);
-    let block_size = hadoop.block_size.map(|size| size.0);
-    let maps = hadoop.maps.unwrap_or(2) as u64;
-    Strategy::Hadoop(splits::hadoop_split_size(total, maps, min_size, block_size.unwrap_or(32 << 20)))
 }
 
-async fn find_cuts(
-    store: &Store,
-    spec: &JobSpec,
-    file: &InputFile,
-    total: u64,
-    size: u64,
-) -> Result<Vec<u64>, Failure> {
-    if !needs_cuts(spec, file, total, size) {
+async fn find_cuts(store: &Store, input: &Input, file: &InputFile, total: u64, size: u64) -> Result<Vec<u64>, Failure> {
+    if !needs_cuts(input, file, total, size) {
         return Ok(Vec::new());
     }
-    let format = spec.input.format();
+    let format = input.format;
     let store = store.clone();
     let file = file.clone();
-    let input = rules::input(spec);
-    let dialect = rules::dialect(spec);
+    let rules = input.records.clone();
+    let dialect = input.csv;
     scan(move |live| {
         let open =
             |range: Range<u64>| Ok(Box::new(ObjectReader::open(&store, live, &file, range, CHUNK)?) as Bytestream);
         let source = File { size: file.size, is_compressed: false, open };
         let whole = Piece { file: 0, start: 0, length: file.size, head: true };
         let cuts = match format {
-            InputFormat::Csv => Csv::open(source, &whole, &input, dialect).and_then(|csv| csv.cuts(size)),
+            InputFormat::Csv => Csv::open(source, &whole, &rules, dialect).and_then(|csv| csv.cuts(size)),
             _ => parquet_in::cuts(&source, size),
         };
         cuts.map_err(|error| name_the_file(&file.url, error))
@@ -162,23 +153,23 @@ async fn find_cuts(
 
 async fn split_by_lines(
     store: &Store,
+    stage: &Stage,
     files: &mut [InputFile],
-    spec: &JobSpec,
+    per_split: usize,
     limit: usize,
 ) -> Result<Option<Vec<Split>>, Failure> {
     // The scan refuses any that is not.
     files.iter_mut().for_each(|file| file.detected = Detected::Plain);
     let store = store.clone();
     let files = files.to_vec();
-    let spec = spec.clone();
+    let is_staged_by_0_1 = stage.is_staged_by_0_1;
     // Only where lines end matters, so each is skipped rather than held.
     let rules = LineRules { skip_from: Some(1), ..LineRules::newlines(1 << 20) };
-    let per_split = spec.input.lines_per_split.unwrap_or(1) as usize;
     scan(move |live| {
         let mut splits = Vec::new();
         for (file, index) in files.iter().zip(0..) {
             let stored = Box::new(ObjectReader::open(&store, live, file, 0..file.size, 1 << 20)?);
-            let text = plain_text(&spec, file, stored).map_err(|error| name_the_file(&file.url, error))?;
+            let text = plain_text(is_staged_by_0_1, file, stored).map_err(|error| name_the_file(&file.url, error))?;
             let mut lines = LineReader::new(text, 0, &rules);
             while lines.position() < file.size {
                 let start = lines.position();
@@ -197,8 +188,8 @@ async fn split_by_lines(
     .await
 }
 
-fn plain_text<'a>(spec: &JobSpec, file: &InputFile, stored: Bytestream<'a>) -> io::Result<Bytestream<'a>> {
-    let content = content::from_start(spec, file, stored)?.into_text()?;
+fn plain_text<'a>(is_staged_by_0_1: bool, file: &InputFile, stored: Bytestream<'a>) -> io::Result<Bytestream<'a>> {
+    let content = content::from_start(is_staged_by_0_1, file, stored)?.into_text()?;
     match content.was_compressed {
         true => Err(Failure::new(Reason::BadInput, "NLine cannot split a compressed file; decompress it").into()),
         false => Ok(content.stream),
@@ -215,12 +206,14 @@ mod tests {
 
     #[tokio::test]
     async fn only_a_file_that_would_be_cut_is_read() {
-        let spec = JobSpec::default();
+        let plan = crate::splitting::tests::plan_of(serde_json::json!([{"name": "a", "input": {"paths": ["/no"]}}]));
+        let stage = &plan.stages[0];
         let store = Store::on_this_machine(&[]);
         let missing = |size| InputFile { url: "/no/such/file".into(), size, ..InputFile::default() };
-        let splits = split(&store, &spec, &mut vec![missing(1 << 20); 1000], 1000 << 20, 1000).await.unwrap();
+        let splits =
+            split(&store, stage, &stage.inputs[0], &mut vec![missing(1 << 20); 1000], 1000 << 20, 1000).await.unwrap();
         assert_eq!(splits.unwrap().concat().len(), 1000);
-        let failure = split(&store, &spec, &mut [missing(1 << 30)], 1 << 30, 1000).await.unwrap_err();
+        let failure = split(&store, stage, &stage.inputs[0], &mut [missing(1 << 30)], 1 << 30, 1000).await.unwrap_err();
         assert_eq!(failure.reason, Reason::InputChanged);
     }
 

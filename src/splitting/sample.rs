@@ -1,102 +1,189 @@
-//! Samples the input, to find ranges of keys that share the work evenly.
+//! Samples a round's input, to find ranges of keys that share the work evenly.
 //!
 //! No user code runs here, so a command's keys are taken to look like its input's. If they do not, the output is
 //! still in order, but the parts differ in size.
 
-use std::{collections::BTreeSet, io};
+use std::{
+    collections::BTreeMap,
+    io::{self, Read},
+    sync::Arc,
+};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::ByteString;
 
-use super::files::look_into;
+use super::{InputResult, files::look_into};
 use crate::{
-    api::JobSpec,
     engine::{
-        Sink,
-        input::{Bytestream, PieceReader},
+        self, Sink,
+        input::{Bytestream, InputRules, PieceReader},
         order::Order,
         partition::{boundary_of, range_boundaries},
         splits::{InputFile, Piece},
     },
-    model::{Failure, Reason},
-    protocol::Boundaries,
-    store::{Location, Store},
-    worker::{content, rules, transfer::blame_input},
+    model::{Boundaries, Failure, Reason, RoundPlan},
+    plan::{Input, Stage},
+    protocol::ResultPiece,
+    store::{Location, Store, staging::Staging},
+    worker::{content, fetch::read_staged, result::ResultText, transfer::blame_input},
 };
 
 const WINDOW: u64 = 32 << 10;
 /// Room for one block of bzip2, which yields nothing before it is whole.
 const COMPRESSED_WINDOW: u64 = 1 << 20;
+/// Room for all of a small segment. A result is often sorted, so the start of one would not stand for the rest.
+const SEGMENT_WINDOW: u64 = 128 << 10;
 const KEYS_PER_WINDOW: usize = 100;
 const MAX_KEYS_READ: usize = 20 * KEYS_PER_WINDOW;
+const CONCURRENT_REQUESTS: usize = 16;
+
+type Key = Vec<u8>;
 
 pub async fn boundaries(
-    store: &Store,
-    spec: &JobSpec,
-    files: &mut [InputFile],
-    parts: u32,
+    staging: &Staging,
+    stage: &Stage,
+    round: &RoundPlan,
+    files: &[InputFile],
+    results: &[InputResult],
 ) -> Result<Boundaries, Failure> {
-    let order = rules::layout(spec, parts, &Boundaries::default())?.order;
-    let step = rules::builtin_map(spec)?;
-    let mut input_rules = rules::input(spec);
-    input_rules.skip_lines = 0;
-    input_rules.lines.max_length = input_rules.lines.max_length.min(COMPRESSED_WINDOW as usize);
-    let count = (u64::from(parts) * 10).clamp(100, 1000);
-    let sampled = BTreeSet::from_iter(windows(files, count).into_iter().map(|(index, _)| index));
-    let sampled = files.iter_mut().enumerate().filter(|(index, file)| sampled.contains(index) && file.size > WINDOW);
-    look_into(store, spec, sampled.map(|(_, file)| file).collect()).await?;
-    let files = &*files;
-    let reads = stream::iter(windows(files, count)).map(|(index, start)| async move {
-        let file = &files[index];
+    let windows = (u64::from(round.reduces) * 10).clamp(100, 1000);
+    let total = files.iter().map(|file| file.size).chain(round.result_splits.iter().map(|split| split.size));
+    let stride = (total.sum::<u64>() / windows).max(1);
+    let mut sample = Vec::new();
+    // All files are cut into keys as those of the first input are, since the parts of existing jobs rest on that.
+    let mut inputs = (0..stage.inputs.len()).map(|index| stage.input(round.id.number, index));
+    if let Some(input) = inputs.find(|input| input.files().is_some()) {
+        sample = of_files(&staging.store, stage, input, files, stride).await?;
+    }
+    for (index, shares) in results {
+        let segments = shares.iter().flat_map(|(attempt, share)| {
+            share.sizes.iter().zip(0..).map(move |(size, segment)| ((attempt, share, segment), *size))
+        });
+        let mut chosen: Vec<(ResultPiece, usize)> = Vec::new();
+        for ((attempt, share, segment), _) in places(segments, stride) {
+            let piece = ResultPiece::of(*attempt, share, segment..segment + 1);
+            match chosen.last_mut() {
+                Some((last, weight)) if *last == piece => *weight += 1,
+                _ => chosen.push((piece, 1)),
+            }
+        }
+        sample.extend(of_segments(staging, stage, stage.input(round.id.number, *index), chosen).await?);
+    }
+    Ok(Boundaries(range_boundaries(sample, round.reduces).into_iter().map(ByteString).collect()))
+}
+
+/// Lays items of these sizes end to end, and gives the item and the offset in it of a place every `stride` bytes.
+fn places<T: Copy>(sizes: impl Iterator<Item = (T, u64)>, stride: u64) -> Vec<(T, u64)> {
+    let mut places = Vec::new();
+    let mut next = 0;
+    for (item, size) in sizes {
+        while next < size {
+            places.push((item, next));
+            next += stride;
+        }
+        next -= size;
+    }
+    places
+}
+
+async fn of_files(
+    store: &Store,
+    stage: &Stage,
+    input: &Input,
+    files: &[InputFile],
+    stride: u64,
+) -> Result<Vec<Key>, Failure> {
+    let mut windows = places(files.iter().map(|file| file.size).enumerate(), stride);
+    let mut files = BTreeMap::from_iter(windows.iter().map(|&(index, _)| (index, files[index].clone())));
+    look_into(store, stage, files.values_mut().filter(|file| file.size > WINDOW).collect()).await?;
+    let files = &files;
+    // A compressed file can be read only from its start.
+    let is_read_from_start = |file: &InputFile| file.compression().is_some() || file.size <= WINDOW;
+    windows.iter_mut().filter(|(index, _)| is_read_from_start(&files[index])).for_each(|(_, start)| *start = 0);
+    windows.dedup();
+    let reads = stream::iter(windows).map(|(index, start)| async move {
+        let file = &files[&index];
         let end = file.size.min(start + if file.compression().is_some() { COMPRESSED_WINDOW } else { WINDOW });
         let at: Location = file.url.parse().map_err(|why| Failure::new(Reason::Internal, why))?;
         let bytes = store.read(&at, start..end, Some(&file.version)).await.map_err(|error| blame_input(&at, error))?;
         Ok::<_, Failure>((bytes, file, start == 0))
     });
-    let mut reads = reads.buffered(16);
+    let mut reads = reads.buffered(CONCURRENT_REQUESTS);
+    let sampler = Sampler::new(stage, input)?;
     let mut sample = Vec::new();
     while let Some((bytes, file, head)) = reads.try_next().await? {
-        let mut keys = Keys { order: &order, keys: Vec::new() };
         let piece = Piece { file: 0, start: 0, length: bytes.len() as u64, head };
         let open = |_| match Box::new(&bytes[..]) as Bytestream {
-            stored if head => content::from_start(spec, file, stored).map(|content| content.stream),
+            stored if head => content::from_start(stage.is_staged_by_0_1, file, stored).map(|content| content.stream),
             stored => Ok(stored),
         };
         // A window at the start may grow as it is decompressed.
-        let reader = PieceReader::open(&piece, head, &input_rules, open);
-        // A window ends anywhere. If the file itself is bad, its map will say so.
-        drop(reader.and_then(|mut reader| step.run(&mut reader, &mut keys)));
-        let stride = keys.keys.len().div_ceil(KEYS_PER_WINDOW).max(1);
-        sample.extend(keys.keys.into_iter().step_by(stride));
+        let reader = PieceReader::open(&piece, head, &sampler.rules, open);
+        let keys = reader.map(|reader| sampler.keys(reader, MAX_KEYS_READ)).unwrap_or_default();
+        let stride = keys.len().div_ceil(KEYS_PER_WINDOW).max(1);
+        sample.extend(keys.into_iter().step_by(stride));
     }
-    Ok(Boundaries(range_boundaries(sample, parts).into_iter().map(ByteString).collect()))
+    Ok(sample)
 }
 
-/// The file and offset of about `count` evenly spaced places. A compressed file can be read only from its start.
-fn windows(files: &[InputFile], count: u64) -> Vec<(usize, u64)> {
-    let stride = (files.iter().map(|file| file.size).sum::<u64>() / count).max(1);
-    let mut windows = Vec::new();
-    let mut next = 0;
-    for (index, file) in files.iter().enumerate() {
-        while next < file.size {
-            let from_the_start = file.compression().is_some() || file.size <= WINDOW;
-            windows.push((index, if from_the_start { 0 } else { next }));
-            next += stride;
+/// A segment can be read only from its start, so each comes with the number of windows that fell in it.
+async fn of_segments(
+    staging: &Staging,
+    stage: &Stage,
+    input: &Input,
+    segments: Vec<(ResultPiece, usize)>,
+) -> Result<Vec<Key>, Failure> {
+    let reads = stream::iter(segments).map(|(piece, weight)| async move {
+        let range = piece.range.start..piece.range.end.min(piece.range.start + SEGMENT_WINDOW);
+        match read_staged(staging, piece.attempt, range).await.map_err(Failure::from) {
+            // The map that reads the segment will report it, and its task then runs again.
+            Err(failure) if failure.damaged_source.is_some() => Ok((Default::default(), piece, weight)),
+            read => read.map(|bytes| (bytes, piece, weight)),
         }
-        next -= file.size;
+    });
+    let mut reads = reads.buffered(CONCURRENT_REQUESTS);
+    let sampler = Sampler::new(stage, input)?;
+    let mut sample = Vec::new();
+    while let Some((bytes, piece, weight)) = reads.try_next().await? {
+        let text = ResultText::new(&bytes[..], &piece, staging, Arc::default()).take(SEGMENT_WINDOW);
+        let keys = sampler.keys(PieceReader::of_stream(Box::new(text), piece.offset, &sampler.rules), usize::MAX);
+        let wanted = weight * KEYS_PER_WINDOW;
+        sample.extend((0..wanted).filter_map(|index| keys.get(index * keys.len() / wanted).cloned()));
     }
-    windows.dedup();
-    windows
+    Ok(sample)
+}
+
+/// Finds the sort keys in windows of one input.
+struct Sampler<'a> {
+    order: &'a Order,
+    mapper: Box<dyn engine::Step>,
+    rules: InputRules,
+}
+
+impl<'a> Sampler<'a> {
+    fn new(stage: &'a Stage, input: &Input) -> Result<Self, Failure> {
+        let mut rules = InputRules { skip_lines: 0, ..input.records.clone() };
+        rules.lines.max_length = rules.lines.max_length.min(COMPRESSED_WINDOW as usize);
+        Ok(Self { order: &stage.shuffle.order, mapper: input.sampling_mapper()?, rules })
+    }
+
+    fn keys(&self, mut window: PieceReader, limit: usize) -> Vec<Key> {
+        let mut keys = Keys { order: self.order, keys: Vec::new(), limit };
+        // A window ends anywhere, which may be an error. If the data itself is bad, its map will say so.
+        drop(self.mapper.run(&mut window, &mut keys));
+        keys.keys
+    }
 }
 
 struct Keys<'a> {
     order: &'a Order,
-    keys: Vec<Vec<u8>>,
+    keys: Vec<Key>,
+    limit: usize,
 }
 
 impl Sink for Keys<'_> {
     fn push(&mut self, key: &[u8], _: &[u8]) -> io::Result<()> {
         self.keys.push(boundary_of(&self.order.rank(key)).to_vec());
-        if self.keys.len() < MAX_KEYS_READ { Ok(()) } else { Err(io::ErrorKind::StorageFull.into()) }
+        if self.keys.len() < self.limit { Ok(()) } else { Err(io::ErrorKind::StorageFull.into()) }
     }
 }

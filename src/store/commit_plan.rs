@@ -25,7 +25,7 @@ pub struct CommitManifest {
 #[derive(Clone, Debug, PartialEq)]
 pub struct OutputManifest {
     pub location: Location,
-    pub settings: crate::api::OutputSpec,
+    pub settings: old_output::OutputSettings,
     pub files: Vec<PendingFile>,
     /// The tolerated failures that this output lacks records from.
     pub skipped: Vec<Skipped>,
@@ -93,8 +93,8 @@ async fn prepare_output(store: &Store, manifest: OutputManifest) -> Result<Outpu
         let message = format!("{COMMITTING} cannot be part of the output; rename it");
         return Err(Failure::new(Reason::ProgramFailed, message));
     }
-    if old_output::partitions(&settings, written.iter().copied()).len() > settings.max_partitions() {
-        return Err(Failure::too_many_partitions(settings.max_partitions()));
+    if old_output::partitions(&settings, written.iter().copied()).len() > settings.max_partitions {
+        return Err(Failure::too_many_partitions(settings.max_partitions));
     }
     let old = old_output::replaced(store, &location, &settings, &written).await?;
     let is_left_over = |name: &&str| *name != SUCCESS && written.binary_search(name).is_err();

@@ -13,10 +13,7 @@ use super::{
     sealed::StagingKey,
     staging::{Identity, StagedFile, Staging, checked},
 };
-use crate::{
-    api::JobSpec,
-    model::{Millis, StageName, sha256},
-};
+use crate::model::{Millis, StageName, sha256};
 
 /// The largest `job.json` in a cluster. A resource is smaller, but `job.json` also names each chunk of its files.
 const MAX_SHARED_JOB: u64 = 4 << 20;
@@ -27,8 +24,8 @@ pub struct StagedJob {
     pub identity: Identity,
     pub start_time: Millis,
     pub outputs: Vec<Location>,
-    pub spec: JobSpec,
-    pub files: Vec<StagedFile>,
+    pub spec: Value,
+    pub files: BTreeMap<StageName, Vec<StagedFile>>,
 }
 
 /// The job as it is stored. Ending a run and cleaning up need only the fields that are never sealed.
@@ -67,10 +64,6 @@ impl StoredJob {
             Some(sealed) => staging.open_document(NAME, sealed)?,
             None => self.content.ok_or_else(empty)?,
         };
-        let spec = JobSpec::deserialize(spec).map_err(|_| empty())?;
-        // Every version after 0.1 writes `hadoopRules` out when it stages a job.
-        let spec = JobSpec { is_staged_by_0_1: spec.hadoop_rules.is_none(), ..spec };
-        let files = files.into_values().flatten().collect();
         Ok(StagedJob { identity: self.identity, start_time: self.start_time, outputs: self.outputs, spec, files })
     }
 }
@@ -97,7 +90,7 @@ impl Staging {
     /// Returns the digest of `job.json`. If the job is staged already, that one stands.
     pub async fn stage_job(&self, job: &StagedJob) -> Result<String> {
         let StagedJob { identity, start_time, outputs, spec, files } = job.clone();
-        let content = JobContent { spec: crate::api::to_json(&spec), files: [(StageName::default(), files)].into() };
+        let content = JobContent { spec, files };
         let sealed = self.seal_document(NAME, &content);
         let content = sealed.is_none().then_some(content);
         let ours = encode(&StoredJob { identity, start_time, outputs, content, sealed });

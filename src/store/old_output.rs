@@ -10,33 +10,38 @@ use super::{
     listing::rules::{is_folder_marker, partition_column},
     output::{self, COMMITTING, Committing, Success},
 };
-use crate::{
-    api::OutputSpec,
-    model::{Failure, OutputMode, Reason},
-};
+use crate::model::{Failure, OutputMode, Reason};
 
 const CONCURRENT_REQUESTS: usize = 16;
+
+/// How a commit treats what is in an output already.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OutputSettings {
+    pub mode: OutputMode,
+    pub partition_by: Vec<String>,
+    pub max_partitions: usize,
+}
 
 /// The files that are there now and that a commit of `written`, which are paths below `output`, replaces or deletes.
 pub async fn replaced(
     store: &Store,
     output: &Location,
-    spec: &OutputSpec,
+    settings: &OutputSettings,
     written: &[&str],
 ) -> Result<Vec<Location>, Failure> {
-    if spec.mode() == OutputMode::ErrorIfExists {
+    if settings.mode == OutputMode::ErrorIfExists {
         return output::check_absent(store, output).await.map(|()| Vec::new());
     }
     check_no_link_is_in_the_way(output, written.iter().filter_map(|name| Some(name.rsplit_once('/')?.0)))?;
-    match spec.mode() {
+    match settings.mode {
         OutputMode::OverwritePartitions => {
-            let partitions = partitions(spec, written.iter().copied());
-            check_none_stays_half_written(store, output, spec, &partitions).await?;
-            let folders = partition_folders(store, output, spec, &partitions).await?;
+            let partitions = partitions(settings, written.iter().copied());
+            check_none_stays_half_written(store, output, settings, &partitions).await?;
+            let folders = partition_folders(store, output, settings, &partitions).await?;
             check_no_link_is_in_the_way(output, folders.iter().filter_map(|folder| folder.below(output)))?;
             list_all(store, folders).await
         }
-        _ => everything(store, output, spec).await,
+        _ => everything(store, output, settings).await,
     }
 }
 
@@ -44,12 +49,12 @@ pub async fn replaced(
 async fn check_none_stays_half_written(
     store: &Store,
     output: &Location,
-    spec: &OutputSpec,
+    settings: &OutputSettings,
     rewritten: &BTreeSet<&str>,
 ) -> Result<(), Failure> {
     let Some(failed) = Committing::find(store, output).await? else { return Ok(()) };
     let rewritten: BTreeSet<_> = rewritten.iter().map(|partition| decoded(partition)).collect();
-    let touched = partitions(spec, failed.files.iter().map(String::as_str));
+    let touched = partitions(settings, failed.files.iter().map(String::as_str));
     match touched.into_iter().find(|partition| !rewritten.contains(&decoded(partition))) {
         Some(partition) => Err(Failure::new(
             Reason::OutputExists,
@@ -66,14 +71,14 @@ async fn check_none_stays_half_written(
 }
 
 /// Refuses a table that this job's partitions would not fit into.
-pub async fn check_layout(store: &Store, output: &Location, spec: &OutputSpec) -> Result<(), Failure> {
-    match spec.mode() {
+pub async fn check_layout(store: &Store, output: &Location, settings: &OutputSettings) -> Result<(), Failure> {
+    match settings.mode {
         OutputMode::ErrorIfExists => Ok(()),
-        OutputMode::OverwritePartitions => partition_folders(store, output, spec, &BTreeSet::new()).await.map(drop),
+        OutputMode::OverwritePartitions => partition_folders(store, output, settings, &BTreeSet::new()).await.map(drop),
         OutputMode::Overwrite => {
             let present = store.list(output).await?;
-            match foreign_partition(&present, &spec.partition_by.first().cloned().into_iter().collect()) {
-                Some(_) => OldFiles::of(store, output, spec, &present).await.map(drop),
+            match foreign_partition(&present, &settings.partition_by.first().cloned().into_iter().collect()) {
+                Some(_) => OldFiles::of(store, output, settings, &present).await.map(drop),
                 None => Ok(()),
             }
         }
@@ -81,9 +86,9 @@ pub async fn check_layout(store: &Store, output: &Location, spec: &OutputSpec) -
 }
 
 /// The folders, such as `dt=1/hour=2`, that the files with these names are in.
-pub fn partitions<'a>(spec: &OutputSpec, names: impl Iterator<Item = &'a str>) -> BTreeSet<&'a str> {
+pub fn partitions<'a>(settings: &OutputSettings, names: impl Iterator<Item = &'a str>) -> BTreeSet<&'a str> {
     let is_partition = |folder: &&str| {
-        folder.split('/').map(partition_column).eq(spec.partition_by.iter().map(|it| Some(it.as_str())))
+        folder.split('/').map(partition_column).eq(settings.partition_by.iter().map(|it| Some(it.as_str())))
     };
     names.filter_map(|name| Some(name.rsplit_once('/')?.0)).filter(is_partition).collect()
 }
@@ -97,7 +102,12 @@ struct OldFiles {
 }
 
 impl OldFiles {
-    async fn of(store: &Store, output: &Location, spec: &OutputSpec, present: &Listing) -> Result<Self, Failure> {
+    async fn of(
+        store: &Store,
+        output: &Location,
+        settings: &OutputSettings,
+        present: &Listing,
+    ) -> Result<Self, Failure> {
         let mut names = BTreeSet::new();
         if !present.folders.is_empty() {
             let (success, failed) = futures::try_join!(Success::find(store, output), Committing::find(store, output))?;
@@ -105,7 +115,7 @@ impl OldFiles {
             names.extend(failed.into_iter().flat_map(|failed| failed.files));
         }
         let old_columns = names.iter().filter_map(|name| partition_column(name.split_once('/')?.0));
-        let columns = old_columns.chain(spec.partition_by.first().map(String::as_str)).map(str::to_owned).collect();
+        let columns = old_columns.chain(settings.partition_by.first().map(String::as_str)).map(str::to_owned).collect();
         match foreign_partition(present, &columns) {
             Some(folder) => Err(other_columns(folder)),
             None => Ok(Self { columns, names }),
@@ -136,9 +146,9 @@ fn other_columns(evidence: &Location) -> Failure {
 }
 
 /// What `Overwrite` removes. Only what a listing shows is returned, so a name in a marker cannot lead elsewhere.
-pub async fn everything(store: &Store, output: &Location, spec: &OutputSpec) -> Result<Vec<Location>, Failure> {
+pub async fn everything(store: &Store, output: &Location, settings: &OutputSettings) -> Result<Vec<Location>, Failure> {
     let present = store.list(output).await?;
-    let old = OldFiles::of(store, output, spec, &present).await?;
+    let old = OldFiles::of(store, output, settings, &present).await?;
     let folders = present.folders.into_iter().filter(|folder| old.has_any_in(folder.name())).collect();
     let mut below = list_all(store, folders).await?;
     below.retain(|file| file.below(output).is_some_and(|name| old.includes(name)));
@@ -155,7 +165,7 @@ fn decoded(path: &str) -> Vec<Cow<'_, [u8]>> {
 async fn partition_folders(
     store: &Store,
     output: &Location,
-    spec: &OutputSpec,
+    settings: &OutputSettings,
     partitions: &BTreeSet<&str>,
 ) -> Result<Vec<Location>, Failure> {
     let partitions: Vec<_> = partitions.iter().map(|partition| decoded(partition)).collect();
@@ -163,7 +173,7 @@ async fn partition_folders(
         partitions.iter().flat_map(|names| (1..=names.len()).map(|depth| &names[..depth])).collect();
     let is_wanted = |folder: &Location| wanted.contains(&decoded(folder.below(output).unwrap_or_default())[..]);
     let mut folders = vec![output.clone()];
-    for column in spec.partition_by.iter().map(Some).chain([None]) {
+    for column in settings.partition_by.iter().map(Some).chain([None]) {
         let listings = stream::iter(folders.clone()).map(|folder| async move { store.list(&folder).await });
         let listings: Vec<_> = listings.buffered(CONCURRENT_REQUESTS).try_collect().await?;
         listings.iter().try_for_each(|listing| check_level(listing, column))?;

@@ -1,31 +1,27 @@
-//! An attempt's surroundings: its folders, its share of memory, and its steps.
+//! An attempt's surroundings: its place in the plan, its folders and its share of memory.
 
 use std::{
     fs, io,
+    os::unix::fs::symlink,
     path::PathBuf,
     sync::{Arc, OnceLock},
 };
 
-use tempfile::TempDir;
+use tempfile::{TempDir, TempPath};
 
-use super::{WorkerContext, files, live::Live, rules, transfer::ObjectWriter, variables};
+use super::{WorkerContext, files, live::Live, result, retained::Retained, transfer::ObjectWriter, variables};
 use crate::{
-    api::{JobSpec, ReduceBuiltin},
-    engine::{
-        Step, Workspace,
-        aggregate::Aggregate,
-        buffer::Spare,
-        builtin::{Identity, Sum},
-        partition::Layout,
-        steps::{mapping, reducing},
-    },
-    model::{TaskKind, TaskOutput},
+    engine::{Workspace, partition::Layout},
+    model::{RoundId, TaskKind, TaskOutput},
+    plan::{Input, Output, Stage},
     protocol::Assignment,
     store::staging::Staging,
 };
 
 /// The process itself, and the parts of an upload.
 const FIXED_MEMORY: u64 = 36 << 20;
+/// The parts of one more upload, in a stage that writes both an output and a result.
+const SECOND_UPLOAD_MEMORY: u64 = 20 << 20;
 const MIN_BUFFERS: u64 = 8 << 20;
 /// A sort buffer addresses its records with 32 bits.
 const MAX_BUFFERS: u64 = 4 << 30;
@@ -34,8 +30,9 @@ pub struct Attempt<'a> {
     pub context: &'a WorkerContext,
     /// With a store that counts only this attempt's requests.
     pub staging: Staging,
-    /// As this attempt's input sees it.
-    pub spec: &'a JobSpec,
+    pub stage: &'a Stage,
+    /// What a map reads. For any other task, the stage's first input.
+    pub input: &'a Input,
     pub assignment: Assignment,
     pub layout: Layout,
     pub live: Arc<Live>,
@@ -45,52 +42,83 @@ pub struct Attempt<'a> {
     /// The size of the runs that a reducer or merge has fetched.
     pub fetched_size: OnceLock<u64>,
     folder: TempDir,
+    /// Holding these keeps the files, even if a newer result replaces them in the worker.
+    result_files: Vec<Arc<TempPath>>,
 }
 
 impl<'a> Attempt<'a> {
     pub fn prepare(
         context: &'a WorkerContext,
-        spec: &'a JobSpec,
         assignment: Assignment,
         memory: u64,
         live: Arc<Live>,
-        spare: Spare,
+        retained: &Retained,
     ) -> io::Result<Self> {
         variables::hide_own_secrets();
-        let runs_user_code = match assignment.attempt.task.kind {
-            TaskKind::Map => spec.maps_run_user_code(),
-            TaskKind::Merge => false,
-            TaskKind::Reduce => spec.reduces_run_user_code(),
-        };
+        let task = assignment.attempt.task;
+        let stage = context.job.plan.stage(task.round.stage)?;
+        let runs_user_code = stage.runs_user_code(task.kind) && !stage.only_copies(task.round);
         let allowed = if runs_user_code { memory / 2 } else { memory / 4 * 3 };
-        let buffers = allowed.saturating_sub(FIXED_MEMORY).clamp(MIN_BUFFERS, MAX_BUFFERS);
-        let chunk = (buffers / 64).clamp(256 << 10, 8 << 20);
+        let writes_both = stage.output.is_some() && stage.keeps_result && stage.repeat.is_none();
+        let fixed = FIXED_MEMORY + if writes_both { SECOND_UPLOAD_MEMORY } else { 0 };
+        let buffers = allowed.saturating_sub(fixed).clamp(MIN_BUFFERS, MAX_BUFFERS);
         let folder =
             tempfile::Builder::new().prefix(&format!("{}.", assignment.attempt)).tempdir_in(&context.scratch)?;
-        // An eighth is for the chunks that are on their way.
-        let memory = (buffers - buffers / 8) as usize;
-        let workspace = Workspace { memory, scratch: folder.path().to_owned(), activity: live.activity.clone(), spare };
-        let layout = rules::layout(spec, assignment.reduces, &assignment.boundaries)?;
-        let staging = Staging { store: context.staging.store.with_new_counts(), ..context.staging.clone() };
-        let attempt = Self {
+        let workspace = Workspace {
+            // An eighth is for the chunks that are on their way.
+            memory: (buffers - buffers / 8) as usize,
+            scratch: folder.path().to_owned(),
+            activity: live.activity.clone(),
+            spare: retained.sort_buffer.clone(),
+        };
+        let mut attempt = Self {
             context,
-            staging,
-            spec,
+            staging: Staging { store: context.staging.store.with_new_counts(), ..context.staging.clone() },
+            stage,
+            input: stage.input(task.round.number, assignment.input),
+            layout: stage.shuffle.layout(assignment.reduces, &assignment.boundaries),
             assignment,
-            layout,
             live,
             workspace,
-            chunk,
+            chunk: (buffers / 64).clamp(256 << 10, 8 << 20),
             fetched_size: OnceLock::new(),
             folder,
+            result_files: Vec::new(),
         };
         if runs_user_code {
-            [attempt.working_dir(), attempt.side_output_dir(), attempt.temp_dir()]
-                .iter()
-                .try_for_each(fs::create_dir)?;
-            files::link_into(&attempt.working_dir(), context, &attempt.live)?;
+            attempt.make_folders(retained)?;
         }
         Ok(attempt)
+    }
+
+    fn make_folders(&mut self, retained: &Retained) -> io::Result<()> {
+        [self.working_dir(), self.side_output_dir(), self.temp_dir()].iter().try_for_each(fs::create_dir)?;
+        files::link(self, &retained.files)?;
+        for (name, source) in &self.stage.result_files {
+            let file = result::as_file(self, &retained.files, name, *source)?;
+            symlink(&*file, self.working_dir().join(name))?;
+            self.result_files.push(file);
+        }
+        Ok(())
+    }
+
+    pub fn round(&self) -> RoundId {
+        self.assignment.attempt.task.round
+    }
+
+    pub fn only_copies(&self) -> bool {
+        self.stage.only_copies(self.round())
+    }
+
+    /// The output that this attempt's round writes.
+    pub fn output(&self) -> Option<&'a Output> {
+        self.stage.output_of(self.round())
+    }
+
+    /// A part that is copied from a result keeps the number of the task that wrote it, even if others were skipped.
+    pub fn part_number(&self) -> u32 {
+        let copied = self.assignment.result_pieces.first().filter(|_| self.only_copies());
+        copied.map_or(self.assignment.attempt, |piece| piece.attempt).task.index
     }
 
     pub fn working_dir(&self) -> PathBuf {
@@ -105,26 +133,15 @@ impl<'a> Attempt<'a> {
         self.folder.path().join("tmp")
     }
 
-    pub fn builtin(&self, builtin: ReduceBuiltin, combining: bool, memory: usize) -> Box<dyn Step> {
-        match builtin {
-            ReduceBuiltin::Identity => mapping(Identity::default()),
-            ReduceBuiltin::Sum => reducing(Sum),
-            ReduceBuiltin::Aggregate => {
-                let wraps = self.spec.keeps_hadoop_rules();
-                reducing(Aggregate { combining, wraps, workspace: self.workspace.with_memory(memory) })
-            }
-        }
-    }
-
     /// A guess at how much the attempt writes: as much as it reads, once that is decompressed.
     pub fn expected_size(&self) -> u64 {
-        let pieces = self.assignment.pieces.iter().map(|(file, piece)| file.expanded(piece.length));
-        self.fetched_size.get().copied().unwrap_or_else(|| pieces.sum())
+        let files = self.assignment.pieces.iter().map(|(file, piece)| file.expanded(piece.length));
+        let results = self.assignment.result_pieces.iter().map(|piece| piece.size);
+        self.fetched_size.get().copied().unwrap_or_else(|| files.chain(results).sum())
     }
 
-    /// A writer for a file in the job's output.
-    pub fn output_file(&self, name: &str, expected_size: u64) -> ObjectWriter<'_> {
-        let target = self.context.job.outputs[0].join(name);
+    pub fn output_file(&self, output: &Output, name: &str, expected_size: u64) -> ObjectWriter<'_> {
+        let target = output.location.join(name);
         ObjectWriter::new(&self.staging, self.assignment.attempt, target, expected_size, &self.live)
     }
 
@@ -144,9 +161,8 @@ impl<'a> Attempt<'a> {
         self.folder.path().join("input").join(&name[name.ceil_char_boundary(name.len().saturating_sub(255))..])
     }
 
-    /// The name of a map's input, if the job has several.
+    /// The name of a map's input, if its stage has several.
     pub fn input_name(&self) -> Option<&str> {
-        let named = self.spec.inputs.get(self.assignment.input).filter(|_| !self.assignment.pieces.is_empty());
-        named.map(|named| named.name.as_str())
+        self.input.name.as_deref().filter(|_| self.assignment.attempt.task.kind == TaskKind::Map)
     }
 }

@@ -10,7 +10,6 @@ use std::{
 };
 
 use crate::{
-    api::JobSpec,
     engine::{
         decompress::{self, Content},
         file_type::FileType,
@@ -18,11 +17,12 @@ use crate::{
         input::Bytestream,
         splits::{Detected, InputFile, Piece},
     },
+    plan::Stage,
 };
 
 /// `stored` reads `file` from its start.
-pub fn from_start<'a>(spec: &JobSpec, file: &InputFile, stored: Bytestream<'a>) -> io::Result<Content<'a>> {
-    if !spec.is_staged_by_0_1 {
+pub fn from_start<'a>(is_staged_by_0_1: bool, file: &InputFile, stored: Bytestream<'a>) -> io::Result<Content<'a>> {
+    if !is_staged_by_0_1 {
         return decompress::content(&file.url, stored);
     }
     // Version 0.1 went by the name alone.
@@ -35,13 +35,14 @@ pub fn from_start<'a>(spec: &JobSpec, file: &InputFile, stored: Bytestream<'a>) 
 
 /// A file of lines or rows of text. `stored` reads it as it is stored.
 pub fn text<'a>(
-    spec: &'a JobSpec,
+    stage: &'a Stage,
     (file, piece): &'a (InputFile, Piece),
     stored: impl Open<'a>,
 ) -> io::Result<File<impl Open<'a>>> {
     // Planning has looked into every file that it cut.
     let is_unknown = file.detected == Detected::NotYet && piece.head && piece.length == file.size;
-    let first = is_unknown.then(|| from_start(spec, file, stored(0..file.size)?)?.into_text()).transpose()?;
+    let first =
+        is_unknown.then(|| from_start(stage.is_staged_by_0_1, file, stored(0..file.size)?)?.into_text()).transpose()?;
     let is_compressed = first.as_ref().map_or(file.compression().is_some(), |content| content.was_compressed);
     let first = Mutex::new(first);
     let open = move |range: Range<u64>| match first
@@ -51,7 +52,9 @@ pub fn text<'a>(
         .filter(|_| range.start == 0)
     {
         Some(content) => Ok(content.stream),
-        None if is_compressed => Ok(from_start(spec, file, stored(0..file.size)?)?.into_text()?.stream),
+        None if is_compressed => {
+            Ok(from_start(stage.is_staged_by_0_1, file, stored(0..file.size)?)?.into_text()?.stream)
+        }
         None => stored(range),
     };
     Ok(File { size: file.size, is_compressed, open })
@@ -59,12 +62,12 @@ pub fn text<'a>(
 
 /// A decompressed copy of a file that is read out of order, or `None` if it is not compressed.
 pub fn local_copy<'a>(
-    spec: &JobSpec,
+    stage: &Stage,
     file: &InputFile,
     stored: Bytestream<'a>,
     scratch: &Path,
 ) -> io::Result<Option<File<impl Open<'a> + use<'a>>>> {
-    let content = from_start(spec, file, stored)?;
+    let content = from_start(stage.is_staged_by_0_1, file, stored)?;
     if !content.was_compressed {
         return Ok(None);
     }

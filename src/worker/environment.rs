@@ -2,19 +2,23 @@
 
 use std::process::Command;
 
-use super::{attempt::Attempt, variables};
+use super::attempt::Attempt;
 use crate::{
-    api::TaskSpec,
     engine::splits::{InputFile, Piece},
-    model::{InputFormat, TaskKind, properties},
+    model::{InputFormat, RoundId, TaskKind, properties},
+    plan::Input,
     protocol::{STARTED_BY_VARIABLE, TOKEN_VARIABLE},
     store::Location,
 };
 
-pub fn apply(command: &mut Command, attempt: &Attempt, task: &TaskSpec, piece: Option<&(InputFile, Piece)>) {
+/// More than the most stages that a job can have.
+const JOB_NUMBERS_PER_ROUND: u64 = 100;
+
+/// `env` is what the step itself states, and wins over everything else.
+pub fn apply(command: &mut Command, attempt: &Attempt, env: &[(String, String)], piece: Option<&(InputFile, Piece)>) {
     command.env_remove(TOKEN_VARIABLE).env_remove(STARTED_BY_VARIABLE);
-    variables::apply(command, attempt.assignment.attempt.task.kind);
-    let given = attempt.spec.properties.iter().map(|(name, value)| (name.as_str(), value.clone()));
+    attempt.context.variables.apply(command, attempt.assignment.attempt.task);
+    let given = attempt.stage.properties.iter().map(|(name, value)| (name.as_str(), value.clone()));
     let name = [("mapreduce.job.name", attempt.context.job.identity.name.clone())];
     for (property, value) in
         name.into_iter().chain(given).chain(facts(attempt)).chain(piece.into_iter().flat_map(input))
@@ -22,30 +26,37 @@ pub fn apply(command: &mut Command, attempt: &Attempt, task: &TaskSpec, piece: O
         for name in properties::spellings(property) {
             let variable = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
             // A long property is refused, so only the list of input paths can be too long. A part of it would mislead.
-            if value.len() <= properties::MAX_VALUE || attempt.spec.is_staged_by_0_1 {
+            if value.len() <= properties::MAX_VALUE || attempt.stage.is_staged_by_0_1 {
                 command.env(variable, &value[..value.floor_char_boundary(properties::MAX_VALUE)]);
             }
         }
     }
     command.env("TMPDIR", attempt.temp_dir()).env("KMR_OUTPUT_DIR", attempt.side_output_dir());
     command.envs(attempt.input_name().map(|name| ("KMR_INPUT", name)));
-    if let Some((file, _)) = piece.filter(|_| attempt.spec.input.format() == InputFormat::WholeFile) {
+    let RoundId { stage, number } = attempt.round();
+    // A program of one job may run another, which must not see the first one's stage or round.
+    command.env_remove("KMR_STAGE").env_remove("KMR_ROUND");
+    command.envs((!stage.is_empty()).then(|| ("KMR_STAGE", stage.as_str())));
+    command.envs((number > 0).then(|| ("KMR_ROUND", number.to_string())));
+    if let Some((file, _)) = piece.filter(|_| attempt.input.format == InputFormat::WholeFile) {
         command.env("KMR_INPUT_FILE", attempt.local_copy_of(&file.url));
     }
     command.envs(piece.map(|(file, _)| ("KMR_INPUT_URL", &file.url)));
-    // The pod has those with a `valueFrom` already.
-    let plain = task.env.iter().filter(|variable| variable.value_from.is_none());
-    command.envs(plain.map(|variable| (&variable.name, variable.value.as_deref().unwrap_or_default())));
+    command.envs(env.iter().map(|(name, value)| (name, value)));
 }
 
 fn facts<'a>(attempt: &Attempt) -> Vec<(&'a str, String)> {
     let job = &attempt.context.job;
     let id = attempt.assignment.attempt;
     let is_map = id.task.kind == TaskKind::Map;
-    let job_id = format!("{}_0001", job.start_time);
+    // To Hadoop each round of each stage would be a job, so each gets a job number of its own.
+    let position = job.plan.stages.iter().take_while(|stage| stage.name != attempt.stage.name).count() as u64;
+    let job_number = u64::from(attempt.round().number) * JOB_NUMBERS_PER_ROUND + position + 1;
+    let job_id = format!("{}_{job_number:04}", job.start_time);
     let task_id = format!("{job_id}_{}_{:06}", if is_map { 'm' } else { 'r' }, id.task.index);
-    let inputs = job.spec.all_inputs().flat_map(|input| &input.paths).map(|path| uri(path)).collect::<Vec<_>>();
-    vec![
+    let paths = attempt.stage.inputs.iter().filter_map(Input::files).flat_map(|files| &files.paths);
+    let inputs = Vec::from_iter(paths.map(|path| uri(path)));
+    let mut facts = vec![
         ("mapreduce.job.id", format!("job_{job_id}")),
         ("mapreduce.job.maps", attempt.assignment.maps.to_string()),
         ("mapreduce.job.reduces", attempt.assignment.reduces.to_string()),
@@ -56,8 +67,10 @@ fn facts<'a>(attempt: &Attempt) -> Vec<(&'a str, String)> {
         ("mapreduce.task.ismap", is_map.to_string()),
         ("mapreduce.task.output.dir", attempt.side_output_dir().display().to_string()),
         ("mapreduce.input.fileinputformat.inputdir", inputs.join(",")),
-        ("mapreduce.output.fileoutputformat.outputdir", job.outputs[0].uri()),
-    ]
+    ];
+    let output = attempt.stage.output.as_ref();
+    facts.extend(output.map(|output| ("mapreduce.output.fileoutputformat.outputdir", output.location.uri())));
+    facts
 }
 
 fn input<'a>((file, piece): &(InputFile, Piece)) -> [(&'a str, String); 3] {

@@ -10,7 +10,7 @@ use crate::{
     engine::run::{INDEX_ENTRY, Origin, Run, RunData, Segments, SharedPath},
     model::{AttemptId, Failure, Reason},
     protocol::{MapOutput, Place, Reply, Request},
-    store::ErrorKind,
+    store::{ErrorKind, staging::Staging},
 };
 
 const CONCURRENT_FETCHES: usize = 8;
@@ -122,20 +122,24 @@ impl<'a> Fetcher<'a> {
 
     async fn read(&self, source: AttemptId, range: Range<u64>) -> io::Result<bytes::Bytes> {
         self.attempt.live.activity.note()?;
-        let length = range.end - range.start;
-        let staging = &self.attempt.staging;
-        let object = staging.shuffle(source);
-        let damaged = || Origin::staged(source, range.start, None).damaged();
-        match staging.store.read(&object, range.clone(), None).await {
-            Ok(bytes) if bytes.len() as u64 == length => Ok(bytes),
-            Ok(_) => Err(damaged()),
-            Err(error) if error.kind == ErrorKind::NotFound => Err(damaged()),
-            Err(error) if error.kind == ErrorKind::Unavailable => Err(error.into()),
-            // A store refuses a range that starts past the object's end.
-            Err(error) => match staging.store.head(&object).await {
-                Ok(found) if found.as_ref().is_none_or(|found| found.size < range.end) => Err(damaged()),
-                _ => Err(error.into()),
-            },
-        }
+        read_staged(&self.attempt.staging, source, range).await
+    }
+}
+
+/// A range of the object that `source` left in staging. The error blames `source` if that is missing or too short.
+pub async fn read_staged(staging: &Staging, source: AttemptId, range: Range<u64>) -> io::Result<bytes::Bytes> {
+    let length = range.end - range.start;
+    let object = staging.shuffle(source);
+    let damaged = || Origin::staged(source, range.start, None).damaged();
+    match staging.store.read(&object, range.clone(), None).await {
+        Ok(bytes) if bytes.len() as u64 == length => Ok(bytes),
+        Ok(_) => Err(damaged()),
+        Err(error) if error.kind == ErrorKind::NotFound => Err(damaged()),
+        Err(error) if error.kind == ErrorKind::Unavailable => Err(error.into()),
+        // A store refuses a range that starts past the object's end.
+        Err(error) => match staging.store.head(&object).await {
+            Ok(found) if found.as_ref().is_none_or(|found| found.size < range.end) => Err(damaged()),
+            _ => Err(error.into()),
+        },
     }
 }

@@ -1,39 +1,32 @@
-//! The job's files. A process fetches them once, and each working directory links to them.
+//! The files that were staged with the job. A process fetches them once, and each working directory links to them.
 
 use std::{
     fs::Permissions,
     io::{self, Write},
     os::unix::fs::{PermissionsExt, symlink},
-    path::{Path, PathBuf},
-    pin::pin,
 };
 
-use tokio::time::timeout;
+use tempfile::TempDir;
 
-use super::{HEARTBEAT, WorkerContext, archive, live::Live};
+use super::{WorkerContext, archive, attempt::Attempt, live::Live, retained::Files};
 use crate::{
     engine::is_machines_fault,
-    model::{Failure, Reason},
+    model::{Failure, Reason, sha256},
     store::staging::StagedFile,
 };
 
-pub fn link_into(working_dir: &Path, context: &WorkerContext, live: &Live) -> io::Result<()> {
-    let cache = live.wait(async {
-        let mut fetching = pin!(context.files.get_or_try_init(|| fetch_all(context, live)));
-        loop {
-            match timeout(HEARTBEAT, &mut fetching).await {
-                Ok(cache) => return cache,
-                // Another attempt of this process may be the one that unpacks.
-                Err(_) => live.activity.note()?,
-            }
-        }
-    })?;
-    context.job.files.iter().try_for_each(|file| symlink(cache.join(&file.name), working_dir.join(&file.name)))
+/// A stage's files share one folder, since a program may look for its modules beside its real path.
+pub fn link(attempt: &Attempt, files: &Files) -> io::Result<()> {
+    let Attempt { context, live, stage, .. } = attempt;
+    let list = context.job.files_of(stage.name);
+    let digest = sha256(&serde_json::to_vec(list)?);
+    let folder = files.shipped.get_or_make(digest, (), live, fetch_all(context, list, live))?;
+    list.iter().try_for_each(|file| symlink(folder.path().join(&file.name), attempt.working_dir().join(&file.name)))
 }
 
-async fn fetch_all(context: &WorkerContext, live: &Live) -> io::Result<PathBuf> {
+async fn fetch_all(context: &WorkerContext, list: &[StagedFile], live: &Live) -> io::Result<TempDir> {
     let cache = tempfile::Builder::new().prefix("files.").tempdir_in(&context.scratch)?;
-    for StagedFile { name, extract, chunks } in &context.job.files {
+    for StagedFile { name, extract, chunks } in list {
         let mut download = tempfile::NamedTempFile::new_in(&context.scratch)?;
         for digest in chunks {
             download.write_all(&context.staging.get_chunk(digest).await?)?;
@@ -48,7 +41,7 @@ async fn fetch_all(context: &WorkerContext, live: &Live) -> io::Result<PathBuf> 
             download.persist(&path)?.set_permissions(Permissions::from_mode(0o555))?;
         }
     }
-    Ok(cache.keep())
+    Ok(cache)
 }
 
 fn blame(name: &str, error: io::Error) -> io::Error {

@@ -1,35 +1,57 @@
-//! A map attempt: from pieces of input to a shuffle object or, with no reducers, a part.
+//! A map attempt: from pieces of input to a shuffle object or, with no reducers, to the stage's lines.
 
 use std::io;
 
 use super::{
-    attempt::Attempt, native, output::Output, program::Program, rules, shuffle, split::SplitReader, whole_files,
+    attempt::Attempt,
+    output::Lines,
+    result::{Pieces, ResultRecords},
+    shuffle,
+    split::SplitReader,
+    step::{self, Position},
+    whole_files,
 };
 use crate::{
-    api::ReduceBuiltin,
     engine::{
-        Sink, Step,
+        Sink,
         collector::Collector,
         combine::{Combiner, SortingCombiner, SumCombiner},
         order::Order,
-        splits::{InputFile, Piece},
     },
     model::{INPUTS_GROUP, InputFormat, TaskOutput},
+    plan::{Source, Step},
 };
+
+/// Copies one task's share of the last round's result to the output. Its records have been counted already.
+pub fn copy_result(attempt: &Attempt) -> io::Result<TaskOutput> {
+    let mut lines = Lines::new(attempt, attempt.workspace.memory)?;
+    let total = attempt.expected_size();
+    let mut done = 0;
+    for (_, mut text) in Pieces::new(attempt) {
+        while let Some(line) = text.next_line()? {
+            lines.push_line([line, &[], &[]])?;
+            done += line.len() as u64 + 1;
+            if lines.records.is_multiple_of(4096) {
+                attempt.live.set_progress(done, total);
+            }
+        }
+    }
+    let mut output = TaskOutput::default();
+    lines.finish(&mut output).map(|()| output)
+}
 
 pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
     let mut output = TaskOutput::default();
     if attempt.assignment.reduces == 0 {
-        let mut part = Output::new(attempt, attempt.workspace.memory)?;
-        map_into(attempt, &mut part, &mut output)?;
-        output.files.extend(part.finish()?);
-        return Ok(output);
+        let mut lines = Lines::new(attempt, attempt.workspace.memory)?;
+        map_into(attempt, &mut lines, &mut output)?;
+        return lines.finish(&mut output).map(|()| output);
     }
     let memory = attempt.workspace.memory;
-    let combiner_memory = if attempt.spec.combine.is_some() { memory / 2 } else { 0 };
+    let combiner_memory = if attempt.stage.combine.is_some() { memory / 2 } else { 0 };
     let mut collector = Collector::new(&attempt.layout, attempt.workspace.with_memory(memory - combiner_memory));
-    match attempt.spec.combine {
-        Some(_) => combine_into(attempt, &mut collector, combiner_memory, &mut output)?,
+    match &attempt.stage.combine {
+        Some(combine) => combine_into(attempt, combine, &mut collector, combiner_memory, &mut output)?,
         None => map_into(attempt, &mut collector, &mut output).map(drop)?,
     }
 
@@ -43,24 +65,20 @@ pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
 
 fn combine_into(
     attempt: &Attempt,
+    combine: &Step,
     collector: &mut Collector,
     memory: usize,
     output: &mut TaskOutput,
 ) -> io::Result<()> {
     let mut combined = Counted::new(collector);
-    let combine = attempt.spec.combine.clone().unwrap_or_default();
     let mut through = |combiner: &mut dyn Combiner| {
         let records = map_into(attempt, combiner, output)?;
         combiner.flush().map(|()| records)
     };
-    let records = match (combine.builtin, &attempt.layout.order) {
-        (Some(ReduceBuiltin::Sum), Order::Bytes) => through(&mut SumCombiner::new(memory, &mut combined))?,
-        (builtin, _) => {
-            let step = match (builtin, &combine.native) {
-                (Some(builtin), _) => attempt.builtin(builtin, true, memory / 4),
-                (_, Some(name)) => native::step(attempt, "reducer", name)?,
-                _ => Box::new(Program::combiner(attempt, &combine)),
-            };
+    let records = match (combine, &attempt.layout.order) {
+        (Step::Sum, Order::Bytes) => through(&mut SumCombiner::new(memory, &mut combined))?,
+        _ => {
+            let step = step::start(attempt, combine, Position::Combiner, memory / 4)?;
             through(&mut SortingCombiner::new(&*step, &attempt.layout, memory / 4 * 3, &mut combined))?
         }
     };
@@ -69,21 +87,13 @@ fn combine_into(
     Ok(())
 }
 
-pub fn mapper<'a>(attempt: &'a Attempt, piece: &'a (InputFile, Piece)) -> io::Result<Box<dyn Step + 'a>> {
-    let task = &attempt.spec.map.task;
-    match (&task.command, &task.native) {
-        (Some(_), _) => Ok(Box::new(Program::mapper(attempt, piece))),
-        (_, Some(name)) => native::step(attempt, "mapper", name),
-        _ => Ok(rules::builtin_map(attempt.spec)?),
-    }
-}
-
 /// Returns how many records the mapper emitted.
 pub fn map_into<S: Sink + ?Sized>(attempt: &Attempt, sink: &mut S, output: &mut TaskOutput) -> io::Result<u64> {
     let mut emitted = Counted::new(sink);
-    let records = match attempt.spec.input.format() {
-        InputFormat::WholeFile => whole_files::map(attempt, &mut emitted, output)?,
-        _ => map_records(attempt, &mut emitted)?,
+    let records = match (&attempt.input.source, attempt.input.format) {
+        (Source::Files(_), InputFormat::WholeFile) => whole_files::map(attempt, &mut emitted, output)?,
+        (Source::Files(_), _) => map_files(attempt, &mut emitted)?,
+        (Source::Stage(_), _) => map_result(attempt, &mut emitted)?,
     };
     attempt.input_name().inspect(|name| output.counters.add(INPUTS_GROUP, name, records as i64));
     output.counters.count("MAP_INPUT_RECORDS", records);
@@ -92,15 +102,20 @@ pub fn map_into<S: Sink + ?Sized>(attempt: &Attempt, sink: &mut S, output: &mut 
     Ok(emitted.records)
 }
 
-fn map_records(attempt: &Attempt, sink: &mut dyn Sink) -> io::Result<u64> {
-    let spec = attempt.spec;
+fn map_result(attempt: &Attempt, sink: &mut dyn Sink) -> io::Result<u64> {
+    let mut input = ResultRecords::new(attempt);
+    step::mapper(attempt, None)?.run(&mut input, sink)?;
+    Ok(input.records)
+}
+
+fn map_files(attempt: &Attempt, sink: &mut dyn Sink) -> io::Result<u64> {
     let pieces = &attempt.assignment.pieces;
     let mut input = SplitReader::new(attempt);
     // A process for each file, so that it can be told which one it reads.
-    let is_apart = spec.map.task.command.is_some() && spec.input.format() != InputFormat::Combine;
+    let is_apart = attempt.input.map.is_command() && attempt.input.format != InputFormat::Combine;
     for pieces in pieces.chunks(if is_apart { 1 } else { pieces.len().max(1) }) {
         attempt.live.set_input(&pieces[0].0.url);
-        mapper(attempt, &pieces[0])?.run(input.next_pieces(pieces.len()), sink)?;
+        step::mapper(attempt, pieces.first())?.run(input.next_pieces(pieces.len()), sink)?;
     }
     Ok(input.records)
 }

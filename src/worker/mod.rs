@@ -5,7 +5,7 @@ mod attempt;
 mod cgroup;
 pub mod content;
 mod environment;
-mod fetch;
+pub mod fetch;
 mod files;
 mod limits;
 pub mod live;
@@ -19,11 +19,13 @@ pub mod pod;
 mod program;
 mod reduce;
 pub mod replay;
-pub mod rules;
+pub mod result;
+mod retained;
 mod shuffle;
 mod side_files;
 pub mod split;
 mod stderr;
+mod step;
 pub mod transfer;
 pub mod variables;
 mod watchdog;
@@ -33,16 +35,16 @@ use std::{path::PathBuf, pin::pin, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use live::Live;
-use tokio::{
-    sync::OnceCell,
-    time::{Instant, sleep, timeout},
-};
+use retained::Retained;
+use tokio::time::{Instant, sleep, timeout};
+use variables::Variables;
 
 use crate::{
-    engine::{buffer::Spare, secrets},
+    engine::secrets,
     model::{AttemptId, Failure, Reason, TaskKind, TaskOutput, WorkerId},
+    plan::Job,
     protocol::{Assignment, Master, Reply, Request},
-    store::staging::{StagedJob, Staging},
+    store::staging::Staging,
     system,
 };
 
@@ -54,13 +56,25 @@ const GRACE: Duration = Duration::from_secs(2);
 /// What the workers of one process share.
 pub struct WorkerContext {
     pub staging: Staging,
-    pub job: Arc<StagedJob>,
+    pub job: Arc<Job>,
     pub master: Arc<dyn Master>,
     /// For the job's files, working directories and spills.
     pub scratch: PathBuf,
     /// Whether the process has a container to itself, so that any OOM kill in it is the attempt's.
     pub in_pod: bool,
-    pub files: OnceCell<PathBuf>,
+    /// In a local run, what a pod would have in its own environment.
+    pub variables: Variables,
+    files: Arc<retained::Files>,
+}
+
+impl WorkerContext {
+    pub fn new(staging: Staging, job: Arc<Job>, master: Arc<dyn Master>, scratch: PathBuf, in_pod: bool) -> Self {
+        Self { staging, job, master, scratch, in_pod, variables: Variables::default(), files: Arc::default() }
+    }
+
+    pub fn with_variables(self, variables: Variables) -> Self {
+        Self { variables, ..self }
+    }
 }
 
 /// Works until the AppMaster has no more to do, or `dismissed` completes.
@@ -69,7 +83,7 @@ pub async fn serve(context: Arc<WorkerContext>, worker: WorkerId, memory: u64, d
     limits::fit_allocator(memory);
     let mut dismissed = pin!(dismissed);
     let mut finished = None;
-    let spare = Spare::default();
+    let retained = Retained { files: context.files.clone(), ..Retained::default() };
     loop {
         let reply = tokio::select! {
             biased;
@@ -84,9 +98,9 @@ pub async fn serve(context: Arc<WorkerContext>, worker: WorkerId, memory: u64, d
         let attempt = assignment.attempt;
         let live = Arc::new(Live::new());
         if attempt.task.kind != TaskKind::Map {
-            spare.keep(None);
+            retained.sort_buffer.keep(None);
         }
-        let mut work = pin!(run(context.clone(), assignment, memory, live.clone(), spare.clone()));
+        let mut work = pin!(run(context.clone(), assignment, memory, live.clone(), retained.clone()));
         let result = tokio::select! {
             biased;
             result = &mut work => Some(result),
@@ -143,7 +157,7 @@ async fn run(
     assignment: Assignment,
     memory: u64,
     live: Arc<Live>,
-    spare: Spare,
+    retained: Retained,
 ) -> Result<TaskOutput, Failure> {
     let id = assignment.attempt;
     tracing::debug!(attempt = %id, "starting");
@@ -153,9 +167,9 @@ async fn run(
         let context = context.clone();
         move || {
             limits::release_freed_memory();
-            let spec = context.job.spec.for_input(assignment.input);
-            let attempt = attempt::Attempt::prepare(&context, &spec, assignment, memory, live, spare)?;
+            let attempt = attempt::Attempt::prepare(&context, assignment, memory, live, &retained)?;
             let output = match id.task.kind {
+                TaskKind::Map if attempt.only_copies() => map::copy_result(&attempt)?,
                 TaskKind::Map => map::run(&attempt)?,
                 TaskKind::Merge => merge::run(&attempt)?,
                 TaskKind::Reduce => reduce::run(&attempt)?,

@@ -87,7 +87,7 @@ impl Host for Attempt<'_> {
     }
 
     fn property(&self, name: &str) -> Option<&str> {
-        self.spec.properties.get(name).map(String::as_str)
+        self.stage.properties.get(name).map(String::as_str)
     }
 
     fn working_dir(&self) -> PathBuf {

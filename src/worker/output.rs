@@ -1,8 +1,8 @@
-//! A task's share of the job's output: one part, or one in each partition that it has lines for.
+//! Where a stage's last tasks put their lines: in the output, in the result, in both, or nowhere if it only counts.
 
 use std::{collections::HashSet, io};
 
-use super::{attempt::Attempt, part::Part, rules};
+use super::{attempt::Attempt, part::Part, result::ResultWriter};
 use crate::{
     engine::{
         Sink, Source,
@@ -12,17 +12,21 @@ use crate::{
         order::{Groups, Order},
         partition::Layout,
     },
-    model::{Failure, PendingFile},
+    model::{Failure, PendingFile, TaskOutput},
+    plan::Output,
 };
 
-pub struct Output<'a> {
+pub struct Lines<'a> {
     attempt: &'a Attempt<'a>,
     separator: &'a [u8],
-    keeps_hadoop_rules: bool,
-    parts: Parts<'a>,
+    /// Whether a key with no value is still followed by the separator.
+    always_separates: bool,
+    parts: Option<(&'a Output, Parts<'a>)>,
+    result: Option<ResultWriter<'a>>,
     pub records: u64,
 }
 
+/// A task's share of an output: one part, or one in each partition that it has lines for.
 enum Parts<'a> {
     One(Part<'a>),
     Partitioned(Box<Partitions>),
@@ -36,68 +40,98 @@ struct Partitions {
     folder: String,
 }
 
-impl<'a> Output<'a> {
+impl<'a> Lines<'a> {
     pub fn new(attempt: &'a Attempt, memory: usize) -> io::Result<Self> {
-        let parts = match attempt.spec.output.partition_by.is_empty() {
-            true => Parts::One(Part::new(attempt, "")?),
-            false => Parts::Partitioned(Box::new(Partitions {
-                by_folder: Collector::new(&Layout::SINGLE, attempt.workspace.with_memory(memory)),
-                folders: HashSet::new(),
-                line: Vec::new(),
-                folder: String::new(),
-            })),
+        let stage = attempt.stage;
+        let parts = match attempt.output() {
+            Some(output) => Some((output, Parts::new(attempt, output, memory)?)),
+            None => None,
         };
-        let separator = rules::output_separator(attempt.spec).as_bytes();
-        Ok(Self { attempt, separator, keeps_hadoop_rules: attempt.spec.keeps_hadoop_rules(), parts, records: 0 })
+        Ok(Self {
+            attempt,
+            separator: stage.separator.as_bytes(),
+            // A partition's fields are cut from the line, so under no rules may it gain a separator.
+            always_separates: stage.keeps_hadoop_rules && !stage.output.as_ref().is_some_and(Output::is_partitioned),
+            parts,
+            result: (stage.keeps_result && !attempt.only_copies()).then(|| ResultWriter::new(attempt)),
+            records: 0,
+        })
     }
 
-    pub fn finish(self) -> io::Result<Vec<PendingFile>> {
-        match self.parts {
-            Parts::One(_) if self.records == 0 && self.attempt.spec.output.lazy == Some(true) => Ok(Vec::new()),
-            Parts::One(part) => Ok(vec![part.finish()?]),
-            Parts::Partitioned(partitions) => partitions.write(self.attempt),
+    /// Writes the line that `pieces` make up.
+    #[inline]
+    pub fn push_line(&mut self, pieces: [&[u8]; 3]) -> io::Result<()> {
+        self.records += 1;
+        if let Some(result) = &mut self.result {
+            result.push(pieces)?;
         }
+        match &mut self.parts {
+            Some((_, Parts::One(part))) => part.push(pieces),
+            Some((output, Parts::Partitioned(partitions))) => partitions.push(output, pieces),
+            None => Ok(()),
+        }
+    }
+
+    /// Describes what was written in `task`.
+    pub fn finish(self, task: &mut TaskOutput) -> io::Result<()> {
+        match self.parts {
+            Some((output, Parts::One(_))) if self.records == 0 && output.is_lazy => {}
+            Some((_, Parts::One(part))) => task.files.push(part.finish()?),
+            Some((output, Parts::Partitioned(partitions))) => {
+                task.files.extend(partitions.write(self.attempt, output)?)
+            }
+            None => {}
+        }
+        self.result.map_or(Ok(()), |result| result.finish(task))
     }
 }
 
-impl Sink for Output<'_> {
+impl Sink for Lines<'_> {
     #[inline]
     fn push(&mut self, key: &[u8], value: &[u8]) -> io::Result<()> {
-        self.records += 1;
-        // A partition's fields are cut from the line, so under no rules may it gain a separator.
-        let always_separates = self.keeps_hadoop_rules && matches!(self.parts, Parts::One(_));
-        let [separator, value] = rest_of_line(self.separator, value, always_separates);
-        match &mut self.parts {
-            Parts::One(part) => part.push([key, separator, value]),
-            Parts::Partitioned(partitions) => partitions.push(self.attempt, [key, separator, value]),
+        let [separator, value] = rest_of_line(self.separator, value, self.always_separates);
+        self.push_line([key, separator, value])
+    }
+}
+
+impl<'a> Parts<'a> {
+    fn new(attempt: &'a Attempt, output: &'a Output, memory: usize) -> io::Result<Self> {
+        if !output.is_partitioned() {
+            return Part::new(attempt, output, "").map(Self::One);
         }
+        Ok(Self::Partitioned(Box::new(Partitions {
+            by_folder: Collector::new(&Layout::SINGLE, attempt.workspace.with_memory(memory)),
+            folders: HashSet::new(),
+            line: Vec::new(),
+            folder: String::new(),
+        })))
     }
 }
 
 impl Partitions {
-    fn push(&mut self, attempt: &Attempt, pieces: [&[u8]; 3]) -> io::Result<()> {
-        let spec = &attempt.spec.output;
+    fn push(&mut self, output: &Output, pieces: [&[u8]; 3]) -> io::Result<()> {
+        let settings = &output.settings;
         self.line.clear();
         pieces.iter().for_each(|piece| self.line.extend_from_slice(piece));
-        let separator = spec.separator.as_deref().unwrap_or("\t").as_bytes();
-        let rest = hive::split(&self.line, &spec.partition_by, separator, &mut self.folder)?;
+        let separator = output.partition_separator.as_bytes();
+        let rest = hive::split(&self.line, &settings.partition_by, separator, &mut self.folder)?;
         if !self.folders.contains(&self.folder)
             && self.folders.insert(self.folder.clone())
-            && self.folders.len() > spec.max_partitions()
+            && self.folders.len() > settings.max_partitions
         {
-            return Err(Failure::too_many_partitions(spec.max_partitions()).into());
+            return Err(Failure::too_many_partitions(settings.max_partitions).into());
         }
         self.by_folder.push(self.folder.as_bytes(), rest)
     }
 
-    fn write(mut self, attempt: &Attempt) -> io::Result<Vec<PendingFile>> {
+    fn write(mut self, attempt: &Attempt, output: &Output) -> io::Result<Vec<PendingFile>> {
         let mut lines = Groups::new(self.by_folder.merge(0)?, &Order::Bytes);
         let mut files = Vec::new();
         let mut open = None;
         while let Some(line) = lines.next()? {
             if line.starts_group {
                 files.extend(open.take().map(Part::finish).transpose()?);
-                open = Some(Part::new(attempt, &String::from_utf8_lossy(line.key))?);
+                open = Some(Part::new(attempt, output, &String::from_utf8_lossy(line.key))?);
             }
             open.as_mut().map_or(Ok(()), |part| part.push([line.value]))?;
         }

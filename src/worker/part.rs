@@ -2,13 +2,14 @@
 
 use std::io;
 
-use super::{attempt::Attempt, rules, transfer::ObjectWriter};
+use super::{attempt::Attempt, transfer::ObjectWriter};
 use crate::{
     engine::{
         codec::Encoder,
         formats::{bad_output, json_lines, parquet_out},
     },
     model::{OutputFormat, PendingFile},
+    plan::Output,
 };
 
 const BATCH: usize = 64 << 10;
@@ -28,18 +29,16 @@ enum Writer<'a> {
 
 impl<'a> Part<'a> {
     /// `folder` is empty, or ends in a slash.
-    pub fn new(attempt: &'a Attempt, folder: &str) -> io::Result<Self> {
-        let output = &attempt.spec.output;
-        let codec = rules::output_codec(attempt.spec);
-        let is_parquet = output.format() == OutputFormat::Parquet;
-        let suffix = if is_parquet { ".parquet" } else { codec.map_or("", |codec| codec.suffix()) };
-        let name = format!("{folder}part-{:05}{suffix}", attempt.assignment.attempt.task.index);
-        let object = attempt.output_file(&name, attempt.expected_size());
-        let writer = match is_parquet {
-            true => Writer::Parquet(parquet_out::Writer::new(object, &output.schema, output.compression())?.into()),
-            false => Writer::Lines(Encoder::new(codec, object)?.into()),
+    pub fn new(attempt: &'a Attempt, output: &'a Output, folder: &str) -> io::Result<Self> {
+        let name = format!("{folder}part-{:05}{}", attempt.part_number(), output.suffix);
+        let object = attempt.output_file(output, &name, attempt.expected_size());
+        let writer = match output.format {
+            OutputFormat::Parquet => {
+                Writer::Parquet(parquet_out::Writer::new(object, &output.schema, output.compression)?.into())
+            }
+            OutputFormat::Text | OutputFormat::JsonLines => Writer::Lines(Encoder::new(output.codec(), object)?.into()),
         };
-        Ok(Self { name, format: output.format(), lines: Vec::new(), writer })
+        Ok(Self { name, format: output.format, lines: Vec::new(), writer })
     }
 
     /// Writes the line that `pieces` make up.

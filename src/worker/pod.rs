@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep};
 use super::WorkerContext;
 use crate::{
     model::WorkerId,
+    plan::Job,
     protocol::{LONG_POLL, Master, Reply, Request, TOKEN_VARIABLE},
     signals,
     store::{Location, staging::Staging},
@@ -66,16 +67,9 @@ pub async fn run(args: Args, network: Box<dyn Network>, termination: impl Future
     };
     let (staging, job) =
         Staging::in_pod(args.keys, args.staging_key.as_deref(), args.staging)?.join_run(&args.job_digest).await?;
-    let job = Arc::new(job);
+    let job = Arc::new(Job::of(&job)?);
     let master = Arc::new(Remote { network, address: args.master, token: args.token, lost: OnceLock::new() });
-    let context = WorkerContext {
-        staging,
-        job,
-        master: master.clone(),
-        scratch: args.scratch,
-        in_pod: true,
-        files: Default::default(),
-    };
+    let context = WorkerContext::new(staging, job, master.clone(), args.scratch, true);
     super::serve(Arc::new(context), args.id, args.memory.min(args.memory_limit), terminated).await;
     match master.lost.get() {
         Some(why) => Err(anyhow!("cannot reach the AppMaster; check for a NetworkPolicy: {why}")),

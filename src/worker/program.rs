@@ -24,20 +24,20 @@ use super::{
     environment,
     live::kill_group,
     pipe::{self, Pipe},
-    rules::{self, After},
     stderr,
+    step::Position,
     watchdog::Watch,
 };
 use crate::{
-    api::{CombineSpec, TaskSpec},
     engine::{
         Sink, Source, Step,
-        cut::{Cut, rest_of_line},
+        cut::rest_of_line,
         is_machines_fault,
         lines::LineReader,
         splits::{InputFile, Piece},
     },
-    model::{Failure, InputFormat, Reason},
+    model::{Failure, Reason},
+    plan,
 };
 
 const PIPE_BUFFER: usize = 64 << 10;
@@ -48,75 +48,28 @@ const NEARLY_FULL: u64 = 1 << 20;
 
 pub struct Program<'a> {
     attempt: &'a Attempt<'a>,
+    command: &'a plan::Command,
     /// What messages call it.
     role: &'static str,
-    command: &'a [String],
-    /// Its environment, and the exit codes that mean success.
-    task: &'a TaskSpec,
+    /// The piece of a file that its environment names.
     piece: Option<&'a (InputFile, Piece)>,
-    /// `None` if it gets only values.
-    input_separator: Option<&'a str>,
-    cut: Cut,
-    may_stop_reading: bool,
 }
 
 impl<'a> Program<'a> {
-    pub fn mapper(attempt: &'a Attempt, piece: &'a (InputFile, Piece)) -> Self {
-        let spec = attempt.spec;
-        let task = &attempt.spec.map.task;
-        Self {
-            attempt,
-            role: "mapper",
-            command: task.command.as_deref().unwrap_or_default(),
-            task,
-            piece: Some(piece),
-            input_separator: spec.input.send_key().then(|| task.input_separator()),
-            cut: rules::map_cut(spec),
-            // A whole file's path is in the environment too.
-            may_stop_reading: task.may_stop_reading == Some(true) || spec.input.format() == InputFormat::WholeFile,
-        }
-    }
-
-    pub fn combiner(attempt: &'a Attempt, combine: &'a CombineSpec) -> Self {
-        let shuffle = attempt.spec.shuffle();
-        let key_fields = combine.output_key_fields.map_or(shuffle.key_fields(), |fields| fields as usize);
-        Self {
-            role: "combiner",
-            command: combine.command.as_deref().unwrap_or_default(),
-            task: &attempt.spec.map.task,
-            piece: attempt.assignment.pieces.first(),
-            cut: Cut {
-                marks_empty_value: rules::marks_empty_value(attempt.spec, After::Combine),
-                ..Cut::new(combine.output_separator.as_deref().unwrap_or(shuffle.separator()), key_fields)
-            },
-            may_stop_reading: combine.may_stop_reading == Some(true),
-            ..Self::reducer(attempt)
-        }
-    }
-
-    pub fn reducer(attempt: &'a Attempt) -> Self {
-        let reduce = attempt.spec.reduce.as_ref().expect("only a job with a reduce step has reducers or combiners");
-        let key_fields = reduce.output_key_fields.unwrap_or(1) as usize;
-        Self {
-            attempt,
-            role: "reducer",
-            command: reduce.task.command.as_deref().unwrap_or_default(),
-            task: &reduce.task,
-            piece: None,
-            input_separator: Some(reduce.task.input_separator()),
-            cut: Cut {
-                marks_empty_value: rules::marks_empty_value(attempt.spec, After::Reduce),
-                ..Cut::new(reduce.output_separator.as_deref().unwrap_or("\t"), key_fields)
-            },
-            may_stop_reading: reduce.task.may_stop_reading == Some(true),
-        }
+    pub fn new(attempt: &'a Attempt, command: &'a plan::Command, position: Position<'a>) -> Self {
+        let piece = match position {
+            Position::Mapper(piece) => piece,
+            Position::Combiner | Position::Reducer => attempt.assignment.pieces.first(),
+        };
+        Self { attempt, command, role: position.name(), piece }
     }
 
     fn spawn(&self, stdin: &PipeReader) -> io::Result<Child> {
-        let (name, arguments) = self.command.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
+        let (name, arguments) =
+            self.command.words.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
         let program = find_program(name, &self.attempt.working_dir());
         let start = |command: &mut Command| {
-            environment::apply(command, self.attempt, self.task, self.piece);
+            environment::apply(command, self.attempt, &self.command.process.env, self.piece);
             command.args(arguments).current_dir(self.attempt.working_dir()).process_group(0);
             command.stdin(stdin.try_clone()?).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
         };
@@ -142,10 +95,11 @@ impl<'a> Program<'a> {
 
     fn feed(&self, input: &mut dyn Source, stdin: Pipe<PipeWriter>) -> io::Result<()> {
         let mut stdin = BufWriter::with_capacity(PIPE_BUFFER, stdin);
-        let keeps_hadoop_rules = self.attempt.spec.keeps_hadoop_rules();
+        let keeps_hadoop_rules = self.attempt.stage.keeps_hadoop_rules;
+        let input_separator = self.command.input_separator.as_deref();
         let mut write_all = || {
             while let Some(record) = input.next()? {
-                if let Some(separator) = self.input_separator {
+                if let Some(separator) = input_separator {
                     let [separator, value] = rest_of_line(separator.as_bytes(), record.value, keeps_hadoop_rules);
                     stdin.write_all(record.key)?;
                     match separator {
@@ -169,14 +123,16 @@ impl<'a> Program<'a> {
     }
 
     fn drain(&self, stdout: Pipe<ChildStdout>, output: &mut dyn Sink) -> io::Result<()> {
-        let (rules, takes_crlf) = rules::printed_lines(self.attempt.spec);
-        let mut lines = LineReader::new(stdout, 0, &rules);
+        let printed = &self.attempt.input.printed;
+        let takes_crlf = printed.takes_crlf;
+        let cut = &self.command.cut;
+        let mut lines = LineReader::new(stdout, 0, &printed.rules);
         let name_the_program = |error: io::Error| {
             let failure = Failure::from(error);
             Failure { message: format!("in the {}'s output, {failure}", self.role), ..failure }
         };
         while let Some(line) = lines.advance().map_err(name_the_program)? {
-            let (key, value) = self.cut.apply(match lines.line() {
+            let (key, value) = cut.apply(match lines.line() {
                 [text @ .., b'\r'] if takes_crlf && line.terminated => text,
                 text => text,
             });
@@ -187,11 +143,9 @@ impl<'a> Program<'a> {
 
     fn judge(&self, status: ExitStatus) -> Result<(), Failure> {
         let role = self.role;
-        let codes = &self.task.success_exit_codes;
+        let codes = self.command.process.success_codes.as_ref();
         let (code, message) = match (status.code(), status.signal().unwrap_or_default()) {
-            (Some(_), _) if self.task.ignore_exit_code == Some(true) => return Ok(()),
-            (Some(0), _) if codes.is_empty() => return Ok(()),
-            (Some(code), _) if codes.contains(&(code as u8)) => return Ok(()),
+            (Some(code), _) if codes.is_none_or(|codes| codes.contains(&(code as u8))) => return Ok(()),
             (Some(code), _) => (code, format!("the {role} exited with code {code}")),
             (None, signal) => (128 + signal, format!("the {role} was ended by signal {signal}")),
         };
@@ -227,9 +181,9 @@ impl<'a> Program<'a> {
 
     /// Reads what the program left of its input, so that every record is counted however far the program got.
     fn check_input_is_read(&self, stdin: PipeReader) -> io::Result<()> {
-        let spec = self.attempt.spec;
-        let allowed = match spec.keeps_hadoop_rules() {
-            _ if self.may_stop_reading || spec.is_staged_by_0_1 => u64::MAX,
+        let stage = self.attempt.stage;
+        let allowed = match stage.keeps_hadoop_rules {
+            _ if self.command.may_stop_reading || stage.is_staged_by_0_1 => u64::MAX,
             // Hadoop notices only a broken pipe, and input that fits into the pipe breaks none.
             true => pipe::CAPACITY as u64,
             false => 0,
@@ -259,14 +213,14 @@ impl<'a> Program<'a> {
     /// A file of the job that the command runs directly or with a shell, where a CR is taken for part of a word.
     fn script_from_windows(&self) -> Option<&str> {
         let is_shell = |text: &str| text.split_whitespace().any(|word| word.ends_with("sh"));
-        self.command.iter().map(String::as_str).find(|word| {
+        self.command.words.iter().map(String::as_str).find(|word| {
             let mut start = Vec::new();
             let file = fs::File::open(self.attempt.working_dir().join(word));
             _ = file.and_then(|file| file.take(1024).read_to_end(&mut start));
             let start = String::from_utf8_lossy(&start);
             let first_line = start.split_once('\n').and_then(|(line, _)| line.strip_suffix('\r'));
             first_line.is_some_and(|line| {
-                line.starts_with("#!") && (is_shell(line) || *word == self.command[0]) || is_shell(word)
+                line.starts_with("#!") && (is_shell(line) || *word == self.command.words[0]) || is_shell(word)
             })
         })
     }

@@ -1,8 +1,14 @@
-//! A reduce attempt: from the maps' sorted runs to a part.
+//! A reduce attempt: from the maps' sorted runs to the stage's lines.
 
 use std::io;
 
-use super::{attempt::Attempt, fetch::fetch_all, live::Live, native, output::Output, program::Program};
+use super::{
+    attempt::Attempt,
+    fetch::fetch_all,
+    live::Live,
+    output::Lines,
+    step::{self, Position},
+};
 use crate::{
     engine::{
         Sink,
@@ -12,25 +18,22 @@ use crate::{
         secrets,
     },
     model::{Counters, TaskOutput},
+    plan::Output,
 };
 
 pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
-    let share = attempt.workspace.memory / if attempt.spec.output.partition_by.is_empty() { 4 } else { 5 };
+    let share = attempt.workspace.memory / if attempt.output().is_some_and(Output::is_partitioned) { 5 } else { 4 };
     let runs = attempt.live.wait(fetch_all(attempt, 2 * share))?;
     let size = *attempt.fetched_size.get_or_init(|| runs.iter().map(Run::size).sum());
     let has_input = !runs.is_empty();
-    let reduce = attempt.spec.reduce.as_ref();
-    let step = match (reduce.and_then(|it| it.builtin), reduce.and_then(|it| it.task.native.as_ref())) {
-        (Some(builtin), _) => attempt.builtin(builtin, false, share),
-        (_, Some(name)) => native::step(attempt, "reducer", name)?,
-        _ => Box::new(Program::reducer(attempt)),
-    };
+    let reduce = attempt.stage.reduce.as_ref().ok_or_else(|| io::Error::other("the stage has no reduce step"))?;
+    let step = step::start(attempt, &reduce.step, Position::Reducer, share)?;
     let merge = Merge::open(runs, &attempt.workspace.with_memory(share))?;
     let merge = Metered { merge, live: &attempt.live, records: 0 };
     let mut input = Groups::new(merge, &attempt.layout.order);
-    let mut part = Output::new(attempt, share)?;
-    if has_input || !attempt.spec.keeps_hadoop_rules() {
-        step.run(&mut input, &mut part)?;
+    let mut lines = Lines::new(attempt, share)?;
+    if has_input || !attempt.stage.keeps_hadoop_rules {
+        step.run(&mut input, &mut lines)?;
     } else {
         // As in Hadoop, a reducer with no input runs, and only its exit code counts.
         step.run(&mut input, &mut Discard)?;
@@ -41,10 +44,11 @@ pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
     counters.count("REDUCE_SHUFFLE_BYTES", size);
     counters.count("REDUCE_INPUT_GROUPS", input.groups);
     counters.count("REDUCE_INPUT_RECORDS", input.records);
-    counters.count("REDUCE_OUTPUT_RECORDS", part.records);
+    counters.count("REDUCE_OUTPUT_RECORDS", lines.records);
     let mut heaviest_keys = input.heaviest_keys();
     heaviest_keys.iter_mut().for_each(|(key, _)| *key = secrets::known().hide_in_text(key));
-    Ok(TaskOutput { counters, heaviest_keys, files: part.finish()?, ..TaskOutput::default() })
+    let mut output = TaskOutput { counters, heaviest_keys, ..TaskOutput::default() };
+    lines.finish(&mut output).map(|()| output)
 }
 
 struct Metered<'a> {

@@ -7,7 +7,7 @@ use std::{
 
 use async_trait::async_trait;
 
-use super::{WorkerContext, attempt::Attempt, live::Live, map::map_into, rules};
+use super::{WorkerContext, attempt::Attempt, live::Live, map::map_into, retained::Retained};
 use crate::{
     engine::{Sink, cut::rest_of_line},
     model::{Counters, Failure, TaskOutput},
@@ -41,25 +41,19 @@ impl<W: Write> Sink for Printer<'_, W> {
 pub async fn replay(
     context: WorkerContext,
     assignment: Assignment,
+    memory: u64,
     stopped: impl Future<Output = ()>,
 ) -> (Result<Counters, Failure>, Vec<u8>) {
     let live = Arc::new(Live::new());
     let mut work = tokio::task::spawn_blocking({
         let live = live.clone();
         move || {
-            let spec = context.job.spec.for_input(assignment.input);
-            let attempt = Attempt::prepare(
-                &context,
-                &spec,
-                assignment,
-                spec.map.task.resources().memory(),
-                live,
-                Default::default(),
-            )?;
+            let retained = Retained::default();
+            let attempt = Attempt::prepare(&context, assignment, memory, live, &retained)?;
             let mut printer = Printer {
                 out: BufWriter::new(io::stdout()),
-                separator: rules::output_separator(&spec).as_bytes(),
-                keeps_hadoop_rules: spec.keeps_hadoop_rules(),
+                separator: attempt.stage.separator.as_bytes(),
+                keeps_hadoop_rules: attempt.stage.keeps_hadoop_rules,
             };
             let mut output = TaskOutput::default();
             map_into(&attempt, &mut printer, &mut output).and_then(|_| printer.out.flush())?;

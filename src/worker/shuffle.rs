@@ -33,7 +33,6 @@ pub fn publish(attempt: &Attempt, writer: StagedWriter, output: &mut TaskOutput)
 }
 
 /// Ends the last segment, and describes the object in `output`. It needs no index, since the journal has the offsets.
-#[allow(dead_code)]
 pub fn publish_result(mut writer: StagedWriter, output: &mut TaskOutput) -> io::Result<()> {
     if writer.segment_size() > 0 {
         writer.end_segment()?;

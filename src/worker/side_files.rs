@@ -24,6 +24,15 @@ impl Attempt<'_> {
         fs::remove_dir_all(self.side_output_dir()).and_then(|()| fs::create_dir(self.side_output_dir()))
     }
 
+    fn no_output_for(&self, name: &str) -> Failure {
+        let stage = self.stage.name;
+        let why = match self.stage.repeat {
+            Some(_) => format!("the rounds of the stage {stage} publish nothing; write it in a later stage"),
+            None => format!("the stage {stage} has no output; give it one, or print the file's lines"),
+        };
+        Failure::new(Reason::InvalidSpec, format!("a program wrote {name:?} in KMR_OUTPUT_DIR, but {why}"))
+    }
+
     fn upload_side_files(&self, folder: &Path, prefix: &str, files: &mut Vec<PendingFile>) -> io::Result<()> {
         for entry in fs::read_dir(folder)? {
             let entry = entry?;
@@ -43,7 +52,8 @@ impl Attempt<'_> {
             } else if files.len() >= MAX_SIDE_FILES {
                 return refuse(&format!("is past the limit of {MAX_SIDE_FILES} files for a task; use more tasks"));
             } else {
-                let mut writer = self.output_file(&name, fs::metadata(entry.path())?.len());
+                let output = self.output().ok_or_else(|| self.no_output_for(&name))?;
+                let mut writer = self.output_file(output, &name, fs::metadata(entry.path())?.len());
                 io::copy(&mut fs::File::open(entry.path())?, &mut writer)?;
                 files.push(writer.leave_pending(name)?);
             }

@@ -7,7 +7,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use super::{attempt::Attempt, content, rules, transfer::ObjectReader};
+use super::{attempt::Attempt, content, transfer::ObjectReader};
 use crate::{
     engine::{
         Record, Source,
@@ -24,7 +24,7 @@ const FILES_AHEAD: usize = 16;
 /// The records of a split's pieces, one after another.
 pub struct SplitReader<'a> {
     attempt: &'a Attempt<'a>,
-    rules: InputRules,
+    rules: &'a InputRules,
     unopened: &'a [(InputFile, Piece)],
     /// How many more pieces the step that is running should get.
     allowance: usize,
@@ -72,7 +72,7 @@ impl<'a> Reader<'a> {
 impl<'a> SplitReader<'a> {
     pub fn new(attempt: &'a Attempt) -> Self {
         let unopened = &attempt.assignment.pieces[..];
-        let rules = rules::input(attempt.spec);
+        let rules = &attempt.input.records;
         let total = unopened.iter().map(|(_, piece)| piece.length).sum();
         Self {
             attempt,
@@ -96,9 +96,9 @@ impl<'a> SplitReader<'a> {
     }
 
     fn fetch_ahead(&mut self) -> io::Result<()> {
-        let Attempt { staging, live, chunk, spec, .. } = self.attempt;
+        let Attempt { staging, live, chunk, input, .. } = self.attempt;
         for (file, piece) in self.unopened.iter().take(FILES_AHEAD).skip(self.ahead.len()) {
-            let is_small = spec.input.format() != InputFormat::Parquet
+            let is_small = input.format != InputFormat::Parquet
                 && piece.head
                 && piece.length == file.size
                 && file.size <= chunk / 4;
@@ -130,7 +130,7 @@ impl<'a> SplitReader<'a> {
             };
             Ok(Box::new(Metered { object, attempt, done, total }) as Bytestream<'a>)
         };
-        let reader = match attempt.spec.input.format() {
+        let reader = match attempt.input.format {
             InputFormat::Parquet => self.open_parquet(next, Arc::new(open)),
             _ => self.open_text(next, open),
         };
@@ -144,12 +144,12 @@ impl<'a> SplitReader<'a> {
         next @ (_, piece): &'a (InputFile, Piece),
         stored: impl Open<'a> + 'a,
     ) -> io::Result<Reader<'a>> {
-        let spec = self.attempt.spec;
-        let source = content::text(spec, next, stored)?;
-        match spec.input.format() {
-            InputFormat::Csv => Csv::open(source, piece, &self.rules, rules::dialect(spec)).map(Reader::of_rows),
-            InputFormat::JsonLines => JsonLines::open(source, piece, &self.rules).map(Reader::of_rows),
-            _ => PieceReader::open(piece, source.is_compressed, &self.rules, source.open).map(Reader::Lines),
+        let Attempt { stage, input, .. } = self.attempt;
+        let source = content::text(stage, next, stored)?;
+        match input.format {
+            InputFormat::Csv => Csv::open(source, piece, self.rules, input.csv).map(Reader::of_rows),
+            InputFormat::JsonLines => JsonLines::open(source, piece, self.rules).map(Reader::of_rows),
+            _ => PieceReader::open(piece, source.is_compressed, self.rules, source.open).map(Reader::Lines),
         }
     }
 
@@ -158,20 +158,20 @@ impl<'a> SplitReader<'a> {
         (file, piece): &'a (InputFile, Piece),
         stored: Arc<impl Open<'a> + Sync + 'a>,
     ) -> io::Result<Reader<'a>> {
-        let Attempt { spec, workspace, .. } = self.attempt;
+        let Attempt { stage, input, workspace, .. } = self.attempt;
         let shared = stored.clone();
         let source = File { size: file.size, is_compressed: false, open: move |range| shared(range) };
-        let failure = match Parquet::open(source, piece, &spec.input.columns, &workspace.scratch) {
+        let failure = match Parquet::open(source, piece, &input.columns, &workspace.scratch) {
             Ok(rows) => return Ok(Reader::of_rows(rows)),
             Err(error) => Failure::from(error),
         };
         // Few Parquet files are compressed as a whole, so only one that does not open is looked into.
         if failure.reason == Reason::BadInput
             && piece.length == file.size
-            && let Some(copy) = content::local_copy(spec, file, stored(0..file.size)?, &workspace.scratch)?
+            && let Some(copy) = content::local_copy(stage, file, stored(0..file.size)?, &workspace.scratch)?
         {
             let whole = Piece { length: copy.size, ..*piece };
-            return Parquet::open(copy, &whole, &spec.input.columns, &workspace.scratch).map(Reader::of_rows);
+            return Parquet::open(copy, &whole, &input.columns, &workspace.scratch).map(Reader::of_rows);
         }
         Err(failure.into())
     }

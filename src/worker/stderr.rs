@@ -21,7 +21,7 @@ enum Line<'a> {
 }
 
 pub fn listen(stderr: impl Read, attempt: &Attempt) -> io::Result<()> {
-    let prefix = attempt.spec.properties.get("stream.stderr.reporter.prefix").filter(|prefix| !prefix.is_empty());
+    let prefix = attempt.stage.properties.get("stream.stderr.reporter.prefix").filter(|prefix| !prefix.is_empty());
     let prefix = prefix.map_or("reporter:", String::as_str);
     let mut stderr = BufReader::new(stderr);
     let mut line = Vec::new();

@@ -10,12 +10,13 @@ use std::{
 use bytes::{Buf, Bytes};
 use tokio::task::JoinHandle;
 
-use super::live::Live;
+use super::{fetch::read_staged, live::Live};
 use crate::{
     engine::splits::InputFile,
     model::{AttemptId, Failure, PendingFile, Reason},
+    protocol::ResultPiece,
     store::{
-        self, ErrorKind, Location, Store, StoreError,
+        ErrorKind, Location, Store, StoreError,
         staging::Staging,
         upload::{Upload, part_size_for},
     },
@@ -27,21 +28,25 @@ const FIRST_OVERRUN: u64 = 64 << 10;
 /// A local file has no latency to hide, and this much stays in the processor's cache.
 const LOCAL_CHUNK: u64 = 512 << 10;
 
-/// Reads one version of an input file, from some offset to its end.
+type Request = JoinHandle<io::Result<Bytes>>;
+
+/// Reads an input file from some offset to its end, or a piece of a result.
 pub struct ObjectReader<'a> {
-    store: &'a Store,
     live: &'a Live,
-    object: Arc<(Location, String)>,
-    size: u64,
+    /// Asks the store for a range.
+    request: Box<dyn Fn(Range<u64>) -> Request + Send + 'a>,
+    /// Nothing past this offset is read.
+    end: u64,
     chunk: u64,
     /// What is sure to be needed and is not yet asked for.
     wanted: Range<u64>,
     overrun: u64,
-    on_their_way: VecDeque<JoinHandle<store::Result<Bytes>>>,
+    on_their_way: VecDeque<Request>,
     current: Bytes,
 }
 
 impl<'a> ObjectReader<'a> {
+    /// It reads only the version that the file had when it was listed.
     pub fn open(
         store: &'a Store,
         live: &'a Live,
@@ -50,32 +55,61 @@ impl<'a> ObjectReader<'a> {
         chunk: u64,
     ) -> io::Result<Self> {
         let location: Location = file.url.parse().map_err(io::Error::other)?;
-        let chunk = if location.bucket().is_some() { chunk } else { chunk.min(LOCAL_CHUNK) };
+        let chunk = chunk_for(&location, chunk);
+        let object = Arc::new((location, file.version.clone()));
+        let request = move |range| {
+            let store = store.clone();
+            let object = object.clone();
+            live.spawn(async move {
+                let (location, version) = &*object;
+                store.read(location, range, Some(version)).await.map_err(|error| blame_input(location, error).into())
+            })
+        };
+        let wanted = wanted.start..wanted.end.saturating_add(FIRST_OVERRUN).min(file.size);
+        Ok(Self::start(live, Box::new(request), wanted, file.size, chunk))
+    }
+
+    pub fn of_result(staging: &'a Staging, live: &'a Live, piece: &ResultPiece, chunk: u64) -> Self {
+        let source = piece.attempt;
+        let request = move |range| {
+            let staging = staging.clone();
+            live.spawn(async move { read_staged(&staging, source, range).await })
+        };
+        Self::start(live, Box::new(request), piece.range.clone(), piece.range.end, chunk_for(&staging.folder, chunk))
+    }
+
+    fn start(
+        live: &'a Live,
+        request: Box<dyn Fn(Range<u64>) -> Request + Send + 'a>,
+        wanted: Range<u64>,
+        end: u64,
+        chunk: u64,
+    ) -> Self {
         let mut reader = Self {
-            store,
             live,
-            object: Arc::new((location, file.version.clone())),
-            size: file.size,
+            request,
+            end,
             chunk,
-            wanted: wanted.start..wanted.end.saturating_add(FIRST_OVERRUN).min(file.size),
+            wanted,
             overrun: FIRST_OVERRUN,
             on_their_way: VecDeque::new(),
             current: Bytes::new(),
         };
         reader.ask_ahead();
-        Ok(reader)
+        reader
     }
 
     fn ask_ahead(&mut self) {
         while self.on_their_way.len() < READ_AHEAD && !self.wanted.is_empty() {
             let range = self.wanted.start..self.wanted.end.min(self.wanted.start + self.chunk);
             self.wanted.start = range.end;
-            let store = self.store.clone();
-            let object = self.object.clone();
-            let request = async move { store.read(&object.0, range, Some(&object.1)).await };
-            self.on_their_way.push_back(self.live.spawn(request));
+            self.on_their_way.push_back((self.request)(range));
         }
     }
+}
+
+fn chunk_for(place: &Location, chunk: u64) -> u64 {
+    if place.bucket().is_some() { chunk } else { chunk.min(LOCAL_CHUNK) }
 }
 
 impl Read for ObjectReader<'_> {
@@ -84,11 +118,11 @@ impl Read for ObjectReader<'_> {
             self.current = Bytes::new();
             if self.on_their_way.is_empty() && self.wanted.is_empty() {
                 self.overrun = (self.overrun * 2).min(self.chunk);
-                self.wanted.end = self.size.min(self.wanted.end + self.overrun);
+                self.wanted.end = self.end.min(self.wanted.end + self.overrun);
             }
             self.ask_ahead();
             let Some(next) = self.on_their_way.pop_front() else { return Ok(0) };
-            self.current = self.live.wait(next)?.map_err(|error| blame_input(&self.object.0, error))?;
+            self.current = self.live.wait(next)??;
         }
         let count = into.len().min(self.current.len());
         self.current.copy_to_slice(&mut into[..count]);

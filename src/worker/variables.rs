@@ -1,14 +1,10 @@
 //! The variables that come from ConfigMaps and Secrets, and how a worker learns which of them to hide.
 
-use std::{
-    process::Command,
-    sync::{Mutex, Once, PoisonError},
-};
+use std::{collections::BTreeMap, process::Command, sync::Once};
 
 use crate::{
-    api::manifest::Variables,
     engine::secrets,
-    model::TaskKind,
+    model::{StageName, TaskId, TaskKind},
     protocol::{SECRET_PREFIX, TOKEN_VARIABLE},
     store::Credentials,
 };
@@ -16,22 +12,21 @@ use crate::{
 /// A store's shorter key, such as a trial's, is a word that its error messages need too.
 const MIN_STORE_KEY: usize = 8;
 
-/// They stay in memory, since anything in the spec is written to staging.
-static PROVIDED: Mutex<Option<Variables>> = Mutex::new(None);
+/// For each stage's maps and reducers. They stay in memory, since anything in the spec is written to staging.
+#[derive(Clone, Default)]
+pub struct Variables(BTreeMap<(StageName, TaskKind), Vec<(String, String)>>);
 
-/// Gives the commands of this process's next local runs what a pod would have in its own environment.
-pub fn provide(variables: Variables) {
-    let all = variables.map.iter().chain(&variables.reduce);
-    secrets::add(all.filter(|variable| variable.is_secret).map(|variable| variable.value.as_str()));
-    *PROVIDED.lock().unwrap_or_else(PoisonError::into_inner) = Some(variables);
-}
-
-pub(super) fn apply(command: &mut Command, kind: TaskKind) {
-    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with(SECRET_PREFIX)) {
-        command.env_remove(name);
+impl Variables {
+    pub fn add(&mut self, stage: StageName, kind: TaskKind, name: String, value: String) {
+        self.0.entry((stage, kind)).or_default().push((name, value));
     }
-    if let Some(provided) = &*PROVIDED.lock().unwrap_or_else(PoisonError::into_inner) {
-        command.envs(provided.of(kind).iter().map(|variable| (&variable.name, &variable.value)));
+
+    pub(super) fn apply(&self, command: &mut Command, task: TaskId) {
+        for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with(SECRET_PREFIX)) {
+            command.env_remove(name);
+        }
+        let given = self.0.get(&(task.round.stage, task.kind)).into_iter().flatten();
+        command.envs(given.map(|(name, value)| (name, value)));
     }
 }
 

@@ -6,7 +6,7 @@ use std::{
     os::unix::ffi::OsStrExt,
 };
 
-use super::{attempt::Attempt, map::mapper, transfer::ObjectReader};
+use super::{attempt::Attempt, step::mapper, transfer::ObjectReader};
 use crate::{
     engine::{
         Record, Sink, Source,
@@ -31,9 +31,10 @@ pub fn map(attempt: &Attempt, sink: &mut dyn Sink, output: &mut TaskOutput) -> i
         fs::create_dir(folder)?;
         io::copy(&mut BufReader::with_capacity(256 << 10, object?), &mut File::create(&copy)?)?;
         objects.peek();
-        let run =
-            |sink: &mut dyn Sink| mapper(attempt, piece)?.run(&mut OneRecord(Some(copy.as_os_str().as_bytes())), sink);
-        let may_fail = output.failed_files.len() < attempt.spec.input.max_failed_files();
+        let run = |sink: &mut dyn Sink| {
+            mapper(attempt, Some(piece))?.run(&mut OneRecord(Some(copy.as_os_str().as_bytes())), sink)
+        };
+        let may_fail = output.failed_files.len() < attempt.input.max_failed_files;
         if !may_fail {
             run(sink)?;
         } else if !try_apart(attempt, run, sink, output)? {
@@ -54,7 +55,7 @@ fn try_apart(
     output: &mut TaskOutput,
 ) -> io::Result<bool> {
     output.counters.merge(&attempt.live.take_counters());
-    for _ in 0..attempt.spec.map.task.max_attempts() {
+    for _ in 0..attempt.input.tries_per_file {
         let mut spool = Spool(BufWriter::new(tempfile::tempfile_in(&attempt.workspace.scratch)?));
         match run(&mut spool).map_err(Failure::from) {
             Ok(()) => return spool.replay(sink).map(|()| true),
@@ -73,7 +74,7 @@ fn try_apart(
 
 /// It is not the file's fault if a command cannot be started or found, or is killed as the kernel does for memory.
 fn has_run(attempt: &Attempt, failure: &Failure) -> bool {
-    attempt.spec.map.task.command.is_none() || !matches!(failure.exit_code, None | Some(126 | 127 | 137))
+    !attempt.input.map.is_command() || !matches!(failure.exit_code, None | Some(126 | 127 | 137))
 }
 
 /// The local path, which is all that the mapper reads.

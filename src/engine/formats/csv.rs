@@ -20,7 +20,7 @@ use crate::{
     model::Reason,
 };
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Dialect {
     /// `None` if the job names no delimiter.
     pub delimiter: Option<u8>,

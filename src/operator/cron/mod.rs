@@ -33,7 +33,7 @@ use crate::{
         names::{CRON_LABEL, shortened},
     },
     model::{Failure, Reason},
-    plan::Places,
+    plan,
     pods::{bounded, has_code, unless_it_exists},
 };
 
@@ -133,7 +133,9 @@ fn check(cron: &DynamicObject, now: Timestamp) -> Result<(CronSpec, Schedule), S
     let schedule = Schedule::parse(&spec.schedule, spec.time_zone.as_deref())?;
     let time = schedule.first_from(now).ok_or("schedule: no such time ever comes; check the day and month")?;
     let job = template::job(cron, &schedule, time)?;
-    parse_spec(&job["spec"]).and_then(|spec| Places::of(&spec)).map_err(|failure| format!("jobTemplate: {failure}"))?;
+    parse_spec(&job["spec"])
+        .and_then(|spec| plan::compile(&spec)?.check_nothing_is_local())
+        .map_err(|failure| format!("jobTemplate: {failure}"))?;
     Ok((spec, schedule))
 }
 

@@ -278,11 +278,12 @@ async fn an_empty_object_with_a_folders_name_only_marks_it() {
     let store = server.store(json!([]));
     check_writable(&store, &at("s3://b/out"), OutputMode::Overwrite).await.unwrap();
 
-    let spec = json!({"input": {"paths": ["s3://b/out"], "waitForSuccess": true}, "output": {"path": "s3://b/next"}});
-    let spec = serde_json::from_value(spec).unwrap();
-    let files = crate::store::listing::list_input(&store, &spec, &at("s3://b/next")).await.unwrap();
+    let input = json!({"paths": ["s3://b/out"], "waitForSuccess": true});
+    let spec = json!({"input": input, "map": {"builtin": "words"}, "output": {"path": "s3://b/next"}});
+    let plan = crate::plan::compile(&serde_json::from_value(spec).unwrap()).unwrap();
+    let files = crate::store::listing::list_input(&store, plan.file_sets().next().unwrap(), &[]).await.unwrap();
     assert_eq!(Vec::from_iter(files.iter().map(|file| file.location.key())), ["out/1"]);
     let staging = crate::store::staging::Staging { store, folder: at("s3://b/_kmr/namespace/job/run") };
-    let awaited = crate::admission::waiting::awaited(&staging, &spec).await.unwrap();
+    let awaited = crate::admission::waiting::awaited(&staging, &plan).await.unwrap();
     assert_eq!(awaited.unwrap(), "s3://b/out/_SUCCESS is not there yet");
 }

@@ -15,10 +15,7 @@ use super::{
     Location, Object, Store,
     glob::{self, Budget, Component},
 };
-use crate::{
-    api::{InputSpec, JobSpec},
-    model::{Failure, InputFormat, OutputMode, Reason},
-};
+use crate::model::{Failure, Reason};
 
 const CONCURRENT_REQUESTS: usize = 16;
 /// The plan names every file, and the AppMaster holds the plan in memory.
@@ -27,18 +24,30 @@ const MAX_FILES: usize = 1_000_000;
 /// A file, and where it really is if a symbolic link led to it.
 type File = (Object, Option<Location>);
 
+/// The files that one input names.
+#[derive(Clone, Debug, Default)]
+pub struct FileSet {
+    pub paths: Vec<String>,
+    pub rules: Rules,
+    pub is_parquet: bool,
+    /// Whether each file must have a header, so that an empty one shows that something went wrong.
+    pub needs_header: bool,
+    pub may_be_empty: bool,
+    pub ignores_subfolders: bool,
+    pub waits_for_success: bool,
+}
+
 struct Lister<'a> {
     store: &'a Store,
-    input: &'a InputSpec,
+    input: &'a FileSet,
     rules: Rules,
     inspector: Inspector<'a>,
 }
 
-/// The files of `spec.input`, in the order of its paths, and by name within each.
-pub async fn list_input(store: &Store, spec: &JobSpec, output: &Location) -> Result<Vec<Object>, Failure> {
-    let input = &spec.input;
-    let rules = Rules::of(spec, input);
-    let inspector = Inspector::new(store, rules, input.format() == InputFormat::Parquet);
+/// In the order of the paths, and by name within each. No file may be in an output that the job has `replaced`.
+pub async fn list_input(store: &Store, input: &FileSet, replaced: &[Location]) -> Result<Vec<Object>, Failure> {
+    let rules = input.rules;
+    let inspector = Inspector::new(store, rules, input.is_parquet);
     let lister = &Lister { store, input, rules, inspector };
     let listed = stream::iter(0..input.paths.len()).map(|index| lister.list(&input.paths[index]));
     let mut listed = listed.buffered(CONCURRENT_REQUESTS);
@@ -47,7 +56,7 @@ pub async fn list_input(store: &Store, spec: &JobSpec, output: &Location) -> Res
     while let Some(more) = listed.try_next().await? {
         for (file, real) in more {
             let real = real.as_ref().unwrap_or(&file.location);
-            check_not_overwritten(spec, output, real)?;
+            check_not_overwritten(replaced, real)?;
             // Hadoop reads a file once for each path that matches it.
             if rules.is_hadoops || seen.insert(short_digest(real)) {
                 files.push(file);
@@ -80,7 +89,7 @@ impl Lister<'_> {
         let mut found = walk(self.store, self.rules, root, components).await?;
         found.files.sort_unstable_by(|a, b| a.location.cmp(&b.location));
         self.inspector.check(components, &found).await?;
-        match found.subfolder.as_ref().filter(|_| self.input.ignore_subfolders != Some(true)) {
+        match found.subfolder.as_ref().filter(|_| !self.input.ignores_subfolders) {
             Some(folder) => Err(Failure::new(
                 Reason::BadInput,
                 format!("the input holds the folder {folder}; set input.recursive or input.ignoreSubfolders"),
@@ -94,8 +103,7 @@ impl Lister<'_> {
         if self.rules.is_hadoops {
             return !found.files.is_empty() || !found.folders.is_empty();
         }
-        let needs_header = self.input.format() == InputFormat::Csv
-            && self.input.csv.as_ref().is_none_or(|csv| csv.header != Some(false));
+        let needs_header = self.input.needs_header;
         let has_marker = |folder: &Location| found.signs.get(folder).is_some_and(|signs| signs.success.is_some());
         let is_vouched_for = |file: &Object| has_marker(&file.location.parent());
         found.files.iter().any(|file| file.size > 0 || !needs_header || is_vouched_for(file))
@@ -123,7 +131,7 @@ impl Lister<'_> {
             groups.entry(literals.collect()).or_default().push((components, found));
         }
         let is_absent = |group: &&Vec<(_, &Found)>| !group.iter().any(|(_, found)| self.is_present(found));
-        let (components, found) = groups.values().find(is_absent).filter(|_| self.input.allow_empty != Some(true))?[0];
+        let (components, found) = groups.values().find(is_absent).filter(|_| !self.input.may_be_empty)?[0];
         let place = match groups.len() {
             1 => path.location.to_string(),
             _ => {
@@ -169,14 +177,10 @@ fn merged(found: Vec<Found>) -> Vec<File> {
 }
 
 /// `input` has its symbolic links resolved.
-pub fn check_not_overwritten(spec: &JobSpec, output: &Location, input: &Location) -> Result<(), Failure> {
-    if spec.output.mode() != OutputMode::ErrorIfExists && input.is_within(output) {
-        return Err(Failure::new(
-            Reason::InvalidSpec,
-            format!("the input {input} is inside the output {output}, which Overwrite replaces; move one"),
-        ));
-    }
-    Ok(())
+pub fn check_not_overwritten(replaced: &[Location], input: &Location) -> Result<(), Failure> {
+    let Some(output) = replaced.iter().find(|output| input.is_within(output)) else { return Ok(()) };
+    let message = format!("the input {input} is inside the output {output}, which Overwrite replaces; move one");
+    Err(Failure::new(Reason::InvalidSpec, message))
 }
 
 pub fn check_count(files: usize) -> Result<(), Failure> {

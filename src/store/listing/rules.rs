@@ -1,7 +1,6 @@
 //! Which files an input's path stands for. Nothing here asks the store.
 
 use crate::{
-    api::{InputSpec, JobSpec},
     model::{Failure, Reason},
     store::{
         Location, Object,
@@ -9,7 +8,7 @@ use crate::{
     },
 };
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Rules {
     pub is_hadoops: bool,
     pub is_recursive: bool,
@@ -29,10 +28,6 @@ impl InputPath {
 }
 
 impl Rules {
-    pub fn of(spec: &JobSpec, input: &InputSpec) -> Self {
-        Self { is_hadoops: spec.keeps_hadoop_rules(), is_recursive: input.recursive == Some(true) }
-    }
-
     /// The ways to take `path`, in order. As in a shell, brackets that match nothing are part of a name.
     pub fn readings(self, path: &str, budget: &mut Budget) -> Result<Vec<InputPath>, Failure> {
         let invalid = |why: String| Failure::new(Reason::InvalidSpec, format!("input path {path:.200}: {why}"));

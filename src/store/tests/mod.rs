@@ -13,6 +13,7 @@ use super::{
     Location, Patience, Store, claim,
     commit::{self, CommitManifest, CommitPlan, OutputManifest},
     journal::{Journal, writer_in},
+    old_output::OutputSettings,
     staging::{Identity, StagedJob, Staging, run_folder},
     upload::Upload,
 };
@@ -69,7 +70,7 @@ impl Run {
             let mut upload = Upload::begin(&self.staging, attempt("r-000000"), location.join("part")).await.unwrap();
             upload.send("new".into()).await.unwrap();
             let files = vec![upload.leave_pending("part".into()).await.unwrap()];
-            let settings = crate::api::OutputSpec { mode: Some(OutputMode::Overwrite), ..Default::default() };
+            let settings = OutputSettings { mode: OutputMode::Overwrite, partition_by: Vec::new(), max_partitions: 1 };
             manifest.outputs.push(OutputManifest { location, settings, files, skipped: Vec::new() });
         }
         commit::prepare(&self.staging, &self.job.identity, manifest).await.unwrap()

@@ -1,0 +1,114 @@
+//! From a spec to a plan.
+
+use super::{Output, Plan, Reduce, Shuffle, Stage, input, invalid, places, step::Steps};
+use crate::{
+    api::{self, CheckSpec, JobSpec, RepeatSpec, ResolvedStage, in_stage},
+    engine::{key_fields::KeyFields, order::Order, partition::Partitioner},
+    model::Failure,
+    store::{Location, check_buckets, staging::default_root},
+};
+
+/// Makes every check that needs no request to a store. Whatever starts a run calls this first.
+///
+/// The operator calls it for every reconcile, so its cost must stay in proportion to the size of the spec.
+pub fn compile(spec: &JobSpec) -> Result<Plan, Failure> {
+    let plan = compile_begun(spec)?;
+    spec.check_new_run()?;
+    places::check_not_read_back(&plan)?;
+    Ok(plan)
+}
+
+/// For the spec of a run that has been staged. It lets pass what version 0.1 did, so that no such run turns invalid.
+pub fn compile_begun(spec: &JobSpec) -> Result<Plan, Failure> {
+    api::validate(spec)?;
+    check_buckets(spec.buckets()).map_err(|why| invalid(format!("storage.buckets: {why}")))?;
+    let plan = translate(spec)?;
+    places::check(&plan, spec.staging().is_some())?;
+    Ok(plan)
+}
+
+/// Refuses only what it cannot put in a plan's terms.
+pub(super) fn translate(spec: &JobSpec) -> Result<Plan, Failure> {
+    let resolved = spec.resolved_stages()?;
+    let mut stages = Vec::new();
+    for stage in &resolved {
+        let is_read = resolved.iter().any(|other| other.spec.stages_read().any(|name| name == stage.name.as_str()));
+        stages.push(translate_stage(stage, is_read).map_err(|failure| invalid(in_stage(stage.name, failure)))?);
+    }
+    let first_output = stages.iter().find_map(|stage| stage.output.as_ref());
+    let first_output =
+        first_output.ok_or_else(|| invalid("the job has no output; give one of its stages an output"))?;
+    let staging_root = match spec.staging() {
+        Some(text) => parse("storage.staging", text)?,
+        None => default_root(&first_output.location).resolved(),
+    };
+    let checks = CheckSpec::compile_all(&spec.checks).map_err(invalid)?;
+    Ok(Plan {
+        stages,
+        checks,
+        staging_root,
+        uses_workload_identity: spec.uses_workload_identity(),
+        max_tasks: spec.max_tasks(),
+    })
+}
+
+fn translate_stage(stage: &ResolvedStage, is_read: bool) -> Result<Stage, Failure> {
+    let spec = &stage.spec;
+    let steps = Steps::of(spec);
+    let inputs = spec.all_inputs().enumerate().map(|(index, given)| input::compile(spec, &steps, index, given));
+    let first = spec.all_inputs().next().filter(|_| stage.repeat.is_some());
+    let fed_back =
+        first.map(|first| input::compile(spec, &steps, 0, &input::fed_back(stage.name, first))).transpose()?;
+    let reason_for_one_task = spec.reason_for_one_reducer();
+    let reduce = spec.reduce.as_ref().map(|reduce| Reduce {
+        step: steps.reducer(reduce),
+        tasks: reduce.tasks.map(|tasks| tasks as u32).or(reason_for_one_task.map(|_| 1)),
+        reason_for_one_task,
+    });
+    let output = match spec.output() {
+        Some(output) => Some(Output::compile(output, parse("output.path", &output.path)?)),
+        None => None,
+    };
+    let urls = spec.files.iter().filter_map(|file| file.url.as_deref());
+    let results = spec.files.iter().filter_map(|file| file.name().zip(file.stage.as_deref()));
+    let results = results.map(|(name, source)| Ok((name.to_owned(), source.parse().map_err(invalid)?)));
+    Ok(Stage {
+        name: stage.name,
+        inputs: inputs.collect::<Result<_, _>>()?,
+        fed_back,
+        combine: spec.combine.as_ref().zip(spec.reduce.as_ref()).map(|(own, reduce)| steps.combiner(own, reduce)),
+        shuffle: shuffle(spec)?,
+        reduce,
+        separator: steps.output_separator().to_owned(),
+        output,
+        copied_files: urls.map(|url| parse("files.url", url)).collect::<Result<_, _>>()?,
+        result_files: results.collect::<Result<_, Failure>>()?,
+        keeps_result: is_read || stage.repeat.is_some(),
+        repeat: stage.repeat.as_ref().map(RepeatSpec::compile).transpose().map_err(invalid)?,
+        checks: CheckSpec::compile_all(&stage.checks).map_err(invalid)?,
+        properties: spec.properties.clone(),
+        keeps_hadoop_rules: spec.keeps_hadoop_rules(),
+        is_staged_by_0_1: spec.is_staged_by_0_1,
+    })
+}
+
+fn shuffle(spec: &JobSpec) -> Result<Shuffle, Failure> {
+    let shuffle = spec.shuffle();
+    let fields = |options: &Option<String>| {
+        let parsed = options.as_ref().map(|options| KeyFields::parse(options, shuffle.field_separator()));
+        let parsed = parsed.transpose().map_err(invalid)?;
+        Ok::<_, Failure>(parsed.map(|fields| fields.with_hadoop_rules(spec.keeps_hadoop_rules())))
+    };
+    let partitioner = match shuffle.partitioner() {
+        api::Partitioner::Hash => Partitioner::Hash,
+        api::Partitioner::KeyFields => Partitioner::KeyFields(fields(&shuffle.partition_by)?),
+        api::Partitioner::TotalOrder => Partitioner::Ranges(Vec::new()),
+        api::Partitioner::Modulo => Partitioner::Modulo,
+    };
+    let order = fields(&shuffle.sort_by)?.map_or(Order::Bytes, Order::Fields);
+    Ok(Shuffle { order, partitioner, merges: spec.merge_shuffle })
+}
+
+fn parse(field: &str, text: &str) -> Result<Location, Failure> {
+    text.parse::<Location>().map(|location| location.resolved()).map_err(|why| invalid(format!("{field}: {why}")))
+}

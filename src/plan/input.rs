@@ -1,0 +1,192 @@
+//! What a stage reads, and how that becomes records and splits.
+
+use super::{Step, invalid, step::Steps};
+use crate::{
+    api::{InputSpec, JobSpec},
+    engine::{
+        self,
+        cut::Cut,
+        formats::csv::Dialect,
+        input::{InputKey, InputRules},
+        lines::LineRules,
+    },
+    model::{Failure, InputFormat, StageName},
+    store::listing::{FileSet, rules::Rules},
+};
+
+#[derive(Debug)]
+pub struct Input {
+    /// `None` for the only input of a stage that has no `inputs`.
+    pub name: Option<String>,
+    pub source: Source,
+    pub format: InputFormat,
+    pub records: InputRules,
+    pub csv: Dialect,
+    /// For Parquet, the columns to read. All are read if it is empty.
+    pub columns: Vec<String>,
+    pub split_rule: SplitRule,
+    pub max_files_per_split: Option<usize>,
+    pub max_failed_files: usize,
+    /// How often the mapper runs on a whole file before that file counts as failed.
+    pub tries_per_file: u32,
+    pub map: Step,
+    /// For the commands of this input's maps. Those of the stage's reducers go by its first input.
+    pub printed: PrintedLines,
+    /// How a record is cut where its key is guessed without running the user's mapper.
+    identity_cut: Option<Cut>,
+}
+
+#[derive(Debug)]
+pub enum Source {
+    Files(FileSet),
+    /// The result of an earlier stage, or of this stage's round before.
+    Stage(StageName),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SplitRule {
+    /// Cuts and packs to this size. `None` leaves it to the size of the stage's input.
+    Size(Option<u64>),
+    /// Gives each map this many lines.
+    Lines(usize),
+    /// As Hadoop's `FileInputFormat` does.
+    Hadoop { maps: u64, min_size: u64, block_size: u64 },
+    /// As Hadoop's `CombineFileInputFormat` does.
+    HadoopCombine { max_size: u64 },
+}
+
+/// Where the lines that a command prints end.
+#[derive(Debug)]
+pub struct PrintedLines {
+    pub rules: LineRules,
+    /// Whether a CR before a line's end is part of that end.
+    pub takes_crlf: bool,
+}
+
+impl Input {
+    pub fn files(&self) -> Option<&FileSet> {
+        match &self.source {
+            Source::Files(files) => Some(files),
+            Source::Stage(_) => None,
+        }
+    }
+
+    /// The stage whose result this is.
+    pub fn stage(&self) -> Option<StageName> {
+        match self.source {
+            Source::Files(_) => None,
+            Source::Stage(name) => Some(name),
+        }
+    }
+
+    /// Whether the spec shows that a small input may still be heavy work.
+    pub fn asks_for_splits(&self) -> bool {
+        matches!(self.split_rule, SplitRule::Size(Some(_)) | SplitRule::Lines(_))
+            || self.max_files_per_split.is_some()
+            || self.format == InputFormat::WholeFile
+    }
+
+    /// The mapper if it is built in. No user code runs while a round is planned, so `identity` stands in for any other.
+    pub fn sampling_mapper(&self) -> Result<Box<dyn engine::Step>, Failure> {
+        match self.map.is_user_code() {
+            true => Step::Identity(self.identity_cut.clone()).builtin_mapper(),
+            false => self.map.builtin_mapper(),
+        }
+    }
+}
+
+/// `input` takes the place with this index among the inputs of `spec`.
+pub(super) fn compile(spec: &JobSpec, steps: &Steps, index: usize, input: &InputSpec) -> Result<Input, Failure> {
+    let map = steps.map_of(index);
+    let key = match input.format() {
+        _ if steps.greps_keys_too(input, map) => InputKey::None,
+        InputFormat::KeyValue => InputKey::Before(key_separator(input)),
+        _ if input.send_key() => InputKey::Offset,
+        _ => InputKey::None,
+    };
+    let lines = LineRules {
+        delimiter: input.delimiter.clone().map(String::into_bytes),
+        max_length: input.max_record_size().0 as usize,
+        skip_from: input.skip_records_from.map(|size| size.0),
+    };
+    let skip_lines = input.skip_header_lines.unwrap_or(0) as usize;
+    let csv = input.csv.clone().unwrap_or_default();
+    let csv = Dialect {
+        delimiter: csv.delimiter.and_then(|text| text.bytes().next()),
+        has_header: csv.header.unwrap_or(true),
+        is_header_placed: input.skip_header_lines.is_some(),
+    };
+    let source = match &input.stage {
+        Some(name) => Source::Stage(name.parse().map_err(invalid)?),
+        None => Source::Files(file_set(spec, input, csv.has_header)),
+    };
+    Ok(Input {
+        name: spec.inputs.get(index).map(|named| named.name.clone()),
+        source,
+        format: input.format(),
+        records: InputRules { lines, key, marks_empty_value: steps.input_marks_empty_value(input, map), skip_lines },
+        csv,
+        columns: input.columns.clone(),
+        split_rule: split_rule(input),
+        max_files_per_split: input.max_files_per_split.map(|files| files as usize),
+        max_failed_files: input.max_failed_files(),
+        tries_per_file: spec.map.task.max_attempts(),
+        map: steps.mapper(input, map),
+        printed: printed_lines(spec, input),
+        identity_cut: steps.identity_cut(input),
+    })
+}
+
+/// How the rounds after the first read the result that replaces `first`. A table's rows have become lines by then.
+pub(super) fn fed_back(stage: StageName, first: &InputSpec) -> InputSpec {
+    InputSpec {
+        stage: Some(stage.to_string()),
+        format: first.format.filter(|format| matches!(format, InputFormat::KeyValue | InputFormat::JsonLines)),
+        send_key: first.send_key,
+        key_separator: first.key_separator.clone(),
+        split_size: first.split_size,
+        max_files_per_split: first.max_files_per_split,
+        max_record_size: first.max_record_size,
+        ..InputSpec::default()
+    }
+}
+
+pub(super) fn key_separator(input: &InputSpec) -> u8 {
+    input.key_separator.as_ref().and_then(|text| text.bytes().next()).unwrap_or(b'\t')
+}
+
+fn file_set(spec: &JobSpec, input: &InputSpec, has_header: bool) -> FileSet {
+    FileSet {
+        paths: input.paths.clone(),
+        rules: Rules { is_hadoops: spec.keeps_hadoop_rules(), is_recursive: input.recursive == Some(true) },
+        is_parquet: input.format() == InputFormat::Parquet,
+        needs_header: input.format() == InputFormat::Csv && has_header,
+        may_be_empty: input.allow_empty == Some(true),
+        ignores_subfolders: input.ignore_subfolders == Some(true),
+        waits_for_success: input.wait_for_success == Some(true),
+    }
+}
+
+fn split_rule(input: &InputSpec) -> SplitRule {
+    match (input.format(), &input.hadoop_splits) {
+        (InputFormat::NLine, _) => SplitRule::Lines(input.lines_per_split.unwrap_or(1) as usize),
+        (_, None) => SplitRule::Size(input.split_size.map(|size| size.0)),
+        (InputFormat::Combine, Some(hadoop)) => {
+            SplitRule::HadoopCombine { max_size: hadoop.max_size.map_or(u64::MAX, |size| size.0) }
+        }
+        (_, Some(hadoop)) => SplitRule::Hadoop {
+            maps: hadoop.maps.unwrap_or(2) as u64,
+            min_size: hadoop.min_size.map_or(1, |size| size.0),
+            block_size: hadoop.block_size.map_or(32 << 20, |size| size.0),
+        },
+    }
+}
+
+fn printed_lines(spec: &JobSpec, input: &InputSpec) -> PrintedLines {
+    let any_newline = LineRules::newlines(input.max_record_size().0 as usize);
+    if spec.keeps_hadoop_rules() {
+        return PrintedLines { rules: any_newline, takes_crlf: false };
+    }
+    let is_cr_data = spec.all_inputs().any(|input| input.delimiter.as_deref() == Some("\n"));
+    PrintedLines { rules: LineRules { delimiter: Some(b"\n".into()), ..any_newline }, takes_crlf: !is_cr_data }
+}

@@ -1,0 +1,248 @@
+//! The steps that records go through, and how the records between two steps look.
+
+use std::sync::Arc;
+
+use super::input;
+use crate::{
+    api::{CombineSpec, InputMap, InputSpec, JobSpec, MapBuiltin, ReduceBuiltin, ReduceSpec, TaskSpec},
+    engine::{
+        self,
+        builtin::{Grep, Identity, Words},
+        cut::Cut,
+        steps::mapping,
+    },
+    model::{Failure, InputFormat},
+};
+
+/// A mapper, a combiner or a reducer. `worker::step` starts each kind.
+#[derive(Clone, Debug)]
+pub enum Step {
+    Command(Command),
+    /// The name of a Rust step in the user's own build of kmr.
+    Native(String),
+    /// Passes records on. With a cut, each is a whole line, and is first cut into key and value.
+    Identity(Option<Cut>),
+    Grep {
+        pattern: String,
+        /// Cuts a line that matches, where the pattern is to see the key too.
+        input_cut: Option<Cut>,
+        /// As for `Identity`.
+        cut: Option<Cut>,
+    },
+    Words,
+    Sum,
+    Aggregate,
+}
+
+/// A program that speaks the Hadoop Streaming protocol.
+#[derive(Clone, Debug)]
+pub struct Command {
+    pub words: Vec<String>,
+    /// A stage's mappers and its combiner share these settings.
+    pub process: Arc<Process>,
+    /// What stands between key and value on its standard input. `None` if it gets only values.
+    pub input_separator: Option<Arc<str>>,
+    /// For the lines that it prints.
+    pub cut: Cut,
+    pub may_stop_reading: bool,
+}
+
+#[derive(Debug)]
+pub struct Process {
+    /// Only the variables whose values the spec states. A pod has the others already.
+    pub env: Vec<(String, String)>,
+    /// `None` if any exit code means success.
+    pub success_codes: Option<Vec<u8>>,
+}
+
+impl Step {
+    pub fn is_user_code(&self) -> bool {
+        matches!(self, Self::Command(_) | Self::Native(_))
+    }
+
+    pub fn is_command(&self) -> bool {
+        matches!(self, Self::Command(_))
+    }
+
+    /// The step itself if it is a built-in mapper. Otherwise `identity`, which stands in for it where keys are sampled.
+    ///
+    /// A short pattern can take seconds and much memory to compile, so the operator never calls this.
+    pub fn builtin_mapper(&self) -> Result<Box<dyn engine::Step>, Failure> {
+        Ok(match self {
+            Self::Words => mapping(Words::default()),
+            Self::Grep { pattern, input_cut, cut } => {
+                let explain = |error| super::invalid(crate::api::GrepSpec::explain(&error));
+                let pattern = regex::bytes::Regex::new(pattern).map_err(explain)?;
+                mapping(Grep { pattern, input_cut: input_cut.clone(), then: Identity { cut: cut.clone() } })
+            }
+            Self::Identity(cut) => mapping(Identity { cut: cut.clone() }),
+            _ => mapping(Identity::default()),
+        })
+    }
+}
+
+/// The last step that a record has been through.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum After {
+    Map,
+    Combine,
+    Reduce,
+}
+
+/// Compiles the steps of one stage.
+pub(super) struct Steps<'a> {
+    spec: &'a JobSpec,
+    /// The step of the inputs that have none of their own.
+    shared_map: InputMap,
+    map_process: Arc<Process>,
+    map_separator: Arc<str>,
+}
+
+impl<'a> Steps<'a> {
+    pub fn of(spec: &'a JobSpec) -> Self {
+        let task = &spec.map.task;
+        let shared_map = InputMap {
+            command: task.command.clone(),
+            builtin: spec.map.builtin,
+            grep: spec.map.grep.clone(),
+            native: task.native.clone(),
+        };
+        Self { spec, shared_map, map_process: process(task), map_separator: task.input_separator().into() }
+    }
+
+    /// The map step of the input with this index, as the spec has it.
+    pub fn map_of(&self, index: usize) -> &InputMap {
+        self.spec.inputs.get(index).and_then(|named| named.map.as_ref()).unwrap_or(&self.shared_map)
+    }
+
+    pub fn mapper(&self, input: &InputSpec, map: &InputMap) -> Step {
+        if let Some(words) = &map.command {
+            return Step::Command(Command {
+                words: words.clone(),
+                process: self.map_process.clone(),
+                input_separator: input.send_key().then(|| self.map_separator.clone()),
+                cut: self.map_cut(),
+                // A whole file's path is in the environment too.
+                may_stop_reading: self.spec.map.task.may_stop_reading == Some(true)
+                    || input.format() == InputFormat::WholeFile,
+            });
+        }
+        match (&map.native, &map.grep, map.builtin) {
+            (Some(name), ..) => Step::Native(name.clone()),
+            (_, Some(grep), _) => Step::Grep {
+                pattern: grep.pattern.clone(),
+                input_cut: self.greps_keys_too(input, map).then(|| Cut {
+                    separator: vec![input::key_separator(input)],
+                    key_fields: 1,
+                    keep_separator: false,
+                    marks_empty_value: self.input_marks_empty_value(input, map),
+                }),
+                cut: self.identity_cut(input),
+            },
+            (.., Some(MapBuiltin::Words)) => Step::Words,
+            _ => Step::Identity(self.identity_cut(input)),
+        }
+    }
+
+    pub fn combiner(&self, combine: &CombineSpec, reduce: &ReduceSpec) -> Step {
+        let Some(words) = &combine.command else { return in_process(combine.builtin, &combine.native) };
+        let shuffle = self.spec.shuffle();
+        let key_fields = combine.output_key_fields.map_or(shuffle.key_fields(), |fields| fields as usize);
+        Step::Command(Command {
+            words: words.clone(),
+            process: self.map_process.clone(),
+            input_separator: Some(reduce.task.input_separator().into()),
+            cut: Cut {
+                marks_empty_value: self.marks_empty_value(After::Combine),
+                ..Cut::new(combine.output_separator.as_deref().unwrap_or(shuffle.separator()), key_fields)
+            },
+            may_stop_reading: combine.may_stop_reading == Some(true),
+        })
+    }
+
+    pub fn reducer(&self, reduce: &ReduceSpec) -> Step {
+        let Some(words) = &reduce.task.command else { return in_process(reduce.builtin, &reduce.task.native) };
+        let key_fields = reduce.output_key_fields.unwrap_or(1) as usize;
+        Step::Command(Command {
+            words: words.clone(),
+            process: process(&reduce.task),
+            input_separator: Some(reduce.task.input_separator().into()),
+            cut: Cut {
+                marks_empty_value: self.marks_empty_value(After::Reduce),
+                ..Cut::new(reduce.output_separator.as_deref().unwrap_or("\t"), key_fields)
+            },
+            may_stop_reading: reduce.task.may_stop_reading == Some(true),
+        })
+    }
+
+    /// What stands between key and value in the lines that the stage writes.
+    pub fn output_separator(&self) -> &str {
+        if self.passes_lines_through() { "" } else { self.spec.output.separator.as_deref().unwrap_or("\t") }
+    }
+
+    /// How `identity` cuts the records of this input. Those that come with a key are cut already.
+    pub fn identity_cut(&self, input: &InputSpec) -> Option<Cut> {
+        (!input.send_key()).then(|| self.map_cut())
+    }
+
+    /// Version 0.1 searched only the value.
+    pub fn greps_keys_too(&self, input: &InputSpec, map: &InputMap) -> bool {
+        map.grep.is_some() && input.format() == InputFormat::KeyValue && !self.spec.is_staged_by_0_1
+    }
+
+    /// As [`Self::marks_empty_value`], for a record that has only just been read.
+    pub fn input_marks_empty_value(&self, input: &InputSpec, map: &InputMap) -> bool {
+        input.send_key()
+            && match map.builtin {
+                Some(MapBuiltin::Identity | MapBuiltin::Grep) => self.marks_empty_value(After::Map),
+                Some(MapBuiltin::Words) => false,
+                None => map.command.is_some() && !self.spec.keeps_hadoop_rules(),
+            }
+    }
+
+    /// Whether a record is next made into a line, for a command or the output, which must be the line that it came from.
+    fn marks_empty_value(&self, after: After) -> bool {
+        let spec = self.spec;
+        let combine = spec.combine.iter().filter(|_| after < After::Combine).map(|it| (it.builtin, &it.command));
+        let reduce = spec.reduce.iter().filter(|_| after < After::Reduce).map(|it| (it.builtin, &it.task.command));
+        let next = combine.chain(reduce).find(|(builtin, _)| *builtin != Some(ReduceBuiltin::Identity));
+        !spec.keeps_hadoop_rules() && next.is_none_or(|(_, command)| command.is_some())
+    }
+
+    /// How a line of map output is cut into key and value.
+    fn map_cut(&self) -> Cut {
+        let shuffle = self.spec.shuffle();
+        Cut {
+            keep_separator: self.passes_lines_through(),
+            marks_empty_value: self.marks_empty_value(After::Map),
+            ..Cut::new(shuffle.separator(), shuffle.key_fields())
+        }
+    }
+
+    /// A stage that only picks or sorts lines gives them back as they were, with no tab added to one that had none.
+    fn passes_lines_through(&self) -> bool {
+        let spec = self.spec;
+        let is_identity = |builtin| builtin == Some(ReduceBuiltin::Identity);
+        let picks = |index| matches!(self.map_of(index).builtin, Some(MapBuiltin::Identity | MapBuiltin::Grep));
+        spec.all_inputs().enumerate().all(|(index, input)| picks(index) && !input.send_key())
+            && spec.combine.as_ref().is_none_or(|combine| is_identity(combine.builtin))
+            && spec.reduce.as_ref().is_none_or(|reduce| is_identity(reduce.builtin))
+            && spec.output.separator.is_none()
+    }
+}
+
+fn in_process(builtin: Option<ReduceBuiltin>, native: &Option<String>) -> Step {
+    match (builtin, native) {
+        (None, Some(name)) => Step::Native(name.clone()),
+        (Some(ReduceBuiltin::Sum), _) => Step::Sum,
+        (Some(ReduceBuiltin::Aggregate), _) => Step::Aggregate,
+        (Some(ReduceBuiltin::Identity) | None, _) => Step::Identity(None),
+    }
+}
+
+fn process(task: &TaskSpec) -> Arc<Process> {
+    let stated = task.env.iter().filter(|variable| variable.value_from.is_none());
+    let env = stated.map(|variable| (variable.name.clone(), variable.value.clone().unwrap_or_default())).collect();
+    let codes = if task.success_exit_codes.is_empty() { vec![0] } else { task.success_exit_codes.clone() };
+    Arc::new(Process { env, success_codes: (task.ignore_exit_code != Some(true)).then_some(codes) })
+}

@@ -1,0 +1,210 @@
+//! `splits.json`: the files of all stages and their splits, fixed once for all the AppMasters of a run.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{files, round, too_many_tasks};
+use crate::{
+    engine::{
+        codec::{Codec, has_suffix},
+        splits::{self, InputFile, Split},
+    },
+    model::{AttemptId, Boundaries, Failure, InputFormat, Reason, RoundId, RoundPlan, StageName, TaskKind},
+    plan::{Input, Job, Plan, Stage},
+    protocol::Assignment,
+    store::{
+        Store,
+        listing::{check_count, list_input},
+        output::Sources,
+    },
+};
+
+/// Past this many offsets in all, reducers read each object's own index and the journal stays small.
+const MAX_JOURNALED_OFFSETS: u64 = 1_000_000;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", from = "Stored")]
+pub struct FileSplits {
+    /// In the order of the plan's stages.
+    pub(super) stages: Vec<StageSplits>,
+    #[serde(skip)]
+    staged_round: Option<RoundPlan>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct StageSplits {
+    pub name: StageName,
+    pub repeats: bool,
+    /// In the order of their inputs.
+    pub files: Vec<InputFile>,
+    /// In a stage that repeats, those of the first input come last, so that later rounds keep the numbers of the rest.
+    pub splits: Vec<Split>,
+}
+
+/// The fields of either format. Format 1 had one stage, and fixed its reducers here and not in the journal.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Stored {
+    stages: Vec<StageSplits>,
+    files: Vec<InputFile>,
+    splits: Vec<Split>,
+    reduces: Option<u32>,
+    maps_per_merge: Option<u32>,
+    boundaries: Arc<Boundaries>,
+}
+
+impl From<Stored> for FileSplits {
+    fn from(Stored { stages, files, splits, reduces, maps_per_merge, boundaries }: Stored) -> Self {
+        let Some(reduces) = reduces else { return Self { stages, staged_round: None } };
+        let file_splits = splits.len() as u32;
+        let round = RoundPlan { file_splits, reduces, maps_per_merge, boundaries, ..RoundPlan::default() };
+        Self { stages: vec![StageSplits { files, splits, ..StageSplits::default() }], staged_round: Some(round) }
+    }
+}
+
+impl FileSplits {
+    /// The only round of a run in format 1, whose journal does not have it.
+    pub fn staged_round(&self) -> Option<RoundPlan> {
+        self.staged_round.clone()
+    }
+
+    fn stage(&self, name: StageName) -> Option<&StageSplits> {
+        self.stages.iter().find(|stage| stage.name == name)
+    }
+
+    /// The list that the pieces of the stage's splits point into.
+    pub fn files(&self, stage: StageName) -> &[InputFile] {
+        self.stage(stage).map_or(&[], |stage| &stage.files)
+    }
+
+    /// The files that the round reads.
+    pub fn files_of_round(&self, round: RoundId) -> &[InputFile] {
+        let files = self.files(round.stage);
+        match round.number {
+            0 if self.stage(round.stage).is_some_and(|stage| stage.repeats) => &[],
+            0 | 1 => files,
+            _ => &files[files.partition_point(|file| file.input == 0)..],
+        }
+    }
+
+    /// In the order of their tasks.
+    pub fn of_round(&self, round: RoundId) -> &[Split] {
+        let Some(StageSplits { repeats, files, splits, .. }) = self.stage(round.stage) else { return &[] };
+        match round.number {
+            0 if *repeats => &[],
+            0 | 1 => splits,
+            _ => &splits[..splits.partition_point(|split| input_of(split, files) != 0)],
+        }
+    }
+
+    /// What a `_SUCCESS` records of the run's files and input.
+    pub fn sources(&self, job: &Job) -> Sources {
+        let files = self.stages.iter().flat_map(|stage| &stage.files);
+        job.sources(files.map(|file| (file.url.as_str(), file.size, file.version.as_str())))
+    }
+
+    /// The part of an assignment that does not depend on which attempts of other tasks succeeded.
+    pub fn assignment(&self, round: &RoundPlan, attempt: AttemptId) -> Assignment {
+        let task = attempt.task;
+        let is_map = task.kind == TaskKind::Map;
+        let files = self.files(round.id.stage);
+        let split = self.of_round(round.id).get(task.index as usize).filter(|_| is_map).map_or(&[][..], Vec::as_slice);
+        let of_results = task.index.checked_sub(round.file_splits).filter(|_| is_map);
+        let result_split = of_results.and_then(|index| round.result_splits.get(index as usize));
+        let is_for_reducers = !is_map || round.maps_per_merge.is_none();
+        Assignment {
+            attempt,
+            maps: round.maps(),
+            sources: round.sources(),
+            reduces: round.reduces,
+            input: result_split.map_or(input_of(split, files), |split| split.input),
+            pieces: split.iter().map(|piece| (files[piece.file as usize].clone(), *piece)).collect(),
+            result_pieces: Vec::new(),
+            result_files: Vec::new(),
+            boundaries: if is_map { round.boundaries.clone() } else { Arc::default() },
+            to_merge: Vec::new(),
+            report_offsets: is_for_reducers
+                && u64::from(round.sources()) * u64::from(round.reduces) <= MAX_JOURNALED_OFFSETS,
+        }
+    }
+}
+
+fn input_of(split: &[splits::Piece], files: &[InputFile]) -> usize {
+    split.first().map_or(0, |piece| files[piece.file as usize].input)
+}
+
+/// The limits on files and on tasks hold for all stages together.
+pub async fn split_files(store: &Store, plan: &Plan) -> Result<FileSplits, Failure> {
+    // Compiling a plan only parses a pattern.
+    plan.stages.iter().flat_map(|stage| &stage.inputs).try_for_each(|input| input.sampling_mapper().map(drop))?;
+    let mut stages = Vec::new();
+    let mut file_count = 0;
+    let mut room = plan.max_tasks;
+    for stage in &plan.stages {
+        let files = list(store, plan, stage, file_count).await?;
+        file_count += files.len();
+        let reduces = round::count_reduces(stage, files.iter().map(|file| file.size).sum());
+        room = room.checked_sub(reduces as usize).ok_or_else(|| too_many_tasks(plan))?;
+        stages.push(StageSplits { name: stage.name, repeats: stage.repeat.is_some(), files, splits: Vec::new() });
+    }
+    for (stage, listed) in plan.stages.iter().zip(&mut stages) {
+        listed.splits = split(store, stage, &mut listed.files, room).await?.ok_or_else(|| too_many_tasks(plan))?;
+        room -= listed.splits.len();
+    }
+    Ok(FileSplits { stages, staged_round: None })
+}
+
+async fn list(store: &Store, plan: &Plan, stage: &Stage, listed_before: usize) -> Result<Vec<InputFile>, Failure> {
+    let replaced = plan.replaced_locations();
+    let mut files = Vec::new();
+    for (index, input) in stage.inputs.iter().enumerate() {
+        let Some(wanted) = input.files() else { continue };
+        for object in list_input(store, wanted, &replaced).await? {
+            let url = object.location.to_string();
+            check_name(&url, stage, input)?;
+            let detected = Default::default();
+            files.push(InputFile { url, size: object.size, version: object.version, input: index, detected });
+        }
+        check_count(listed_before + files.len())?;
+    }
+    Ok(files)
+}
+
+/// `None` if there would be more than `limit` splits.
+async fn split(
+    store: &Store,
+    stage: &Stage,
+    files: &mut [InputFile],
+    limit: usize,
+) -> Result<Option<Vec<Split>>, Failure> {
+    let total = files.iter().map(|file| file.size).sum();
+    let mut splits = Vec::new();
+    for (index, input) in stage.inputs.iter().enumerate() {
+        let [first, end] = [index, index + 1].map(|index| files.partition_point(|file| file.input < index));
+        let more = files::split(store, stage, input, &mut files[first..end], total, limit - splits.len()).await?;
+        let Some(mut more) = more else { return Ok(None) };
+        more.iter_mut().flatten().for_each(|piece| piece.file += first as u32);
+        splits.append(&mut more);
+    }
+    let mut splits = splits::largest_first(splits);
+    if stage.repeat.is_some() {
+        splits.sort_by_key(|split| input_of(split, files) == 0);
+    }
+    Ok(Some(splits))
+}
+
+/// Refuses at once what the name alone rules out. Version 0.1 knew fewer codecs, and never looked into a file.
+fn check_name(url: &str, stage: &Stage, input: &Input) -> Result<(), Failure> {
+    let problem = match [".snappy", ".lz4", ".lzo"].into_iter().find(|suffix| has_suffix(url, suffix)) {
+        _ if matches!(input.format, InputFormat::WholeFile | InputFormat::Parquet) => return Ok(()),
+        _ if url.ends_with(".parquet") => "it is Parquet; set input.format".into(),
+        _ if !stage.is_staged_by_0_1 => return Ok(()),
+        Some(suffix) => format!("kmr does not read {suffix} files; recompress it with gzip or zstd"),
+        None if input.format == InputFormat::NLine && Codec::of_name(url).is_some() => {
+            "NLine cannot split a compressed file; decompress it".into()
+        }
+        None => return Ok(()),
+    };
+    Err(Failure::new(Reason::BadInput, format!("cannot read {url}: {problem}")))
+}

@@ -1,0 +1,122 @@
+//! The tasks of one round, once the results that it reads are ready.
+
+use std::sync::Arc;
+
+use super::{FileSplits, InputResult, check_task_count, files::split_size, sample};
+use crate::{
+    engine::splits::COST_OF_OPENING,
+    model::{AttemptId, Failure, ResultOutput, ResultSplit, RoundId, RoundPlan, TaskId},
+    plan::{Plan, Stage},
+    store::staging::Staging,
+};
+
+const INPUT_PER_REDUCER: u64 = 256 << 20;
+const MAX_DEFAULT_REDUCERS: u64 = 10_000;
+
+/// For round 0 of a stage that repeats, `results` has only the last round's result.
+pub async fn plan_round(
+    staging: &Staging,
+    plan: &Plan,
+    splits: &FileSplits,
+    id: RoundId,
+    results: &[InputResult],
+) -> Result<RoundPlan, Failure> {
+    let mut round = outline_round(plan, splits, id, results)?;
+    let stage = plan.stage(id.stage)?;
+    if stage.shuffle.is_ranged() && round.reduces > 1 {
+        let files = splits.files_of_round(id);
+        round.boundaries = Arc::new(sample::boundaries(staging, stage, &round, files, results).await?);
+    }
+    Ok(round)
+}
+
+/// All of [`plan_round`] but the boundaries of TotalOrder, which take requests to find.
+pub fn outline_round(
+    plan: &Plan,
+    splits: &FileSplits,
+    id: RoundId,
+    results: &[InputResult],
+) -> Result<RoundPlan, Failure> {
+    let stage = plan.stage(id.stage)?;
+    let shares = results.iter().flat_map(|(_, shares)| shares);
+    if stage.only_copies(id) {
+        return Ok(RoundPlan { id, result_splits: shares.map(copy_of).collect(), ..RoundPlan::default() });
+    }
+    let of_files: u64 = splits.files_of_round(id).iter().map(|file| file.size).sum();
+    let total = of_files + shares.flat_map(|(_, share)| &share.sizes).sum::<u64>();
+    let mut result_splits = Vec::new();
+    for (index, shares) in results {
+        let input = stage.input(id.number, *index);
+        let max_pieces = input.max_files_per_split.unwrap_or(usize::MAX);
+        result_splits.extend(pack(*index, shares, split_size(stage, input, total), max_pieces));
+    }
+
+    let files = splits.files(id.stage);
+    let file_splits = splits.of_round(id);
+    let expanded = file_splits.iter().map(|split| split.iter().map(|it| files[it.file as usize].expanded(it.length)));
+    let sizes = Vec::from_iter(expanded.map(Iterator::sum).chain(result_splits.iter().map(|split| split.size)));
+    let reduces = count_reduces(stage, total);
+    check_task_count(plan, sizes.len() + reduces as usize)?;
+    Ok(RoundPlan {
+        id,
+        file_splits: file_splits.len() as u32,
+        result_splits,
+        reduces,
+        maps_per_merge: maps_per_merge(stage.shuffle.merges, &sizes, reduces.into()),
+        boundaries: Arc::default(),
+    })
+}
+
+pub(super) fn count_reduces(stage: &Stage, input_size: u64) -> u32 {
+    let by_size = input_size.div_ceil(INPUT_PER_REDUCER).clamp(1, MAX_DEFAULT_REDUCERS) as u32;
+    stage.reduce.as_ref().map_or(0, |reduce| reduce.tasks.unwrap_or(by_size))
+}
+
+fn copy_of((attempt, share): &(AttemptId, ResultOutput)) -> ResultSplit {
+    ResultSplit { input: 0, size: share.sizes.iter().sum(), pieces: vec![(attempt.task, 0..share.ends.len() as u32)] }
+}
+
+/// Keeps the lines in order, so that a map-only stage's parts are in the order of the result that it reads.
+fn pack(input: usize, shares: &[(AttemptId, ResultOutput)], limit: u64, max_pieces: usize) -> Vec<ResultSplit> {
+    let empty = ResultSplit { input, size: 0, pieces: Vec::new() };
+    let mut splits = Vec::new();
+    let mut open = empty.clone();
+    let mut filled = 0;
+    for (attempt, share) in shares {
+        for (&size, segment) in share.sizes.iter().zip(0..) {
+            let cost = if segment == 0 { size.max(COST_OF_OPENING) } else { size };
+            let has_room = filled + cost <= limit && (segment > 0 || open.pieces.len() < max_pieces);
+            if !has_room && !open.pieces.is_empty() {
+                splits.push(std::mem::replace(&mut open, empty.clone()));
+                filled = 0;
+            }
+            add_segment(&mut open, attempt.task, segment, size);
+            filled += cost;
+        }
+    }
+    // An empty result still gets a map, as an empty file does.
+    splits.push(open);
+    splits
+}
+
+fn add_segment(split: &mut ResultSplit, task: TaskId, segment: u32, size: u64) {
+    split.size += size;
+    match split.pieces.last_mut() {
+        Some((last, segments)) if *last == task => segments.end = segment + 1,
+        _ => split.pieces.push((task, segment..segment + 1)),
+    }
+}
+
+/// Merging pays when reducers would otherwise make very many small requests.
+pub(super) fn maps_per_merge(wanted: Option<bool>, split_sizes: &[u64], reduces: u64) -> Option<u32> {
+    /// A merge holds this much on its disk, if map output is as large as the input.
+    const INPUT_PER_MERGE: u64 = 8 << 30;
+    const MIN_MERGES: u64 = 16;
+    let maps = split_sizes.len() as u64;
+    let input = split_sizes.iter().sum::<u64>();
+    let pairs = maps * reduces;
+    // The largest splits are neighbours, so they all go to one merge.
+    let fitting = INPUT_PER_MERGE / split_sizes.iter().max()?.max(&1);
+    let is_wanted = wanted.unwrap_or(pairs > 50_000 && input / pairs < 1 << 20 && fitting >= 4);
+    (is_wanted && maps > 1 && reduces > 0).then(|| fitting.min(maps.div_ceil(MIN_MERGES)).clamp(2, 10_000) as u32)
+}

@@ -1,0 +1,211 @@
+//! Reads pieces of a result, with the network working ahead.
+
+use std::{
+    collections::VecDeque,
+    io::{self, Read},
+    sync::Arc,
+};
+
+use crate::{
+    engine::{
+        Activity, Record, Source, excerpt,
+        formats::json_lines,
+        input::PieceReader,
+        run::{Origin, RunReader},
+    },
+    model::{Failure, InputFormat, Reason},
+    protocol::ResultPiece,
+    store::staging::Staging,
+    worker::{attempt::Attempt, split::name_the_file, transfer::ObjectReader},
+};
+
+/// How many pieces may be on their way while one is read.
+const PIECES_AHEAD: usize = 16;
+/// Together they may hold this many chunks.
+const CHUNKS_AHEAD: u64 = 4;
+const RECORDS_PER_REPORT: u64 = 4096;
+
+/// A piece of a result, as the bytes that a text output would have.
+pub struct ResultText<R> {
+    lines: RunReader<R>,
+    /// How much of the current line, with its newline, has not been read.
+    unread: usize,
+}
+
+impl<R: Read> ResultText<R> {
+    /// `stored` reads the piece's range of its object.
+    pub fn new(stored: R, piece: &ResultPiece, staging: &Staging, activity: Arc<Activity>) -> Self {
+        let origin = Origin::staged(piece.attempt, piece.range.start, staging.key());
+        Self { lines: RunReader::over(stored, piece.stored_size(), piece.widest_block, origin, activity), unread: 0 }
+    }
+
+    /// A line as it was written, with any line breaks that are inside it.
+    pub fn next_line(&mut self) -> io::Result<Option<&[u8]>> {
+        Ok(self.lines.advance()?.then(|| self.lines.key()))
+    }
+}
+
+impl<R: Read> Read for ResultText<R> {
+    /// It stops at the end of a block, so that all the lines before damaged data are read before the error.
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let mut filled = 0;
+        while filled < into.len() {
+            if self.unread == 0 {
+                if filled > 0 && self.lines.is_at_end_of_block() || !self.lines.advance()? {
+                    break;
+                }
+                self.unread = self.lines.key().len() + 1;
+            }
+            let line = self.lines.key();
+            let rest = &line[line.len() + 1 - self.unread..];
+            let room = &mut into[filled..];
+            let count = self.unread.min(room.len());
+            match room.get_mut(rest.len()) {
+                Some(end) => {
+                    *end = b'\n';
+                    room[..rest.len()].copy_from_slice(rest);
+                }
+                None => room.copy_from_slice(&rest[..count]),
+            }
+            self.unread -= count;
+            filled += count;
+        }
+        Ok(filled)
+    }
+}
+
+/// Opens the pieces that hold any lines, in order, each some time before it is needed.
+pub struct Pieces<'a> {
+    attempt: &'a Attempt<'a>,
+    unopened: &'a [ResultPiece],
+    ahead: VecDeque<(&'a ResultPiece, ObjectReader<'a>)>,
+}
+
+impl<'a> Pieces<'a> {
+    pub fn new(attempt: &'a Attempt) -> Self {
+        Self { attempt, unopened: &attempt.assignment.result_pieces, ahead: VecDeque::new() }
+    }
+
+    fn open_ahead(&mut self) {
+        let Attempt { staging, live, chunk, .. } = self.attempt;
+        let held = |piece: &ResultPiece| piece.stored_size().min(CHUNKS_AHEAD * chunk);
+        while let Some((piece, rest)) = self.unopened.split_first() {
+            let held_already: u64 = self.ahead.iter().map(|(piece, _)| held(piece)).sum();
+            if self.ahead.len() == PIECES_AHEAD || held_already + held(piece) > CHUNKS_AHEAD * chunk {
+                return;
+            }
+            self.unopened = rest;
+            if !piece.range.is_empty() {
+                self.ahead.push_back((piece, ObjectReader::of_result(staging, live, piece, *chunk)));
+            }
+        }
+    }
+}
+
+impl<'a> Iterator for Pieces<'a> {
+    type Item = (&'a ResultPiece, ResultText<ObjectReader<'a>>);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.open_ahead();
+        let (piece, stored) = self.ahead.pop_front()?;
+        self.open_ahead();
+        Some((piece, ResultText::new(stored, piece, &self.attempt.staging, self.attempt.live.activity.clone())))
+    }
+}
+
+/// The input of a map that reads a result.
+pub struct ResultRecords<'a> {
+    attempt: &'a Attempt<'a>,
+    pieces: Pieces<'a>,
+    open: Option<(&'a ResultPiece, PieceReader<'a>)>,
+    /// The size of the pieces that have been read, and of all.
+    done: u64,
+    total: u64,
+    pub records: u64,
+}
+
+impl<'a> ResultRecords<'a> {
+    pub fn new(attempt: &'a Attempt) -> Self {
+        let total = attempt.assignment.result_pieces.iter().map(|piece| piece.size).sum();
+        Self { attempt, pieces: Pieces::new(attempt), open: None, done: 0, total, records: 0 }
+    }
+
+    #[cold]
+    fn open_next(&mut self) -> bool {
+        self.done += self.open.take().map_or(0, |(piece, _)| piece.size);
+        let Some((piece, text)) = self.pieces.next() else { return false };
+        self.attempt.live.set_input(&name_of(piece));
+        self.open = Some((piece, PieceReader::of_stream(Box::new(text), piece.offset, &self.attempt.input.records)));
+        true
+    }
+}
+
+impl Source for ResultRecords<'_> {
+    #[inline]
+    fn next(&mut self) -> io::Result<Option<Record<'_>>> {
+        let is_json = self.attempt.input.format == InputFormat::JsonLines;
+        loop {
+            if let Some((piece, lines)) = &mut self.open {
+                let found = if is_json { advance_to_json(lines) } else { lines.advance() };
+                if found.map_err(|error| name_the_file(&name_of(piece), error))? {
+                    if self.records.is_multiple_of(RECORDS_PER_REPORT) {
+                        self.attempt.live.set_progress(self.done + lines.offset() - piece.offset, self.total);
+                    }
+                    break;
+                }
+            }
+            if !self.open_next() {
+                return Ok(None);
+            }
+        }
+        self.records += 1;
+        let record = self.open.as_mut().map(|(_, lines)| lines.record());
+        Ok(record.map(|record| if is_json { Record { value: record.value.trim_ascii(), ..record } } else { record }))
+    }
+}
+
+/// Passes over blank lines, as the reader of a JSON Lines file does.
+fn advance_to_json(lines: &mut PieceReader) -> io::Result<bool> {
+    while lines.advance()? {
+        let line = lines.record().value.trim_ascii();
+        if !line.is_empty() {
+            let explain = |why| format!("the line {} is not JSON ({why}); mend the step that wrote it", excerpt(line));
+            json_lines::check(line).map_err(|why| Failure::new(Reason::BadInput, explain(why)))?;
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn name_of(piece: &ResultPiece) -> String {
+    format!("the result of {}", piece.attempt.task)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{engine::run::RunWriter, store::Store};
+
+    #[test]
+    fn the_text_is_the_same_however_little_is_read_at_once_and_damage_names_its_source() {
+        let staging = Staging { store: Store::on_this_machine(&[]), folder: "/no/such/run".parse().unwrap() };
+        let attempt = "a.r-000000-e0-0".parse().unwrap();
+        let long = "x".repeat(70_000);
+        let lines = ["one", "", "two\tthree", &long, "", "last"];
+        let mut writer = RunWriter::to(Vec::new(), Arc::default(), &Origin::staged(attempt, 0, staging.key()));
+        lines.iter().for_each(|line| writer.push(line.as_bytes(), b"", 1).unwrap());
+        writer.end_segment().unwrap();
+        let (stored, segments) = writer.finish();
+        let piece =
+            ResultPiece { attempt, range: 0..segments.size(), offset: 0, size: 0, widest_block: segments.widest_block };
+        let read = |stored: &[u8], at_once: usize| {
+            let text = ResultText::new(stored, &piece, &staging, Arc::default());
+            io::BufReader::with_capacity(at_once, text).bytes().collect::<io::Result<Vec<u8>>>()
+        };
+        for at_once in [1, 2, 3, 4, 5, 4096, 1 << 20] {
+            assert_eq!(read(&stored, at_once).unwrap(), (lines.join("\n") + "\n").as_bytes(), "{at_once}");
+        }
+        let failure = Failure::from(read(&stored[..stored.len() - 1], 4096).unwrap_err());
+        assert_eq!((failure.reason, failure.damaged_source), (Reason::CorruptShuffle, Some(Box::new(attempt))));
+    }
+}

@@ -1,0 +1,72 @@
+//! Writes a task's share of its stage's result.
+
+use std::io;
+
+use crate::{
+    model::TaskOutput,
+    worker::{
+        attempt::Attempt,
+        shuffle::{self, StagedWriter},
+    },
+};
+
+const MIN_SEGMENT: u64 = 64 << 10;
+const MAX_SEGMENT: u64 = 128 << 20;
+
+pub struct ResultWriter<'a> {
+    writer: StagedWriter<'a>,
+    line: Vec<u8>,
+    /// The size of each finished segment as text, so that a reader knows each line's offset.
+    sizes: Vec<u64>,
+    /// The offsets in the text at which the current segment starts, and at which the next line does.
+    segment_start: u64,
+    position: u64,
+}
+
+/// Segments grow with the object, so that a small result can be split and a large one's journal entry stays short.
+fn segment_size(written_before: u64) -> u64 {
+    (written_before / 16).clamp(MIN_SEGMENT, MAX_SEGMENT)
+}
+
+impl<'a> ResultWriter<'a> {
+    pub fn new(attempt: &'a Attempt) -> Self {
+        Self { writer: shuffle::writer(attempt), line: Vec::new(), sizes: Vec::new(), segment_start: 0, position: 0 }
+    }
+
+    /// Writes the line that `pieces` make up.
+    pub fn push(&mut self, pieces: [&[u8]; 3]) -> io::Result<()> {
+        self.line.clear();
+        pieces.iter().for_each(|piece| self.line.extend_from_slice(piece));
+        self.writer.push(&self.line, b"", 1)?;
+        self.position += self.line.len() as u64 + 1;
+        if self.position - self.segment_start >= segment_size(self.segment_start) { self.end_segment() } else { Ok(()) }
+    }
+
+    fn end_segment(&mut self) -> io::Result<()> {
+        self.sizes.push(self.position - self.segment_start);
+        self.segment_start = self.position;
+        self.writer.end_segment()
+    }
+
+    pub fn finish(mut self, output: &mut TaskOutput) -> io::Result<()> {
+        if self.position > self.segment_start {
+            self.end_segment()?;
+        }
+        shuffle::publish_result(self.writer, output)?;
+        if let Some(result) = &mut output.result {
+            result.sizes = self.sizes;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_result_of_a_gibibyte_has_few_segments() {
+        let starts = std::iter::successors(Some(0), |&start| Some(start + segment_size(start)));
+        assert!((100..150).contains(&starts.take_while(|&start| start < 1 << 30).count()));
+    }
+}

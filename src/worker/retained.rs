@@ -1,0 +1,96 @@
+//! What a worker keeps from one attempt to the next. Everything else goes with its attempt.
+
+use std::{
+    collections::BTreeMap,
+    io,
+    pin::pin,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use tempfile::{TempDir, TempPath};
+use tokio::{sync::OnceCell, time::timeout};
+
+use super::{HEARTBEAT, live::Live};
+use crate::{
+    engine::buffer::Spare,
+    model::{AttemptId, StageName},
+};
+
+#[derive(Clone, Default)]
+pub struct Retained {
+    /// The workers of one process share these.
+    pub files: Arc<Files>,
+    /// Reusing it spares the kernel from clearing new pages.
+    pub sort_buffer: Spare,
+}
+
+#[derive(Default)]
+pub struct Files {
+    /// A folder of unpacked files for each list of them, by the list's digest. Stages with the same list share one.
+    pub shipped: Cache<String, (), TempDir>,
+    /// Each stage's result as a file, and the attempts that wrote it.
+    pub results: Cache<StageName, Vec<AttemptId>, TempPath>,
+}
+
+/// Holds one version of a value for each key.
+pub struct Cache<K, V, T>(Mutex<BTreeMap<K, (V, Slot<T>)>>);
+
+type Slot<T> = Arc<OnceCell<Arc<T>>>;
+
+impl<K, V, T> Default for Cache<K, V, T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<K: Ord, V: PartialEq, T> Cache<K, V, T> {
+    /// Of the attempts that ask at once, one makes the value. A replaced value lasts until its last user drops it.
+    pub fn get_or_make(
+        &self,
+        key: K,
+        version: V,
+        live: &Live,
+        make: impl Future<Output = io::Result<T>>,
+    ) -> io::Result<Arc<T>> {
+        let slot = self.slot(key, version);
+        live.wait(async {
+            let mut making = pin!(slot.get_or_try_init(|| async { make.await.map(Arc::new) }));
+            loop {
+                match timeout(HEARTBEAT, &mut making).await {
+                    Ok(made) => return made.cloned(),
+                    // Waiting for another attempt is no reason to time out.
+                    Err(_) => live.activity.note()?,
+                }
+            }
+        })
+    }
+
+    fn slot(&self, key: K, version: V) -> Slot<T> {
+        let mut slots = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let slot = slots.remove(&key).filter(|(held, _)| *held == version).map(|(_, slot)| slot).unwrap_or_default();
+        slots.insert(key, (version, slot.clone()));
+        slot
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_value_is_made_once_for_each_version_and_again_after_a_failure() {
+        let live = Live::new();
+        let checks = move || {
+            let cache = Cache::default();
+            let get = |version: u32, made: Option<u32>| {
+                cache.get_or_make("top", version, &live, async { made.ok_or(io::ErrorKind::Other.into()) }).ok()
+            };
+            assert_eq!(get(1, None), None);
+            let first = get(1, Some(10)).unwrap();
+            assert_eq!(get(1, Some(11)).as_deref(), Some(&10));
+            assert_eq!(get(2, Some(20)).as_deref(), Some(&20));
+            assert_eq!(Arc::into_inner(first), Some(10), "the cache still holds the replaced value");
+        };
+        tokio::task::spawn_blocking(checks).await.unwrap();
+    }
+}
