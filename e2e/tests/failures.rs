@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Fault, Job, Request, Test, manifest, merged, setting, text};
+use crate::harness::{Fault, Job, Request, Run, Test, manifest, merged, setting, text};
 
 /// Runs the small job with `changes`, and expects it to fail for `reason` with a message that names `mention`.
 #[track_caller]
@@ -113,7 +113,7 @@ fn a_failing_mapper_shows_the_end_of_its_stderr() {
     assert!(text(&failure["stderr"]).trim_end().ends_with("20000\nthe last words"), "{failure}");
     assert!(text(&failure["stderr"]).len() < 20_000, "status holds only the end");
     assert!(text(&failure["input"]).contains("in/small.txt"), "{failure}");
-    assert!(test.bucket.get(&format!("{}/logs/{}", job.staging(), text(&failure["attempt"]))).contains("last words"));
+    assert!(test.command(&format!("logs job {}", text(&failure["attempt"]))).run().contains("\n100\n101\n"));
     assert_eq!(job.attempts("failed").len(), 4);
 }
 
@@ -139,8 +139,9 @@ fn what_came_from_a_secret_is_hidden_in_status_and_logs() {
     let job = refused(&test, merged(shell(script), json!({"map": map})), "ProgramFailed", "m-000000");
 
     let failure = &job.status()["failure"];
-    let log = test.bucket.get(&format!("{}/logs/{}", job.staging(), text(&failure["attempt"])));
-    for shown in [text(&failure["stderr"]), &log] {
+    let printed = test.command(&format!("logs job {}", text(&failure["attempt"]))).run();
+    let (log, _) = printed.split_once("[failed: ").expect("the reason follows the log");
+    for shown in [text(&failure["stderr"]), log] {
         assert!(shown.ends_with("[hidden] [hidden] [hidden] public\n") && !shown.contains("private-"), "{shown}");
     }
 }

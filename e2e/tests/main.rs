@@ -17,6 +17,7 @@ mod lifecycle;
 mod parquet;
 mod pod_faults;
 mod pods;
+mod sealing;
 mod security;
 mod settings;
 mod store_faults;

@@ -113,7 +113,7 @@ fn an_app_master_refuses_strangers_and_an_altered_job() {
     assert!(call(&format!("Bearer {token}"), &" ".repeat((16 << 20) + 1)).ends_with("413"));
 
     let staged = format!("{}/job.json", job.staging());
-    test.bucket.put(&staged, &test.bucket.get(&staged).replace("exec cat", "exec rev"));
+    test.bucket.put(&staged, &test.bucket.get(&staged).replace("/out\"", "/other\""));
     test.delete_pod(&pod.name);
     job.fails("AppMasterFailed", "job.json");
     test.bucket.assert_empty("out");

@@ -20,7 +20,7 @@ use tokio::time::sleep;
 use super::{
     Depth, ErrorKind, Location, Result, Store, StoreError,
     client::if_allowed,
-    documents::{decode, encode},
+    documents::{decode, encode_marker},
     staging::{Identity, Staging, default_root},
 };
 use crate::model::sha256;
@@ -223,7 +223,7 @@ impl<'a> Claims<'a> {
                 return Ok(Some(rival));
             }
             let at = self.folder().join(next);
-            let winner: Claim = decode(&at, &self.store.create_or_get(&at, encode(ours)).await?)?;
+            let winner: Claim = decode(&at, &self.store.create_or_get(&at, encode_marker(ours)).await?)?;
             if !winner.released {
                 return Ok(Some(winner).filter(|winner| winner.staging != ours.staging));
             }
@@ -245,7 +245,7 @@ impl<'a> Claims<'a> {
         if self.output.bucket().is_none() {
             return Ok(None);
         }
-        self.store.put(&self.announcement(&ours.staging), encode(ours)).await?;
+        self.store.put(&self.announcement(&ours.staging), encode_marker(ours)).await?;
         let mut looks = 1..MAX_LOOKS;
         while let Some(rival) = self.nested_rival(&ours.staging).await? {
             let theirs = Claims { store: self.store, root: self.root.clone(), output: &rival.output };
@@ -293,7 +293,7 @@ impl<'a> Claims<'a> {
         };
         // Another run's claim in the place of the release does as well.
         let at = self.folder().join(number + 1);
-        self.store.create_or_get(&at, encode(&Claim { released: true, ..claim })).await.map(drop)
+        self.store.create_or_get(&at, encode_marker(&Claim { released: true, ..claim })).await.map(drop)
     }
 
     /// A run that is staged under another root may be closed to these keys. It then counts until it releases its claim.

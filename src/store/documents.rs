@@ -75,7 +75,7 @@ pub fn encode(document: &impl Serialize) -> Bytes {
     encode_as(FORMAT_VERSION, document)
 }
 
-/// Other tools read the markers in an output, whose shape has not changed since format 1.
+/// For claims, and for the markers in an output. Other tools and runs of 0.1 read them, so they stay in format 1.
 pub fn encode_marker(marker: &impl Serialize) -> Bytes {
     encode_as(1, marker)
 }
