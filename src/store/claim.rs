@@ -52,6 +52,13 @@ pub struct Claim {
     unverified: Option<Location>,
 }
 
+/// A live run whose output is above or below another's.
+enum NestedRival {
+    Holding(Claim),
+    /// It is about to claim its output, or to withdraw.
+    Announced(Claim),
+}
+
 /// The claims on one output under one staging root.
 struct Claims<'a> {
     store: &'a Store,
@@ -211,7 +218,8 @@ impl<'a> Claims<'a> {
 
     async fn claim_or_find_rival(&self, ours: &Claim) -> Result<Option<Claim>> {
         for _ in 0..MAX_TRIES {
-            let next = match self.latest().await? {
+            let (latest, nested) = futures::try_join!(self.latest(), self.nested_rival(&ours.staging))?;
+            let next = match latest {
                 None => 0,
                 Some((_, claim)) if claim.is_held_by(&ours.staging) => return Ok(None),
                 Some((number, claim)) => match self.if_live(claim, self.folder().join(number)).await? {
@@ -219,6 +227,10 @@ impl<'a> Claims<'a> {
                     None => number + 1,
                 },
             };
+            // A run that cannot have the output yet must not announce it, or it could keep the holder from its next one.
+            if let Some(NestedRival::Holding(rival)) = nested {
+                return Ok(Some(rival));
+            }
             if let Some(rival) = self.announce(ours).await? {
                 return Ok(Some(rival));
             }
@@ -241,23 +253,29 @@ impl<'a> Claims<'a> {
     /// Two runs that see each other could both withdraw, again and again. So the one whose staging folder sorts first
     /// gives the other a moment to do so.
     async fn announce(&self, ours: &Claim) -> Result<Option<Claim>> {
-        // On this machine, locks on folders keep nested outputs apart.
         if self.output.bucket().is_none() {
             return Ok(None);
         }
         self.store.put(&self.announcement(&ours.staging), encode_marker(ours)).await?;
         let mut looks = 1..MAX_LOOKS;
         while let Some(rival) = self.nested_rival(&ours.staging).await? {
-            let theirs = Claims { store: self.store, root: self.root.clone(), output: &rival.output };
-            if rival.staging < ours.staging || looks.next().is_none() || theirs.is_held_by(&rival.staging).await? {
-                return Ok(Some(rival));
+            match rival {
+                NestedRival::Announced(rival) if ours.staging < rival.staging && looks.next().is_some() => {
+                    sleep(LOOK_PAUSE).await
+                }
+                NestedRival::Announced(rival) | NestedRival::Holding(rival) => return Ok(Some(rival)),
             }
-            sleep(LOOK_PAUSE).await;
         }
         Ok(None)
     }
 
-    async fn nested_rival(&self, run: &Location) -> Result<Option<Claim>> {
+    /// One that holds its claim, if there is one, and otherwise the one whose staging folder sorts first.
+    async fn nested_rival(&self, run: &Location) -> Result<Option<NestedRival>> {
+        // On this machine, locks on folders keep nested outputs apart.
+        if self.output.bucket().is_none() {
+            return Ok(None);
+        }
+        let mut first: Option<Claim> = None;
         let ours = path_digits(self.output);
         let may_overlap = |theirs: &str| theirs.starts_with(&ours) || ours.starts_with(theirs);
         let own = self.announcement(run);
@@ -270,11 +288,15 @@ impl<'a> Claims<'a> {
                     && claim.output.is_within(self.output) != self.output.is_within(&claim.output)
                     && let Some(rival) = self.if_live(claim, at).await?
                 {
-                    return Ok(Some(rival));
+                    let theirs = Claims { store: self.store, root: self.root.clone(), output: &rival.output };
+                    if theirs.is_held_by(&rival.staging).await? {
+                        return Ok(Some(NestedRival::Holding(rival)));
+                    }
+                    first = first.filter(|first| first.staging < rival.staging).or(Some(rival));
                 }
             }
         }
-        Ok(None)
+        Ok(first.map(NestedRival::Announced))
     }
 
     async fn withdraw(&self, run: &Location) -> Result<()> {
