@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase")]
 pub struct BucketSpec {
     /// The bucket or container, such as `s3://logs`.
-    #[schemars(length(max = 512), regex(pattern = r"^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+/?$"))]
+    #[schemars(length(max = 512), regex(pattern = r"^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+/?$|^\$\("))]
     pub url: String,
     /// For S3, the bucket's region. Default: AWS_REGION.
     #[schemars(length(max = 63), regex(pattern = r"^[-_A-Za-z0-9]+$"))]

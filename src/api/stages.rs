@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 pub use overrides::Overrides;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{
     CheckSpec, CombineSpec, FileSpec, InputSpec, JobSpec, MapBuiltin, MapSpec, NamedInput, OutputSpec, ReduceSpec,
@@ -18,8 +19,10 @@ use super::{
 use crate::model::{Failure, StageName};
 
 pub const MAX_STAGES: usize = 32;
-/// Each stage gets a copy of the job's own fields. This bounds all the copies together, and so the work of checking them.
-const MAX_COPIED_DEFAULTS: usize = 8 << 20;
+/// Each stage gets a copy of the job's own fields. These bound all the copies together, and so the work of checking
+/// them, to about what one large spec needs.
+const MAX_COPIED_BYTES: usize = 8 << 20;
+const MAX_COPIED_VALUES: usize = 50_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -137,11 +140,13 @@ impl JobSpec {
             }
         }
         let defaults = JobSpec { stages: Vec::new(), checks: Vec::new(), ..self.clone() };
-        if super::to_json(&defaults).to_string().len() * (count - 1) > MAX_COPIED_DEFAULTS {
+        let copied = super::to_json(&defaults);
+        let copies = count - 1;
+        if count_values(&copied) * copies > MAX_COPIED_VALUES || copied.to_string().len() * copies > MAX_COPIED_BYTES {
             return Err(format!(
-                "the job's own fields, copied to each of its {count} stages, come to over {}Mi; \
-                 name large files by url, or move them into the stages that need them",
-                MAX_COPIED_DEFAULTS >> 20
+                "the job's own fields, copied to each of its {count} stages, come to over {}Mi or {MAX_COPIED_VALUES} \
+                 values; name large files by url, and move long lists into the stages that need them",
+                MAX_COPIED_BYTES >> 20
             ));
         }
         Ok(defaults)
@@ -202,6 +207,14 @@ impl StageSpec {
             job.shuffle = Some(shuffle.over(job.shuffle(), "shuffle")?);
         }
         Ok(job)
+    }
+}
+
+fn count_values(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(count_values).sum::<usize>(),
+        Value::Object(fields) => 1 + fields.values().map(count_values).sum::<usize>(),
+        _ => 1,
     }
 }
 

@@ -218,10 +218,11 @@ fn writing_out_the_defaults_of_a_job_writes_out_those_of_each_stage() {
 
 #[test]
 fn the_copies_of_a_jobs_defaults_are_bounded() {
-    let job = |bytes: usize| {
-        let stages = (0..MAX_STAGES).map(|number| published(reading_files(&number.to_string())));
-        json!({"files": [{"name": "f", "content": "x".repeat(bytes)}], "stages": Value::from_iter(stages)})
-    };
-    parse_spec(&job(256 << 10)).unwrap();
-    assert_refused(job(512 << 10), "copied to each of its 32 stages");
+    let stages = Value::from_iter((0..MAX_STAGES).map(|number| published(reading_files(&number.to_string()))));
+    let with_file = |bytes: usize| json!({"files": [{"name": "f", "content": "x".repeat(bytes)}], "stages": stages});
+    let with_env = |count: usize| json!({"map": {"env": vec![json!({"name": "A"}); count]}, "stages": stages});
+    parse_spec(&with_file(256 << 10)).unwrap();
+    parse_spec(&with_env(500)).unwrap();
+    assert_refused(with_file(512 << 10), "copied to each of its 32 stages");
+    assert_refused(with_env(1000), "copied to each of its 32 stages");
 }
