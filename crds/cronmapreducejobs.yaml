@@ -1791,7 +1791,7 @@ spec:
                                   type: boolean
                                 url:
                                   maxLength: 512
-                                  pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+/?$
+                                  pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+/?$|^\$\(
                                   type: string
                               required:
                               - url

@@ -1944,7 +1944,7 @@ spec:
                         url:
                           description: The bucket or container, such as `s3://logs`.
                           maxLength: 512
-                          pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+/?$
+                          pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+/?$|^\$\(
                           type: string
                       required:
                       - url

@@ -1986,7 +1986,7 @@ spec:
                         url:
                           description: The bucket or container, such as `s3://logs`.
                           maxLength: 512
-                          pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+/?$
+                          pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+/?$|^\$\(
                           type: string
                       required:
                       - url
@@ -4145,7 +4145,7 @@ spec:
                                   type: boolean
                                 url:
                                   maxLength: 512
-                                  pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+/?$
+                                  pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+/?$|^\$\(
                                   type: string
                               required:
                               - url
