@@ -91,6 +91,33 @@ fn the_page_shows_a_job_live_and_afterwards_and_its_text_stays_text() {
 }
 
 #[test]
+fn a_saved_page_draws_the_graph_and_narrows_to_a_stage_or_a_round() {
+    let test = Test::start();
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("in"), "a\n").unwrap();
+    let script = format!("cat; echo \"reporter:counter:Rounds,{MARKUP},$((700 + KMR_ROUND))\" >&2");
+    let stages = json!([
+        {"name": "first", "input": {"paths": ["in"]}},
+        {"name": "again", "input": {"stage": "first"}, "map": {"command": ["sh", "-c", script]}, "repeat": {"maxRounds": 3}},
+        {"name": "broken", "input": {"stage": "again"}, "map": {"command": ["false"]}},
+        {"name": "last", "input": {"stage": "broken"}, "output": {"path": "out"}},
+    ]);
+    let manifest = crate::harness::manifest("local", json!({"stages": stages})).to_string();
+    test.kmr().args(["run", "-", "--html", "page.html"]).current_dir(&folder).feed(&manifest).unwrap_err();
+    let page = |query: &str| render(&format!("file://{}/page.html#/?{query}", folder.path().display()));
+
+    let whole = page("");
+    assert_shows(&whole, &["<svg", "again, Succeeded, round 3", "broken, Failed", "last, Waiting, reads broken"]);
+    assert_shows(&whole, &["first.m-000000-e0-0", "again.1.m-000000-e0-0"]);
+    let stage = page("stage=again");
+    assert_shows(&stage, &["again.1.m-000000-e0-0", ">2,106<", "&lt;img src=x", "round=2"]);
+    assert!(!stage.contains("first.m-000000"), "{stage}");
+    let round = page("stage=again&round=2");
+    assert_shows(&round, &["again.2.m-000000-e0-0", ">702<"]);
+    assert!(!round.contains("again.1.m-000000"), "{round}");
+}
+
+#[test]
 fn a_port_forward_alone_shows_no_job() {
     let test = Test::start();
     test.submit("job", test.shell_spec("echo private >&2; cat", json!({}))).succeeds();
