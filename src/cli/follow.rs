@@ -17,7 +17,7 @@ use super::{
     status,
 };
 use crate::{
-    api::{JobStatus, Phase, status_of},
+    api::{JobStatus, Phase, manifest::parse_spec, status_of},
     report::Summary,
     signals,
 };
@@ -43,14 +43,12 @@ pub async fn follow(cluster: &Cluster, job: &DynamicObject, after_run: Option<i3
         }
         return Err(status.failure.context("the job did not succeed")?.into());
     }
-    let mut outputs = Vec::from_iter(job.data["spec"]["output"]["path"].as_str().map(str::to_owned));
     match Gateway::open(cluster).await.outline(&name, status.run_number).await {
-        Ok(report) => {
-            display::say(status::details(&report).trim_end());
-            outputs.extend(report.stages.into_iter().filter_map(|stage| stage.wiring.output));
-        }
+        Ok(report) => display::say(status::details(&report).trim_end()),
         Err(error) => display::say(&format!("The counters are in _SUCCESS, but cannot be read from here: {error:#}")),
     }
+    let stages = parse_spec(&job.data["spec"]).and_then(|spec| spec.resolved_stages()).unwrap_or_default();
+    let outputs = Vec::from_iter(stages.iter().filter_map(|stage| Some(stage.spec.output()?.path.as_str())));
     let places = if outputs.is_empty() { String::new() } else { format!(", in {}", outputs.join(", ")) };
     display::say(&format!("Succeeded: {}{places}", status.message.unwrap_or_default()));
     Ok(())

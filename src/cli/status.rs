@@ -178,3 +178,34 @@ pub fn details(report: &Report) -> String {
         .chain(missing)
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_stage_has_a_row_and_its_own_counters() {
+        let stage = |line| Stage::from(&serde_json::from_value(line).unwrap());
+        let records =
+            json!({"Task/MAP_INPUT_RECORDS": 30, "Task/MAP_OUTPUT_RECORDS": 25, "Task/REDUCE_OUTPUT_RECORDS": 9});
+        let mut stages = [
+            stage(json!({"name": "clean", "state": "Succeeded", "maps": "4/4", "reduces": "0/0", "counters": records})),
+            stage(
+                json!({"name": "rank", "state": "Running", "round": 3, "maps": "2/2", "reduces": "0/2", "counters": records}),
+            ),
+            stage(json!({"name": "top", "state": "Waiting"})),
+        ];
+        stages[1].wiring.reads = vec![stages[0].name];
+        let expected = "\
+STAGE   STATE       ROUND   MAPS   REDUCES   RECORDS IN   RECORDS OUT   READS
+clean   Succeeded   -       4/4    -         30           25            -
+rank    Running     3       2/2    0/2       30           9             clean
+top     Waiting     -       -      -         -            -             -
+";
+        assert_eq!(stage_table(&stages), expected);
+        assert!(counters_of_stages(&stages[1..]).starts_with("stage rank\n  Task\n    MAP_INPUT_RECORDS=30\n"));
+        assert_eq!(counters_of_stages(&stages[2..]) + &stage_table(&[]), "");
+    }
+}
