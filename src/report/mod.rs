@@ -129,7 +129,7 @@ impl Attempt {
 pub enum Discard {
     /// What it wrote is gone.
     Lost,
-    /// What it read was made again, with other content.
+    /// What it read was made again with other content, or its stage started again from the first round.
     Voided,
 }
 

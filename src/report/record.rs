@@ -189,7 +189,7 @@ impl Record {
         for (position, discard) in self.tally.apply(&change, self.attempts.len()) {
             let why = match (&change, discard) {
                 (Change::Lost(loss), _) => format!("its output was lost: {}", loss.cause.message),
-                (Change::Voided(voided), _) => format!("it came from an earlier output of {}", voided.cause),
+                (Change::Voided(voided), _) => format!("it is void, because the output of {} was lost", voided.cause),
                 _ => "its output was lost".into(),
             };
             self.discard(position, discard, &why);

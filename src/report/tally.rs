@@ -9,8 +9,8 @@ use super::{Discard, MAX_TEXT};
 use crate::{
     api::{MAX_STAGES, TaskCount},
     model::{
-        AttemptEnd, AttemptId, AttemptRecord, Change, Counters, MAX_USER_COUNTERS, Millis, RoundId, StageName, TaskId,
-        TaskKind, Voided,
+        AttemptEnd, AttemptId, AttemptRecord, Change, Counters, GroupId, MAX_USER_COUNTERS, Millis, RoundId, StageName,
+        TaskId, TaskKind, Voided,
     },
 };
 
@@ -218,28 +218,22 @@ impl Tally {
         finished.attempt.map(|winner| winner.position)
     }
 
-    fn discard_all(&mut self, id: RoundId, kinds: &[TaskKind]) -> Vec<usize> {
+    fn discard_group(&mut self, GroupId { round: id, kind }: GroupId) -> Vec<usize> {
         let round = self.stages.get(&id.stage).and_then(|stage| stage.rounds.get(&id.number));
-        let of_kind = |&kind| round.into_iter().flat_map(move |it| it.finished.range((kind, 0)..=(kind, u32::MAX)));
-        let tasks = Vec::from_iter(kinds.iter().flat_map(of_kind).map(|(&(kind, index), _)| id.task(kind, index)));
+        let finished = round.into_iter().flat_map(|round| round.finished.range((kind, 0)..=(kind, u32::MAX)));
+        let tasks = Vec::from_iter(finished.map(|(&(_, index), _)| id.task(kind, index)));
         tasks.into_iter().filter_map(|task| self.discard(task)).collect()
     }
 
     fn void(&mut self, Voided { groups, rounds, .. }: &Voided) -> Vec<usize> {
-        let mut discarded = Vec::new();
-        for group in groups {
-            discarded.extend(self.discard_all(group.round, &[group.kind]));
-        }
-        for &RoundId { stage, number } in rounds {
-            // A numbered round stands for all the rounds of its stage.
-            let numbers = if number == 0 { vec![0] } else { self.rounds(stage).iter().map(|it| it.0).collect() };
-            for &number in &numbers {
-                discarded.extend(self.discard_all(stage.round(number), &TaskKind::ALL));
-            }
-            let Some(tally) = self.stages.get_mut(&stage) else { continue };
-            self.round_count -= numbers.iter().filter_map(|number| tally.rounds.remove(number)).count();
-            if tally.rounds.is_empty() {
-                self.stages.remove(&stage);
+        let mut discarded = Vec::from_iter(groups.iter().flat_map(|&group| self.discard_group(group)));
+        // A stage is planned again from its first round, so none of its rounds is left.
+        for stage in rounds.iter().filter_map(|round| self.stages.remove(&round.stage)) {
+            self.round_count -= stage.rounds.len();
+            for task in stage.rounds.into_values().flat_map(|round| round.finished.into_values()) {
+                self.task_count -= 1;
+                self.kept_values -= task.values.map_or(0, |values| values.len());
+                discarded.extend(task.attempt.map(|winner| winner.position));
             }
         }
         discarded
