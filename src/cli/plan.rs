@@ -127,7 +127,10 @@ fn step(step: &Step) -> Value {
 }
 
 fn checks(checks: &[Check]) -> Value {
-    let check = |Check { counter, per, min, max }: &Check| json!({"counter": counter.to_string(), "per": per.as_ref().map(ToString::to_string), "min": min, "max": max});
+    let check = |Check { counter, per, min, max }: &Check| {
+        let per = per.as_ref().map(ToString::to_string);
+        json!({"counter": counter.to_string(), "per": per, "min": min, "max": max})
+    };
     if checks.is_empty() { Value::Null } else { checks.iter().map(check).collect() }
 }
 

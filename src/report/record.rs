@@ -14,6 +14,7 @@ use crate::{
         AttemptEnd, AttemptId, AttemptRecord, Change, Counters, Failure, GroupId, MAX_USER_COUNTERS, Millis, Reason,
         RoundId, RunningAttempt, StageState, TASK_GROUP, TaskKind, TaskOutput, sha256,
     },
+    plan,
     store::{
         Depth,
         commit::{self, CommitPlan},
@@ -140,7 +141,7 @@ impl Record {
             let job = staging.open_job().await?.ok_or_else(gone)?;
             self.started = Some(job.start_time);
             self.spec = MaskedSpec::of(&job.spec);
-            self.graph = Graph::of(&crate::plan::spec_of(&job)?);
+            self.graph = Graph::of(&plan::spec_of(&job)?);
         }
         if self.decided.is_none() {
             let journal = Journal::open(staging.clone(), String::new()).await?;

@@ -10,6 +10,7 @@ use super::{
 use crate::{
     api::{JobSpec, ResolvedStage, StageStatus, TaskCount},
     model::{self, Counters, Failure, Millis, StageName, StageProgress, StageState, TaskKind},
+    plan,
     store::{
         journal::{Event, Journal},
         staging::Staging,
@@ -192,7 +193,7 @@ impl JournaledProgress {
     /// Unlike a report, it holds no attempts. `None` if nothing is staged, or the job has no stages.
     pub async fn read(staging: &Staging) -> Result<Option<Self>, Failure> {
         let Some(job) = staging.open_job().await? else { return Ok(None) };
-        let Graph(nodes) = Graph::of(&crate::plan::spec_of(&job)?);
+        let Graph(nodes) = Graph::of(&plan::spec_of(&job)?);
         if nodes.is_empty() {
             return Ok(None);
         }
