@@ -9,18 +9,18 @@ mod scheduler;
 
 use std::{cmp::Reverse, collections::BinaryHeap, time::Instant};
 
-use model::{AttemptId, Heartbeat, Millis, ShuffleOutput, TaskKind, TaskOutput, WorkerId};
-use scheduler::{Action, Next, Policy, Pooling, Scheduler, StagePolicy};
+use model::{AttemptId, Heartbeat, Millis, RoundPlan, ShuffleOutput, TaskKind, TaskOutput, WorkerId};
+use scheduler::{Action, Graph, Next, Policy, Pooling, Scheduler, StagePolicy, StageShape, TaskPolicy};
 
 const MAPS: usize = 100_000;
 /// As the plan would have it, for splits of 128Mi.
-const MERGES: u32 = 1563;
+const MAPS_PER_MERGE: u32 = 64;
 const REDUCES: u32 = 2000;
 /// Events this close together are one batch.
 const BATCH: Millis = 10;
 
 fn new_scheduler(epoch: u64) -> Scheduler {
-    let stage = StagePolicy {
+    let tasks = TaskPolicy {
         runs_user_code: true,
         parallelism: 1000,
         max_attempts: 4,
@@ -30,17 +30,23 @@ fn new_scheduler(epoch: u64) -> Scheduler {
         max_memory: 0,
         revision: 0,
     };
-    let policy = Policy {
-        map: stage.clone(),
-        reduce: stage,
+    let stage = StagePolicy {
+        map: tasks.clone(),
+        reduce: tasks,
         pooling: Pooling::Separate,
+        shared_revision: 0,
         slow_start: 1.0,
+    };
+    let policy = Policy {
+        stages: vec![stage],
+        max_workers: usize::MAX,
         pod_reuse: true,
         task_timeout: Some(600_000),
         startup_timeout: 600_000,
     };
     let mut scheduler = Scheduler::new(epoch, policy);
-    scheduler.init(std::iter::repeat_n(128 << 20, MAPS), MERGES, REDUCES);
+    let shape = StageShape { file_splits: [vec![128 << 20; MAPS], Vec::new()], ..StageShape::default() };
+    scheduler.init(Graph { stages: vec![shape], checks: Vec::new() });
     scheduler
 }
 
@@ -84,16 +90,22 @@ fn run() -> Vec<String> {
         while let Some(action) = scheduler.poll_action() {
             match action {
                 Action::Launch { worker, .. } => calls.push(Reverse((now + 3000, worker, None))),
-                Action::Remove(_) => {}
-                Action::Journal(record) => {
-                    journal.push(serde_json::to_string(&record).unwrap());
-                    scheduler.journaled(record);
+                Action::Remove(_) | Action::Verify(_) | Action::Delete(_) => {}
+                Action::Plan(request) => {
+                    let maps_per_merge = Some(MAPS_PER_MERGE);
+                    let plan =
+                        RoundPlan { file_splits: MAPS as u32, reduces: REDUCES, maps_per_merge, ..Default::default() };
+                    scheduler.planned(request.ticket, Ok(plan), now);
+                }
+                Action::Journal(change) => {
+                    journal.push(serde_json::to_string(&change).unwrap());
+                    scheduler.journaled(change);
                 }
             }
         }
         if let Some(verdict) = scheduler.verdict() {
             verdict.unwrap();
-            println!("{} attempts in {} s of virtual time", journal.len(), now / 1000);
+            println!("{} attempts in {} s of virtual time", journal.len() - 1, now / 1000);
             break;
         }
     }

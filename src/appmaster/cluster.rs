@@ -25,7 +25,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{AppMaster, Inbox, Links, Message, http, launcher::Launcher};
+use super::{AppMaster, Inbox, Links, Message, Tuning, http, launcher::Launcher};
 use crate::{
     api::{self, JobSpec, manifest::parse_spec, names::REPORT_ANNOTATION, result_hash},
     plan::{self, Job},
@@ -150,13 +150,13 @@ async fn serve(
     let pods = Api::namespaced(client.clone(), &template.run.namespace);
     let jobs = api::jobs(client.clone(), &template.run.namespace);
 
-    let (mut master, Links { inbox, orders, progress }) =
-        AppMaster::new(staging.clone(), job.clone(), spec.clone(), None);
-    shared_progress.get_or_init(|| progress.clone());
     // Otherwise the first pods could be launched with resources that have since been corrected.
     let (live, limits) =
         tokio::join!(bounded(jobs.get(&job.identity.name)), Limits::of(client, &template.run.namespace));
-    master.retune(limits.fit(live.ok().and_then(|live| tuning(&live, &job)).unwrap_or(spec)));
+    let edited = live.ok().and_then(|live| live_tuning(&live, &job, &limits));
+    let tuning = edited.map_or_else(|| Tuning::in_cluster(spec, &limits), Ok)?;
+    let (master, Links { inbox, orders, progress }) = AppMaster::new(staging.clone(), job.clone(), tuning);
+    shared_progress.get_or_init(|| progress.clone());
     listen(address, http::router(inbox.clone(), &args.token))?;
     system::spawn(follow_edits(jobs, job.clone(), limits, inbox.clone()));
     system::spawn(show_running(staging.clone(), inbox.clone()));
@@ -213,9 +213,10 @@ fn worker_template(args: &Args, job: &Job, spec: &JobSpec, master: SocketAddr) -
     WorkerTemplate { run, master }
 }
 
-/// The live spec, if it is valid and still asks for this run's result.
-fn tuning(live: &DynamicObject, job: &Job) -> Option<JobSpec> {
-    parse_spec(&live.data["spec"]).ok().filter(|_| result_hash(&live.data["spec"]) == job.identity.hash)
+/// From the live spec, if that is valid and still asks for this run's result.
+fn live_tuning(live: &DynamicObject, job: &Job, limits: &Limits) -> Option<Tuning> {
+    let spec = parse_spec(&live.data["spec"]).ok().filter(|_| result_hash(&live.data["spec"]) == job.identity.hash)?;
+    Tuning::in_cluster(spec, limits).ok()
 }
 
 async fn follow_edits(jobs: Api<DynamicObject>, job: Arc<Job>, limits: Limits, inbox: Inbox) {
@@ -225,8 +226,8 @@ async fn follow_edits(jobs: Api<DynamicObject>, job: Arc<Job>, limits: Limits, i
     while let Some(edit) = edits.next().await {
         match edit {
             Ok(live) if std::mem::replace(&mut generation, live.metadata.generation) != generation => {
-                if let Some(spec) = tuning(&live, &job) {
-                    inbox.send(Message::Retune(Box::new(limits.fit(spec)))).await;
+                if let Some(tuning) = live_tuning(&live, &job, &limits) {
+                    inbox.send(Message::Retune(tuning.into())).await;
                 }
             }
             Ok(_) => {}

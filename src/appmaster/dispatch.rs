@@ -2,23 +2,27 @@
 
 use std::time::Duration;
 
+use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use tokio::{
-    sync::{mpsc, oneshot},
+    sync::oneshot,
     time::{Instant, MissedTickBehavior, interval},
 };
 
-use super::{AppMaster, Message, Order, only_round::Plan, policy};
+use super::{AppMaster, Message, Order, journaling::JournalQueue, outputs, run_plan::RunPlan, unless_outage};
 use crate::{
     engine::run::Segments,
-    model::{AttemptEnd, AttemptId, AttemptRecord, Failure, Millis, TaskKind, WorkerId, now},
-    pods::Launch,
-    protocol::{Assignment, LONG_POLL, MapOutput, Place, Reply, Request},
-    scheduler::{Action, JobState, Next, Results, Scheduler},
+    model::{AttemptEnd, Change, Failure, Loss, Millis, RoundPlan, TaskId, WorkerId, now},
+    protocol::{LONG_POLL, MapOutput, Place, Reply, Request},
+    scheduler::{Action, JobState, Next, PlanRequest, Scheduler, Ticket},
+    splitting,
+    store::journal::Result,
 };
 
 const TICK: Duration = Duration::from_millis(500);
 const MAX_MESSAGES_AT_ONCE: usize = 256;
 const MAX_MAP_OUTPUTS: usize = 2000;
+/// While the store is this far behind, objects that are no longer needed are left for the final sweep.
+const MAX_STORE_JOBS: usize = 64;
 
 /// A request that waits for news.
 struct Parked {
@@ -30,38 +34,45 @@ struct Parked {
 #[derive(Clone, Copy)]
 enum Question {
     Next(WorkerId),
-    MapOutputs { partition: usize, from: usize },
+    MapOutputs { reducer: TaskId, from: usize },
+}
+
+/// The end of an action that needed the store.
+enum Done {
+    Planning(Ticket, std::result::Result<RoundPlan, Failure>),
+    Verification(Loss),
+    Deletion,
 }
 
 pub struct Dispatcher<'a> {
     master: &'a mut AppMaster,
-    scheduler: Scheduler,
-    plan: &'a Plan,
+    pub scheduler: Scheduler,
+    plan: &'a RunPlan,
     parked: Vec<Parked>,
+    store_jobs: FuturesUnordered<LocalBoxFuture<'a, Done>>,
     /// The wall clock is read once, so that the scheduler's time never jumps.
     began: (Millis, Instant),
 }
 
 impl<'a> Dispatcher<'a> {
-    pub fn new(master: &'a mut AppMaster, scheduler: Scheduler, plan: &'a Plan) -> Self {
-        Self { master, scheduler, plan, parked: Vec::new(), began: (now(), Instant::now()) }
+    pub fn new(master: &'a mut AppMaster, scheduler: Scheduler, plan: &'a RunPlan) -> Self {
+        let began = (now(), Instant::now());
+        Self { master, scheduler, plan, parked: Vec::new(), store_jobs: FuturesUnordered::new(), began }
     }
 
-    fn now(&self) -> Millis {
+    pub fn now(&self) -> Millis {
         self.began.0 + self.began.1.elapsed().as_millis() as Millis
     }
 
-    pub async fn run(
-        mut self,
-        to_journal: mpsc::UnboundedSender<AttemptRecord>,
-        mut durable: mpsc::UnboundedReceiver<Vec<AttemptRecord>>,
-    ) -> Result<Results, Failure> {
+    /// Ends when the scheduler has a verdict.
+    pub async fn run(&mut self, mut journal: JournalQueue) -> Result<()> {
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             tokio::select! {
                 biased;
-                Some(batch) = durable.recv() => batch.into_iter().for_each(|record| self.scheduler.journaled(record)),
+                Some(batch) = journal.durable() => batch.into_iter().for_each(|change| self.scheduler.journaled(change)),
+                Some(done) = self.store_jobs.next() => self.conclude(done)?,
                 Some(message) = self.master.inbox.recv() => self.handle(message),
                 _ = ticks.tick() => {}
             }
@@ -69,16 +80,20 @@ impl<'a> Dispatcher<'a> {
                 let Ok(message) = self.master.inbox.try_recv() else { break };
                 self.handle(message);
             }
-            // Before settling, so that a worker with work to take is not taken for a spare one.
+            // Workers are answered before settling too, so that one with work to take is not taken for a spare one.
             self.answer_parked();
             self.scheduler.settle(self.now());
             self.answer_parked();
             while let Some(action) = self.scheduler.poll_action() {
-                self.carry_out(action, &to_journal);
+                self.carry_out(action, &journal);
+            }
+            if self.scheduler.awaits_the_journal() {
+                journal.hurry();
             }
             self.report();
-            if let Some(verdict) = self.scheduler.verdict() {
-                return verdict.map(|()| self.scheduler.take_results());
+            if self.scheduler.verdict().is_some() {
+                self.parked.clear();
+                return Ok(());
             }
         }
     }
@@ -90,9 +105,9 @@ impl<'a> Dispatcher<'a> {
             Message::Pod { worker, node, state } => self.scheduler.pod_changed(worker, node, state, now),
             Message::Abort(failure) => self.scheduler.abort(failure, now),
             Message::ListRunning(reply) => drop(reply.send(self.scheduler.running())),
-            Message::Retune(spec) => {
-                self.scheduler.retune(policy::of(&spec, self.plan, self.master.local_workers));
-                self.master.retune(*spec);
+            Message::Retune(tuning) => {
+                self.scheduler.retune(tuning.policy(&self.plan.job.plan));
+                self.master.tuning = *tuning;
             }
         }
     }
@@ -110,75 +125,95 @@ impl<'a> Dispatcher<'a> {
                 }
                 Question::Next(worker)
             }
-            Request::MapOutputs { reducer, from } => {
-                Question::MapOutputs { partition: reducer.task.index as usize, from }
-            }
+            Request::MapOutputs { reducer, from } => Question::MapOutputs { reducer: reducer.task, from },
         };
         self.parked.push(Parked { question, reply, until: Instant::now() + LONG_POLL });
     }
 
     fn answer_parked(&mut self) {
         for parked in std::mem::take(&mut self.parked).into_iter().filter(|parked| !parked.reply.is_closed()) {
-            match self.answer(parked.question) {
+            let answer = match parked.question {
+                Question::Next(worker) => self.next(worker),
+                Question::MapOutputs { reducer, from } => self.map_outputs(reducer, from),
+            };
+            match answer {
                 None if Instant::now() < parked.until => self.parked.push(parked),
                 answer => drop(parked.reply.send(answer.unwrap_or(Reply::Continue))),
             }
         }
     }
 
-    fn answer(&mut self, question: Question) -> Option<Reply> {
-        match question {
-            Question::Next(worker) => match self.scheduler.next(worker, self.now()) {
-                Next::Run(attempt) => Some(Reply::Run(self.assignment(attempt))),
-                Next::Wait => None,
-                Next::Exit => Some(Reply::Exit),
+    fn next(&mut self, worker: WorkerId) -> Option<Reply> {
+        let attempt = match self.scheduler.next(worker, self.now()) {
+            Next::Run(attempt) => attempt,
+            Next::Wait => return None,
+            Next::Exit => return Some(Reply::Exit),
+        };
+        Some(self.plan.assignment(&self.scheduler, attempt).map_or_else(
+            |failure| {
+                self.scheduler.abort(failure, self.now());
+                Reply::Exit
             },
-            Question::MapOutputs { partition, from } => self.map_outputs(partition, from),
-        }
+            Reply::Run,
+        ))
     }
 
-    fn assignment(&self, attempt: AttemptId) -> Assignment {
-        let group = self.plan.round.maps_per_merge.filter(|_| attempt.task.kind == TaskKind::Merge).unwrap_or(0);
-        let to_merge =
-            self.scheduler.results().unmerged.range(attempt.task.index * group..(attempt.task.index + 1) * group);
-        Assignment {
-            to_merge: to_merge.map(|(_, output)| output.clone()).collect(),
-            ..self.plan.file_splits.assignment(&self.plan.round, attempt)
-        }
-    }
-
-    fn map_outputs(&self, partition: usize, from: usize) -> Option<Reply> {
-        let news = self.scheduler.results().map_outputs.get(from..).unwrap_or_default();
-        let complete = self.scheduler.maps_are_done() && news.len() <= MAX_MAP_OUTPUTS;
-        let outputs = news.iter().take(MAX_MAP_OUTPUTS).map(|(attempt, output)| {
+    fn map_outputs(&self, reducer: TaskId, from: usize) -> Option<Reply> {
+        let Some(news) = self.scheduler.shuffle_news(reducer, from, MAX_MAP_OUTPUTS) else { return Some(Reply::Exit) };
+        let partition = reducer.index as usize;
+        let outputs = news.outputs.into_iter().map(|(attempt, output)| {
             let place = match partition < output.partition_ends.len() {
                 true => Place::Known(Segments::range(&output.partition_ends, partition)),
                 false => Place::Indexed(output.index_offset),
             };
-            MapOutput { attempt: *attempt, widest_block: output.widest_block, place }
+            MapOutput { attempt, widest_block: output.widest_block, place }
         });
-        let next = from + outputs.len();
-        (complete || !news.is_empty()).then(|| Reply::MapOutputs { outputs: outputs.collect(), next, complete })
+        let reply = Reply::MapOutputs { outputs: outputs.collect(), next: news.next, complete: news.is_complete };
+        (news.is_complete || news.next > from).then_some(reply)
     }
 
-    fn carry_out(&self, action: Action, to_journal: &mpsc::UnboundedSender<AttemptRecord>) {
-        let spec = &self.master.spec;
-        let order = match action {
-            Action::Journal(record) => {
-                if let AttemptEnd::Failed(failure) = &record.end {
-                    tracing::warn!("attempt {} failed: {failure}", record.id);
-                }
-                return drop(to_journal.send(record));
+    fn carry_out(&mut self, action: Action, journal: &JournalQueue) {
+        let staging = || self.master.staging.clone();
+        match action {
+            Action::Journal(change) => {
+                log(&change);
+                journal.push(change);
             }
-            Action::Remove(worker) => Order::Remove(worker),
-            Action::Launch { worker, shape, avoid } => Order::Launch(Launch {
-                worker,
-                resources: policy::resources(spec, worker.role).with_memory(shape.memory),
-                avoid,
-                spec: spec.clone(),
-            }),
-        };
-        _ = self.master.orders.send(order);
+            Action::Remove(worker) => _ = self.master.orders.send(Order::Remove(worker)),
+            Action::Launch { worker, stage, memory, avoid } => {
+                let launch = self.master.tuning.launch(worker, stage, memory, avoid);
+                _ = self.master.orders.send(Order::Launch(launch.into()));
+            }
+            Action::Plan(PlanRequest { ticket, round, results }) => {
+                let staging = staging();
+                let RunPlan { job, splits } = self.plan;
+                let planning = async move { splitting::plan_round(&staging, &job.plan, splits, round, &results).await };
+                self.store_jobs.push(planning.map(move |plan| Done::Planning(ticket, plan)).boxed_local());
+            }
+            Action::Verify(attempts) => {
+                self.store_jobs.push(outputs::missing(staging(), attempts).map(Done::Verification).boxed_local());
+            }
+            Action::Delete(attempts) if self.store_jobs.len() < MAX_STORE_JOBS => {
+                self.store_jobs.push(outputs::delete(staging(), attempts).map(|()| Done::Deletion).boxed_local());
+            }
+            Action::Delete(_) => {}
+        }
+    }
+
+    fn conclude(&mut self, done: Done) -> Result<()> {
+        match done {
+            Done::Planning(ticket, Ok(round)) => {
+                let tasks = self.scheduler.planned_tasks(round.id.stage) + (round.maps() + round.reduces) as usize;
+                let checked = splitting::check_task_count(&self.plan.job.plan, tasks).map(|()| round);
+                self.scheduler.planned(ticket, checked, self.now());
+            }
+            Done::Planning(ticket, Err(failure)) => {
+                self.scheduler.planned(ticket, Err(unless_outage(failure)?), self.now())
+            }
+            Done::Verification(loss) => self.scheduler.lose(loss, self.now()),
+            Done::Deletion => {}
+        }
+        Ok(())
     }
 
     fn report(&self) {
@@ -188,5 +223,23 @@ impl<'a> Dispatcher<'a> {
             progress.state = JobState::Running;
         }
         self.master.progress.send_if_modified(|shown| std::mem::replace(shown, progress) != *shown);
+    }
+}
+
+fn log(change: &Change) {
+    match change {
+        Change::Attempt(record) => {
+            if let AttemptEnd::Failed(failure) = &record.end {
+                tracing::warn!("attempt {} failed: {failure}", record.id);
+            }
+        }
+        Change::Lost(Loss { attempts, cause }) => match &attempts[..] {
+            [only] => tracing::warn!("running task {} again: {cause}", only.task),
+            _ => tracing::warn!("running {} tasks again: {cause}", attempts.len()),
+        },
+        Change::Voided(voided) => {
+            tracing::warn!("task {} did not give its lost output again, so all that read it runs again", voided.cause);
+        }
+        Change::Planned(_) | Change::Skipped(_) | Change::Checkpoint(_) => {}
     }
 }

@@ -103,7 +103,7 @@ impl Launcher {
             }
             Order::Launch(launch) => {
                 self.wanted.insert(launch.worker, false);
-                self.to_create.push_back(launch);
+                self.to_create.push_back(*launch);
             }
             Order::Remove(worker) => {
                 if self.wanted.remove(&worker) == Some(true) || self.present.contains(&worker) {

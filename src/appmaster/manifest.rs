@@ -1,40 +1,57 @@
 //! What a run's tasks have produced, as the commit needs it.
 
-use super::only_round::Plan;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::run_plan::RunPlan;
 use crate::{
-    model::{Failure, INPUTS_GROUP, Reason, TaskId, TaskKind},
-    plan::Job,
-    scheduler::Results,
+    model::{Failure, INPUTS_GROUP, Reason, TaskId},
+    plan::Stage,
+    scheduler::{Results, StageResults},
     store::{
         commit::{CommitManifest, OutputManifest},
         output::Skipped,
     },
 };
 
-/// It is an error if more files were passed over than the job allows.
-pub fn of(results: Results, plan: &Plan, job: &Job) -> Result<CommitManifest, Failure> {
-    let stage = job.plan.stage(plan.round.id.stage)?;
-    let Results { mut counters, files, skipped, mut failed_files, .. } = results;
-    stage.inputs.iter().flat_map(|input| &input.name).for_each(|name| counters.add(INPUTS_GROUP, name, 0));
-    let pieces = |task: TaskId| if task.kind == TaskKind::Map { &plan.splits()[task.index as usize][..] } else { &[] };
-    failed_files.sort_unstable();
-    for (input, index) in stage.inputs.iter().zip(0..) {
-        let is_of_this_input =
-            |task| pieces(task).first().is_some_and(|it| plan.files()[it.file as usize].input == index);
-        if let Some((_, url)) =
-            failed_files.iter().filter(|(task, _)| is_of_this_input(*task)).nth(input.max_failed_files)
-        {
-            let message = format!("the mapper failed on more files than input.maxFailedFiles allows, such as {url}");
-            return Err(Failure { input: Some(url.clone()), ..Failure::new(Reason::ProgramFailed, message) });
+/// It is an error if more files were passed over than a stage allows.
+pub fn of(results: Results, run: &RunPlan) -> Result<CommitManifest, Failure> {
+    let mut counters = results.counters;
+    let mut outputs = Vec::new();
+    // For each stage so far, what is missing from its result: its own skipped tasks, and those of what it read.
+    let mut missing: Vec<BTreeSet<(TaskId, Vec<String>)>> = Vec::new();
+    for ((stage, shape), own) in run.job.plan.stages.iter().zip(run.graph().stages).zip(results.stages) {
+        stage.inputs.iter().flat_map(|input| &input.name).for_each(|name| counters.add(INPUTS_GROUP, name, 0));
+        check_failed_files(run, stage, &own)?;
+        let whole = |task| (task, run.files_of(task).map(|(_, url)| url.to_owned()).collect());
+        let in_part = own.failed_files.into_iter().map(|(task, url)| (task, vec![url]));
+        let inherited = shape.sources().flat_map(|source| missing[source].iter().cloned());
+        let skipped: BTreeSet<_> = own.skipped.into_iter().map(whole).chain(in_part).chain(inherited).collect();
+        if let Some(output) = &stage.output {
+            let skipped =
+                skipped.iter().map(|(task, inputs)| Skipped { task: task.to_string(), inputs: inputs.clone() });
+            outputs.push(OutputManifest {
+                location: output.location.clone(),
+                settings: output.settings.clone(),
+                files: own.files,
+                skipped: skipped.collect(),
+            });
+        }
+        missing.push(skipped);
+    }
+    Ok(CommitManifest { outputs, counters, sources: run.splits.sources(&run.job) })
+}
+
+fn check_failed_files(run: &RunPlan, stage: &Stage, results: &StageResults) -> Result<(), Failure> {
+    // A file that every round fails on is one file.
+    let mut by_input = BTreeMap::<usize, BTreeSet<&String>>::new();
+    for (task, url) in &results.failed_files {
+        if let Some((input, _)) = run.files_of(*task).next() {
+            by_input.entry(input).or_default().insert(url);
         }
     }
-    let whole = |task| (task, pieces(task).iter().map(|piece| plan.files()[piece.file as usize].url.clone()).collect());
-    let in_part = failed_files.into_iter().map(|(task, url)| (task, vec![url]));
-    let mut skipped: Vec<_> = skipped.into_iter().map(whole).chain(in_part).collect();
-    skipped.sort_unstable();
-    let skipped = skipped.into_iter().map(|(task, inputs)| Skipped { task: task.to_string(), inputs }).collect();
-    let output = stage.output.as_ref().expect("a job without stages has an output");
-    let output =
-        OutputManifest { location: output.location.clone(), settings: output.settings.clone(), files, skipped };
-    Ok(CommitManifest { outputs: vec![output], counters, sources: plan.file_splits.sources(job) })
+    let mut excess = by_input.iter().filter_map(|(&input, urls)| urls.iter().nth(stage.inputs[input].max_failed_files));
+    let Some(&url) = excess.next() else { return Ok(()) };
+    let message = format!("the mapper failed on more files than input.maxFailedFiles allows, such as {url}");
+    let stage = Some(stage.name.to_string()).filter(|name| !name.is_empty());
+    Err(Failure { input: Some(url.clone()), stage, ..Failure::new(Reason::ProgramFailed, message) })
 }

@@ -5,32 +5,34 @@
 pub mod cluster;
 mod dispatch;
 mod http;
+mod journaling;
 mod launcher;
 mod manifest;
-mod only_round;
-mod policy;
+mod outputs;
+mod run_plan;
+mod tuning;
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use dispatch::Dispatcher;
-use futures::{StreamExt, TryStreamExt, stream};
-use only_round::Plan;
+use futures::TryStreamExt;
+use journaling::{IDLE_CHECK, JournalQueue};
+use run_plan::RunPlan;
 use tokio::{
     sync::{mpsc, oneshot, watch},
-    time::{sleep, timeout},
+    time::sleep,
 };
+pub use tuning::Tuning;
 
 use crate::{
     admission::{self, waiting},
-    api::JobSpec,
-    engine::splits::split_length,
-    model::{AttemptEnd, AttemptRecord, Failure, Reason, RunningAttempt, TaskKind, WorkerId},
+    model::{Change, Failure, Reason, RunningAttempt, WorkerId},
     plan::Job,
     pods::Launch,
     protocol::{Master, Reply, Request},
     scheduler::{JobState, PodState, Progress, Results, Scheduler},
-    splitting,
+    splitting::{self, FileSplits},
     store::{
         ErrorKind, StoreError,
         commit::{self, CommitPlan, Outcome},
@@ -40,16 +42,9 @@ use crate::{
 };
 
 const INBOX: usize = 1024;
-const MAX_BATCH: usize = 500;
-/// How often an AppMaster with nothing to write looks for a successor.
-const IDLE_CHECK: Duration = Duration::from_secs(3);
-/// After the first few, appends keep this far apart, so that a large job's journal has few entries.
-const PACE: Duration = Duration::from_millis(50);
-const UNPACED_APPENDS: u64 = 50;
-/// How often to redo tasks whose uploads the store has dropped.
-const MAX_ROUNDS: usize = 3;
-/// How many finished tasks have their uploads checked at once, when a run is taken over.
-const CONCURRENT_CHECKS: usize = 32;
+
+/// What ends the run, as against the errors that end only this AppMaster.
+type Verdict<T> = std::result::Result<T, Failure>;
 
 pub enum Message {
     Call(Request, oneshot::Sender<Reply>),
@@ -59,7 +54,7 @@ pub enum Message {
         state: PodState,
     },
     /// The job's spec, edited in ways that do not affect its result.
-    Retune(Box<JobSpec>),
+    Retune(Box<Tuning>),
     Abort(Failure),
     ListRunning(oneshot::Sender<Vec<RunningAttempt>>),
 }
@@ -69,7 +64,7 @@ pub enum Message {
 pub enum Order {
     /// Workers of earlier epochs are of no further use.
     Epoch(u64),
-    Launch(Launch),
+    Launch(Box<Launch>),
     Remove(WorkerId),
 }
 
@@ -108,27 +103,19 @@ pub struct Links {
 pub struct AppMaster {
     staging: Staging,
     job: Arc<Job>,
-    /// The staged spec, with the latest tuning.
-    spec: Arc<JobSpec>,
-    /// Set outside a cluster.
-    local_workers: Option<usize>,
+    tuning: Tuning,
     inbox: mpsc::Receiver<Message>,
     orders: mpsc::UnboundedSender<Order>,
     progress: watch::Sender<Progress>,
 }
 
 impl AppMaster {
-    pub fn new(staging: Staging, job: Arc<Job>, spec: JobSpec, local_workers: Option<usize>) -> (Self, Links) {
-        let inbox = mpsc::channel(INBOX);
-        let orders = mpsc::unbounded_channel();
-        let progress = watch::channel(Progress::default());
-        let spec = Arc::new(spec);
-        let master = Self { staging, job, spec, local_workers, inbox: inbox.1, orders: orders.0, progress: progress.0 };
-        (master, Links { inbox: Inbox(inbox.0), orders: orders.1, progress: progress.1 })
-    }
-
-    pub fn retune(&mut self, spec: JobSpec) {
-        self.spec = Arc::new(spec);
+    pub fn new(staging: Staging, job: Arc<Job>, tuning: Tuning) -> (Self, Links) {
+        let (messages, inbox) = mpsc::channel(INBOX);
+        let (orders, ordered) = mpsc::unbounded_channel();
+        let (progress, shown) = watch::channel(Progress::default());
+        let master = Self { staging, job, tuning, inbox, orders, progress };
+        (master, Links { inbox: Inbox(messages), orders: ordered, progress: shown })
     }
 
     /// Takes the run over and sees it to its end. After an error, another AppMaster can go on.
@@ -150,8 +137,8 @@ impl AppMaster {
 
     /// Runs the tasks, and journals whether to commit.
     async fn decide(&mut self, journal: &mut Journal, epoch: u64) -> Result<Decision> {
-        let prepared = match self.plan_unless_aborted(journal).await {
-            Ok(plan) => self.produce(journal, epoch, &plan).await?,
+        let prepared = match self.split_unless_aborted(journal).await {
+            Ok(splits) => self.produce(journal, epoch, &RunPlan { job: self.job.clone(), splits }).await?,
             Err(failure) => Err(unless_outage(failure)?),
         };
         let decision = prepared.map_or_else(Decision::Abort, Decision::Commit);
@@ -159,95 +146,62 @@ impl AppMaster {
         Ok(decision)
     }
 
-    /// Runs the tasks, and again those whose uploads the store has dropped.
-    async fn produce(
-        &mut self,
-        journal: &mut Journal,
-        mut epoch: u64,
-        plan: &Plan,
-    ) -> Result<std::result::Result<CommitPlan, Failure>> {
-        for round in 0..MAX_ROUNDS {
-            if round > 0 {
-                epoch = journal.len();
-                journal.append(vec![Event::AppMasterStarted]).await?;
-            }
-            let results = self.run_tasks(journal, epoch, plan).await?;
-            let manifest = match results.and_then(|results| manifest::of(results, plan, &self.job)) {
-                Ok(manifest) => manifest,
-                Err(failure) => return Ok(Err(failure)),
-            };
-            if !commit::any_expired(&self.staging, &self.job.plan.output_locations()[0], &manifest.outputs[0].files)
-                .await?
-            {
-                return match commit::prepare(&self.staging, &self.job.identity, manifest).await {
-                    Err(failure) => unless_outage(failure).map(Err),
-                    prepared => Ok(prepared),
-                };
-            }
-        }
-        let message = "the store keeps dropping unfinished uploads; relax the bucket's lifecycle rule";
-        Ok(Err(Failure::new(Reason::CommitFailed, message)))
-    }
-
     /// In a cluster the operator stops an AppMaster through the journal, and its inbox holds other news.
-    async fn plan_unless_aborted(&mut self, journal: &Journal) -> std::result::Result<Plan, Failure> {
-        let planning = find_or_make_plan(&self.staging, &self.job, journal, &self.progress);
+    async fn split_unless_aborted(&mut self, journal: &Journal) -> Verdict<FileSplits> {
+        let splitting = find_or_make_splits(&self.staging, &self.job, journal, &self.progress);
         tokio::select! {
             biased;
-            plan = planning => plan,
-            Some(Message::Abort(failure)) = self.inbox.recv(), if self.local_workers.is_some() => Err(failure),
+            splits = splitting => splits,
+            Some(Message::Abort(failure)) = self.inbox.recv(), if self.tuning.is_local() => Err(failure),
         }
     }
 
-    async fn run_tasks(
-        &mut self,
-        journal: &mut Journal,
-        epoch: u64,
-        plan: &Plan,
-    ) -> Result<std::result::Result<Results, Failure>> {
-        let mut scheduler = Scheduler::new(epoch, policy::of(&self.spec, plan, self.local_workers));
-        scheduler.init(plan.splits().iter().map(|split| split_length(split)), plan.round.merges(), plan.round.reduces);
-        self.replay(journal, epoch, &mut scheduler).await?;
-        scheduler.set_up();
+    async fn produce(&mut self, journal: &mut Journal, epoch: u64, plan: &RunPlan) -> Result<Verdict<CommitPlan>> {
+        let manifest = match self.run_tasks(journal, epoch, plan).await?.and_then(|it| manifest::of(it, plan)) {
+            Ok(manifest) => manifest,
+            Err(failure) => return Ok(Err(failure)),
+        };
+        match commit::prepare(&self.staging, &self.job.identity, manifest).await {
+            Err(failure) => unless_outage(failure).map(Err),
+            prepared => Ok(prepared),
+        }
+    }
+
+    async fn run_tasks(&mut self, journal: &mut Journal, epoch: u64, plan: &RunPlan) -> Result<Verdict<Results>> {
+        let scheduler = self.recover(journal, epoch, plan).await?;
         _ = self.orders.send(Order::Epoch(epoch));
-        scheduler.start();
-
-        // Both hold at most the attempts that end during one append.
-        let to_journal = mpsc::unbounded_channel();
-        let from_journal = mpsc::unbounded_channel();
-        let dispatching = Dispatcher::new(self, scheduler, plan).run(to_journal.0, from_journal.1);
-        let journaling = write_journal(journal, to_journal.1, from_journal.0);
-        let (verdict, ()) = futures::try_join!(async { Ok(dispatching.await) }, journaling)?;
-        Ok(verdict)
+        let staging = self.staging.clone();
+        let mut dispatcher = Dispatcher::new(self, scheduler, plan);
+        // Uploads may have expired while there was no AppMaster, and again by the end. The scheduler bounds the losses.
+        loop {
+            let expired = outputs::expired(&staging, &plan.job.plan, &dispatcher.scheduler).await?;
+            let now = dispatcher.now();
+            dispatcher.scheduler.lose(expired, now);
+            if dispatcher.scheduler.verdict() == Some(Ok(())) {
+                return Ok(Ok(dispatcher.scheduler.results()));
+            }
+            let (queue, writing) = JournalQueue::open(journal);
+            futures::try_join!(dispatcher.run(queue), writing)?;
+            if let Some(Err(failure)) = dispatcher.scheduler.verdict() {
+                return Ok(Err(failure));
+            }
+        }
     }
 
-    async fn replay(&self, journal: &Journal, epoch: u64, scheduler: &mut Scheduler) -> Result<()> {
-        let records =
-            journal.entries(0..epoch).map_ok(|entry| stream::iter(entry.events).map(Result::Ok)).try_flatten();
-        let checked = records.map_ok(|event| async move {
-            let Event::Attempt(record) = event else { return Ok(None) };
-            let files = if let AttemptEnd::Succeeded(output) = &record.end { &output.files[..] } else { &[] };
-            let has_expired = commit::any_expired(&self.staging, &self.job.plan.output_locations()[0], files).await?;
-            Ok(Some((record, has_expired)))
-        });
-        let mut checked =
-            checked.try_buffered(CONCURRENT_CHECKS).try_filter_map(|it| std::future::ready(Ok(it))).boxed();
-        // A map that must run again voids the merges and reducers that read its first output.
-        let mut void_maps = BTreeSet::new();
-        while let Some((mut record, has_expired)) = checked.try_next().await? {
-            if let AttemptEnd::Succeeded(_) = record.end {
-                let task = record.id.task;
-                let is_map = task.kind == TaskKind::Map;
-                if has_expired || !is_map && !void_maps.is_empty() {
-                    void_maps.extend(is_map.then_some(task));
-                    record.end = AttemptEnd::Killed(Failure::new(Reason::Superseded, "an upload expired"));
-                } else {
-                    void_maps.remove(&task);
-                }
-            }
-            scheduler.replay(*record);
+    /// A scheduler that has taken in what earlier AppMasters journaled.
+    async fn recover(&self, journal: &Journal, epoch: u64, plan: &RunPlan) -> Result<Scheduler> {
+        let mut scheduler = Scheduler::new(epoch, self.tuning.policy(&self.job.plan));
+        scheduler.init(plan.graph());
+        if let Some(round) = plan.splits.staged_round() {
+            scheduler.replay(Change::Planned(round.into()));
         }
-        Ok(())
+        let mut entries = journal.entries(journal.checkpoint_in().unwrap_or(0)..epoch);
+        while let Some(entry) = entries.try_next().await? {
+            entry.events.into_iter().filter_map(Event::into_change).for_each(|change| scheduler.replay(change));
+        }
+        scheduler.set_up();
+        scheduler.start();
+        Ok(scheduler)
     }
 }
 
@@ -259,14 +213,14 @@ fn unless_outage(failure: Failure) -> Result<Failure> {
     }
 }
 
-async fn find_or_make_plan(
+async fn find_or_make_splits(
     staging: &Staging,
     job: &Job,
     journal: &Journal,
     progress: &watch::Sender<Progress>,
-) -> std::result::Result<Plan, Failure> {
+) -> Verdict<FileSplits> {
     if let Some(splits) = staging.find_plan().await? {
-        return Plan::of(staging, job, splits).await;
+        return Ok(splits);
     }
     admission::check_in_app_master(&staging.store, job).await?;
     // The input's writer may have begun again while this job waited for its turn.
@@ -275,27 +229,5 @@ async fn find_or_make_plan(
         journal.check_still_owner().await?;
         sleep(IDLE_CHECK).await;
     }
-    Plan::of(staging, job, staging.fix_plan(splitting::split_files(&staging.store, &job.plan).await?).await?).await
-}
-
-/// Ends once `records` is closed and all of them are durable.
-async fn write_journal(
-    journal: &mut Journal,
-    mut records: mpsc::UnboundedReceiver<AttemptRecord>,
-    durable: mpsc::UnboundedSender<Vec<AttemptRecord>>,
-) -> Result<()> {
-    loop {
-        let mut batch = Vec::new();
-        match timeout(IDLE_CHECK, records.recv_many(&mut batch, MAX_BATCH)).await {
-            Err(_) => journal.check_still_owner().await?,
-            Ok(0) => return Ok(()),
-            Ok(count) => {
-                journal.append(batch.iter().cloned().map(Box::new).map(Event::Attempt).collect()).await?;
-                _ = durable.send(batch);
-                if journal.len() > UNPACED_APPENDS && count < MAX_BATCH {
-                    sleep(PACE).await;
-                }
-            }
-        }
-    }
+    Ok(staging.fix_plan(splitting::split_files(&staging.store, &job.plan).await?).await?)
 }

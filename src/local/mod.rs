@@ -28,7 +28,7 @@ use crate::{
         waiting,
     },
     api::{manifest::Manifest, result_hash, to_json},
-    appmaster::{AppMaster, Links, Message, Order},
+    appmaster::{AppMaster, Links, Message, Order, Tuning},
     model::{Failure, Reason, now, random_hex},
     plan::{self, Job, Output, Plan},
     scheduler::Progress,
@@ -192,8 +192,8 @@ pub async fn execute(
     let spec = plan::spec_of(staged)?;
     let deadline = spec.active_deadline();
     let scratch = Scratch::create().context("cannot create a working folder; check TMPDIR")?;
-    let (master, Links { inbox, orders, mut progress }) =
-        AppMaster::new(staging.clone(), job.clone(), spec, Some(workers.count));
+    let tuning = Tuning::on_this_machine(spec, workers.count)?;
+    let (master, Links { inbox, orders, mut progress }) = AppMaster::new(staging.clone(), job.clone(), tuning);
     let context = WorkerContext::new(staging, job, Arc::new(inbox.clone()), scratch.path(), false)
         .with_variables(workers.variables);
     let interruptions = async {
@@ -230,7 +230,12 @@ async fn launch(context: WorkerContext, mut orders: mpsc::UnboundedReceiver<Orde
                 let (dismiss, dismissed) = oneshot::channel::<()>();
                 dismissals.insert(launch.worker, dismiss);
                 let dismissed = async { drop(dismissed.await) };
-                workers.spawn(worker::serve(context.clone(), launch.worker, launch.resources.memory(), dismissed));
+                workers.spawn(worker::serve(
+                    context.clone(),
+                    launch.worker,
+                    launch.settings.resources.memory(),
+                    dismissed,
+                ));
             }
         }
         while workers.try_join_next().is_some() {}

@@ -9,8 +9,6 @@ use super::{AttemptCounts, AttemptId, Counters, RoundPlan, StageName, TaskId, Ta
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub attempts: AttemptCounts,
-    /// Those of the group `Job`, which count attempts.
-    pub counters: Counters,
     pub stages: Vec<SavedStage>,
 }
 
@@ -32,6 +30,8 @@ pub struct StageHistory {
     pub restarts: u32,
     /// The memory to ask for since a map, or a reducer, ran out.
     pub raised_memory: [u64; 2],
+    /// The counters of the group `Job`, which count attempts whether or not their work still stands.
+    pub attempts: Counters,
     /// Of the rounds that are no longer kept.
     pub earlier: Totals,
 }

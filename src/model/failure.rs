@@ -12,7 +12,7 @@ pub struct Failure {
     pub reason: Reason,
     /// The cause and, where one is known, the fix.
     pub message: String,
-    /// The attempt that failed last. Its log is `logs/<attempt>` in staging.
+    /// The attempt that failed last. `kmr logs JOB ATTEMPT` prints its log.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempt: Option<String>,
     /// The task that failed.

@@ -6,6 +6,7 @@ mod placement;
 mod refusal;
 mod run;
 mod secrets;
+mod settings;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -22,6 +23,7 @@ use kube::{
 };
 pub use refusal::is_namespace_terminating;
 pub use run::{COMMIT_GRACE, Installation, Run, TOKEN_KEY};
+pub use settings::WorkerSettings;
 pub use state::{deleted, has_terminated, state};
 pub use worker::{Launch, WorkerTemplate};
 

@@ -3,9 +3,10 @@
 use clap::{Args, Command, FromArgMatches};
 use serde_json::{Value, json};
 
-use super::{Installation, Launch, Run, WorkerTemplate, run::typed, state};
+use super::{Installation, Launch, Run, WorkerSettings, WorkerTemplate, run::typed, state};
 use crate::{
-    api::{AppMasterStatus, JobSpec, Resources, names::*},
+    api::{AppMasterStatus, JobSpec, names::*},
+    model::Role,
     scheduler::PodState,
 };
 
@@ -23,11 +24,12 @@ fn spec(mut fields: Value) -> JobSpec {
 }
 
 fn worker(run: Run, fields: Value, avoid: &[&str]) -> Value {
+    let spec = spec(fields);
     let launch = Launch {
         worker: "map-0-0".parse().unwrap(),
-        resources: Resources::for_a_worker(),
+        settings: WorkerSettings::of(&spec, Role::Map),
         avoid: avoid.iter().map(|node| node.to_string()).collect(),
-        spec: spec(fields).into(),
+        spec: spec.into(),
     };
     json!(WorkerTemplate { run, master: ([127, 0, 0, 1], 1).into() }.pod(&launch))
 }

@@ -2,13 +2,17 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
-use k8s_openapi::api::core::v1::{Pod, PodSpec};
+use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
-use super::{Run, placement, secrets::mark_secrets};
+use super::{
+    Run, placement,
+    secrets::mark_secrets,
+    settings::{Binary, WorkerSettings},
+};
 use crate::{
-    api::{Amount, JobSpec, Resources, names::*},
-    model::{Role, WorkerId},
+    api::{Amount, JobSpec, names::*},
+    model::WorkerId,
 };
 
 const SCRATCH: &str = "/kmr-work";
@@ -18,9 +22,9 @@ const TOOLS: &str = "/kmr-bin";
 #[derive(Clone, Debug)]
 pub struct Launch {
     pub worker: WorkerId,
-    pub resources: Resources,
+    pub settings: WorkerSettings,
     pub avoid: Vec<String>,
-    /// With the latest tuning.
+    /// The whole job's, with the latest tuning.
     pub spec: Arc<JobSpec>,
 }
 
@@ -41,8 +45,7 @@ impl WorkerTemplate {
     pub fn pod(&self, launch: &Launch) -> Pod {
         let job = &*launch.spec;
         let worker = launch.worker;
-        let step = job.reduce.as_ref().filter(|_| worker.role == Role::Reduce).map_or(&job.map.task, |it| &it.task);
-        let [variables, template] = step.pod_patches();
+        let [variables, template] = launch.settings.patches.clone();
         let epoch = worker.epoch.to_string();
         let mut labels = vec![(ROLE_LABEL, worker.role.name()), (EPOCH_LABEL, &epoch)];
         labels.extend(job.queue.as_deref().map(|queue| (QUEUE_LABEL, queue)));
@@ -50,8 +53,9 @@ impl WorkerTemplate {
         let mut pod =
             self.run.pod(&self.name(worker), &labels, job, [self.own_part(launch, &template), variables, template]);
         let spec = pod.spec.get_or_insert_default();
-        steer(spec, launch);
-        mark_secrets(spec, &step.pod_patches());
+        launch.settings.near_nodes.iter().for_each(|labels| placement::prefer(spec, labels));
+        placement::avoid(spec, &launch.avoid);
+        mark_secrets(spec, &launch.settings.patches);
         // Validation refuses these too, but they must hold whatever a template says.
         spec.automount_service_account_token = Some(false);
         for account in [&mut spec.service_account_name, &mut spec.service_account] {
@@ -64,18 +68,16 @@ impl WorkerTemplate {
         let run = &self.run;
         let job = &*launch.spec;
         let worker = launch.worker;
-        let runs_user_code = worker.role != Role::Reduce && job.maps_run_user_code()
-            || worker.role != Role::Map && job.reduces_run_user_code();
-        // With native steps, the job's image has its own build of kmr.
-        let installs = runs_user_code && !job.has_native_steps();
+        let settings = &launch.settings;
+        let installs = settings.binary == Binary::Installed;
         let binary = if installs { format!("{TOOLS}/kmr") } else { "/kmr".into() };
         let id = worker.to_string();
         let master = self.master.to_string();
-        let memory = launch.resources.memory().to_string();
+        let memory = settings.resources.memory().to_string();
         let command =
             vec![&binary, "worker", "--id", &id, "--master", &master, "--memory", &memory, "--scratch", SCRATCH];
-        let scratch = scratch_size(job, worker.role);
-        let mut resources: Resources = launch.resources.clone();
+        let scratch = settings.scratch_size.map(|size| Amount(size.to_string()));
+        let mut resources = settings.resources.clone();
         if let Some(size) = &scratch {
             resources.requests.entry("ephemeral-storage".into()).or_insert_with(|| size.clone());
         }
@@ -101,27 +103,12 @@ impl WorkerTemplate {
             install["volumeMounts"] = json!([{"name": "kmr-bin", "mountPath": TOOLS}]);
             spec["initContainers"] = json!([install]);
         }
-        if runs_user_code {
-            container["image"] = json!(job.image);
+        if settings.binary != Binary::InKmrsImage {
+            container["image"] = json!(settings.image);
             container["imagePullPolicy"] = Value::Null;
             container["securityContext"]["readOnlyRootFilesystem"] = json!(false);
         }
         spec["containers"] = json!([container]);
         json!({"spec": spec})
     }
-}
-
-fn scratch_size(job: &JobSpec, role: Role) -> Option<Amount> {
-    let map = job.map.task.scratch_size.filter(|_| role != Role::Reduce);
-    let reduce = job.reduce.as_ref().and_then(|reduce| reduce.task.scratch_size).filter(|_| role != Role::Map);
-    map.max(reduce).map(|size| Amount(size.to_string()))
-}
-
-/// Adds the nodes to avoid and to prefer to whatever affinity the pod has.
-fn steer(pod: &mut PodSpec, Launch { worker, avoid, spec, .. }: &Launch) {
-    let near = spec.all_inputs().map(|input| &input.near_nodes);
-    for labels in near.filter(|labels| worker.role != Role::Reduce && !labels.is_empty()) {
-        placement::prefer(pod, labels);
-    }
-    placement::avoid(pod, avoid);
 }

@@ -1,13 +1,13 @@
 //! The life of an attempt: given to a worker, watched, ended, and journaled.
 
 use super::{
-    Action, JobState, Pooling, Scheduler,
+    JobState, Readiness, Scheduler,
     fleet::WorkerState,
-    stage::{Task, TaskState},
+    group::{Group, TaskState},
 };
 use crate::model::{
-    AttemptEnd, AttemptId, AttemptRecord, Failure, Heartbeat, JOB_GROUP, MAX_USER_COUNTERS, Millis, Reason, Role,
-    TaskId, TaskKind, TaskOutput, WorkerId,
+    AttemptEnd, AttemptId, AttemptRecord, Change, Failure, Heartbeat, JOB_GROUP, MAX_USER_COUNTERS, Millis, Reason,
+    TaskEnd, TaskId, TaskOutput, WorkerId,
 };
 
 /// How often a task may be interrupted through no fault of its own.
@@ -39,42 +39,59 @@ impl Scheduler {
     pub fn next(&mut self, id: WorkerId, now: Millis) -> Next {
         let Some(worker) = self.workers.get_mut(&id) else { return Next::Exit };
         worker.heard_at = now;
-        if let WorkerState::Busy(attempt) = &worker.state {
-            return Next::Run(attempt.id);
+        if !worker.is_ready() {
+            worker.become_idle(now);
         }
-        worker.state = WorkerState::Idle;
+        match worker.attempt().map(|attempt| attempt.id) {
+            Some(attempt) if self.group_of(attempt.task).is_some_and(|it| self.readiness(it) != Readiness::Blocked) => {
+                return Next::Run(attempt);
+            }
+            Some(_) => self.end_attempt(id, Err(Failure::new(Reason::Superseded, "what it reads was lost")), now),
+            None => {}
+        }
         self.failed_starts = 0;
-        if self.state != JobState::Running || self.is_outdated(id) {
+        if self.state != JobState::Running || self.is_retired(id) {
             self.remove_worker(id, Failure::new(Reason::Superseded, "its worker was retired"), now);
             return Next::Exit;
         }
-        let kind = match id.role {
-            Role::Map => self.due_of_map_workers(),
-            Role::Reduce => TaskKind::Reduce,
-            Role::Uber => self.due(),
-        };
-        let over_limit =
-            self.policy.pooling == Pooling::Separate && self.stage(kind).running >= self.policy.stage(kind).parallelism;
-        let Some((index, speculative)) = (!over_limit).then(|| self.stage_mut(kind).take()).flatten() else {
-            return Next::Wait;
-        };
-        Next::Run(self.begin_attempt(id, TaskId { round: Default::default(), kind, index }, speculative, now))
+        self.begin_attempt(id, now).map_or(Next::Wait, Next::Run)
     }
 
-    fn begin_attempt(&mut self, worker: WorkerId, task_id: TaskId, speculative: bool, now: Millis) -> AttemptId {
-        let epoch = self.epoch;
-        self.stage_mut(task_id.kind).running += 1;
-        let task = self.stage_mut(task_id.kind).task_mut(task_id);
-        let id = AttemptId { task: task_id, epoch, number: task.attempts };
+    /// The place of the group that a worker should serve next. Early reducers come last, since they only wait.
+    fn group_for(&self, worker: WorkerId) -> Option<usize> {
+        let pool = self.workers.get(&worker)?.pool;
+        let has_work = |group: &Group| {
+            let has_room = group.plan.shared_workers.is_some() || group.running < self.task_policy(group).parallelism;
+            group.backlog() > 0 && has_room && self.pool_of(group) == pool
+        };
+        let candidates = self.groups.iter().enumerate().filter(|(_, group)| has_work(group));
+        let candidates = candidates.map(|(place, group)| (place, group, self.readiness(group)));
+        // Of the groups that are ready, the one with the fewest attempts comes first, so that stages run side by side.
+        let best = candidates
+            .filter(|(.., readiness)| *readiness != Readiness::Blocked)
+            .min_by_key(|(_, group, readiness)| (*readiness == Readiness::Early, group.running));
+        best.map(|(place, ..)| place)
+    }
+
+    fn begin_attempt(&mut self, worker: WorkerId, now: Millis) -> Option<AttemptId> {
+        let place = self.group_for(worker)?;
+        let worker = self.workers.get_mut(&worker)?;
+        let group = &mut self.groups[place];
+        let stage = &mut self.stages[group.plan.stage];
+        let (index, speculative) = group.take()?;
+        group.running += 1;
+        let task_id = group.plan.id.task(index);
+        let task = group.task_mut(index);
+        let id = AttemptId { task: task_id, epoch: self.epoch, number: task.history.attempts.max(stage.first_attempt) };
         task.state = TaskState::Running;
-        task.attempts += 1;
+        task.history.attempts = id.number + 1;
         task.running += 1;
+        stage.unused_attempt = stage.unused_attempt.max(id.number + 1);
         let heartbeat = Heartbeat::default();
         let attempt = Attempt { id, speculative, started: now, heartbeat, active_at: now, advanced_at: now };
-        self.workers
-            .entry(worker)
-            .and_modify(|worker| (worker.state, worker.used) = (WorkerState::Busy(attempt), true));
-        id
+        worker.state = WorkerState::Busy(attempt.into());
+        worker.used = true;
+        Some(id)
     }
 
     /// Returns whether the worker should go on.
@@ -102,152 +119,197 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn end_attempt(&mut self, id: WorkerId, result: Result<TaskOutput, Failure>, now: Millis) {
+    pub(super) fn end_attempt(&mut self, id: WorkerId, mut result: Result<TaskOutput, Failure>, now: Millis) {
         let Some(worker) = self.workers.get_mut(&id) else { return };
-        let WorkerState::Busy(attempt) = std::mem::replace(&mut worker.state, WorkerState::Idle) else { return };
+        let Some(attempt) = worker.take_attempt(now) else { return };
         let node = worker.node.clone();
-        let memory = worker.shape.memory;
+        let memory = worker.pool.memory;
         let task_id = attempt.id.task;
-        self.stage_mut(task_id.kind).running -= 1;
-        let task = self.stage_mut(task_id.kind).task_mut(task_id);
-        task.running -= 1;
+        let Some(group) = self.group_of_mut(task_id) else { return };
+        group.running -= 1;
+        group.task_mut(task_id.index).running -= 1;
+        let damaged = result.as_mut().err().and_then(|failure| failure.damaged_source.take());
+        let damaged = damaged.filter(|source| group.plan.sources().any(|read| read == source.task.group()));
         let end = match result {
-            _ if !task.is_open() => AttemptEnd::Killed(superseded()),
+            _ if !group.task(task_id.index).is_open() => AttemptEnd::Killed(superseded()),
             Ok(output) => AttemptEnd::Succeeded(output),
-            Err(failure) if is_blameless(failure.reason) => AttemptEnd::Killed(describe(failure, &attempt)),
+            Err(failure) if damaged.is_some() || is_blameless(failure.reason) => {
+                AttemptEnd::Killed(describe(failure, &attempt))
+            }
             Err(failure) => AttemptEnd::Failed(describe(failure, &attempt)),
+        };
+        let failure = if let AttemptEnd::Failed(failure) = &end { Some(failure.clone()) } else { None };
+        let loss = match (damaged, &end) {
+            (Some(source), AttemptEnd::Killed(cause)) if cause.reason == Reason::CorruptShuffle => {
+                Some((*source, Failure::new(cause.reason, &cause.message)))
+            }
+            _ => None,
         };
         let Attempt { speculative, started, .. } = attempt;
         let worker = id.to_string();
         let record = AttemptRecord { id: attempt.id, worker, node, memory, speculative, started, ended: now, end };
-        self.account_for(&record);
-        self.stage_mut(task_id.kind).retry_if_idle(task_id);
-        self.actions.push_back(Action::Journal(record));
+        self.record(Change::Attempt(record.into()), now);
+        if let Some(failure) = failure {
+            self.give_up_if_spent(task_id, &failure, now);
+        }
+        if let Some(group) = self.group_of_mut(task_id) {
+            group.retry_if_idle(task_id.index);
+        }
+        if let Some((source, cause)) = loss {
+            self.lose_damaged(source, cause, now);
+        }
     }
 
-    /// Draws the consequences of an attempt's end that need not wait for the journal.
-    pub(super) fn account_for(&mut self, record: &AttemptRecord) {
+    pub(super) fn account_for(&mut self, record: &AttemptRecord, now: Millis) {
         let id = record.id.task;
+        // Format 1 does not journal that an output was lost. It only has a second success.
+        if let (AttemptEnd::Succeeded(_), Some(&(earlier, _))) = (&record.end, self.output(id)) {
+            self.apply_loss(&[earlier]);
+        }
+        let Some(group) = self.group_of_mut(id) else { return };
+        let place = group.plan.stage;
+        let task = group.task_mut(id.index);
+        task.history.attempts = task.history.attempts.max(record.id.number + 1);
+        let is_open = task.is_open();
+        self.count(place, record);
+        match &record.end {
+            _ if !is_open => {}
+            AttemptEnd::Succeeded(output) => {
+                self.end_task(id, TaskEnd::Succeeded(Box::new((record.id, output.clone()))), now);
+            }
+            AttemptEnd::Failed(failure) => self.count_failure(record, failure),
+            AttemptEnd::Killed(failure) if matches!(failure.reason, Reason::Superseded | Reason::Killed) => {}
+            AttemptEnd::Killed(failure) => self.count_disruption(id, failure),
+        }
+    }
+
+    fn count(&mut self, stage: usize, record: &AttemptRecord) {
         self.ended.count(&record.end);
-        let kinds = ["MAPS", "MERGES", "REDUCES"][id.kind as usize];
-        let mut count = |what: &str| self.results.counters.add(JOB_GROUP, &format!("{what}_{kinds}"), 1);
+        let kinds = ["MAPS", "MERGES", "REDUCES"][record.id.task.kind as usize];
+        let mut count = |what: &str| self.stages[stage].history.attempts.add(JOB_GROUP, &format!("{what}_{kinds}"), 1);
         count("TOTAL_LAUNCHED");
         match &record.end {
             AttemptEnd::Succeeded(_) => {}
             AttemptEnd::Failed(_) => count("NUM_FAILED"),
             AttemptEnd::Killed(_) => count("NUM_KILLED"),
         }
-        if !self.stage(id.kind).task(id).is_open() {
-            return;
+    }
+
+    pub(super) fn end_task(&mut self, id: TaskId, end: TaskEnd, now: Millis) {
+        if self.task(id).is_some_and(|task| task.is_open()) {
+            self.void_readers_unless_same(id, &end, now);
+            self.replayed_failures.remove(&id);
+            if let Some(group) = self.group_of_mut(id) {
+                group.end(id.index, end);
+            }
         }
-        match &record.end {
-            AttemptEnd::Succeeded(_) => self.stage_mut(id.kind).seal(record.id),
-            AttemptEnd::Failed(failure) => {
-                self.count_failure(record, failure);
-                // The journal may hold a later success, from when `maxAttempts` was higher.
-                if self.state != JobState::Inited {
-                    self.give_up_if_spent(record.id, failure);
-                }
-            }
-            AttemptEnd::Killed(failure) if matches!(failure.reason, Reason::Superseded | Reason::Killed) => {}
-            AttemptEnd::Killed(failure) => {
-                let task = self.stage_mut(id.kind).task_mut(id);
-                task.disruptions += 1;
-                if task.disruptions >= MAX_DISRUPTIONS {
-                    self.fail(reworded(failure, &format!("task {id} was interrupted {MAX_DISRUPTIONS} times")));
-                }
-            }
+    }
+
+    fn count_disruption(&mut self, id: TaskId, failure: &Failure) {
+        let Some(group) = self.group_of_mut(id) else { return };
+        let history = &mut group.task_mut(id.index).history;
+        history.disruptions += 1;
+        if history.disruptions >= MAX_DISRUPTIONS {
+            self.fail(reworded(failure, &format!("task {id} was interrupted {MAX_DISRUPTIONS} times")));
         }
     }
 
     fn count_failure(&mut self, record: &AttemptRecord, failure: &Failure) {
         let id = record.id.task;
+        let Some(group) = self.groups.iter_mut().find(|group| group.plan.id == id.group()) else { return };
         if suggests_lack_of_memory(failure) {
-            let stage = if id.kind == TaskKind::Reduce { &mut self.reduces } else { &mut self.maps };
-            stage.raised_memory = stage.raised_memory.max(record.memory.saturating_mul(2));
+            let raised = &mut self.stages[group.plan.stage].history.raised_memory[group.plan.side as usize];
+            *raised = record.memory.saturating_mul(2).max(*raised);
         } else if let Some(node) = &record.node {
             self.nodes.blame(node);
         }
-        let is_the_users = self.policy.stage(id.kind).blames_the_user_for(failure.reason);
-        let task = self.stage_mut(id.kind).task_mut(id);
-        task.failures += 1;
-        task.user_failures += u32::from(is_the_users);
+        let is_the_users =
+            self.policy.stages[group.plan.stage].side(group.plan.side).blames_the_user_for(failure.reason);
+        let history = &mut group.task_mut(id.index).history;
+        history.failures += 1;
+        history.user_failures += u32::from(is_the_users);
     }
 
     /// Leaves the task out, or fails the job, once the task has had its attempts.
-    pub(super) fn give_up_if_spent(&mut self, last: AttemptId, failure: &Failure) {
-        let id = last.task;
-        let policy = self.policy.stage(id.kind).clone();
-        let stage = self.stage_mut(id.kind);
-        let Task { failures, user_failures, .. } = *stage.task(id);
+    ///
+    /// A replay calls this only at its end, since the journal may hold a success from when `maxAttempts` was higher.
+    pub(super) fn give_up_if_spent(&mut self, id: TaskId, failure: &Failure, now: Millis) {
+        let Some(group) = self.group_of(id).filter(|group| group.task(id.index).is_open()) else { return };
+        let policy = self.task_policy(group);
+        let history = &group.task(id.index).history;
         let is_permanent = failure.reason.is_permanent();
-        let is_allowed =
-            id.kind != TaskKind::Merge && (stage.given_up + 1) * 100 <= policy.max_failed_percent * stage.len();
+        let is_allowed = group.plan.may_skip && (group.skipped + 1) * 100 <= policy.max_failed_percent * group.len();
         let is_spent_by_the_user =
-            user_failures >= policy.max_attempts || is_permanent && policy.blames_the_user_for(failure.reason);
+            history.user_failures >= policy.max_attempts || is_permanent && policy.blames_the_user_for(failure.reason);
         // A task that may be left out gets all its attempts for the user's failures, and as many again for others.
-        let counted = if is_allowed { failures - user_failures } else { failures };
+        let counted = if is_allowed { history.failures - history.user_failures } else { history.failures };
         if !is_spent_by_the_user && !is_permanent && counted < policy.max_attempts {
             return;
         }
-        stage.seal(last);
-        stage.given_up += 1;
-        let times = if failures == 1 { String::new() } else { format!(" {failures} times") };
+        let times = if history.failures == 1 { String::new() } else { format!(" {} times", history.failures) };
         if !is_allowed {
             self.fail(reworded(failure, &format!("task {id} failed{times}")));
         } else if !is_spent_by_the_user {
             let lead = format!("task {id} failed{times}, in a way that maxFailedPercent does not cover");
             self.fail(reworded(failure, &lead));
+        } else {
+            self.record(Change::Skipped(id), now);
         }
     }
 
-    /// Only now does a task's result count, and only now may reducers see it.
-    pub fn journaled(&mut self, record: AttemptRecord) {
-        let id = record.id.task;
-        let began = record.started.max(self.maps_done_at.filter(|_| id.kind == TaskKind::Reduce).unwrap_or(0));
-        let stage = self.stage_mut(id.kind);
-        if stage.task(id).state != TaskState::Sealed(record.id) {
+    /// Only now does a task's result count, and only now may other tasks see it.
+    pub fn journaled(&mut self, change: Change) {
+        let (id, record) = match change {
+            Change::Skipped(task) => (task, None),
+            Change::Attempt(record) => (record.id.task, Some(record)),
+            _ => return,
+        };
+        let Some(group) = self.group_of_mut(id) else { return };
+        let task = group.task(id.index);
+        let is_its_end = match (&task.history.end, &record) {
+            (Some(TaskEnd::Succeeded(success)), Some(record)) => success.0 == record.id,
+            (Some(TaskEnd::Skipped), None) => true,
+            _ => false,
+        };
+        if !is_its_end || task.state != TaskState::Ending {
             return;
         }
-        let AttemptEnd::Succeeded(output) = record.end else {
-            stage.finish(id, TaskState::Skipped);
-            return self.results.skipped.push(id);
-        };
-        stage.finish(id, TaskState::Succeeded);
-        stage.time_spent += record.ended.saturating_sub(began);
-        stage.weight_done += stage.task(id).weight;
-        self.results.counters.merge(&output.counters);
-        self.results.files.extend(output.files);
-        self.results.failed_files.extend(output.failed_files.into_iter().map(|url| (id, url)));
-        let shuffle = output.shuffle.map(|shuffle| (record.id, shuffle));
-        if id.kind == TaskKind::Map && self.merges.len() > 0 {
-            self.results.unmerged.extend(shuffle.map(|shuffle| (id.index, shuffle)));
-        } else {
-            self.results.map_outputs.extend(shuffle);
+        if let Some(record) = record {
+            group.timing.weight += task.weight;
+            group.timing.tasks += 1;
+            // A reducer is not slow while it waits for maps.
+            group.timing.time += record.ended.saturating_sub(record.started.max(group.ready_at.unwrap_or(0)));
         }
-        if self.results.files.len() > MAX_OUTPUT_FILES {
+        group.finish(id.index);
+        if group.counters.user_defined() > MAX_USER_COUNTERS {
+            let stage = group.plan.stage;
+            self.fail_stage(stage, Failure::too_many_counters());
+        }
+        if self.groups.iter().map(|group| group.files).sum::<usize>() > MAX_OUTPUT_FILES {
             let message = format!("the output has over {MAX_OUTPUT_FILES} files; use fewer tasks or partitions");
             self.fail(Failure::new(Reason::TooManyTasks, message));
         }
-        if self.results.counters.user_defined() > MAX_USER_COUNTERS {
-            self.fail(Failure::too_many_counters());
+    }
+
+    /// Removes workers whose task another attempt has finished.
+    pub(super) fn stop_beaten_attempts(&mut self, now: Millis) {
+        let is_beaten =
+            |attempt: &Attempt| self.task(attempt.id.task).is_some_and(|it| it.state == TaskState::Finished);
+        let beaten = self.workers.iter().filter(|(_, worker)| worker.attempt().is_some_and(is_beaten));
+        for id in Vec::from_iter(beaten.map(|(&id, _)| id)) {
+            self.remove_worker(id, superseded(), now);
         }
     }
 
     /// Removes workers that are silent, or whose attempt hangs or has lost to another.
     pub(super) fn expire_attempts(&mut self, now: Millis) {
+        self.stop_beaten_attempts(now);
         let doomed = self.workers.iter().filter_map(|(&id, worker)| {
-            let is_overdue = |since: Millis, limit: Millis| now.saturating_sub(since) > limit;
-            if worker.is_ready() && is_overdue(worker.heard_at, WORKER_SILENCE) {
+            if worker.is_ready() && now.saturating_sub(worker.heard_at) > WORKER_SILENCE {
                 return Some((id, Failure::new(Reason::Disrupted, "its worker stopped answering")));
             }
-            let attempt = worker.attempt()?;
-            let state = self.stage(attempt.id.task.kind).task(attempt.id.task).state;
-            if matches!(state, TaskState::Succeeded | TaskState::Skipped) {
-                return Some((id, superseded()));
-            }
             // Only a worker that still answers can show that the program, and not its node, has stopped.
-            let idle_for = worker.heard_at.saturating_sub(attempt.active_at);
+            let idle_for = worker.heard_at.saturating_sub(worker.attempt()?.active_at);
             let limit = self.policy.task_timeout.filter(|&limit| idle_for > limit)?;
             let advice = "print reporter:status: lines to stderr, or raise taskTimeout";
             let message = format!("it read, wrote and reported nothing for {}s; {advice}", limit / 1000);
@@ -258,8 +320,9 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn attempts(&self, kind: TaskKind) -> impl Iterator<Item = &Attempt> {
-        self.workers.values().filter_map(|worker| worker.attempt()).filter(move |attempt| attempt.id.task.kind == kind)
+    pub(super) fn attempts_in(&self, group: &Group) -> impl Iterator<Item = &Attempt> {
+        let attempts = self.workers.values().filter_map(|worker| worker.attempt()).take_while(|_| group.running > 0);
+        attempts.filter(|attempt| attempt.id.task.group() == group.plan.id)
     }
 }
 

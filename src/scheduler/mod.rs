@@ -1,103 +1,104 @@
 //! Decides what runs where, and when a job is done. Events and the time go in, actions come out. No I/O, no clock.
 //!
-//! A driver calls `init`, `replay` for each journaled attempt, `set_up` and `start`. It then reports what happens,
+//! A job is a graph of stages. When all that a stage reads is ready, its round is planned, and becomes groups of tasks.
+//! From then on the scheduler knows only those groups, and which others each one reads.
+//!
+//! A driver calls `init`, `replay` for each journaled change, `set_up` and `start`. It then reports what happens,
 //! calls `settle` after each batch of events and at least once a second, and carries out `poll_action`, until there
 //! is a `verdict`.
 
 mod attempts;
+mod checkpoint;
 mod fleet;
+mod graph;
+mod group;
+mod job_state;
+mod losses;
 mod nodes;
 mod policy;
 mod progress;
+mod results;
+mod scaling;
 mod speculation;
-mod stage;
+mod task_counters;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, VecDeque};
 
 pub use attempts::{Next, suggests_lack_of_memory};
+pub use fleet::PodState;
 use fleet::Worker;
-pub use fleet::{PodShape, PodState};
+use graph::Stage;
+pub use graph::{Graph, PlanRequest, StageShape, Ticket};
+use group::{Group, Task};
+pub use job_state::JobState;
 use nodes::Nodes;
-pub use policy::{Policy, Pooling, StagePolicy};
+pub use policy::{Policy, Pooling, StagePolicy, TaskPolicy};
 pub use progress::Progress;
-use serde::{Deserialize, Serialize};
-use stage::{Stage, TaskState};
+pub use results::{Results, StageResults};
 
 use crate::model::{
-    AttemptCounts, AttemptEnd, AttemptId, AttemptRecord, Counters, Failure, Millis, PendingFile, Reason, ShuffleOutput,
-    TaskId, TaskKind, WorkerId,
+    AttemptCounts, AttemptEnd, AttemptId, Change, Check, Failure, GroupId, Millis, Reason, StageName, TaskEnd, TaskId,
+    WorkerId,
 };
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum JobState {
-    #[default]
-    New,
-    /// The tasks are known, and the journal is being replayed.
-    Inited,
-    /// What earlier AppMasters left is being cleared away.
-    Setup,
-    Running,
-    Committing,
-    Failing,
-    Killing,
-    Succeeded,
-    Failed,
-    Killed,
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     Launch {
         worker: WorkerId,
-        shape: PodShape,
+        /// The place of a stage whose settings the pod takes. It also serves any other whose pods would be the same.
+        stage: usize,
+        memory: u64,
         avoid: Vec<String>,
     },
     /// Ends the worker, and with it any attempt that it runs.
     Remove(WorkerId),
     /// To be passed to [`Scheduler::journaled`] once it is durable, in order.
-    Journal(AttemptRecord),
+    Journal(Change),
+    Plan(PlanRequest),
+    /// Looks for these attempts' objects in staging. Any that are missing are for [`Scheduler::lose`].
+    Verify(Vec<AttemptId>),
+    /// Deletes these attempts' objects from staging. Nothing depends on whether that works.
+    Delete(Vec<AttemptId>),
 }
 
-/// What the tasks that are final have produced.
-#[derive(Debug, Default)]
-pub struct Results {
-    pub counters: Counters,
-    pub files: Vec<PendingFile>,
-    /// What reducers read, in the order that it was finished.
-    pub map_outputs: Vec<(AttemptId, ShuffleOutput)>,
-    /// By map, what merges read.
-    pub unmerged: BTreeMap<u32, (AttemptId, ShuffleOutput)>,
-    pub skipped: Vec<TaskId>,
-    pub failed_files: Vec<(TaskId, String)>,
+/// Whether a group's tasks can run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Readiness {
+    Ready,
+    /// They can start fetching, but cannot finish before another group does.
+    Early,
+    Blocked,
 }
 
 pub struct Scheduler {
     state: JobState,
     epoch: u64,
     policy: Policy,
-    maps: Stage,
-    merges: Stage,
-    reduces: Stage,
+    stages: Vec<Stage>,
+    checks: Vec<Check>,
+    /// Of the rounds that are kept. Each comes after those that it reads.
+    groups: Vec<Group>,
+    /// How many rounds have been asked for.
+    requests: u64,
+    changes_since_checkpoint: usize,
     workers: BTreeMap<WorkerId, Worker>,
     workers_launched: u32,
     /// Workers that crashed before they took an attempt, since the last one that did not.
     failed_starts: u32,
-    /// Since when the work that is due has had no worker.
+    /// Since when some work that is ready has had no worker.
     stalled_since: Option<Millis>,
-    /// When reducers last had to make room for maps. No more start until the maps have had room for a while.
+    /// When early reducers last had to make room. No more start until other tasks have had room for a while.
     preempted_at: Option<Millis>,
-    /// When a map's pod was last seen to lack room.
-    maps_lacked_room_at: Millis,
+    /// When a pod for work that is ready was last seen to lack room.
+    lacked_room_at: Millis,
     /// How many of the next pods avoid no node, in place of pods that found no room elsewhere.
     launches_anywhere: usize,
-    maps_done_at: Option<Millis>,
     nodes: Nodes,
     ended: AttemptCounts,
     /// Each task's last failure in the journal, until set-up.
-    replayed_failures: BTreeMap<TaskId, AttemptRecord>,
-    results: Results,
+    replayed_failures: BTreeMap<TaskId, Failure>,
     failure: Option<Failure>,
     actions: VecDeque<Action>,
 }
@@ -108,67 +109,53 @@ impl Scheduler {
             state: JobState::New,
             epoch,
             policy,
-            maps: Stage::default(),
-            merges: Stage::default(),
-            reduces: Stage::default(),
+            stages: Vec::new(),
+            checks: Vec::new(),
+            groups: Vec::new(),
+            requests: 0,
+            changes_since_checkpoint: 0,
             workers: BTreeMap::new(),
             workers_launched: 0,
             failed_starts: 0,
             stalled_since: None,
             preempted_at: None,
-            maps_lacked_room_at: 0,
+            lacked_room_at: 0,
             launches_anywhere: 0,
-            maps_done_at: None,
             nodes: Nodes::default(),
             ended: AttemptCounts::default(),
             replayed_failures: BTreeMap::new(),
-            results: Results::default(),
             failure: None,
             actions: VecDeque::new(),
         }
     }
 
-    pub fn init(&mut self, split_sizes: impl Iterator<Item = u64>, merges: u32, reduces: u32) {
+    pub fn init(&mut self, graph: Graph) {
         self.enter(JobState::Inited);
-        self.maps = Stage::of(split_sizes);
-        self.merges = Stage::of((0..merges).map(|_| 1));
-        self.reduces = Stage::of((0..reduces).map(|_| 1));
+        self.stages = graph.stages.into_iter().map(|shape| Stage { shape, ..Stage::default() }).collect();
+        self.checks = graph.checks;
     }
 
-    /// Takes in an attempt that an earlier AppMaster journaled.
-    pub fn replay(&mut self, record: AttemptRecord) {
-        let task = self.stage_mut(record.id.task.kind).task_mut(record.id.task);
-        task.attempts = task.attempts.max(record.id.number + 1);
-        self.account_for(&record);
-        match record.end {
-            AttemptEnd::Failed(_) => drop(self.replayed_failures.insert(record.id.task, record)),
-            _ => self.journaled(record),
+    /// Takes in a change that an earlier AppMaster journaled.
+    pub fn replay(&mut self, change: Change) {
+        match change {
+            Change::Checkpoint(checkpoint) => self.restore(*checkpoint),
+            change => {
+                self.apply(&change, 0);
+                self.journaled(change);
+                // What follows from a replayed change is in the journal too, or follows again in each replay.
+                self.actions.clear();
+            }
         }
     }
 
     pub fn set_up(&mut self) {
-        for (task, record) in std::mem::take(&mut self.replayed_failures) {
-            if let (true, AttemptEnd::Failed(failure)) = (self.stage(task.kind).task(task).is_open(), &record.end) {
-                self.give_up_if_spent(record.id, failure);
-                self.journaled(record);
-            }
+        if self.state == JobState::Inited {
+            self.enter(JobState::Setup);
         }
-        if self.state != JobState::Inited {
-            return;
+        for (task, failure) in std::mem::take(&mut self.replayed_failures) {
+            self.give_up_if_spent(task, &failure, 0);
         }
-        self.enter(JobState::Setup);
-        // A merge or reducer that finished without some maps binds the others, even if `maxAttempts` was raised since.
-        if self.merges.succeeded + self.reduces.succeeded > 0 {
-            for task in self.maps.unfinished(TaskKind::Map) {
-                if self.maps.task(task).user_failures == 0 {
-                    let message = format!("later tasks finished without task {task}, which was lost; rerun the job");
-                    return self.fail(Failure::new(Reason::Internal, message));
-                }
-                self.maps.finish(task, TaskState::Skipped);
-                self.results.skipped.push(task);
-            }
-        }
-        TaskKind::ALL.into_iter().for_each(|kind| self.stage_mut(kind).fill_queue());
+        self.groups.iter_mut().for_each(Group::fill_queue);
     }
 
     pub fn start(&mut self) {
@@ -177,26 +164,22 @@ impl Scheduler {
         }
     }
 
-    /// Applies to attempts and pods from now on.
+    /// Applies to attempts and pods from now on. A round that has begun keeps its pooling.
     pub fn retune(&mut self, policy: Policy) {
-        self.policy = Policy { pooling: self.policy.pooling, ..policy };
+        self.policy = policy;
     }
 
     /// Acts on the time, and on all events since the last call.
     pub fn settle(&mut self, now: Millis) {
-        if self.state != JobState::Running {
-            return self.remove_all_workers(now);
-        }
-        if self.maps_are_done() {
-            self.maps_done_at.get_or_insert(now);
-        }
-        if self.maps_are_done() && self.reduces.is_done() {
-            self.remove_all_workers(now);
-            return self.enter(JobState::Committing);
-        }
-        self.expire_attempts(now);
-        self.pick_stragglers(now);
         if self.state == JobState::Running {
+            self.expire_attempts(now);
+        }
+        if self.state == JobState::Running {
+            self.advance();
+        }
+        if self.state == JobState::Running {
+            self.note_ready_groups(now);
+            self.pick_stragglers(now);
             self.scale(now);
             self.watch_for_stall(now);
         }
@@ -205,17 +188,10 @@ impl Scheduler {
         }
     }
 
-    /// Fails or kills the job, unless its fate is sealed.
+    /// Fails or kills the job, unless it has a verdict.
     pub fn abort(&mut self, failure: Failure, now: Millis) {
         self.fail(failure);
         self.remove_all_workers(now);
-    }
-
-    fn fail(&mut self, failure: Failure) {
-        if self.verdict().is_none() {
-            self.enter(if failure.reason == Reason::Killed { JobState::Killing } else { JobState::Failing });
-            self.failure = Some(failure);
-        }
     }
 
     /// Whether to commit or to abort, once that is known.
@@ -230,17 +206,49 @@ impl Scheduler {
         self.actions.pop_front()
     }
 
-    pub fn results(&self) -> &Results {
-        &self.results
+    /// Whether some group lacks only the journal to be done, so that any delay there is a delay of the job.
+    pub fn awaits_the_journal(&self) -> bool {
+        self.groups.iter().any(|group| group.ended == group.len() && !group.is_done())
     }
 
-    pub fn take_results(&mut self) -> Results {
-        std::mem::take(&mut self.results)
+    fn record(&mut self, change: Change, now: Millis) {
+        self.apply(&change, now);
+        self.actions.push_back(Action::Journal(change));
     }
 
-    /// Whether [`Results::map_outputs`] is complete.
-    pub fn maps_are_done(&self) -> bool {
-        self.due() == TaskKind::Reduce
+    /// Draws the consequences of a change that need not wait for the journal. A replay draws the same ones.
+    fn apply(&mut self, change: &Change, now: Millis) {
+        self.changes_since_checkpoint += 1;
+        match change {
+            Change::Planned(round) => self.add_round(round.clone()),
+            Change::Attempt(record) => {
+                self.account_for(record, now);
+                if let (JobState::Inited, AttemptEnd::Failed(failure)) = (self.state, &record.end) {
+                    self.replayed_failures.insert(record.id.task, failure.clone());
+                }
+            }
+            Change::Skipped(task) => self.end_task(*task, TaskEnd::Skipped, now),
+            Change::Lost(loss) => self.apply_loss(&loss.attempts),
+            Change::Voided(voided) => self.apply_void(voided, now),
+            Change::Checkpoint(_) => {}
+        }
+    }
+
+    fn fail(&mut self, failure: Failure) {
+        if self.verdict().is_none() {
+            self.enter(if failure.reason == Reason::Killed { JobState::Killing } else { JobState::Failing });
+            self.failure = Some(failure);
+        }
+    }
+
+    /// For a failure that names no task.
+    fn fail_stage(&mut self, place: usize, mut failure: Failure) {
+        let name = self.stages[place].shape.name;
+        if !name.is_empty() {
+            failure.message = format!("in the stage {name}, {failure}");
+            failure.stage = Some(name.to_string());
+        }
+        self.fail(failure);
     }
 
     fn enter(&mut self, next: JobState) {
@@ -248,56 +256,52 @@ impl Scheduler {
         self.state = next;
     }
 
-    fn stage(&self, kind: TaskKind) -> &Stage {
-        [&self.maps, &self.merges, &self.reduces][kind as usize]
+    fn place_of(&self, name: StageName) -> Option<usize> {
+        self.stages.iter().position(|stage| stage.shape.name == name)
     }
 
-    fn stage_mut(&mut self, kind: TaskKind) -> &mut Stage {
-        match kind {
-            TaskKind::Map => &mut self.maps,
-            TaskKind::Merge => &mut self.merges,
-            TaskKind::Reduce => &mut self.reduces,
+    fn group(&self, id: GroupId) -> Option<&Group> {
+        self.groups.iter().find(|group| group.plan.id == id)
+    }
+
+    fn group_mut(&mut self, id: GroupId) -> Option<&mut Group> {
+        self.groups.iter_mut().find(|group| group.plan.id == id)
+    }
+
+    /// `None` if there is no such task, as when its round is void or no longer kept.
+    fn group_of(&self, task: TaskId) -> Option<&Group> {
+        self.group(task.group()).filter(|group| (task.index as usize) < group.len())
+    }
+
+    fn group_of_mut(&mut self, task: TaskId) -> Option<&mut Group> {
+        self.group_mut(task.group()).filter(|group| (task.index as usize) < group.len())
+    }
+
+    fn task(&self, id: TaskId) -> Option<&Task> {
+        Some(self.group_of(id)?.task(id.index))
+    }
+
+    fn task_policy(&self, group: &Group) -> &TaskPolicy {
+        self.policy.stages[group.plan.stage].side(group.plan.side)
+    }
+
+    fn readiness(&self, group: &Group) -> Readiness {
+        if !group.plan.reads.iter().all(|&source| self.group(source).is_some_and(Group::is_done)) {
+            return Readiness::Blocked;
         }
+        let Some(fetched) = group.plan.fetches.and_then(|source| self.group(source)).filter(|it| !it.is_done()) else {
+            return Readiness::Ready;
+        };
+        let is_under_way =
+            fetched.finished as f64 >= self.policy.stages[group.plan.stage].slow_start * fetched.len() as f64;
+        if is_under_way && group.plan.shared_workers.is_none() { Readiness::Early } else { Readiness::Blocked }
     }
 
-    /// The kind of task that the job cannot get on without.
-    fn due(&self) -> TaskKind {
-        if self.maps.is_done() && self.merges.is_done() { TaskKind::Reduce } else { self.due_of_map_workers() }
-    }
-
-    fn due_of_map_workers(&self) -> TaskKind {
-        if self.maps.is_done() { TaskKind::Merge } else { TaskKind::Map }
-    }
-
-    /// The tasks whose output reducers read.
-    fn sources(&self) -> &Stage {
-        if self.merges.len() > 0 { &self.merges } else { &self.maps }
-    }
-}
-
-impl JobState {
-    fn leads_to(self, next: Self) -> bool {
-        use JobState::*;
-        matches!(
-            (self, next),
-            (New, Inited)
-                | (Inited, Setup)
-                | (Setup, Running)
-                | (Running, Committing)
-                | (New | Inited | Setup | Running, Failing | Killing)
-        )
-    }
-
-    /// Where a job ends, once the store has its outcome. Even a commit can fail.
-    pub fn after(outcome: &Result<(), Failure>) -> Self {
-        match outcome {
-            Ok(()) => Self::Succeeded,
-            Err(failure) if failure.reason == Reason::Killed => Self::Killed,
-            Err(_) => Self::Failed,
+    fn note_ready_groups(&mut self, now: Millis) {
+        for index in 0..self.groups.len() {
+            let group = &self.groups[index];
+            let is_ready = !group.is_done() && self.readiness(group) == Readiness::Ready;
+            self.groups[index].ready_at = is_ready.then(|| group.ready_at.unwrap_or(now));
         }
-    }
-
-    pub fn is_final(self) -> bool {
-        matches!(self, Self::Succeeded | Self::Failed | Self::Killed)
     }
 }

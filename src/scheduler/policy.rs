@@ -1,16 +1,27 @@
-//! The settings that the scheduler works by.
+//! The settings that the scheduler works by. They may change while a run goes on.
 
-use crate::model::{Millis, Reason, TaskKind};
+use crate::model::{Millis, Reason};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
-    pub map: StagePolicy,
-    pub reduce: StagePolicy,
-    pub pooling: Pooling,
-    pub slow_start: f64,
+    /// In the order of the graph's stages.
+    pub stages: Vec<StagePolicy>,
+    /// The most workers of any one kind of pod, over all stages.
+    pub max_workers: usize,
     pub pod_reuse: bool,
     pub task_timeout: Option<Millis>,
     pub startup_timeout: Millis,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StagePolicy {
+    /// Merges run under this one too.
+    pub map: TaskPolicy,
+    pub reduce: TaskPolicy,
+    pub pooling: Pooling,
+    /// As [`TaskPolicy::revision`], for a pod that runs both maps and reduces.
+    pub shared_revision: u64,
+    pub slow_start: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,10 +30,12 @@ pub enum Pooling {
     Separate,
     /// This many workers run the maps and then the reduces.
     Shared(usize),
+    /// One worker runs a round that turns out to be small. Any other round has separate workers.
+    SharedIfSmall,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct StagePolicy {
+pub struct TaskPolicy {
     pub parallelism: usize,
     pub max_attempts: u32,
     pub max_failed_percent: usize,
@@ -31,11 +44,27 @@ pub struct StagePolicy {
     pub speculative: bool,
     pub memory: u64,
     pub max_memory: u64,
-    /// Changes when pods should be replaced by ones with other resources.
+    /// Stands for all that goes into the pod. Stages with the same revision share pods, and a new one replaces them.
     pub revision: u64,
 }
 
+/// Which of a stage's two sets of settings a group of tasks runs under.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Map,
+    Reduce,
+}
+
 impl StagePolicy {
+    pub(super) fn side(&self, side: Side) -> &TaskPolicy {
+        match side {
+            Side::Map => &self.map,
+            Side::Reduce => &self.reduce,
+        }
+    }
+}
+
+impl TaskPolicy {
     /// Whether the user's program or data caused a failure. No other failure may leave a task out of the result.
     pub(super) fn blames_the_user_for(&self, reason: Reason) -> bool {
         match reason {
@@ -43,12 +72,5 @@ impl StagePolicy {
             Reason::Timeout | Reason::OutOfMemory => self.runs_user_code,
             _ => false,
         }
-    }
-}
-
-impl Policy {
-    pub fn stage(&self, kind: TaskKind) -> &StagePolicy {
-        // Merges run in map pods.
-        if kind == TaskKind::Reduce { &self.reduce } else { &self.map }
     }
 }

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{JobState, PodState, Scheduler, attempts::Attempt};
-use crate::model::{AttemptCounts, RunningAttempt, StageProgress, TaskKind};
+use super::{JobState, PodState, Scheduler, attempts::Attempt, group::Group, policy::Side};
+use crate::model::{AttemptCounts, RunningAttempt, StageProgress, StageState, TaskKind};
 
 const SETUP_SHARE: f64 = 0.05;
 const TASKS_SHARE: f64 = 0.9;
@@ -12,14 +12,14 @@ const TASKS_SHARE: f64 = 0.9;
 #[serde(rename_all = "camelCase", default)]
 pub struct Progress {
     pub state: JobState,
-    /// Finished tasks and all tasks, once they are known.
+    /// Finished tasks and all tasks, over the rounds that are planned so far.
     pub maps: Option<(usize, usize)>,
     pub reduces: Option<(usize, usize)>,
     pub percent: u8,
     pub attempts: AttemptCounts,
     /// What holds the job up.
     pub waiting_for: Option<String>,
-    /// The memory of new map and reduce pods, where it is more than the spec asks for.
+    /// The most memory of new map and reduce pods, where it is more than the spec asks for.
     pub raised_memory: (Option<u64>, Option<u64>),
     /// Empty for a job without `stages`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -28,28 +28,54 @@ pub struct Progress {
 
 impl Scheduler {
     pub fn progress(&self) -> Progress {
-        let kinds = [TaskKind::Map, TaskKind::Reduce];
-        let shares: Vec<_> = kinds.into_iter().filter_map(|kind| self.share_done(kind)).collect();
-        let tasks = if shares.is_empty() { 1.0 } else { shares.iter().sum::<f64>() / shares.len() as f64 };
+        let places = 0..self.stages.len();
+        let tasks = places.clone().map(|place| self.share_of_stage(place)).sum::<f64>() / self.stages.len() as f64;
         let fraction = match self.state {
             JobState::New | JobState::Inited | JobState::Setup => 0.0,
             _ => SETUP_SHARE + TASKS_SHARE * tasks,
         };
-        let [maps, reduces] = kinds.map(|kind| Some((self.stage(kind).finished, self.stage(kind).len())));
-        let raised = |kind| Some(self.memory(kind)).filter(|&memory| memory > self.policy.stage(kind).memory);
+        let earlier = || self.stages.iter().map(|stage| &stage.history.earlier);
+        let with_earlier = |kind, earlier: usize| {
+            let (finished, all) = count(self.groups.iter(), kind);
+            (!self.groups.is_empty()).then_some((earlier + finished, earlier + all))
+        };
+        let raised = |side| {
+            let is_raised = |&place: &usize| self.memory(place, side) > self.policy.stages[place].side(side).memory;
+            places.clone().filter(is_raised).map(|place| self.memory(place, side)).max()
+        };
+        let named = places.clone().filter(|&place| !self.stages[place].shape.name.is_empty());
         Progress {
             state: self.state,
-            maps,
-            reduces,
+            maps: with_earlier(TaskKind::Map, earlier().map(|totals| totals.maps).sum()),
+            reduces: with_earlier(TaskKind::Reduce, earlier().map(|totals| totals.reduces).sum()),
             percent: (fraction * 100.0).round() as u8,
             attempts: self.ended,
             waiting_for: match self.obstacle() {
-                Some(PodState::Queued(why)) => Some(why.clone()),
-                Some(PodState::Stuck(failure)) => Some(failure.message.clone()),
+                Some((_, PodState::Queued(why))) => Some(why.clone()),
+                Some((_, PodState::Stuck(failure))) => Some(failure.message.clone()),
                 _ => None,
             },
-            raised_memory: (raised(TaskKind::Map), raised(TaskKind::Reduce)),
-            stages: Vec::new(),
+            raised_memory: (raised(Side::Map), raised(Side::Reduce)),
+            stages: named.map(|place| self.stage_progress(place)).collect(),
+        }
+    }
+
+    fn stage_progress(&self, place: usize) -> StageProgress {
+        let stage = &self.stages[place];
+        let state = match (stage.is_done, stage.rounds.is_empty()) {
+            (true, _) => StageState::Succeeded,
+            (_, true) => StageState::Waiting,
+            _ => StageState::Running,
+        };
+        let state = self.failure.as_ref().map_or(state, |failure| state.stopped(stage.shape.name, Some(failure)));
+        let round = stage.working_round().map(|round| round.id);
+        StageProgress {
+            name: stage.shape.name,
+            state,
+            round: round.map(|round| round.number).filter(|&number| number > 0),
+            maps: round.map(|round| count(self.groups_in(round), TaskKind::Map)),
+            reduces: round.map(|round| count(self.groups_in(round), TaskKind::Reduce)),
+            counters: StageProgress::few_counters(&self.stage_counters(place)),
         }
     }
 
@@ -57,16 +83,40 @@ impl Scheduler {
         let running = self.workers.iter().filter_map(|(name, worker)| {
             let Attempt { id, speculative, started, ref heartbeat, .. } = *worker.attempt()?;
             let node = worker.node.clone();
-            let progress = heartbeat.progress;
-            Some(RunningAttempt { id, worker: name.to_string(), node, speculative, started, progress })
+            Some(RunningAttempt {
+                id,
+                worker: name.to_string(),
+                node,
+                speculative,
+                started,
+                progress: heartbeat.progress,
+            })
         });
         running.collect()
     }
 
-    fn share_done(&self, kind: TaskKind) -> Option<f64> {
-        let stage = self.stage(kind);
-        let first_attempts = self.attempts(kind).filter(|attempt| !attempt.speculative);
-        let running: f64 = first_attempts.map(|attempt| f64::from(attempt.heartbeat.progress).clamp(0.0, 1.0)).sum();
-        (stage.len() > 0).then(|| ((stage.finished as f64 + running) / stage.len() as f64).min(1.0))
+    /// As in Hadoop, maps and reduces are half each. A stage that repeats is taken to need all its rounds.
+    fn share_of_stage(&self, place: usize) -> f64 {
+        let stage = &self.stages[place];
+        let Some(round) = stage.working_round().filter(|_| !stage.is_done) else { return f64::from(stage.is_done) };
+        let counted = self.groups_in(round.id).filter(|group| group.len() > 0 && group.plan.id.kind != TaskKind::Merge);
+        let shares: Vec<_> = counted.map(|group| self.share_of_group(group)).collect();
+        let share = if shares.is_empty() { 1.0 } else { shares.iter().sum::<f64>() / shares.len() as f64 };
+        match &stage.shape.repeat {
+            Some(repeat) => (f64::from(round.id.number - 1) + share) / f64::from(repeat.max_rounds),
+            None => share,
+        }
     }
+
+    fn share_of_group(&self, group: &Group) -> f64 {
+        let first_attempts = self.attempts_in(group).filter(|attempt| !attempt.speculative);
+        let running: f64 = first_attempts.map(|attempt| f64::from(attempt.heartbeat.progress).clamp(0.0, 1.0)).sum();
+        ((group.finished as f64 + running) / group.len() as f64).min(1.0)
+    }
+}
+
+/// The finished tasks of one kind, and all of them.
+fn count<'a>(groups: impl Iterator<Item = &'a Group>, kind: TaskKind) -> (usize, usize) {
+    let of_kind = groups.filter(|group| group.plan.id.kind == kind);
+    of_kind.fold((0, 0), |(finished, all), group| (finished + group.finished, all + group.len()))
 }

@@ -1,124 +1,12 @@
+//! Attempts, pods and allowances, in a job of one stage.
+
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::model::{Heartbeat, Role, TaskOutput};
-
-const GI: u64 = 1 << 30;
-
-fn policy() -> Policy {
-    let stage = StagePolicy {
-        parallelism: 2,
-        max_attempts: 4,
-        max_failed_percent: 0,
-        runs_user_code: true,
-        speculative: true,
-        memory: GI,
-        max_memory: GI,
-        revision: 0,
-    };
-    Policy {
-        map: stage.clone(),
-        reduce: stage,
-        pooling: Pooling::Separate,
-        slow_start: 0.05,
-        pod_reuse: true,
-        task_timeout: Some(600_000),
-        startup_timeout: 600_000,
-    }
-}
-
-/// Plays the driver, with a journal that is durable at once. There is a merge for every 20 maps.
-struct Job {
-    scheduler: Scheduler,
-    now: Millis,
-    pods: BTreeMap<WorkerId, (PodShape, Vec<String>)>,
-    running: BTreeMap<WorkerId, AttemptId>,
-    journal: Vec<AttemptRecord>,
-}
-
-impl Job {
-    fn start(maps: usize, reduces: u32, change: impl FnOnce(&mut Policy)) -> Self {
-        Self::recover(maps, reduces, change, Vec::new())
-    }
-
-    fn recover(maps: usize, reduces: u32, change: impl FnOnce(&mut Policy), journal: Vec<AttemptRecord>) -> Self {
-        let mut policy = policy();
-        change(&mut policy);
-        let mut scheduler = Scheduler::new(journal.len() as u64, policy);
-        scheduler.init(std::iter::repeat_n(1, maps), maps as u32 / 20, reduces);
-        journal.iter().for_each(|record| scheduler.replay(record.clone()));
-        scheduler.set_up();
-        scheduler.start();
-        let mut job = Self { scheduler, now: 0, pods: BTreeMap::new(), running: BTreeMap::new(), journal };
-        job.settle();
-        job
-    }
-
-    fn settle(&mut self) {
-        self.scheduler.settle(self.now);
-        while let Some(action) = self.scheduler.poll_action() {
-            match action {
-                Action::Launch { worker, shape, avoid } => drop(self.pods.insert(worker, (shape, avoid))),
-                Action::Remove(worker) => drop((self.pods.remove(&worker), self.running.remove(&worker))),
-                Action::Journal(record) => {
-                    self.journal.push(record.clone());
-                    self.scheduler.journaled(record);
-                    self.scheduler.settle(self.now);
-                }
-            }
-        }
-    }
-
-    fn pods(&self, role: Role) -> Vec<WorkerId> {
-        self.pods.keys().copied().filter(|id| id.role == role).collect()
-    }
-
-    /// Gives work to the first worker of the role that has none.
-    fn assign(&mut self, role: Role) -> (WorkerId, AttemptId) {
-        let worker = *self.pods(role).iter().find(|id| !self.running.contains_key(id)).expect("a free worker");
-        let Next::Run(attempt) = self.scheduler.next(worker, self.now) else { panic!("{worker} got no work") };
-        self.running.insert(worker, attempt);
-        (worker, attempt)
-    }
-
-    fn end(&mut self, (worker, attempt): (WorkerId, AttemptId), result: Result<(), Reason>) {
-        let output = TaskOutput { shuffle: (worker.role == Role::Map).then(Default::default), ..Default::default() };
-        let result = result.map(|()| output).map_err(|reason| Failure::new(reason, "why"));
-        self.running.remove(&worker);
-        self.scheduler.finish(worker, attempt, result, self.now);
-        self.settle();
-    }
-
-    fn run_one(&mut self, role: Role, result: Result<(), Reason>) -> AttemptId {
-        let given = self.assign(role);
-        self.end(given, result);
-        given.1
-    }
-
-    fn set_pods(&mut self, role: Role, state: PodState) {
-        self.pods(role).into_iter().for_each(|id| self.scheduler.pod_changed(id, None, state.clone(), self.now));
-        self.settle();
-    }
-
-    /// Running attempts say that they are alive, and get nowhere.
-    fn wait(&mut self, seconds: u64) {
-        for _ in 0..seconds {
-            self.now += 1000;
-            for (&worker, &attempt) in &self.running {
-                self.scheduler.heartbeat(worker, attempt, Heartbeat::default(), self.now);
-            }
-            self.settle();
-        }
-    }
-
-    fn failure(&self) -> Failure {
-        self.scheduler.verdict().expect("a verdict").expect_err("a failure")
-    }
-}
 
 #[test]
 fn progress_is_weighted_as_in_hadoop_and_reducers_start_late() {
-    let mut job = Job::start(3, 1, |policy| policy.slow_start = 0.5);
+    let mut job = Job::start(3, 1, |policy| policy.stages[0].slow_start = 0.5);
     let mut seen = Vec::new();
     for role in [Role::Map, Role::Map, Role::Map, Role::Reduce] {
         seen.push((job.scheduler.progress().percent, job.pods(Role::Reduce).len()));
@@ -141,7 +29,7 @@ fn a_lost_answer_is_repeated_and_a_repeated_report_counts_once() {
     assert_eq!(job.scheduler.next(given.0, 0), Next::Run(given.1));
     job.end(given, Ok(()));
     job.end(given, Err(Reason::ProgramFailed));
-    assert_eq!(job.journal.len(), 1);
+    assert_eq!(job.records().len(), 1);
 }
 
 #[test]
@@ -150,9 +38,9 @@ fn reducers_see_a_map_only_once_it_is_journaled() {
     let (worker, attempt) = job.assign(Role::Map);
     let output = TaskOutput { shuffle: Some(ShuffleOutput::default()), ..TaskOutput::default() };
     job.scheduler.finish(worker, attempt, Ok(output), 0);
-    assert_eq!((job.scheduler.results().map_outputs.len(), job.scheduler.maps_are_done()), (0, false));
+    assert_eq!(job.shuffle_news(), (0, false));
     job.settle();
-    assert_eq!((job.scheduler.results().map_outputs.len(), job.scheduler.maps_are_done()), (1, true));
+    assert_eq!(job.shuffle_news(), (1, true));
 }
 
 #[test]
@@ -167,23 +55,23 @@ fn a_failed_map_goes_first_until_its_attempts_run_out_and_disruptions_cost_none(
 
 #[test]
 fn endless_disruption_fails_the_job_even_where_failures_are_tolerated() {
-    let mut job = Job::start(1, 0, |policy| policy.map.max_failed_percent = 100);
+    let mut job = Job::start(1, 0, |policy| policy.stages[0].map.max_failed_percent = 100);
     (0..20).for_each(|_| _ = job.run_one(Role::Map, Err(Reason::Disrupted)));
     assert_eq!(job.failure().reason, Reason::Disrupted);
 }
 
 #[test]
 fn memory_doubles_up_to_the_ceiling_and_a_successor_remembers() {
-    let ceiling = |policy: &mut Policy| policy.map.max_memory = 3 * GI;
+    let ceiling = |policy: &mut Policy| policy.stages[0].map.max_memory = 3 * GI;
     let mut job = Job::start(1, 0, ceiling);
     (0..3).for_each(|_| _ = job.run_one(Role::Map, Err(Reason::OutOfMemory)));
-    assert_eq!(job.journal.iter().map(|record| record.memory / GI).collect::<Vec<_>>(), [1, 2, 3]);
+    assert_eq!(job.records().iter().map(|record| record.memory / GI).collect::<Vec<_>>(), [1, 2, 3]);
     assert_eq!(Job::recover(1, 0, ceiling, job.journal).scheduler.progress().raised_memory, (Some(3 * GI), None));
 }
 
 #[test]
 fn a_silent_attempt_times_out_and_loses_its_worker() {
-    let mut job = Job::start(1, 0, |policy| (policy.task_timeout, policy.map.max_attempts) = (Some(5000), 1));
+    let mut job = Job::start(1, 0, |policy| (policy.task_timeout, policy.stages[0].map.max_attempts) = (Some(5000), 1));
     job.assign(Role::Map);
     job.wait(5);
     assert_eq!(job.scheduler.verdict(), None);
@@ -201,13 +89,13 @@ fn a_straggler_gets_one_rival_and_only_the_first_to_finish_wins() {
     job.wait(2);
     assert_eq!(job.run_one(Role::Map, Ok(())).task, slow.1.task);
     job.end(slow, Ok(()));
-    let ends: Vec<_> = job.journal.iter().map(|record| matches!(record.end, AttemptEnd::Succeeded(_))).collect();
-    assert_eq!((ends, job.scheduler.results().map_outputs.len()), (vec![true, true, false], 2));
+    let ends: Vec<_> = job.records().iter().map(|record| matches!(record.end, AttemptEnd::Succeeded(_))).collect();
+    assert_eq!((ends, job.shuffle_news().0), (vec![true, true, false], 2));
 }
 
 /// A job with a worker on each node, and three failures on `n0`.
 fn with_a_failing_node(nodes: usize) -> Job {
-    let mut job = Job::start(10, 0, |policy| policy.map.parallelism = nodes);
+    let mut job = Job::start(10, 0, |policy| policy.stages[0].map.parallelism = nodes);
     for (number, id) in job.pods(Role::Map).into_iter().enumerate() {
         job.scheduler.pod_changed(id, Some(format!("n{number}")), PodState::Alive, 0);
     }
@@ -264,7 +152,7 @@ fn reducers_wait_for_a_node_on_its_way_and_return_once_maps_have_room() {
 
 #[test]
 fn a_kill_that_the_runtime_does_not_explain_raises_the_memory() {
-    let mut job = Job::start(1, 0, |policy| policy.map.max_memory = 4 * GI);
+    let mut job = Job::start(1, 0, |policy| policy.stages[0].map.max_memory = 4 * GI);
     let (worker, _) = job.assign(Role::Map);
     let killed = Failure { exit_code: Some(137), ..Failure::new(Reason::WorkerCrashed, "why") };
     job.scheduler.pod_changed(worker, None, PodState::Ended(killed), 0);
@@ -274,7 +162,8 @@ fn a_kill_that_the_runtime_does_not_explain_raises_the_memory() {
 /// How a job ends whose only task may be left out, and fails for each of `reasons` in turn.
 fn verdict_with_an_allowance(runs_user_code: bool, reasons: &[Reason]) -> Option<Result<(), Reason>> {
     let tolerant = |policy: &mut Policy| {
-        policy.reduce = StagePolicy { max_failed_percent: 100, max_attempts: 2, runs_user_code, ..policy.map.clone() };
+        policy.stages[0].reduce =
+            TaskPolicy { max_failed_percent: 100, max_attempts: 2, runs_user_code, ..policy.stages[0].map.clone() };
     };
     let mut job = Job::start(0, 1, tolerant);
     reasons.iter().for_each(|&reason| _ = job.run_one(Role::Reduce, Err(reason)));
@@ -313,26 +202,26 @@ fn kmrs_own_failures_bring_a_task_no_closer_to_being_left_out() {
 fn a_lost_worker_is_not_taken_for_a_program_that_hangs() {
     let mut job = Job::start(1, 0, |policy| {
         policy.task_timeout = Some(5000);
-        policy.map = StagePolicy { max_attempts: 1, max_failed_percent: 100, ..policy.map.clone() };
+        policy.stages[0].map = TaskPolicy { max_attempts: 1, max_failed_percent: 100, ..policy.stages[0].map.clone() };
     });
     job.assign(Role::Map);
     job.running.clear();
     job.wait(31);
-    assert!(matches!(&job.journal[0].end, AttemptEnd::Killed(failure) if failure.reason == Reason::Disrupted));
+    assert!(matches!(&job.records()[0].end, AttemptEnd::Killed(failure) if failure.reason == Reason::Disrupted));
     assert_eq!(job.scheduler.verdict(), None);
 }
 
 #[test]
-fn a_map_that_the_journal_lacks_is_not_left_out_for_a_finished_reducer() {
+fn a_reducer_that_finished_without_a_map_runs_again_once_that_map_succeeds() {
     let mut job = Job::start(2, 2, |_| ());
     [Role::Map, Role::Map, Role::Reduce].into_iter().for_each(|role| _ = job.run_one(role, Ok(())));
-    job.journal.remove(0);
-    assert_eq!(Job::recover(2, 2, |_| (), job.journal).failure().reason, Reason::Internal);
+    job.journal.remove(1);
+    assert_eq!(job.successor(job.journal.len()).run_all(same), ["m-000000", "r-000000", "r-000001"]);
 }
 
 #[test]
 fn reducers_make_room_for_starved_maps_at_no_cost_in_attempts() {
-    let mut job = Job::start(2, 1, |policy| (policy.pod_reuse, policy.reduce.max_attempts) = (false, 1));
+    let mut job = Job::start(2, 1, |policy| (policy.pod_reuse, policy.stages[0].reduce.max_attempts) = (false, 1));
     job.run_one(Role::Map, Ok(()));
     job.assign(Role::Reduce);
     job.set_pods(Role::Map, PodState::Queued("quota".into()));
@@ -364,8 +253,11 @@ fn pods_that_never_start_fail_the_job_with_their_own_reason() {
 
 #[test]
 fn a_skipped_map_stays_skipped_once_a_reducer_has_finished_without_it() {
-    let tolerant =
-        |attempts| move |policy: &mut Policy| (policy.map.max_failed_percent, policy.map.max_attempts) = (50, attempts);
+    let tolerant = |attempts| {
+        move |policy: &mut Policy| {
+            (policy.stages[0].map.max_failed_percent, policy.stages[0].map.max_attempts) = (50, attempts)
+        }
+    };
     let mut job = Job::start(2, 2, tolerant(1));
     let skipped = job.run_one(Role::Map, Err(Reason::BadInput)).task;
     job.run_one(Role::Map, Ok(()));
@@ -374,13 +266,17 @@ fn a_skipped_map_stays_skipped_once_a_reducer_has_finished_without_it() {
     let mut successor = Job::recover(2, 2, tolerant(4), job.journal);
     assert!(successor.pods(Role::Map).is_empty());
     assert_eq!(successor.run_one(Role::Reduce, Ok(())).task.index, 1);
-    assert_eq!((successor.scheduler.verdict(), &successor.scheduler.results().skipped), (Some(Ok(())), &vec![skipped]));
+    assert_eq!(
+        (successor.scheduler.verdict(), &successor.scheduler.results().stages[0].skipped),
+        (Some(Ok(())), &vec![skipped])
+    );
 }
 
 #[test]
 fn a_shared_worker_runs_reduces_only_after_the_maps() {
-    let mut job = Job::start(1, 2, |policy| policy.pooling = Pooling::Shared(2));
+    let mut job = Job::start(2, 2, |policy| policy.stages[0].pooling = Pooling::Shared(2));
     let map = job.assign(Role::Uber);
+    job.run_one(Role::Uber, Ok(()));
     assert_eq!(job.scheduler.next(job.pods(Role::Uber)[1], 0), Next::Wait);
     job.end(map, Ok(()));
     assert_eq!(job.assign(Role::Uber).1.task.kind, TaskKind::Reduce);
@@ -388,12 +284,14 @@ fn a_shared_worker_runs_reduces_only_after_the_maps() {
 
 #[test]
 fn merges_follow_the_maps_are_all_that_reducers_see_and_are_never_skipped() {
-    let mut job = Job::start(40, 1, |policy| (policy.map.max_failed_percent, policy.map.max_attempts) = (100, 1));
+    let mut job = Job::start(40, 1, |policy| {
+        (policy.stages[0].map.max_failed_percent, policy.stages[0].map.max_attempts) = (100, 1)
+    });
     (0..40).for_each(|_| assert_eq!(job.run_one(Role::Map, Ok(())).task.kind, TaskKind::Map));
-    assert_eq!((job.scheduler.results().unmerged.len(), job.pods(Role::Reduce).len()), (40, 0));
+    assert_eq!((job.shuffle_news(), job.pods(Role::Reduce).len()), ((0, false), 0));
     let merge = job.run_one(Role::Map, Ok(()));
-    assert_eq!(job.scheduler.results().map_outputs, [(merge, ShuffleOutput::default())]);
-    assert!(!job.scheduler.maps_are_done());
+    let news = job.scheduler.shuffle_news("r-000000".parse().unwrap(), 0, 10).unwrap();
+    assert_eq!((news.outputs, news.is_complete), (vec![(merge, &ShuffleOutput::default())], false));
     job.run_one(Role::Map, Err(Reason::CorruptShuffle));
     assert_eq!(job.failure().task.unwrap(), "g-000001");
 }

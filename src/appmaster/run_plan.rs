@@ -1,0 +1,87 @@
+//! What all of a run's AppMasters agree on: its plan, and the splits of its files.
+
+use std::sync::Arc;
+
+use crate::{
+    engine::splits::split_length,
+    model::{AttemptId, Failure, Reason, RoundId, StageName, TaskId, TaskKind},
+    plan::{Job, Source, Stage},
+    protocol::{Assignment, ResultPiece},
+    scheduler::{Graph, Scheduler, StageShape},
+    splitting::FileSplits,
+};
+
+pub struct RunPlan {
+    pub job: Arc<Job>,
+    pub splits: FileSplits,
+}
+
+impl RunPlan {
+    pub fn graph(&self) -> Graph {
+        let plan = &self.job.plan;
+        let place_of = |name: StageName| plan.stages.iter().position(|stage| stage.name == name);
+        let sizes = |round: RoundId| self.splits.of_round(round).iter().map(|split| split_length(split)).collect();
+        let shape = |stage: &Stage| StageShape {
+            name: stage.name,
+            inputs: Vec::from_iter(stage.inputs.iter().map(|input| match input.source {
+                Source::Stage(name) => place_of(name),
+                Source::Files(_) => None,
+            })),
+            side_files: stage.result_files.iter().filter_map(|(_, name)| place_of(*name)).collect(),
+            file_splits: match stage.repeat {
+                Some(_) => [1, 2].map(|number| sizes(stage.name.round(number))),
+                None => [sizes(stage.name.round(0)), Vec::new()],
+            },
+            repeat: stage.repeat.clone(),
+            has_output: stage.output.is_some(),
+            checks: stage.checks.clone(),
+        };
+        Graph { stages: plan.stages.iter().map(shape).collect(), checks: plan.checks.clone() }
+    }
+
+    /// For an attempt that the scheduler has just handed out, so that all it reads is there.
+    pub fn assignment(&self, scheduler: &Scheduler, attempt: AttemptId) -> Result<Assignment, Failure> {
+        let task = attempt.task;
+        let unready = || Failure::new(Reason::Internal, format!("{attempt} was started before its input was ready"));
+        let round = scheduler.round(task.round).ok_or_else(unready)?;
+        let stage = self.job.plan.stage(task.round.stage)?;
+        let mut assignment = self.splits.assignment(round, attempt);
+        let result_split = task.index.checked_sub(round.file_splits).map(|index| index as usize);
+        match (task.kind, result_split) {
+            (TaskKind::Map, Some(index)) => {
+                for (source, segments) in &round.result_splits[index].pieces {
+                    let (written_by, output) = scheduler.output(*source).ok_or_else(unready)?;
+                    let result = output.result.as_ref().ok_or_else(unready)?;
+                    assignment.result_pieces.push(ResultPiece::of(*written_by, result, segments.clone()));
+                }
+            }
+            (TaskKind::Merge, _) => {
+                let count = round.maps_per_merge.ok_or_else(unready)?;
+                let maps =
+                    (task.index * count..(task.index + 1) * count).map(|index| task.round.task(TaskKind::Map, index));
+                // A map that was skipped has no output.
+                let outputs = maps.filter_map(|map| scheduler.output(map));
+                assignment.to_merge =
+                    outputs.filter_map(|(map, output)| Some((*map, output.shuffle.clone()?))).collect();
+            }
+            _ => {}
+        }
+        if stage.runs_user_code(task.kind) && !stage.only_copies(task.round) {
+            let whole = |source| {
+                let shares = scheduler.result_of(source);
+                shares.filter_map(|(by, output)| Some(ResultPiece::whole(*by, output.result.as_ref()?))).collect()
+            };
+            assignment.result_files =
+                stage.result_files.iter().map(|(name, source)| (name.clone(), whole(*source))).collect();
+        }
+        Ok(assignment)
+    }
+
+    /// The index of the input and the URL of each file that a task reads.
+    pub fn files_of(&self, task: TaskId) -> impl Iterator<Item = (usize, &str)> {
+        let split = self.splits.of_round(task.round).get(task.index as usize).filter(|_| task.kind == TaskKind::Map);
+        let files =
+            split.into_iter().flatten().map(move |piece| &self.splits.files(task.round.stage)[piece.file as usize]);
+        files.map(|file| (file.input, file.url.as_str()))
+    }
+}
