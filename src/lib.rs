@@ -23,6 +23,8 @@
 mod admission;
 mod api;
 mod appmaster;
+#[cfg(test)]
+mod architecture_tests;
 mod cli;
 mod engine;
 mod hadoop;
@@ -46,6 +48,14 @@ mod worker;
 pub use cli::main;
 pub use engine::steps::{Error, Mapper, Reducer, Result, Task, Values};
 pub use worker::native::Steps;
+
+impl Steps {
+    /// Runs kmr, with these steps, on the process's arguments. Call it once, before starting any thread.
+    pub fn main(self) -> std::process::ExitCode {
+        self.install();
+        main()
+    }
+}
 
 #[allow(deprecated, reason = "the other provider takes minutes longer to build")]
 fn install_tls_provider() {

@@ -5,7 +5,6 @@ use std::{
     io,
     panic::{AssertUnwindSafe, catch_unwind},
     path::PathBuf,
-    process::ExitCode,
     sync::OnceLock,
 };
 
@@ -47,12 +46,6 @@ impl Steps {
             Box::new(move |input, sink, host| run_reducer(make(), input, sink, host)),
         );
         self
-    }
-
-    /// Runs kmr, with these steps, on the process's arguments. Call it once, before starting any thread.
-    pub fn main(self) -> ExitCode {
-        self.install();
-        crate::main()
     }
 
     pub(crate) fn install(self) {
