@@ -147,14 +147,29 @@ mod tests {
         (staging, plan)
     }
 
+    async fn go_on_to_the_first_marker(staging: &Staging, plan: &CommitPlan) {
+        for OutputCommit { location, publish, .. } in &plan.outputs {
+            for file in &publish[1..] {
+                let upload = UploadRef { target: &location.join(&file.name), id: &file.upload };
+                staging.store.publish(upload, &[], "", file.size).await.unwrap();
+            }
+        }
+        let first = &plan.outputs[0];
+        let mut marker = File::create(first.location.join(SUCCESS).local_path().unwrap()).unwrap();
+        serde_json::to_writer(&mut marker, &plan.success(first)).unwrap();
+        marker.set_modified(std::time::SystemTime::now() + Duration::from_secs(10)).unwrap();
+    }
+
     #[tokio::test]
     async fn a_run_on_either_output_finishes_a_killed_commit_of_two() {
-        for entered in 0..2 {
+        for (entered, has_a_marker) in [(0, false), (1, false), (0, true), (1, true)] {
             let folder = tempfile::tempdir().unwrap();
             let paths = ["z", "a"].map(|name| folder.path().join(name));
             let outputs = paths.each_ref().map(|path| at(path));
-            let (_, plan) = killed_in_its_commit(&outputs).await;
-            let mut own_marker = File::create(paths[0].join(SUCCESS)).unwrap();
+            let (staging, plan) = killed_in_its_commit(&outputs).await;
+            if has_a_marker {
+                go_on_to_the_first_marker(&staging, &plan).await;
+            }
             serde_json::to_writer(&mut own_marker, &plan.success(&plan.outputs[0])).unwrap();
             own_marker.set_modified(std::time::SystemTime::now() + Duration::from_secs(10)).unwrap();
 

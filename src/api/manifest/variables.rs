@@ -8,10 +8,7 @@ use regex::{Captures, Regex};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{
-    api::{JobSpec, TaskSpec, names::WORKER_CONTAINER},
-    model::TaskKind,
-};
+use crate::api::{JobSpec, TaskSpec, names::WORKER_CONTAINER};
 
 const CONFIG_MAP: &str = "ConfigMap";
 const SECRET: &str = "Secret";
@@ -36,12 +33,6 @@ impl std::fmt::Debug for Variable {
 pub struct Variables {
     pub map: Vec<Variable>,
     pub reduce: Vec<Variable>,
-}
-
-impl Variables {
-    pub fn of(&self, kind: TaskKind) -> &[Variable] {
-        if kind == TaskKind::Reduce { &self.reduce } else { &self.map }
-    }
 }
 
 /// Where values come from: a manifest's ConfigMaps and Secrets, and then kmr's own environment.
