@@ -170,8 +170,6 @@ mod tests {
             if has_a_marker {
                 go_on_to_the_first_marker(&staging, &plan).await;
             }
-            serde_json::to_writer(&mut own_marker, &plan.success(&plan.outputs[0])).unwrap();
-            own_marker.set_modified(std::time::SystemTime::now() + Duration::from_secs(10)).unwrap();
 
             let output = &outputs[entered];
             drop(LocalRoot::enter(&staging_beside(output, "next"), vec![output.clone()]).await.unwrap());
