@@ -21,7 +21,7 @@ pub fn create_private_folder(path: &Path) -> io::Result<()> {
 /// Creates the folder and locks it. `None` if another process holds it.
 pub fn lock_folder(path: &Path, lock: fn(&File) -> Result<(), TryLockError>) -> io::Result<Option<File>> {
     const TRIES: usize = 10;
-    // Its last holder may remove it between any two of these calls.
+    // The folder's last holder may remove the folder between any two of these calls.
     for _ in 0..TRIES {
         let folder = match create_private_folder(path).and_then(|()| File::open(path)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
@@ -59,7 +59,7 @@ impl OutputLock {
         let mut lock = match lock_folder(&beside, File::try_lock) {
             Ok(Some(folder)) => Self { beside: Some(beside), _held: vec![folder] },
             Ok(None) => return Err(busy(format!("the same output, and holds {}", beside.display()))),
-            // The output is then a folder that exists, such as a mount, and its own lock serves.
+            // Nothing can be created beside a mount, for example. The lock on the output folder itself then serves.
             Err(_) if !needs_folder => Self { beside: None, _held: Vec::new() },
             Err(error) => {
                 let advice = "choose an output in a writable folder";
@@ -88,7 +88,7 @@ impl OutputLock {
 
 impl Drop for OutputLock {
     fn drop(&mut self) {
-        // It stays if it holds a run that the next one must finish.
+        // The folder stays if it holds a run that the next one must finish.
         _ = self.beside.as_ref().map(fs::remove_dir);
     }
 }

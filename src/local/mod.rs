@@ -62,7 +62,7 @@ pub struct Workers {
     pub variables: Variables,
 }
 
-/// Returns each output with its marker. `inspect` sees the staging folder of a run that has ended, before it is removed.
+/// Returns each output with its `_SUCCESS`. `inspect` sees an ended run's staging folder before it is removed.
 pub async fn run(
     manifest: &Manifest,
     purpose: Purpose,
@@ -110,7 +110,7 @@ pub async fn run(
         Err(failure) => Err(failure.into()),
     };
     inspect(&staging).await;
-    // No resource will ever be deleted to clear this up.
+    // A local run has no resource whose deletion would remove its staging folder later.
     if let Err(error) = cleanup::purge(&staging).await {
         tracing::debug!(%error, "cannot clean up");
     }

@@ -112,7 +112,7 @@ fn needs_cuts(input: &Input, file: &InputFile, total: u64, size: u64) -> bool {
     file.size > size
         && match input.format {
             InputFormat::Parquet => !matches!(file.detected, Detected::Compressed(_)),
-            // Finding its rows takes a pass over it, which pays only if it would hold up the other tasks.
+            // Finding a file's rows takes a pass over it, which pays only if the file would hold up the job.
             InputFormat::Csv => {
                 file.compression().is_none() && (input.split_rule != SplitRule::Size(None) || file.size > total / 16)
             }
@@ -158,7 +158,7 @@ async fn split_by_lines(
     per_split: usize,
     limit: usize,
 ) -> Result<Option<Vec<Split>>, Failure> {
-    // The scan refuses any that is not.
+    // Every file counts as plain, since the scan below refuses a compressed one.
     files.iter_mut().for_each(|file| file.detected = Detected::Plain);
     let store = store.clone();
     let files = files.to_vec();

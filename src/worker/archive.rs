@@ -10,7 +10,7 @@ use std::{
 
 use crate::engine::{Activity, decompress, input::Bytestream};
 
-/// A large Python environment has about 100,000.
+/// A large Python environment has about 100,000 files.
 const MAX_ENTRIES: usize = 1_000_000;
 const MAX_UNPACKED: u64 = 256 << 30;
 /// The libraries hold all of an entry's name and attributes in memory, and all of a zip's list of entries.
@@ -105,7 +105,7 @@ fn unpack_tar(archive: Bytestream, into: &Path, activity: &Activity) -> io::Resu
         allowance.set(u64::MAX);
         let path = entry.path()?.into_owned();
         if entry.header().entry_type().is_dir() && path.components().all(|part| part != Component::ParentDir) {
-            // Its own mode could make it read-only before its files arrive.
+            // A folder's own mode could make it read-only before its files arrive.
             entry.unpack_in(into)?;
             let folder = into.join(path.strip_prefix("/").unwrap_or(&path));
             fs::set_permissions(folder, Permissions::from_mode(0o755))?;

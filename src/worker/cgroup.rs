@@ -9,12 +9,12 @@ fn figure(candidates: [(&str, &str); 2]) -> Option<u64> {
     })
 }
 
-/// How many processes it has killed for memory.
+/// How many of the container's processes the kernel has killed for lack of memory.
 pub fn oom_kills() -> Option<u64> {
     figure([("memory.events", "oom_kill "), ("memory/memory.oom_control", "oom_kill ")])
 }
 
-/// In bytes, leaving out the page cache, which takes whatever is spare.
+/// The container's memory in bytes, without the page cache, which takes whatever is spare.
 pub fn memory_in_use() -> Option<u64> {
     figure([("memory.stat", "anon "), ("memory/memory.stat", "total_rss ")])
 }

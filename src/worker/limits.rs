@@ -2,14 +2,14 @@
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-/// Programs inherit the limit, and some walk through every possible descriptor. macOS allows no more than this.
+/// Programs inherit the limit on open files, and some walk through every possible descriptor. macOS allows no more.
 const WANTED_OPEN_FILES: u64 = 10_240;
 
 pub fn raise_open_files() {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let wanted = maximum.unwrap_or(u64::MAX).min(WANTED_OPEN_FILES);
     if current.is_some_and(|current| current < wanted) {
-        // Merges work within any limit.
+        // A failure is harmless, since merges work within any limit.
         _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
     }
 }

@@ -149,6 +149,6 @@ impl State {
 }
 
 pub fn kill_group(group: Pid) {
-    // It fails only if nothing is left to kill.
+    // The call fails only if nothing is left to kill.
     _ = kill_process_group(group, Signal::KILL);
 }

@@ -111,7 +111,7 @@ fn map_result(attempt: &Attempt, sink: &mut dyn Sink) -> io::Result<u64> {
 fn map_files(attempt: &Attempt, sink: &mut dyn Sink) -> io::Result<u64> {
     let pieces = &attempt.assignment.pieces;
     let mut input = SplitReader::new(attempt);
-    // A process for each file, so that it can be told which one it reads.
+    // A command gets a process for each file, so that its environment can name that file.
     let is_apart = attempt.input.map.is_command() && attempt.input.format != InputFormat::Combine;
     for pieces in pieces.chunks(if is_apart { 1 } else { pieces.len().max(1) }) {
         attempt.live.set_input(&pieces[0].0.url);

@@ -25,7 +25,7 @@ pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
             object.slice(Segments::parse_index_entry(&entry, &object.origin)?)
         });
         Merge::open(segments.collect::<io::Result<Vec<Run>>>()?, &workspace)?.write(&mut writer)?;
-        // Fetching was the first half.
+        // Fetching counts as the first half of a merge's progress.
         attempt.live.set_progress(partitions + partition + 1, 2 * partitions);
     }
     let mut output = TaskOutput::default();

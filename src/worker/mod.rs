@@ -50,7 +50,7 @@ use crate::{
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 const SAMPLE_PAUSE: Duration = Duration::from_millis(200);
-/// For an attempt that was told to stop, and again for saving its log.
+/// How long an attempt gets to stop once it is told to, and how long saving its log may take.
 const GRACE: Duration = Duration::from_secs(2);
 
 /// What the workers of one process share.
@@ -142,7 +142,7 @@ async fn keep_watch(context: &WorkerContext, attempt: AttemptId, live: &Live) {
     let saving = async {
         let began = Instant::now();
         loop {
-            // Less and less often, or a thousand chatty tasks would flood the store.
+            // The log is saved less and less often, or a thousand tasks that print much would flood the store.
             sleep((began.elapsed() / 20).clamp(2 * HEARTBEAT, 30 * HEARTBEAT)).await;
             if live.log_has_grown() {
                 save_log(context, attempt, live).await;
@@ -178,7 +178,7 @@ async fn run(
         }
     });
     let result = work.map(|joined| Ok(joined.map_err(std::io::Error::other)??)).await;
-    // Even after exit code 0: a shell does not notice when the kernel takes a process out of its pipeline.
+    // This holds even after exit code 0, since a shell does not notice when the kernel kills a process in its pipeline.
     if oom_kills() > kills_before {
         let exit_code = result.err().and_then(|failure: Failure| failure.exit_code);
         return Err(Failure { exit_code, ..Failure::out_of_memory(memory) });
@@ -190,7 +190,7 @@ async fn run(
     })
 }
 
-/// A log is worth a short wait, and never an attempt.
+/// Saving a log may take a short while, but its failure never fails the attempt.
 async fn save_log(context: &WorkerContext, attempt: AttemptId, live: &Live) {
     let log = live.log();
     if !log.is_empty() && !matches!(timeout(GRACE, context.staging.put_log(attempt, log.into())).await, Ok(Ok(()))) {

@@ -18,7 +18,7 @@ use rustix::{
 
 use crate::engine::Activity;
 
-/// The kernel limits the pipes of a user, and all pods are one user.
+/// Pipes stay this small because the kernel limits one user's pipes in all, and all pods run as one user.
 pub const CAPACITY: usize = 256 << 10;
 const NAP: Duration = Duration::from_micros(500);
 const MAX_NAPS: usize = 20;
@@ -41,7 +41,7 @@ impl<'a, P: AsFd> Pipe<'a, P> {
     pub fn new(pipe: P, activity: &'a Activity, has_ended: &'a AtomicBool) -> io::Result<Self> {
         #[cfg(target_os = "linux")]
         {
-            // The default size works too.
+            // A failure is harmless, since a pipe of the default size works too.
             _ = rustix::pipe::fcntl_setpipe_size(&pipe, CAPACITY);
         }
         Self::of_default_size(pipe, activity, has_ended)

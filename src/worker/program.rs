@@ -103,7 +103,7 @@ impl<'a> Program<'a> {
                     let [separator, value] = rest_of_line(separator.as_bytes(), record.value, keeps_hadoop_rules);
                     stdin.write_all(record.key)?;
                     match separator {
-                        // Its length is then known, which saves a call.
+                        // The compiler then knows the separator's length, which saves a call.
                         &[byte] => stdin.write_all(&[byte])?,
                         bytes => stdin.write_all(bytes)?,
                     }
@@ -202,7 +202,7 @@ impl<'a> Program<'a> {
     }
 
     /// Waits for the program, ends whatever it leaves behind, and says whether it did its work.
-    fn see_out(&self, mut child: Child, stdin: PipeReader, stdout: OwnedFd) -> io::Result<()> {
+    fn await_exit(&self, mut child: Child, stdin: PipeReader, stdout: OwnedFd) -> io::Result<()> {
         let group = Pid::from_child(&child);
         let exited = child.wait().and_then(|status| Ok(self.judge(status)?));
         let finished = exited.and_then(|()| self.check_output_ends(&stdout));
@@ -225,7 +225,7 @@ impl<'a> Program<'a> {
         })
     }
 
-    fn converse(
+    fn exchange_records(
         &self,
         mut child: Child,
         (unread, stdin): (PipeReader, PipeWriter),
@@ -251,7 +251,7 @@ impl<'a> Program<'a> {
             let feeding = scope.spawn(|| or_kill(self.feed(input, stdin)));
             let listening = scope.spawn(|| or_kill(stderr::listen(errors, self.attempt)));
             let exiting = scope.spawn(|| {
-                let outcome = self.see_out(child, unread, watched_stdout);
+                let outcome = self.await_exit(child, unread, watched_stdout);
                 has_ended.store(true, Ordering::Release);
                 outcome
             });
@@ -271,7 +271,7 @@ impl Step for Program<'_> {
         watch.iter_mut().for_each(|watch| watch.begin(group));
         let live = &self.attempt.live;
         live.adopt(group);
-        let outcome = self.converse(child, stdin, input, output).inspect_err(|_| kill_group(group));
+        let outcome = self.exchange_records(child, stdin, input, output).inspect_err(|_| kill_group(group));
         live.release(group);
         drop(watch);
         // In a pod this process is the first, and inherits every orphan.

@@ -61,7 +61,7 @@ impl Sorted for Metered<'_> {
     #[inline]
     fn next(&mut self) -> io::Result<Option<(&[u8], &[u8])>> {
         if self.records.is_multiple_of(4096) {
-            // Fetching was the first third.
+            // Fetching counts as the first third of a reducer's progress.
             let (done, total) = self.merge.progress();
             self.live.set_progress(total + 2 * done, 3 * total);
         }

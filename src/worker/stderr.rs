@@ -16,7 +16,7 @@ enum Line<'a> {
         amount: i64,
     },
     Status,
-    /// Includes a malformed report, so that its author can see it.
+    /// Any other line goes to the log. So does a malformed report, so that its author can see it.
     Log,
 }
 

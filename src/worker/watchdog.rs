@@ -27,7 +27,7 @@ struct Watchdog {
 
 fn start() -> io::Result<Child> {
     let mut shell = Command::new("/bin/sh");
-    // In a group of its own, it outlives a signal to kmr's group.
+    // The shell has a process group of its own, so that it outlives a signal to kmr's group.
     shell.args(["-c", SCRIPT]).env_clear().current_dir("/").process_group(0);
     shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
 }
@@ -37,7 +37,7 @@ fn update(change: impl FnOnce(&mut Vec<Pid>)) {
     change(groups);
     let line: String = groups.iter().map(|group| format!("{} ", group.as_raw_nonzero())).chain(["\n".into()]).collect();
     if let Some(pipe) = shell.as_mut().and_then(|shell| shell.stdin.as_mut()) {
-        // The job does not depend on the shell.
+        // A failure is ignored, since the job can run without the shell.
         _ = pipe.write_all(line.as_bytes());
     }
 }

@@ -19,7 +19,7 @@ use crate::{
 pub fn map(attempt: &Attempt, sink: &mut dyn Sink, output: &mut TaskOutput) -> io::Result<u64> {
     let pieces = &attempt.assignment.pieces;
     let live = &attempt.live;
-    // It fetches ahead, so each is opened while the file before it is worked on.
+    // A reader fetches ahead, so each file is opened while the mapper works on the file before it.
     let open = |(file, _): &(InputFile, Piece)| {
         ObjectReader::open(&attempt.staging.store, live, file, 0..file.size, attempt.chunk)
     };
