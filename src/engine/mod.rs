@@ -26,6 +26,7 @@ mod repeats;
 pub mod run;
 mod run_file;
 mod run_origin;
+mod run_record;
 #[cfg(test)]
 mod run_tests;
 mod scan;

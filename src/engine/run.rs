@@ -1,7 +1,4 @@
-//! The stored form of sorted records, for spills and for the shuffle.
-//!
-//! A record is its key's length, twice its value's length (both LEB128), the key and the value. If the second number
-//! is odd, the record stands for several alike, and their count follows.
+//! The stored form of sorted records, for spills, the shuffle and stages' results.
 //!
 //! A block is a header and then whole records. The header has a CRC-32C of the rest of the block or, in sealed staging,
 //! a nonce and a tag. Then come two little-endian `u32`s: the stored size, and the size before LZ4. They are equal when
@@ -17,73 +14,18 @@ use std::{
 use bytes::{Buf, Bytes};
 use xxhash_rust::xxh3::Xxh3Default;
 
-pub use super::run_origin::Origin;
 use super::{
     Activity,
     run_file::RunFile,
     run_origin::{Protection, SIZES},
 };
+pub use super::{run_origin::Origin, run_record::*};
 
 const BLOCK_TARGET: usize = 64 << 10;
 /// After a block that would not shrink, this many are stored without trying.
 const PLAIN_STREAK: u32 = 31;
 /// An index entry is a segment's start and end as little-endian `u64`s, and their CRC-32C.
 pub const INDEX_ENTRY: u64 = 20;
-
-#[inline]
-pub fn write_length(out: &mut Vec<u8>, mut length: usize) {
-    while length >= 0x80 {
-        out.push(length as u8 | 0x80);
-        length >>= 7;
-    }
-    out.push(length as u8);
-}
-
-#[inline]
-pub fn read_length(bytes: &[u8], at: &mut usize) -> usize {
-    let mut length = 0;
-    let mut shift = 0;
-    loop {
-        let byte = bytes[*at];
-        *at += 1;
-        length |= usize::from(byte & 0x7F) << shift;
-        if byte < 0x80 {
-            return length;
-        }
-        shift += 7;
-    }
-}
-
-#[inline]
-pub fn write_record(out: &mut Vec<u8>, key: &[u8], value: &[u8], copies: u32) {
-    write_length(out, key.len());
-    write_length(out, 2 * value.len() + usize::from(copies > 1));
-    out.extend_from_slice(key);
-    out.extend_from_slice(value);
-    if copies > 1 {
-        write_length(out, copies as usize);
-    }
-}
-
-/// Where a record's parts are.
-#[derive(Default)]
-pub struct Stored {
-    pub key: Range<usize>,
-    pub value: Range<usize>,
-    pub copies: u32,
-    pub end: usize,
-}
-
-#[inline]
-pub fn read_record(bytes: &[u8], mut at: usize) -> Stored {
-    let key_length = read_length(bytes, &mut at);
-    let doubled = read_length(bytes, &mut at);
-    let key = at..at + key_length;
-    let mut end = at + key_length + doubled / 2;
-    let value = key.end..end;
-    let copies = if doubled % 2 == 1 { read_length(bytes, &mut end) as u32 } else { 1 };
-    Stored { key, value, copies, end }
-}
 
 /// What a [`RunWriter`] wrote.
 #[derive(Clone, Debug, Default)]
