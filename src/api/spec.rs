@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BucketSpec, CheckSpec, CombineSpec, FileSpec, InputMap, InputSpec, JobStatus, MapSpec, NamedInput, Open,
-    OutputSpec, Parameters, ReduceSpec, Reference, Resources, ShuffleSpec, Size, Span, StageSpec,
+    BucketSpec, CheckSpec, CombineSpec, FileSpec, InputSpec, JobStatus, MapSpec, NamedInput, Open, OutputSpec,
+    Parameters, ReduceSpec, Reference, Resources, ShuffleSpec, Size, Span, StageSpec,
 };
 
 /// What to run, over which data, and where the result goes.
@@ -226,21 +226,6 @@ impl JobSpec {
     pub fn all_inputs_mut(&mut self) -> impl Iterator<Item = &mut InputSpec> {
         let only = self.inputs.is_empty().then_some(&mut self.input);
         self.inputs.iter_mut().map(|named| &mut named.input).chain(only)
-    }
-
-    /// The job as the tasks of one input see it: with that input's settings in `input`, and its step in `map`.
-    pub fn for_input(&self, index: usize) -> Self {
-        let (mut view, MapSpec { builtin, grep, task }) = (self.clone(), self.map.clone());
-        let shared = InputMap { command: task.command, builtin, grep, native: task.native };
-        view.inputs.iter_mut().for_each(|named| _ = named.map.get_or_insert_with(|| shared.clone()));
-        if let Some(NamedInput { input, map, .. }) = self.inputs.get(index).cloned() {
-            view.input = input;
-            if let Some(own) = map {
-                (view.map.builtin, view.map.grep) = (own.builtin, own.grep);
-                (view.map.task.command, view.map.task.native) = (own.command, own.native);
-            }
-        }
-        view
     }
 
     /// Version 0.1 knew no other rules.
