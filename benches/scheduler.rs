@@ -6,6 +6,8 @@
 mod model;
 #[path = "../src/scheduler/mod.rs"]
 mod scheduler;
+#[path = "../src/system/mod.rs"]
+mod system;
 
 use std::{cmp::Reverse, collections::BinaryHeap, time::Instant};
 

@@ -175,8 +175,9 @@ fn corrupt_shuffle_data_never_reaches_the_output() {
     let mut map = shell(script);
     map["env"] = json!([{"name": "ROOT", "value": folder.path("")}]);
     let job = json!({"input": {"paths": ["in"], "splitSize": 100}, "map": map, "reduce": {"builtin": "identity"}});
-    folder.write("in/a", "first\n").write("in/b", "other\n").job(job).fails_with(&["m-000000", "checksum"]);
-    assert!(folder.names("out").is_empty());
+    let said = folder.write("in/a", "first\n").write("in/b", "other\n").job(job).succeeds();
+    assert!(said.contains("running task m-000000 again"), "{said}");
+    assert_eq!(folder.read("out/part-00000"), "first\nother\n");
 }
 
 #[test]
