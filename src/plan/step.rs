@@ -200,7 +200,7 @@ impl<'a> Steps<'a> {
             }
     }
 
-    /// Whether a record is next made into a line, for a command or the output, which must be the line that it came from.
+    /// Whether a record next becomes a line for a command or the output. That must be the line that it came from.
     fn marks_empty_value(&self, after: After) -> bool {
         let spec = self.spec;
         let combine = spec.combine.iter().filter(|_| after < After::Combine).map(|it| (it.builtin, &it.command));

@@ -81,7 +81,9 @@ fn outputs_stay_apart_from_each_other_and_from_other_stages_input() {
 #[test]
 fn a_run_that_has_begun_is_spared_the_checks_that_0_1_lacked() {
     let job = json!({
-        "input": {"paths": ["s3://b/in"], "recursive": true}, "map": {"builtin": "words"}, "output": {"path": "s3://b/in/out"},
+        "input": {"paths": ["s3://b/in"], "recursive": true},
+        "map": {"builtin": "words"},
+        "output": {"path": "s3://b/in/out"},
     });
     assert!(refusal(job.clone()).contains("so a run would read it"));
     compile_begun(&spec(job)).unwrap();

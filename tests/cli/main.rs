@@ -15,4 +15,5 @@ mod recorded;
 mod records;
 mod run;
 mod server;
+mod stage_tasks;
 mod streaming;
