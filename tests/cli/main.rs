@@ -17,3 +17,4 @@ mod run;
 mod server;
 mod stage_tasks;
 mod streaming;
+mod views;
