@@ -139,6 +139,37 @@ fn kubeconfig_for(test: &Test, token: &str) -> tempfile::NamedTempFile {
 }
 
 #[test]
+fn a_killed_jobs_stages_are_as_its_journal_says_and_their_logs_are_chosen_by_round() {
+    let test = Test::start();
+    let hold = test.proxy.inject(Fault::Hold, |request| request.path == "/wait");
+    let script = format!(
+        "echo in round $KMR_ROUND >&2; [ $KMR_ROUND != 5 ] || wget -qO /dev/null {}/wait || true; cat",
+        test.proxy.url()
+    );
+    let stages = json!([
+        {"name": "first", "input": test.small_spec(json!({}))["input"]},
+        {"name": "again", "input": {"stage": "first"}, "map": {"command": ["sh", "-c", script]}, "repeat": {"maxRounds": 9}},
+        {"name": "last", "input": {"stage": "again"}, "output": {"path": test.bucket.url("out")}},
+    ]);
+    let map = json!({"resources": resources("128Mi")});
+    let job = test.submit("job", json!({"image": setting("E2E_SHELL_IMAGE"), "map": map, "stages": stages}));
+    // The AppMaster's last report is rounds behind by now.
+    wait_until("round 5", || hold.holding() > 0);
+    job.request("kill");
+    job.wait_for_phase("Killed");
+
+    let lines = job.status()["stages"].take();
+    assert_eq!([0, 1, 2].map(|index| text(&lines[index]["state"])), ["Succeeded", "Stopped", "Waiting"]);
+    assert_eq!(lines[1]["counters"]["Task/MAP_INPUT_RECORDS"], 4 * SMALL.lines().count());
+    assert_eq!(lines[1]["round"], 5);
+    let status = test.command("status job").run();
+    assert!(status.contains("stage again\n") && status.contains("again   Stopped     5"), "{status}");
+    assert_eq!(test.command("logs job --stage again --round 3").run(), "==> again.3.m-000000-e0-0 <==\nin round 3\n");
+    let refusal = test.command("logs job --stage agian").try_run().unwrap_err();
+    assert!(refusal.contains("its stages are first, again, last"), "{refusal}");
+}
+
+#[test]
 fn a_failure_is_explained_after_its_pods_and_its_resource_are_gone() {
     let test = Test::start();
     let script = r#"printf '\033[2Jattempt %s\n' "${mapreduce_task_attempt_id##*_}" >&2; exit 3"#;

@@ -14,7 +14,6 @@ use crate::{
     store::{Store, old_output, output::check_writable},
 };
 
-/// Keys of the document, in the order that they are printed.
 type Fields = Map<String, Value>;
 
 #[derive(clap::Args)]
@@ -39,19 +38,19 @@ async fn describe(name: &str, spec: JobSpec) -> anyhow::Result<Value> {
     let spec = spec.with_defaults();
     let store = Store::on_this_machine(spec.buckets());
     let splits = splitting::split_files(&store, &plan).await?;
-    let mut stages = Vec::new();
+    let mut stages = BTreeMap::new();
     for stage in &plan.stages {
         let mut described = if stage.name.is_empty() { Fields::new() } else { wiring(stage) };
         described.extend(tasks(&plan, &splits, stage)?);
         if let Some(output) = &stage.output {
             described.extend(effect_on(&store, output).await?);
         }
-        stages.push(described);
+        stages.insert(stage.name, described);
     }
     let mut document = fields([("name", json!(name))]);
     if spec.stages.is_empty() {
         document.extend(fields([("spec", json!(spec))]));
-        document.extend(stages.into_iter().flatten());
+        document.extend(stages.into_values().flatten());
     } else {
         let graph = plan.stages.iter().map(graph_line).collect();
         let checks = checks(&plan.checks);
@@ -102,7 +101,6 @@ fn wiring(stage: &Stage) -> Fields {
         json!({"whileCounter": while_counter.as_ref().map(ToString::to_string), "maxRounds": max_rounds})
     });
     fields([
-        ("name", json!(stage.name)),
         ("inputs", stage.inputs.iter().map(input).collect()),
         ("sideFiles", json!(Some(side_files).filter(|files| !files.is_empty()))),
         ("combine", stage.combine.as_ref().map(step).into()),

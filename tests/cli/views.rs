@@ -62,8 +62,8 @@ fn plan_prints_the_graph_and_only_the_numbers_that_can_be_known() {
     let line = plan["graph"][1].as_str().unwrap();
     assert!(line.starts_with("count -> loop (up to 9 rounds) -> ") && line.ends_with("/looped"), "{line}");
 
-    let [count, repeated, last] = [0, 1, 2].map(|index| &plan["stages"][index]);
-    assert_eq!(pick(count, &["name", "maps", "reducers", "reduce"]), json!(["count", 2, 1, {"builtin": "sum"}]));
+    let [count, repeated, last] = ["count", "loop", "last"].map(|name| &plan["stages"][name]);
+    assert_eq!(pick(count, &["maps", "reducers", "reduce"]), json!([2, 1, {"builtin": "sum"}]));
     assert_eq!(count["splits"]["count.m-000001"][0]["start"], 4);
     assert_eq!(count["checks"][0]["counter"], "Task/MAP_INPUT_RECORDS");
     let unknown = "unknown; it depends on how much count will write";

@@ -9,9 +9,9 @@
 
 /** @type {Record<string, string>} */
 const KINDS = { m: "Map", g: "Merge", r: "Reduce" };
-const OUTCOMES = ["Failed", "Running", "Killed", "Succeeded"];
 /** Shown in place of "Succeeded" for an attempt that no longer counts. */
 const DISCARDS = ["Lost", "Voided"];
+const OUTCOMES = ["Failed", "Running", ...DISCARDS, "Killed", "Succeeded"];
 const TASK_NAME = /^(?:([\w-]+)(?:\.(\d+))?\.)?([mgr])-(\d+)$/;
 const ATTEMPTS_PER_PAGE = 20;
 
@@ -127,7 +127,7 @@ const ATTEMPT_ORDERS = new Map([
 
 /** @param {TaskAttempt[]} attempts */
 function groupByOutcome(attempts) {
-  return [...OUTCOMES, ...DISCARDS].map((outcome) => attempts.filter((attempt) => attempt.outcome === outcome));
+  return OUTCOMES.map((outcome) => attempts.filter((attempt) => attempt.outcome === outcome));
 }
 
 /** @param {TaskAttempt[]} attempts @param {string} order */
@@ -151,8 +151,8 @@ function createAttemptTable() {
     /** @param {TaskAttempt[]} attempts @param {string} scope Names the stage or round that they belong to. */
     show(attempts, scope) {
       const words = search.show();
-      const discards = DISCARDS.filter((discard) => attempts.some((attempt) => attempt.outcome === discard));
-      const outcome = outcomes.show([...OUTCOMES, ...discards]);
+      const outcome = outcomes.show(OUTCOMES.filter((outcome) =>
+        !DISCARDS.includes(outcome) || attempts.some((attempt) => attempt.outcome === outcome)));
       const kind = kinds.show(Object.values(KINDS));
       const matches = attempts.filter((attempt) =>
         (!outcome || attempt.outcome === outcome) &&

@@ -60,11 +60,13 @@ function overviewSection({ job, now, failure }) {
 }
 
 /** @param {Failure} failure */
-function failureSection({ reason, message, task, attempt, input, exitCode, stderr }) {
+function failureSection({ reason, message, stage, task, attempt, input, exitCode, stderr }) {
   const section = card("Failure", [el("span", { class: "grow" }, reason), attempt && logLink(attempt, "Open the log")],
     el("div", { class: "body" },
       el("p", { class: "prose" }, multiline(message)),
-      facts([["Task", task], ["Attempt", attempt], ["Exit code", exitCode?.toString()], ["Input", input]]),
+      facts([
+        ["Stage", stage], ["Task", task], ["Attempt", attempt], ["Exit code", exitCode?.toString()], ["Input", input],
+      ]),
       stderr && el("pre", { tabindex: 0, "aria-label": "Standard error" }, multiline(stderr))));
   section.classList.add("failure");
   return section;

@@ -99,12 +99,12 @@ const ROUND_COLUMNS = [
   },
   {
     title: "Records read", style: "number",
-    cell: ({ round }) => formatCount(roundCounter(round, "Task/MAP_INPUT_RECORDS")),
+    cell: ({ round }) => (round.number ? formatCount(roundCounter(round, "Task/MAP_INPUT_RECORDS")) : NO_VALUE),
   },
   {
     title: "Condition", style: "rest",
     cell: ({ stage, round }) => {
-      const counter = round.number > 0 && stage.repeat?.whileCounter;
+      const counter = round.number > 0 && round.ended != null && stage.repeat?.whileCounter;
       return counter ? [muted(`${counter} = `), formatCount(roundCounter(round, counter))] : NO_VALUE;
     },
   },

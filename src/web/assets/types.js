@@ -38,6 +38,7 @@
  * @typedef {object} Failure
  * @property {string} reason
  * @property {string} message
+ * @property {string} [stage]
  * @property {string} [task]
  * @property {string} [attempt]
  * @property {string} [input]
