@@ -18,7 +18,7 @@ use scratch::Scratch;
 use tokio::{
     sync::{mpsc, oneshot},
     task::JoinSet,
-    time::sleep,
+    time::{sleep, timeout},
 };
 
 use crate::{
@@ -207,7 +207,8 @@ pub async fn execute(
         }
     };
     let showing = async {
-        while progress.changed().await.is_ok() {
+        // `show` may pass over a change that comes too soon, and a slow task may bring no other for a long time.
+        while timeout(Duration::from_secs(1), progress.changed()).await.unwrap_or(Ok(())).is_ok() {
             show(&progress.borrow_and_update());
         }
     };
