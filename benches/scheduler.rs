@@ -34,7 +34,7 @@ fn new_scheduler(epoch: u64) -> Scheduler {
     };
     let stage = StagePolicy {
         map: tasks.clone(),
-        reduce: tasks,
+        reduce: TaskPolicy { revision: 1, ..tasks },
         pooling: Pooling::Separate,
         shared_revision: 0,
         slow_start: 1.0,
@@ -92,7 +92,7 @@ fn run() -> Vec<String> {
         while let Some(action) = scheduler.poll_action() {
             match action {
                 Action::Launch { worker, .. } => calls.push(Reverse((now + 3000, worker, None))),
-                Action::Remove(_) | Action::Verify(_) | Action::Delete(_) => {}
+                Action::Remove(_) | Action::Verify(..) | Action::Delete(_) => {}
                 Action::Plan(request) => {
                     let maps_per_merge = Some(MAPS_PER_MERGE);
                     let plan =

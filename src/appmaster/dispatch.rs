@@ -11,7 +11,7 @@ use tokio::{
 use super::{AppMaster, Message, Order, journaling::JournalQueue, outputs, run_plan::RunPlan, unless_outage};
 use crate::{
     engine::run::Segments,
-    model::{AttemptEnd, Change, Failure, Loss, Millis, RoundPlan, TaskId, WorkerId, now},
+    model::{AttemptEnd, Change, Failure, GroupId, Loss, Millis, RoundPlan, TaskId, WorkerId, now},
     protocol::{LONG_POLL, MapOutput, Place, Reply, Request},
     scheduler::{Action, JobState, Next, PlanRequest, Scheduler, Ticket},
     splitting,
@@ -40,7 +40,7 @@ enum Question {
 /// The end of an action that needed the store.
 enum Done {
     Planning(Ticket, std::result::Result<RoundPlan, Failure>),
-    Verification(Loss),
+    Verification(GroupId, Loss),
     Deletion,
 }
 
@@ -159,7 +159,7 @@ impl<'a> Dispatcher<'a> {
     }
 
     fn map_outputs(&self, reducer: TaskId, from: usize) -> Option<Reply> {
-        let Some(news) = self.scheduler.shuffle_news(reducer, from, MAX_MAP_OUTPUTS) else { return Some(Reply::Exit) };
+        let Some(news) = self.scheduler.to_fetch(reducer, from, MAX_MAP_OUTPUTS) else { return Some(Reply::Exit) };
         let partition = reducer.index as usize;
         let outputs = news.outputs.into_iter().map(|(attempt, output)| {
             let place = match partition < output.partition_ends.len() {
@@ -190,8 +190,9 @@ impl<'a> Dispatcher<'a> {
                 let planning = async move { splitting::plan_round(&staging, &job.plan, splits, round, &results).await };
                 self.store_jobs.push(planning.map(move |plan| Done::Planning(ticket, plan)).boxed_local());
             }
-            Action::Verify(attempts) => {
-                self.store_jobs.push(outputs::missing(staging(), attempts).map(Done::Verification).boxed_local());
+            Action::Verify(group, attempts) => {
+                let looking = outputs::missing(staging(), attempts);
+                self.store_jobs.push(looking.map(move |missing| Done::Verification(group, missing)).boxed_local());
             }
             Action::Delete(attempts) if self.store_jobs.len() < MAX_STORE_JOBS => {
                 self.store_jobs.push(outputs::delete(staging(), attempts).map(|()| Done::Deletion).boxed_local());
@@ -210,7 +211,7 @@ impl<'a> Dispatcher<'a> {
             Done::Planning(ticket, Err(failure)) => {
                 self.scheduler.planned(ticket, Err(unless_outage(failure)?), self.now())
             }
-            Done::Verification(loss) => self.scheduler.lose(loss, self.now()),
+            Done::Verification(group, missing) => self.scheduler.verified(group, missing, self.now()),
             Done::Deletion => {}
         }
         Ok(())

@@ -115,7 +115,7 @@ impl Launcher {
         }
     }
 
-    /// The scheduler replaces the pods that it takes for deleted, and theirs ask for no disk.
+    /// Reports the pods that found no node as deleted. The scheduler then launches others, which request no disk.
     async fn review_disk(&mut self) {
         for worker in self.disk.give_up() {
             self.inbox.send(Message::Pod { worker, node: None, state: pods::deleted() }).await;

@@ -19,15 +19,15 @@ pub struct RunPlan {
 impl RunPlan {
     pub fn graph(&self) -> Graph {
         let plan = &self.job.plan;
-        let place_of = |name: StageName| plan.stages.iter().position(|stage| stage.name == name);
+        let index_of = |name: StageName| plan.stages.iter().position(|stage| stage.name == name);
         let sizes = |round: RoundId| self.splits.of_round(round).iter().map(|split| split_length(split)).collect();
         let shape = |stage: &Stage| StageShape {
             name: stage.name,
             inputs: Vec::from_iter(stage.inputs.iter().map(|input| match input.source {
-                Source::Stage(name) => place_of(name),
+                Source::Stage(name) => index_of(name),
                 Source::Files(_) => None,
             })),
-            side_files: stage.result_files.iter().filter_map(|(_, name)| place_of(*name)).collect(),
+            side_files: stage.result_files.iter().filter_map(|(_, name)| index_of(*name)).collect(),
             file_splits: match stage.repeat {
                 Some(_) => [1, 2].map(|number| sizes(stage.name.round(number))),
                 None => [sizes(stage.name.round(0)), Vec::new()],

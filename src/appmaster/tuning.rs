@@ -28,7 +28,10 @@ pub struct Tuning {
 impl Tuning {
     pub fn in_cluster(spec: JobSpec, limits: &Limits) -> Result<Self, Failure> {
         let stages: Vec<_> = spec.resolved_stages()?.into_iter().map(|stage| limits.fit(stage.spec)).collect();
-        let pods = ROLES.map(|role| WorkerSettings::of_stages(&stages, role));
+        let mut pods = ROLES.map(|role| Vec::from_iter(stages.iter().map(|stage| WorkerSettings::of(stage, role))));
+        if !spec.stages.is_empty() {
+            WorkerSettings::share_binaries(pods.iter_mut().flatten().collect());
+        }
         Ok(Self { job: spec.into(), stages, pods, local_workers: None })
     }
 
@@ -53,7 +56,12 @@ impl Tuning {
 
     pub(super) fn policy(&self, plan: &Plan) -> Policy {
         Policy {
-            stages: plan.stages.iter().enumerate().map(|(place, stage)| self.stage_policy(place, stage)).collect(),
+            stages: plan
+                .stages
+                .iter()
+                .enumerate()
+                .map(|(stage_index, stage)| self.stage_policy(stage_index, stage))
+                .collect(),
             max_workers: self.local_workers.unwrap_or(usize::MAX),
             pod_reuse: self.job.pod_reuse(),
             task_timeout: self.job.task_timeout().map(|timeout| timeout.as_millis() as Millis),
@@ -61,8 +69,8 @@ impl Tuning {
         }
     }
 
-    fn stage_policy(&self, place: usize, stage: &Stage) -> StagePolicy {
-        let spec = &self.stages[place];
+    fn stage_policy(&self, stage_index: usize, stage: &Stage) -> StagePolicy {
+        let spec = &self.stages[stage_index];
         let of_tasks = |task: &TaskSpec, kind, role| TaskPolicy {
             parallelism: task.parallelism.unwrap_or(16) as usize,
             max_attempts: task.max_attempts(),
@@ -70,9 +78,9 @@ impl Tuning {
             runs_user_code: stage.runs_user_code(kind),
             // On one machine, a second attempt would only slow the first.
             speculative: task.speculative.unwrap_or(true) && !self.is_local(),
-            memory: self.pods[role as usize][place].resources.memory(),
+            memory: self.pods[role as usize][stage_index].resources.memory(),
             max_memory: task.max_memory.map_or(0, |size| size.0),
-            revision: self.revision(role, place),
+            revision: self.revision(role, stage_index),
         };
         // A small input may still be heavy work, which a stage shows by asking for several pods or splits.
         let asks_for_pods = stage.inputs.iter().any(Input::asks_for_splits)
@@ -89,7 +97,7 @@ impl Tuning {
                 (None, None) if !asks_for_pods => Pooling::SharedIfSmall,
                 _ => Pooling::Separate,
             },
-            shared_revision: self.revision(Role::Uber, place),
+            shared_revision: self.revision(Role::Uber, stage_index),
             slow_start: reduce.and_then(|reduce| reduce.slow_start).unwrap_or(0.05),
         }
     }
@@ -98,7 +106,9 @@ impl Tuning {
         let job = &self.job;
         let shared =
             serde_json::json!([job.priority_class_name, job.service_account_name, job.image_pull_secrets, job.queue]);
-        let pod = (self.pods[role as usize][stage].identity(), shared.to_string());
+        // Without stages, a pod does only what its role label says.
+        let label = job.stages.is_empty().then_some(role);
+        let pod = (self.pods[role as usize][stage].identity(), shared.to_string(), label);
         BuildHasherDefault::<DefaultHasher>::new().hash_one(pod)
     }
 }

@@ -71,6 +71,11 @@ pub struct RoundId {
 }
 
 impl RoundId {
+    /// Whether it is one of the numbered rounds of a stage that repeats.
+    pub fn is_repeated(self) -> bool {
+        self.number > 0
+    }
+
     pub fn group(self, kind: TaskKind) -> GroupId {
         GroupId { round: self, kind }
     }

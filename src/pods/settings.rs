@@ -56,15 +56,14 @@ impl WorkerSettings {
         }
     }
 
-    /// For each of a job's stages. Where pods would differ only in their binary, all get the one that serves all.
-    pub fn of_stages(stages: &[JobSpec], role: Role) -> Vec<Self> {
-        let own: Vec<_> = stages.iter().map(|stage| Self::of(stage, role)).collect();
-        let rest: Vec<_> = own.iter().map(Self::all_but_the_binary).collect();
-        let shared = |(settings, its_rest): (&Self, &Value)| {
-            let alike = own.iter().zip(&rest).filter(|(_, other)| *other == its_rest);
-            Self { binary: alike.map(|(other, _)| other.binary).fold(settings.binary, Ord::max), ..settings.clone() }
-        };
-        own.iter().zip(&rest).map(shared).collect()
+    /// Where pods would differ only in their binary, all get the one that serves all.
+    pub fn share_binaries(all: Vec<&mut Self>) {
+        let mut alike = BTreeMap::<String, Vec<&mut Self>>::new();
+        all.into_iter().for_each(|it| alike.entry(it.all_but_the_binary().to_string()).or_default().push(it));
+        for settings in alike.into_values() {
+            let binary = settings.iter().map(|it| it.binary).fold(Binary::InKmrsImage, Ord::max);
+            settings.into_iter().for_each(|it| it.binary = binary);
+        }
     }
 
     fn all_but_the_binary(&self) -> Value {
@@ -93,7 +92,8 @@ mod tests {
             stage("a", json!({"command": ["cat"], "envFrom": from_secret})),
             stage("c", json!({"builtin": "words"})),
         ];
-        let settings = WorkerSettings::of_stages(&stages, Role::Map);
+        let mut settings = stages.map(|stage| WorkerSettings::of(&stage, Role::Map));
+        WorkerSettings::share_binaries(settings.iter_mut().collect());
         let like_the_first: Vec<_> = settings.iter().map(|it| it.identity() == settings[0].identity()).collect();
         assert_eq!(like_the_first, [true, true, false, false, false, false]);
         assert_eq!([settings[1].binary, settings[5].binary], [Binary::Installed, Binary::InKmrsImage]);

@@ -57,7 +57,7 @@ impl Scheduler {
         self.begin_attempt(id, now).map_or(Next::Wait, Next::Run)
     }
 
-    /// The place of the group that a worker should serve next. Early reducers come last, since they only wait.
+    /// The index of the group that a worker should serve next. Early reducers come last, since they only wait.
     fn group_for(&self, worker: WorkerId) -> Option<usize> {
         let pool = self.workers.get(&worker)?.pool;
         let has_work = |group: &Group| {
@@ -65,28 +65,32 @@ impl Scheduler {
             group.backlog() > 0 && has_room && self.pool_of(group) == pool
         };
         let candidates = self.groups.iter().enumerate().filter(|(_, group)| has_work(group));
-        let candidates = candidates.map(|(place, group)| (place, group, self.readiness(group)));
+        let candidates = candidates.map(|(group_index, group)| (group_index, group, self.readiness(group)));
         // Of the groups that are ready, the one with the fewest attempts comes first, so that stages run side by side.
         let best = candidates
             .filter(|(.., readiness)| *readiness != Readiness::Blocked)
             .min_by_key(|(_, group, readiness)| (*readiness == Readiness::Early, group.running));
-        best.map(|(place, ..)| place)
+        best.map(|(group_index, ..)| group_index)
     }
 
     fn begin_attempt(&mut self, worker: WorkerId, now: Millis) -> Option<AttemptId> {
-        let place = self.group_for(worker)?;
+        let group_index = self.group_for(worker)?;
         let worker = self.workers.get_mut(&worker)?;
-        let group = &mut self.groups[place];
+        let group = &mut self.groups[group_index];
         let stage = &mut self.stages[group.plan.stage];
         let (index, speculative) = group.take()?;
         group.running += 1;
         let task_id = group.plan.id.task(index);
         let task = group.task_mut(index);
-        let id = AttemptId { task: task_id, epoch: self.epoch, number: task.history.attempts.max(stage.first_attempt) };
+        let id = AttemptId {
+            task: task_id,
+            epoch: self.epoch,
+            number: task.history.attempts.max(stage.first_attempt_number),
+        };
         task.state = TaskState::Running;
         task.history.attempts = id.number + 1;
         task.running += 1;
-        stage.unused_attempt = stage.unused_attempt.max(id.number + 1);
+        stage.unused_attempt_number = stage.unused_attempt_number.max(id.number + 1);
         let heartbeat = Heartbeat::default();
         let attempt = Attempt { id, speculative, started: now, heartbeat, active_at: now, advanced_at: now };
         worker.state = WorkerState::Busy(attempt.into());
@@ -167,11 +171,11 @@ impl Scheduler {
             self.apply_loss(&[earlier]);
         }
         let Some(group) = self.group_of_mut(id) else { return };
-        let place = group.plan.stage;
+        let stage_index = group.plan.stage;
         let task = group.task_mut(id.index);
         task.history.attempts = task.history.attempts.max(record.id.number + 1);
         let is_open = task.is_open();
-        self.count(place, record);
+        self.count(stage_index, record);
         match &record.end {
             _ if !is_open => {}
             AttemptEnd::Succeeded(output) => {

@@ -1,7 +1,7 @@
 //! Workers, and what their pods' troubles mean.
 
 use super::{Action, Scheduler, attempts::Attempt, scaling::Pool, suggests_lack_of_memory};
-use crate::model::{Failure, Millis, Reason, WorkerId};
+use crate::model::{Failure, Millis, Reason, Role, WorkerId};
 
 const MAX_FAILED_STARTS: u32 = 10;
 /// How long a pod that avoids some nodes waits for another.
@@ -33,6 +33,8 @@ pub enum WorkerState {
 pub struct Worker {
     pub state: WorkerState,
     pub pool: Pool,
+    /// What it was launched for. It may serve other groups of its pool too.
+    pub role: Role,
     pub node: Option<String>,
     pub heard_at: Millis,
     /// When it was launched, or last had work.
@@ -118,15 +120,15 @@ impl Scheduler {
         workers.into_iter().for_each(|id| self.remove_worker(id, Failure::new(Reason::Superseded, why), now));
     }
 
-    pub(super) fn launch(&mut self, pool: Pool, stage: usize, now: Millis) {
-        let id = WorkerId { role: pool.role, epoch: self.epoch, number: self.workers_launched };
+    pub(super) fn launch(&mut self, pool: Pool, stage: usize, role: Role, now: Millis) {
+        let id = WorkerId { role, epoch: self.epoch, number: self.workers_launched };
         self.workers_launched += 1;
         let avoid = if self.launches_anywhere > 0 { Vec::new() } else { self.nodes.avoided() };
         self.launches_anywhere = self.launches_anywhere.saturating_sub(1);
         let state = WorkerState::Starting(PodState::Alive);
         let avoids = avoid.clone();
         self.workers
-            .insert(id, Worker { state, pool, node: None, heard_at: now, idle_since: now, used: false, avoids });
+            .insert(id, Worker { state, pool, role, node: None, heard_at: now, idle_since: now, used: false, avoids });
         self.actions.push_back(Action::Launch { worker: id, stage, memory: pool.memory, avoid });
     }
 

@@ -15,7 +15,7 @@ use crate::model::{
 const MAX_SMALL_MAPS: u32 = 9;
 const MAX_SMALL_INPUT: u64 = 16 << 20;
 
-/// What the scheduler knows of a job. Each stage comes after those that it reads, and names them by their places.
+/// What the scheduler knows of a job. Each stage comes after those that it reads, and names them by their indexes.
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     pub stages: Vec<StageShape>,
@@ -46,9 +46,9 @@ pub struct Stage {
     pub request: Option<u64>,
     pub is_done: bool,
     /// A round that is planned again numbers its attempts from here, since the void ones have left objects.
-    pub first_attempt: u32,
+    pub first_attempt_number: u32,
     /// One more than the highest number of any attempt so far.
-    pub unused_attempt: u32,
+    pub unused_attempt_number: u32,
 }
 
 /// Asks the driver to fix the tasks of a round, and to pass them to [`Scheduler::planned`].
@@ -56,7 +56,7 @@ pub struct Stage {
 pub struct PlanRequest {
     pub ticket: Ticket,
     pub round: RoundId,
-    /// For each of the stage's inputs that is a result, its place and the tasks' shares of it.
+    /// For each of the stage's inputs that is a result, its index and the tasks' shares of it.
     pub results: Vec<(usize, Vec<(AttemptId, ResultOutput)>)>,
 }
 
@@ -117,12 +117,12 @@ impl Scheduler {
     }
 
     /// Returns whether the stage has just finished, or asked for a round.
-    fn advance_stage(&mut self, place: usize) -> Result<bool, Failure> {
-        let stage = &self.stages[place];
+    fn advance_stage(&mut self, stage_index: usize) -> Result<bool, Failure> {
+        let stage = &self.stages[stage_index];
         let latest = stage.latest_round();
         let is_waiting = match latest {
             Some(round) => !self.round_is_done(round),
-            None => !self.sources_are_done(place),
+            None => !self.sources_are_done(stage_index),
         };
         if stage.is_done || stage.request.is_some() || is_waiting {
             return Ok(false);
@@ -139,44 +139,44 @@ impl Scheduler {
             },
         };
         match next {
-            Some(_) if !self.sources_are_done(place) => return Ok(false),
-            Some(number) => self.request_round(place, stage.shape.name.round(number)),
-            None => self.finish_stage(place)?,
+            Some(_) if !self.sources_are_done(stage_index) => return Ok(false),
+            Some(number) => self.request_round(stage_index, stage.shape.name.round(number)),
+            None => self.finish_stage(stage_index)?,
         }
         Ok(true)
     }
 
-    fn sources_are_done(&self, place: usize) -> bool {
-        self.stages[place].shape.sources().all(|source| self.stages[source].is_done)
+    fn sources_are_done(&self, stage_index: usize) -> bool {
+        self.stages[stage_index].shape.sources().all(|source| self.stages[source].is_done)
     }
 
-    fn finish_stage(&mut self, place: usize) -> Result<(), Failure> {
-        let counters = self.stage_counters(place);
-        self.stages[place].shape.checks.iter().try_for_each(|check| check.test(&counters))?;
-        self.stages[place].is_done = true;
-        if self.stages[place].shape.repeat.is_some() {
+    fn finish_stage(&mut self, stage_index: usize) -> Result<(), Failure> {
+        let counters = self.stage_counters(stage_index);
+        self.stages[stage_index].shape.checks.iter().try_for_each(|check| check.test(&counters))?;
+        self.stages[stage_index].is_done = true;
+        if self.stages[stage_index].shape.repeat.is_some() {
             self.write_checkpoint();
         }
         Ok(())
     }
 
-    fn request_round(&mut self, place: usize, round: RoundId) {
+    fn request_round(&mut self, stage_index: usize, round: RoundId) {
         let shares = |(input, group)| {
             let outputs = self.outputs(group).filter_map(|(attempt, output)| Some((*attempt, output.result.clone()?)));
             (input, outputs.collect())
         };
-        let results = self.result_inputs(place, round).into_iter().map(shares).collect();
+        let results = self.result_inputs(stage_index, round).into_iter().map(shares).collect();
         self.requests += 1;
-        self.stages[place].request = Some(self.requests);
-        let ticket = Ticket { stage: place, number: self.requests };
+        self.stages[stage_index].request = Some(self.requests);
+        let ticket = Ticket { stage: stage_index, number: self.requests };
         self.actions.push_back(Action::Plan(PlanRequest { ticket, round, results }));
     }
 
     /// The inputs of a stage's next round that are results, each with the group that wrote it.
-    fn result_inputs(&self, place: usize, round: RoundId) -> Vec<(usize, GroupId)> {
-        let shape = &self.stages[place].shape;
+    fn result_inputs(&self, stage_index: usize, round: RoundId) -> Vec<(usize, GroupId)> {
+        let shape = &self.stages[stage_index].shape;
         let sources = shape.inputs.iter().enumerate().map(|(input, &source)| match input {
-            0 if round.number > 1 || shape.copies_in(round) => Some(place),
+            0 if round.number > 1 || shape.copies_in(round) => Some(stage_index),
             _ => source.filter(|_| !shape.copies_in(round)),
         });
         sources.enumerate().filter_map(|(input, source)| Some((input, self.stages[source?].result_group()?))).collect()
@@ -205,34 +205,34 @@ impl Scheduler {
     }
 
     pub(super) fn add_round(&mut self, round: Arc<RoundPlan>) {
-        let Some(place) = self.place_of(round.id.stage) else { return };
-        let groups = self.groups_for(place, &round);
+        let Some(stage_index) = self.index_of(round.id.stage) else { return };
+        let groups = self.groups_for(stage_index, &round);
         // A new round reads only the one before it.
-        while self.stages[place].rounds.len() > 1 {
-            self.forget_oldest_round(place);
+        while self.stages[stage_index].rounds.len() > 1 {
+            self.forget_oldest_round(stage_index);
         }
-        self.stages[place].rounds.push(round);
-        let end = self.groups.partition_point(|group| group.plan.stage <= place);
+        self.stages[stage_index].rounds.push(round);
+        let end = self.groups.partition_point(|group| group.plan.stage <= stage_index);
         self.groups.splice(end..end, groups);
     }
 
-    /// This is the only place that knows of maps, merges and reduces.
-    fn groups_for(&self, place: usize, round: &RoundPlan) -> Vec<Group> {
-        let shape = &self.stages[place].shape;
+    /// Says what reads what, so that nothing which hands out or repeats tasks need know their kinds.
+    fn groups_for(&self, stage_index: usize, round: &RoundPlan) -> Vec<Group> {
+        let shape = &self.stages[stage_index].shape;
         let copies = shape.copies_in(round.id);
         let of_files = shape.file_splits[usize::from(round.id.number > 1)].iter().copied().chain(iter::repeat(0));
         let of_results = round.result_splits.iter().map(|split| split.size);
         let splits: Vec<_> = of_files.take(round.file_splits as usize).chain(of_results).collect();
         let is_small =
             round.maps() <= MAX_SMALL_MAPS && round.reduces <= 1 && splits.iter().sum::<u64>() <= MAX_SMALL_INPUT;
-        let shared_workers = match self.policy.stages[place].pooling {
+        let shared_workers = match self.policy.stages[stage_index].pooling {
             Pooling::Separate => None,
             Pooling::Shared(workers) => Some(workers),
             Pooling::SharedIfSmall => is_small.then_some(1),
         };
         let plan = |kind, side, reads| GroupPlan {
             id: round.id.group(kind),
-            stage: place,
+            stage: stage_index,
             side,
             shared_workers,
             reads,
@@ -241,7 +241,7 @@ impl Scheduler {
         };
         let side_files = shape.side_files.iter().filter(|_| !copies);
         let side_files: Vec<_> = side_files.filter_map(|&source| self.stages[source].result_group()).collect();
-        let inputs = self.result_inputs(place, round.id).into_iter().map(|(_, group)| group);
+        let inputs = self.result_inputs(stage_index, round.id).into_iter().map(|(_, group)| group);
         let maps = plan(TaskKind::Map, Side::Map, inputs.chain(side_files.clone()).collect());
         let mut shuffled = maps.id;
         let mut groups = vec![Group::new(maps, splits.into_iter())];
@@ -257,8 +257,8 @@ impl Scheduler {
         groups
     }
 
-    fn forget_oldest_round(&mut self, place: usize) {
-        let stage = &mut self.stages[place];
+    fn forget_oldest_round(&mut self, stage_index: usize) {
+        let stage = &mut self.stages[stage_index];
         let round = stage.rounds.remove(0);
         stage.history.earlier.maps += round.maps() as usize;
         stage.history.earlier.reduces += round.reduces as usize;
@@ -282,17 +282,20 @@ impl Scheduler {
     }
 
     /// Over all its rounds.
-    pub(super) fn stage_counters(&self, place: usize) -> Counters {
-        let history = &self.stages[place].history;
+    pub(super) fn stage_counters(&self, stage_index: usize) -> Counters {
+        let history = &self.stages[stage_index].history;
         let mut counters = history.attempts.clone();
         counters.merge(&history.earlier.counters);
-        self.groups.iter().filter(|group| group.plan.stage == place).for_each(|group| counters.merge(&group.counters));
+        self.groups
+            .iter()
+            .filter(|group| group.plan.stage == stage_index)
+            .for_each(|group| counters.merge(&group.counters));
         counters
     }
 
     pub(super) fn counters(&self) -> Counters {
         let mut counters = Counters::default();
-        (0..self.stages.len()).for_each(|place| counters.merge(&self.stage_counters(place)));
+        (0..self.stages.len()).for_each(|stage_index| counters.merge(&self.stage_counters(stage_index)));
         counters
     }
 }

@@ -6,7 +6,7 @@ use super::{
     policy::Side,
     task_counters::{CounterTable, TaskCounters},
 };
-use crate::model::{AttemptId, Counters, GroupId, Millis, TaskEnd, TaskHistory, TaskId, TaskOutput, Totals};
+use crate::model::{AttemptId, Counters, GroupId, Millis, Role, TaskEnd, TaskHistory, TaskId, TaskOutput, Totals};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum TaskState {
@@ -35,7 +35,7 @@ pub struct Task {
 #[derive(Debug)]
 pub struct GroupPlan {
     pub id: GroupId,
-    /// The place of its stage in the graph.
+    /// The index of its stage in the graph.
     pub stage: usize,
     pub side: Side,
     /// How many workers run the whole round, unless maps and reduces have separate ones.
@@ -73,6 +73,8 @@ pub struct Group {
     pub ready_at: Option<Millis>,
     /// Whether its objects in staging have been deleted, because no task needs them any more.
     pub is_deleted: bool,
+    /// Whether the store is being asked which of its objects are missing. Its readers would only fail meanwhile.
+    pub is_being_verified: bool,
 }
 
 #[derive(Debug, Default)]
@@ -83,6 +85,14 @@ pub struct Timing {
 }
 
 impl GroupPlan {
+    pub fn role(&self) -> Role {
+        match (self.shared_workers, self.side) {
+            (Some(_), _) => Role::Uber,
+            (None, Side::Map) => Role::Map,
+            (None, Side::Reduce) => Role::Reduce,
+        }
+    }
+
     pub fn sources(&self) -> impl Iterator<Item = GroupId> {
         self.reads.iter().copied().chain(self.fetches)
     }
@@ -107,6 +117,7 @@ impl Group {
             timing: Timing::default(),
             ready_at: None,
             is_deleted: false,
+            is_being_verified: false,
         }
     }
 
@@ -133,6 +144,30 @@ impl Group {
     /// Of the tasks that have finished with success, in the order of the tasks.
     pub fn outputs(&self) -> impl Iterator<Item = &(AttemptId, TaskOutput)> {
         self.tasks.iter().filter_map(Task::output)
+    }
+
+    /// The finished attempts that have an object in staging. An empty result has none.
+    pub fn objects(&self) -> Vec<AttemptId> {
+        let has_object =
+            |it: &TaskOutput| it.shuffle.is_some() || it.result.as_ref().is_some_and(|it| !it.ends.is_empty());
+        self.outputs().filter(|(_, output)| has_object(output)).map(|(attempt, _)| *attempt).collect()
+    }
+
+    pub fn has_had_losses(&self) -> bool {
+        self.tasks.iter().any(|task| task.history.losses > 0)
+    }
+
+    /// About how many JSON values its tasks take in a checkpoint.
+    pub fn saved_size(&self) -> usize {
+        const OF_A_TASK: usize = 30;
+        const OF_A_FILE: usize = 10;
+        let of_output = |output: &TaskOutput| {
+            let offsets = output.shuffle.as_ref().map_or(0, |shuffle| shuffle.partition_ends.len());
+            let segments = output.result.as_ref().map_or(0, |result| result.ends.len() + result.sizes.len());
+            offsets + segments + output.files.iter().map(|file| OF_A_FILE + file.parts.len()).sum::<usize>()
+        };
+        let attempted = self.tasks.iter().filter(|task| task.history.attempts > 0);
+        attempted.map(|task| OF_A_TASK + task.counters.len() + task.output().map_or(0, |it| of_output(&it.1))).sum()
     }
 
     /// Tasks that have been tried go first: if one is going to fail the job, the sooner the better.
@@ -208,7 +243,7 @@ impl Group {
             self.finished -= 1;
             self.queue.push_back(index);
         }
-        self.successes.iter_mut().for_each(|place| _ = place.take_if(|index| self.tasks[*index as usize].is_open()));
+        self.successes.iter_mut().for_each(|slot| _ = slot.take_if(|index| self.tasks[*index as usize].is_open()));
         self.counters = Counters::default();
         for task in self.tasks.iter().filter(|task| task.output().is_some()) {
             self.table.add_to(&mut self.counters, &task.counters);

@@ -22,7 +22,7 @@ impl Scheduler {
         if self.state == JobState::Committing {
             self.enter(JobState::Running);
         }
-        while let Some(task) = loss.attempts.iter().map(|attempt| attempt.task).find(|&task| self.is_past(task)) {
+        while let Some(task) = loss.attempts.iter().map(|attempt| attempt.task).find(|&task| self.needs_restart(task)) {
             self.restart_stage(task, &loss.cause, now);
             loss.attempts.retain(|&attempt| self.is_current(attempt));
         }
@@ -30,7 +30,7 @@ impl Scheduler {
         if let Some(task) = loss.attempts.iter().map(|attempt| attempt.task).find(is_spent) {
             return self.fail_for_losses(task, &loss.cause);
         }
-        // A beaten rival of a lost attempt must not end the task while the task is queued again.
+        // A speculative attempt that is still running must not end a task that is queued again.
         self.stop_beaten_attempts(now);
         if !loss.attempts.is_empty() {
             self.record(Change::Lost(loss), now);
@@ -47,26 +47,37 @@ impl Scheduler {
 
     /// Whatever took one object may have taken its neighbours, and finding them one at a time would take long.
     pub(super) fn lose_damaged(&mut self, source: AttemptId, cause: Failure, now: Millis) {
-        let is_news = self.is_current(source);
+        let is_first_report = self.is_current(source);
         self.lose(Loss { attempts: vec![source], cause }, now);
-        let neighbours: Vec<_> = self.outputs(source.task.group()).map(|(attempt, _)| *attempt).collect();
-        if is_news && !neighbours.is_empty() {
-            self.actions.push_back(Action::Verify(neighbours));
+        let Some(group) = self.group_mut(source.task.group()) else { return };
+        let neighbours = group.objects();
+        if is_first_report && !group.is_being_verified && !neighbours.is_empty() {
+            group.is_being_verified = true;
+            self.actions.push_back(Action::Verify(source.task.group(), neighbours));
         }
+    }
+
+    /// Takes the answer to an [`Action::Verify`].
+    pub fn verified(&mut self, group: GroupId, missing: Loss, now: Millis) {
+        if let Some(group) = self.group_mut(group) {
+            group.is_being_verified = false;
+        }
+        self.lose(missing, now);
     }
 
     fn is_current(&self, attempt: AttemptId) -> bool {
         self.output(attempt.task).is_some_and(|(current, _)| *current == attempt)
     }
 
-    /// Whether the task's round has decided what follows it, and what it read is no longer kept.
-    fn is_past(&self, task: TaskId) -> bool {
-        task.round.number > 0 && self.round_is_done(task.round)
+    /// A finished round of a stage that repeats cannot be redone alone. What it read has been deleted, and its counters
+    /// have decided whether another round follows.
+    fn needs_restart(&self, task: TaskId) -> bool {
+        task.round.is_repeated() && self.round_is_done(task.round)
     }
 
     fn restart_stage(&mut self, task: TaskId, cause: &Failure, now: Millis) {
-        let Some(place) = self.place_of(task.round.stage) else { return };
-        if self.stages[place].history.restarts >= MAX_LOSSES {
+        let Some(stage_index) = self.index_of(task.round.stage) else { return };
+        if self.stages[stage_index].history.restarts >= MAX_LOSSES {
             self.fail_for_losses(task, cause);
         }
         let mut voided = self.voided_by(task);
@@ -88,8 +99,8 @@ impl Scheduler {
         for (id, indexes) in by_group {
             let Some(group) = self.group_mut(id) else { continue };
             group.lose(&indexes);
-            let place = group.plan.stage;
-            self.stages[place].is_done = false;
+            let stage_index = group.plan.stage;
+            self.stages[stage_index].is_done = false;
         }
     }
 
@@ -114,51 +125,55 @@ impl Scheduler {
         self.groups_in(task.round).skip_while(move |group| group.plan.id != task.group()).skip(1)
     }
 
-    /// The places of the stages that read the task's result, directly or not.
+    /// The indexes of the stages that read the task's result, directly or not.
     fn stages_after(&self, task: TaskId) -> BTreeSet<usize> {
         let mut reached = BTreeSet::new();
-        let own = self.place_of(task.round.stage).filter(|&place| !self.stages[place].shape.copies_in(task.round));
-        for (place, stage) in self.stages.iter().enumerate() {
+        let own = self
+            .index_of(task.round.stage)
+            .filter(|&stage_index| !self.stages[stage_index].shape.copies_in(task.round));
+        for (stage_index, stage) in self.stages.iter().enumerate() {
             if stage.shape.sources().any(|source| Some(source) == own || reached.contains(&source)) {
-                reached.insert(place);
+                reached.insert(stage_index);
             }
         }
         reached
     }
 
     fn voided_by(&self, cause: TaskId) -> Voided {
-        let later = self.stages_after(cause).into_iter().flat_map(|place| &self.stages[place].rounds);
+        let later = self.stages_after(cause).into_iter().flat_map(|stage_index| &self.stages[stage_index].rounds);
         let groups = self.readers_in_round(cause).map(|group| group.plan.id).collect();
         Voided { cause, groups, rounds: later.map(|round| round.id).collect() }
     }
 
     /// A round that is being planned was cut to fit the old output.
     fn cancel_requests_after(&mut self, task: TaskId) {
-        self.stages_after(task).into_iter().for_each(|place| self.stages[place].request = None);
+        self.stages_after(task).into_iter().for_each(|stage_index| self.stages[stage_index].request = None);
     }
 
     pub(super) fn apply_void(&mut self, voided: &Voided, now: Millis) {
-        let places = BTreeSet::from_iter(voided.rounds.iter().filter_map(|round| self.place_of(round.stage)));
-        let is_void = |group: &&Group| places.contains(&group.plan.stage) || voided.groups.contains(&group.plan.id);
+        let stage_indexes = BTreeSet::from_iter(voided.rounds.iter().filter_map(|round| self.index_of(round.stage)));
+        let is_void =
+            |group: &&Group| stage_indexes.contains(&group.plan.stage) || voided.groups.contains(&group.plan.id);
         let void = self.groups.iter().filter(is_void).map(|group| group.plan.id).collect();
         self.stop_attempts_in(void, &format!("it came from an output of {} that is void", voided.cause), now);
         self.cancel_requests_after(voided.cause);
 
-        let kept = std::mem::take(&mut self.groups).into_iter().filter(|group| !places.contains(&group.plan.stage));
+        let kept =
+            std::mem::take(&mut self.groups).into_iter().filter(|group| !stage_indexes.contains(&group.plan.stage));
         let reset = |group: Group| if voided.groups.contains(&group.plan.id) { group.start_again() } else { group };
         self.groups = kept.map(reset).collect();
         let is_void = |task: &TaskId| {
             voided.groups.contains(&task.group()) || voided.rounds.iter().any(|round| round.stage == task.round.stage)
         };
         self.replayed_failures.retain(|task, _| !is_void(task));
-        for place in places {
-            let stage = &mut self.stages[place];
+        for stage_index in stage_indexes {
+            let stage = &mut self.stages[stage_index];
             stage.history.restarts += u32::from(stage.shape.name == voided.cause.round.stage);
             stage.history.earlier = Totals::default();
             stage.rounds.clear();
             stage.request = None;
             stage.is_done = false;
-            stage.first_attempt = stage.unused_attempt;
+            stage.first_attempt_number = stage.unused_attempt_number;
         }
     }
 
@@ -175,8 +190,7 @@ impl Scheduler {
             if group.is_deleted || self.may_be_needed(group) {
                 continue;
             }
-            let objects = group.outputs().filter(|(_, output)| output.shuffle.is_some() || output.result.is_some());
-            let objects: Vec<_> = objects.map(|(attempt, _)| *attempt).collect();
+            let objects = group.objects();
             self.actions.extend((!objects.is_empty()).then_some(Action::Delete(objects)));
             self.groups[index].is_deleted = true;
         }
@@ -184,13 +198,18 @@ impl Scheduler {
 
     /// An output is kept until the rounds that read it have ended, so that a loss within them costs only one task.
     fn may_be_needed(&self, group: &Group) -> bool {
+        // Where one output was lost, more may be. Deleting this one again would use up its tasks' allowance of losses.
+        if group.has_had_losses() {
+            return true;
+        }
         let id = group.plan.id;
         let stage = &self.stages[group.plan.stage];
         let readers = self.groups.iter().filter(|reader| reader.plan.sources().any(|source| source == id));
         if !self.round_is_done(id.round) || readers.map(|it| it.plan.id.round).any(|round| !self.round_is_done(round)) {
             return true;
         }
-        let mut later = self.stages.iter().filter(|later| later.shape.sources().any(|place| place == group.plan.stage));
+        let mut later =
+            self.stages.iter().filter(|later| later.shape.sources().any(|stage_index| stage_index == group.plan.stage));
         stage.result_group() == Some(id) && (!stage.is_done || later.any(|later| !later.is_done))
     }
 }

@@ -47,7 +47,7 @@ use crate::model::{
 pub enum Action {
     Launch {
         worker: WorkerId,
-        /// The place of a stage whose settings the pod takes. It also serves any other whose pods would be the same.
+        /// The index of a stage whose settings the pod takes. It also serves any other whose pods would be the same.
         stage: usize,
         memory: u64,
         avoid: Vec<String>,
@@ -57,8 +57,8 @@ pub enum Action {
     /// To be passed to [`Scheduler::journaled`] once it is durable, in order.
     Journal(Change),
     Plan(PlanRequest),
-    /// Looks for these attempts' objects in staging. Any that are missing are for [`Scheduler::lose`].
-    Verify(Vec<AttemptId>),
+    /// Looks for these objects of a group in staging, and tells [`Scheduler::verified`] which are missing.
+    Verify(GroupId, Vec<AttemptId>),
     /// Deletes these attempts' objects from staging. Nothing depends on whether that works.
     Delete(Vec<AttemptId>),
 }
@@ -242,8 +242,8 @@ impl Scheduler {
     }
 
     /// For a failure that names no task.
-    fn fail_stage(&mut self, place: usize, mut failure: Failure) {
-        let name = self.stages[place].shape.name;
+    fn fail_stage(&mut self, stage_index: usize, mut failure: Failure) {
+        let name = self.stages[stage_index].shape.name;
         if !name.is_empty() {
             failure.message = format!("in the stage {name}, {failure}");
             failure.stage = Some(name.to_string());
@@ -256,7 +256,7 @@ impl Scheduler {
         self.state = next;
     }
 
-    fn place_of(&self, name: StageName) -> Option<usize> {
+    fn index_of(&self, name: StageName) -> Option<usize> {
         self.stages.iter().position(|stage| stage.shape.name == name)
     }
 
@@ -286,7 +286,8 @@ impl Scheduler {
     }
 
     fn readiness(&self, group: &Group) -> Readiness {
-        if !group.plan.reads.iter().all(|&source| self.group(source).is_some_and(Group::is_done)) {
+        let is_in_doubt = group.plan.sources().any(|source| self.group(source).is_some_and(|it| it.is_being_verified));
+        if is_in_doubt || !group.plan.reads.iter().all(|&source| self.group(source).is_some_and(Group::is_done)) {
             return Readiness::Blocked;
         }
         let Some(fetched) = group.plan.fetches.and_then(|source| self.group(source)).filter(|it| !it.is_done()) else {

@@ -44,7 +44,7 @@ pub struct TaskPolicy {
     pub speculative: bool,
     pub memory: u64,
     pub max_memory: u64,
-    /// Stands for all that goes into the pod. Stages with the same revision share pods, and a new one replaces them.
+    /// A hash of all that goes into the pod. Tasks with the same one share pods, and a new one replaces the pods.
     pub revision: u64,
 }
 

@@ -28,8 +28,9 @@ pub struct Progress {
 
 impl Scheduler {
     pub fn progress(&self) -> Progress {
-        let places = 0..self.stages.len();
-        let tasks = places.clone().map(|place| self.share_of_stage(place)).sum::<f64>() / self.stages.len() as f64;
+        let stage_indexes = 0..self.stages.len();
+        let tasks = stage_indexes.clone().map(|stage_index| self.share_of_stage(stage_index)).sum::<f64>()
+            / self.stages.len() as f64;
         let fraction = match self.state {
             JobState::New | JobState::Inited | JobState::Setup => 0.0,
             _ => SETUP_SHARE + TASKS_SHARE * tasks,
@@ -40,10 +41,12 @@ impl Scheduler {
             (!self.groups.is_empty()).then_some((earlier + finished, earlier + all))
         };
         let raised = |side| {
-            let is_raised = |&place: &usize| self.memory(place, side) > self.policy.stages[place].side(side).memory;
-            places.clone().filter(is_raised).map(|place| self.memory(place, side)).max()
+            let is_raised = |&stage_index: &usize| {
+                self.memory(stage_index, side) > self.policy.stages[stage_index].side(side).memory
+            };
+            stage_indexes.clone().filter(is_raised).map(|stage_index| self.memory(stage_index, side)).max()
         };
-        let named = places.clone().filter(|&place| !self.stages[place].shape.name.is_empty());
+        let named = stage_indexes.clone().filter(|&stage_index| !self.stages[stage_index].shape.name.is_empty());
         Progress {
             state: self.state,
             maps: with_earlier(TaskKind::Map, earlier().map(|totals| totals.maps).sum()),
@@ -56,12 +59,12 @@ impl Scheduler {
                 _ => None,
             },
             raised_memory: (raised(Side::Map), raised(Side::Reduce)),
-            stages: named.map(|place| self.stage_progress(place)).collect(),
+            stages: named.map(|stage_index| self.stage_progress(stage_index)).collect(),
         }
     }
 
-    fn stage_progress(&self, place: usize) -> StageProgress {
-        let stage = &self.stages[place];
+    fn stage_progress(&self, stage_index: usize) -> StageProgress {
+        let stage = &self.stages[stage_index];
         let state = match (stage.is_done, stage.rounds.is_empty()) {
             (true, _) => StageState::Succeeded,
             (_, true) => StageState::Waiting,
@@ -75,7 +78,7 @@ impl Scheduler {
             round: round.map(|round| round.number).filter(|&number| number > 0),
             maps: round.map(|round| count(self.groups_in(round), TaskKind::Map)),
             reduces: round.map(|round| count(self.groups_in(round), TaskKind::Reduce)),
-            counters: StageProgress::few_counters(&self.stage_counters(place)),
+            counters: StageProgress::few_counters(&self.stage_counters(stage_index)),
         }
     }
 
@@ -96,8 +99,8 @@ impl Scheduler {
     }
 
     /// As in Hadoop, maps and reduces are half each. A stage that repeats is taken to need all its rounds.
-    fn share_of_stage(&self, place: usize) -> f64 {
-        let stage = &self.stages[place];
+    fn share_of_stage(&self, stage_index: usize) -> f64 {
+        let stage = &self.stages[stage_index];
         let Some(round) = stage.working_round().filter(|_| !stage.is_done) else { return f64::from(stage.is_done) };
         let counted = self.groups_in(round.id).filter(|group| group.len() > 0 && group.plan.id.kind != TaskKind::Merge);
         let shares: Vec<_> = counted.map(|group| self.share_of_group(group)).collect();

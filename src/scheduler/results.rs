@@ -20,7 +20,7 @@ pub struct StageResults {
 }
 
 /// The next of the objects that a reducer fetches.
-pub struct ShuffleNews<'a> {
+pub struct ToFetch<'a> {
     pub outputs: Vec<(AttemptId, &'a ShuffleOutput)>,
     /// Where to go on from.
     pub next: usize,
@@ -30,7 +30,7 @@ pub struct ShuffleNews<'a> {
 
 impl Scheduler {
     pub fn round(&self, id: RoundId) -> Option<&RoundPlan> {
-        self.stages[self.place_of(id.stage)?].rounds.iter().find(|round| round.id == id).map(AsRef::as_ref)
+        self.stages[self.index_of(id.stage)?].rounds.iter().find(|round| round.id == id).map(AsRef::as_ref)
     }
 
     /// The maps and reducers that are planned, with one round of each stage but `except`.
@@ -50,12 +50,12 @@ impl Scheduler {
 
     /// The shares of a finished stage's result, in order.
     pub fn result_of(&self, stage: StageName) -> impl Iterator<Item = &(AttemptId, TaskOutput)> {
-        let group = self.place_of(stage).and_then(|place| self.stages[place].result_group());
+        let group = self.index_of(stage).and_then(|stage_index| self.stages[stage_index].result_group());
         group.into_iter().flat_map(|group| self.outputs(group))
     }
 
     /// `None` if the reducer's round is void.
-    pub fn shuffle_news(&self, reducer: TaskId, from: usize, most: usize) -> Option<ShuffleNews<'_>> {
+    pub fn to_fetch(&self, reducer: TaskId, from: usize, most: usize) -> Option<ToFetch<'_>> {
         let source = self.group(self.group(reducer.group())?.plan.fetches?)?;
         let news = source.successes.get(from..)?;
         let news = &news[..news.len().min(most)];
@@ -64,7 +64,7 @@ impl Scheduler {
             Some((*attempt, output.shuffle.as_ref()?))
         });
         let next = from + news.len();
-        Some(ShuffleNews {
+        Some(ToFetch {
             outputs: outputs.collect(),
             next,
             is_complete: source.is_done() && next == source.successes.len(),
@@ -72,24 +72,27 @@ impl Scheduler {
     }
 
     /// The groups of a stage whose files would be published. Those of a round that another has followed are not.
-    fn publishing_groups(&self, place: usize) -> impl Iterator<Item = &Group> {
-        let working = self.stages[place].working_round().map(|round| round.id);
+    fn publishing_groups(&self, stage_index: usize) -> impl Iterator<Item = &Group> {
+        let working = self.stages[stage_index].working_round().map(|round| round.id);
         let is_published = move |round: RoundId| round.number == 0 || Some(round) == working;
-        self.groups.iter().filter(move |group| group.plan.stage == place && is_published(group.plan.id.round))
+        self.groups.iter().filter(move |group| group.plan.stage == stage_index && is_published(group.plan.id.round))
     }
 
     /// The uploads that a commit would complete, for each finished task that has any.
     pub fn uploads(&self) -> impl Iterator<Item = (AttemptId, &[PendingFile])> {
-        let groups = (0..self.stages.len()).flat_map(|place| self.publishing_groups(place));
+        let groups = (0..self.stages.len()).flat_map(|stage_index| self.publishing_groups(stage_index));
         let outputs = groups.flat_map(Group::outputs).filter(|(_, output)| !output.files.is_empty());
         outputs.map(|(attempt, output)| (*attempt, &output.files[..]))
     }
 
     pub fn results(&self) -> Results {
-        let of_stage = |place: usize| {
-            let mut totals = self.stages[place].history.earlier.clone();
-            self.groups.iter().filter(|group| group.plan.stage == place).for_each(|group| group.add_to(&mut totals));
-            let outputs = self.publishing_groups(place).flat_map(Group::outputs);
+        let of_stage = |stage_index: usize| {
+            let mut totals = self.stages[stage_index].history.earlier.clone();
+            self.groups
+                .iter()
+                .filter(|group| group.plan.stage == stage_index)
+                .for_each(|group| group.add_to(&mut totals));
+            let outputs = self.publishing_groups(stage_index).flat_map(Group::outputs);
             let files = outputs.flat_map(|(_, output)| output.files.iter().cloned()).collect();
             StageResults { files, skipped: totals.skipped, failed_files: totals.failed_files }
         };

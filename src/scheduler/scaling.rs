@@ -8,7 +8,7 @@ use super::{
     group::Group,
     policy::Side,
 };
-use crate::model::{Failure, Millis, Reason, Role, WorkerId};
+use crate::model::{Failure, Millis, Reason, Role, RoundId, WorkerId};
 
 /// More pods than this that are not yet running would only crowd the cluster's scheduler.
 const MAX_STARTING: usize = 64;
@@ -17,15 +17,15 @@ const STARVATION: Millis = 5_000;
 /// How long tasks wait for a node before early reducers must make room. An autoscaler usually brings one sooner.
 const NODE_ON_ITS_WAY: Millis = 180_000;
 /// How long other tasks must have had room before reducers that made way for them may start early again.
-const RESPITE: Millis = 60_000;
+const ROOM_BEFORE_RETURN: Millis = 60_000;
 /// How long a pod without work is kept for a later stage or round.
 const LINGERING: Millis = 30_000;
 
 /// Workers whose pods are alike. They serve every group that would ask for such a pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Pool {
-    pub role: Role,
     pub memory: u64,
+    /// As [`super::TaskPolicy::revision`].
     revision: u64,
 }
 
@@ -34,8 +34,8 @@ pub struct Pool {
 struct Demand {
     ready: usize,
     early: usize,
-    /// The place of one of the groups' stages.
-    stage: usize,
+    /// The stage and the role of the first group that wants workers. New pods take their settings and name from it.
+    first: Option<(usize, Role)>,
 }
 
 impl Scheduler {
@@ -52,16 +52,11 @@ impl Scheduler {
             Role::Reduce => (memory(Side::Reduce), policy.reduce.revision),
             Role::Uber => (memory(Side::Map).max(memory(Side::Reduce)), policy.shared_revision),
         };
-        Pool { role, memory, revision }
+        Pool { memory, revision }
     }
 
     pub(super) fn pool_of(&self, group: &Group) -> Pool {
-        let role = match (group.plan.shared_workers, group.plan.side) {
-            (Some(_), _) => Role::Uber,
-            (None, Side::Map) => Role::Map,
-            (None, Side::Reduce) => Role::Reduce,
-        };
-        self.pool(group.plan.stage, role)
+        self.pool(group.plan.stage, group.plan.role())
     }
 
     fn workers_in(&self, pool: Pool) -> impl DoubleEndedIterator<Item = (WorkerId, &Worker)> {
@@ -81,12 +76,14 @@ impl Scheduler {
                 worker.pool != pool && worker.attempt().is_some_and(|it| it.id.task.group() == group.plan.id)
             };
             let elsewhere = if group.running > 0 { self.workers.values().filter(is_elsewhere).count() } else { 0 };
-            let demand = demands.entry(pool).or_insert(Demand { stage: group.plan.stage, ..Demand::default() });
+            let wanted = wanted.saturating_sub(elsewhere);
+            let demand: &mut Demand = demands.entry(pool).or_default();
             match self.readiness(group) {
-                Readiness::Ready => demand.ready += wanted.saturating_sub(elsewhere),
-                Readiness::Early => demand.early += wanted.saturating_sub(elsewhere),
-                Readiness::Blocked => {}
+                Readiness::Ready => demand.ready += wanted,
+                Readiness::Early => demand.early += wanted,
+                Readiness::Blocked => continue,
             }
+            demand.first = demand.first.or((wanted > 0).then_some((group.plan.stage, group.plan.role())));
         }
         demands
     }
@@ -96,14 +93,14 @@ impl Scheduler {
         let blocked =
             self.groups.iter().filter(|group| !group.is_done() && self.readiness(group) == Readiness::Blocked);
         let mut pools: BTreeSet<_> = blocked.map(|group| self.pool_of(group)).collect();
-        for (place, stage) in self.stages.iter().enumerate() {
-            if !stage.is_done && stage.latest_round().is_none_or(|round| round.number > 0) {
-                let roles = match self.policy.stages[place].pooling {
+        for (stage_index, stage) in self.stages.iter().enumerate() {
+            if !stage.is_done && stage.latest_round().is_none_or(RoundId::is_repeated) {
+                let roles = match self.policy.stages[stage_index].pooling {
                     Pooling::Separate => &[Role::Map, Role::Reduce][..],
                     Pooling::Shared(_) => &[Role::Uber],
                     Pooling::SharedIfSmall => &[Role::Map, Role::Reduce, Role::Uber],
                 };
-                pools.extend(roles.iter().map(|&role| self.pool(place, role)));
+                pools.extend(roles.iter().map(|&role| self.pool(stage_index, role)));
             }
         }
         pools
@@ -133,18 +130,19 @@ impl Scheduler {
             self.lacked_room_at = now;
             self.preempt_early_reducers(&demands, now);
         }
-        self.preempted_at.take_if(|_| now - self.lacked_room_at >= RESPITE);
+        self.preempted_at.take_if(|_| now - self.lacked_room_at >= ROOM_BEFORE_RETURN);
         let is_crowded = lacks_room || self.preempted_at.is_some();
         let for_later = if lacks_room { BTreeSet::new() } else { self.pools_for_later() };
         self.workers.values().for_each(|worker| _ = demands.entry(worker.pool).or_default());
         for (pool, demand) in demands {
-            let early = match is_crowded {
-                true => self.workers_in(pool).filter(|(_, worker)| self.only_waits(worker)).count(),
-                false => demand.early,
-            };
+            // Reducers that wait keep their workers, so those cannot count towards the tasks that they wait for.
+            let waiting = self.workers_in(pool).filter(|(_, worker)| self.only_waits(worker)).count();
+            let early = if is_crowded { waiting } else { demand.early.max(waiting) };
             let wanted = (demand.ready + early).min(self.policy.max_workers);
             self.shrink(pool, wanted, for_later.contains(&pool), now);
-            self.grow(pool, wanted, demand.stage, now);
+            if let Some((stage, role)) = demand.first {
+                self.grow(pool, wanted, stage, role, now);
+            }
         }
     }
 
@@ -161,11 +159,11 @@ impl Scheduler {
         self.dismiss(unwanted, "its worker was not needed", now);
     }
 
-    fn grow(&mut self, pool: Pool, wanted: usize, stage: usize, now: Millis) {
+    fn grow(&mut self, pool: Pool, wanted: usize, stage: usize, role: Role, now: Millis) {
         let missing = wanted.saturating_sub(self.workers_in(pool).count());
         if missing > 0 {
             let starting = self.workers_in(pool).filter(|(_, worker)| !worker.is_ready()).count();
-            (0..missing.min(MAX_STARTING.saturating_sub(starting))).for_each(|_| self.launch(pool, stage, now));
+            (0..missing.min(MAX_STARTING.saturating_sub(starting))).for_each(|_| self.launch(pool, stage, role, now));
         }
     }
 
@@ -198,7 +196,7 @@ impl Scheduler {
         let unserved = pools.into_iter().filter(|&pool| !self.available_in(pool).any(Worker::is_ready));
         let held_up = unserved.flat_map(|pool| self.available_in(pool)).filter(|it| !(is_advancing && it.lacks_room()));
         let states = held_up.filter_map(|worker| match &worker.state {
-            WorkerState::Starting(state) => Some((worker.pool.role, state)),
+            WorkerState::Starting(state) => Some((worker.role, state)),
             _ => None,
         });
         // A pod that exists and is stuck says more than the quota that it takes from the others.

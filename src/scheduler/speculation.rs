@@ -8,9 +8,9 @@ const HEAD_START: Millis = 10_000;
 
 impl Scheduler {
     pub(super) fn pick_stragglers(&mut self, now: Millis) {
-        for place in 0..self.groups.len() {
-            for index in self.stragglers_in(&self.groups[place], now) {
-                let group = &mut self.groups[place];
+        for group_index in 0..self.groups.len() {
+            for index in self.stragglers_in(&self.groups[group_index], now) {
+                let group = &mut self.groups[group_index];
                 group.task_mut(index).speculated = true;
                 group.stragglers.push(index);
             }

@@ -2,7 +2,7 @@
 
 use crate::model::Counters;
 
-/// Values, each after the place of its name in a [`CounterTable`].
+/// Values, each after the index of its name in a [`CounterTable`].
 #[derive(Debug, Default)]
 pub struct TaskCounters(Box<[(u32, i64)]>);
 
@@ -10,28 +10,34 @@ pub struct TaskCounters(Box<[(u32, i64)]>);
 pub struct CounterTable {
     /// Groups and names.
     names: Vec<(String, String)>,
-    /// The place of each in `names`.
-    places: Counters,
+    /// The index of each in `names`.
+    positions: Counters,
+}
+
+impl TaskCounters {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
 }
 
 impl CounterTable {
     pub fn pack(&mut self, counters: &Counters) -> TaskCounters {
-        TaskCounters(counters.iter().map(|(group, name, value)| (self.place_of(group, name), value)).collect())
+        TaskCounters(counters.iter().map(|(group, name, value)| (self.position_of(group, name), value)).collect())
     }
 
-    fn place_of(&mut self, group: &str, name: &str) -> u32 {
-        let place = self.places.get(group, name).unwrap_or_else(|| {
-            let place = self.names.len() as i64;
-            self.places.add(group, name, place);
+    fn position_of(&mut self, group: &str, name: &str) -> u32 {
+        let position = self.positions.get(group, name).unwrap_or_else(|| {
+            let position = self.names.len() as i64;
+            self.positions.add(group, name, position);
             self.names.push((group.to_owned(), name.to_owned()));
-            place
+            position
         });
-        place as u32
+        position as u32
     }
 
     pub fn add_to(&self, sums: &mut Counters, counters: &TaskCounters) {
-        for &(place, value) in &counters.0 {
-            let (group, name) = &self.names[place as usize];
+        for &(position, value) in &counters.0 {
+            let (group, name) = &self.names[position as usize];
             sums.add(group, name, value);
         }
     }

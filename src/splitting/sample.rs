@@ -135,11 +135,7 @@ async fn of_segments(
 ) -> Result<Vec<Key>, Failure> {
     let reads = stream::iter(segments).map(|(piece, weight)| async move {
         let range = piece.range.start..piece.range.end.min(piece.range.start + SEGMENT_WINDOW);
-        match read_staged(staging, piece.attempt, range).await.map_err(Failure::from) {
-            // The map that reads the segment will report it, and its task then runs again.
-            Err(failure) if failure.damaged_source.is_some() => Ok((Default::default(), piece, weight)),
-            read => read.map(|bytes| (bytes, piece, weight)),
-        }
+        read_staged(staging, piece.attempt, range).await.map(|bytes| (bytes, piece, weight))
     });
     let mut reads = reads.buffered(CONCURRENT_REQUESTS);
     let sampler = Sampler::new(stage, input)?;

@@ -21,16 +21,27 @@ fn stages_that_do_not_need_each_other_run_side_by_side_and_a_join_waits_for_both
 
 #[test]
 fn pods_serve_every_stage_that_they_match() {
-    for (pooling, other_image, pods) in
-        [(Pooling::SharedIfSmall, 0, 1), (Pooling::SharedIfSmall, 1, 2), (Pooling::Separate, 0, 2)]
-    {
+    let cases = [(Pooling::SharedIfSmall, 2, 1), (Pooling::SharedIfSmall, 9, 2), (Pooling::Separate, 2, 2)];
+    for (pooling, revision_of_one_stage, pods) in cases {
         let mut job = Job::of_stages(chain(10), 1, |policy| {
             policy.stages.iter_mut().for_each(|stage| stage.pooling = pooling);
-            policy.stages[4].shared_revision = other_image;
+            policy.stages[4].shared_revision = revision_of_one_stage;
         });
         assert_eq!(job.run_all(same).len(), 20);
         assert_eq!(job.launched, pods, "{pooling:?}");
     }
+}
+
+#[test]
+fn one_pod_serves_maps_reduces_and_small_stages_if_they_ask_for_the_same() {
+    let mut job = Job::of_stages(chain(3), 1, |policy| {
+        for stage in &mut policy.stages {
+            stage.reduce.revision = stage.map.revision;
+            stage.shared_revision = stage.map.revision;
+        }
+        policy.stages[1].pooling = Pooling::SharedIfSmall;
+    });
+    assert_eq!((job.run_all(same).len(), job.launched), (6, 1));
 }
 
 #[test]
@@ -56,7 +67,7 @@ fn a_pod_that_is_kept_for_later_goes_when_it_is_in_the_way_or_has_waited_long() 
 fn a_stage_without_room_does_not_fail_the_job_while_another_is_using_it() {
     let mut job = Job::of_stages(vec![stage("a", None), stage("b", None)], 0, |policy| {
         policy.startup_timeout = 10_000;
-        policy.stages[1].map.revision = 1;
+        policy.stages[1].map.revision = 9;
     });
     let running = job.assign(Role::Map);
     job.set_pods(Role::Map, PodState::Stuck(Failure::new(Reason::Unschedulable, "no node fits")));

@@ -80,6 +80,47 @@ fn a_reducer_that_waits_for_a_lost_map_gives_up_a_shared_worker() {
 }
 
 #[test]
+fn reducers_that_wait_do_not_count_as_workers_for_the_lost_task_that_they_wait_for() {
+    let reader = StageShape { side_files: vec![0], file_splits: [vec![1; 2], vec![]], ..stage("b", None) };
+    let mut job = Job::of_stages(vec![stage("a", None), reader], 2, |_| ());
+    job.run_until("b.m-000000", same);
+    let waiting = [(); 2].map(|()| job.assign(Role::Reduce).0);
+    let attempts = vec![job.scheduler.output("a.r-000000".parse().unwrap()).unwrap().0];
+    job.scheduler.lose(Loss { attempts, cause: corrupt() }, 0);
+    job.settle();
+    assert_eq!(job.pods(Role::Reduce).iter().filter(|worker| !waiting.contains(worker)).count(), 1);
+}
+
+#[test]
+fn only_outside_losses_use_up_a_tasks_allowance_and_an_empty_result_is_not_lost() {
+    let mut job = Job::of_stages(vec![stage("a", None), stage("b", Some(0))], 7, |policy| {
+        policy.stages.iter_mut().for_each(|stage| stage.pooling = Pooling::Shared(1));
+    });
+    job.run_until("a.r-000005", same);
+    let last = job.assign(Role::Uber);
+    job.report(last, Ok(TaskOutput { result: Some(ResultOutput::default()), ..TaskOutput::default() }));
+    for index in 0..5 {
+        job.objects.remove(&last.1);
+        job.delete(&format!("a.r-00000{index}"));
+        job.run_until(&format!("b.m-00000{index}"), same);
+    }
+    assert_eq!(job.scheduler.verdict(), None);
+    assert_eq!(job.scheduler.output(last.1.task).unwrap().0, last.1);
+}
+
+#[test]
+fn no_reader_starts_while_the_store_is_asked_what_else_is_missing() {
+    let mut job = Job::start(3, 1, |_| ());
+    job.run_until("m-000002", same);
+    let (worker, reducer) = job.assign(Role::Reduce);
+    let report = Failure { damaged_source: Some(job.records()[0].id.into()), ..corrupt() };
+    job.scheduler.finish(worker, reducer, Err(report), 0);
+    assert_eq!(job.scheduler.next(worker, 0), Next::Wait);
+    job.settle();
+    assert!(matches!(job.scheduler.next(worker, 0), Next::Run(_)));
+}
+
+#[test]
 fn a_job_that_is_about_to_commit_goes_back_to_work_for_an_expired_upload() {
     let mut job = Job::start(1, 2, |_| ());
     job.run_all(same);

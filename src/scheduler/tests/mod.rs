@@ -22,9 +22,9 @@ fn policy(stages: usize) -> Policy {
     };
     let stage = StagePolicy {
         map: tasks.clone(),
-        reduce: tasks,
+        reduce: TaskPolicy { revision: 1, ..tasks },
         pooling: Pooling::Separate,
-        shared_revision: 0,
+        shared_revision: 2,
         slow_start: 0.05,
     };
     Policy {
@@ -119,9 +119,9 @@ impl Job {
                     self.scheduler.journaled(change);
                 }
                 Action::Plan(request) => self.scheduler.planned(request.ticket, Ok(self.plan(&request)), self.now),
-                Action::Verify(mut attempts) => {
+                Action::Verify(group, mut attempts) => {
                     attempts.retain(|attempt| !self.objects.contains_key(attempt));
-                    self.scheduler.lose(Loss { attempts, cause: corrupt() }, self.now);
+                    self.scheduler.verified(group, Loss { attempts, cause: corrupt() }, self.now);
                 }
                 Action::Delete(attempts) => self.objects.retain(|attempt, _| !attempts.contains(attempt)),
             }
@@ -154,8 +154,8 @@ impl Job {
     }
 
     /// How many objects the first reducer is told of, and whether those are all.
-    fn shuffle_news(&self) -> (usize, bool) {
-        let news = self.scheduler.shuffle_news("r-000000".parse().unwrap(), 0, usize::MAX).unwrap();
+    fn to_fetch(&self) -> (usize, bool) {
+        let news = self.scheduler.to_fetch("r-000000".parse().unwrap(), 0, usize::MAX).unwrap();
         (news.outputs.len(), news.is_complete)
     }
 
@@ -183,7 +183,7 @@ impl Job {
         counters.add("Test", "tasks", 1);
         // The second round is the last to count this.
         counters.add("Test", "moved", i64::from(attempt.task.round.number < 3));
-        let result = (!shuffles).then(Default::default);
+        let result = (!shuffles).then(|| ResultOutput { ends: vec![1], sizes: vec![1], widest_block: 1 });
         TaskOutput {
             counters,
             shuffle: shuffles.then(Default::default),
@@ -211,7 +211,7 @@ impl Job {
     /// The attempts whose objects a task reads. `None` while a reducer must wait for more.
     fn sources(&self, task: TaskId) -> Option<Vec<AttemptId>> {
         if task.kind == TaskKind::Reduce {
-            let news = self.scheduler.shuffle_news(task, 0, usize::MAX).unwrap();
+            let news = self.scheduler.to_fetch(task, 0, usize::MAX).unwrap();
             return news.is_complete.then(|| news.outputs.iter().map(|(attempt, _)| *attempt).collect());
         }
         let round = self.scheduler.round(task.round).unwrap();

@@ -38,9 +38,9 @@ fn reducers_see_a_map_only_once_it_is_journaled() {
     let (worker, attempt) = job.assign(Role::Map);
     let output = TaskOutput { shuffle: Some(ShuffleOutput::default()), ..TaskOutput::default() };
     job.scheduler.finish(worker, attempt, Ok(output), 0);
-    assert_eq!(job.shuffle_news(), (0, false));
+    assert_eq!(job.to_fetch(), (0, false));
     job.settle();
-    assert_eq!(job.shuffle_news(), (1, true));
+    assert_eq!(job.to_fetch(), (1, true));
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn a_straggler_gets_one_rival_and_only_the_first_to_finish_wins() {
     assert_eq!(job.run_one(Role::Map, Ok(())).task, slow.1.task);
     job.end(slow, Ok(()));
     let ends: Vec<_> = job.records().iter().map(|record| matches!(record.end, AttemptEnd::Succeeded(_))).collect();
-    assert_eq!((ends, job.shuffle_news().0), (vec![true, true, false], 2));
+    assert_eq!((ends, job.to_fetch().0), (vec![true, true, false], 2));
 }
 
 /// A job with a worker on each node, and three failures on `n0`.
@@ -288,9 +288,9 @@ fn merges_follow_the_maps_are_all_that_reducers_see_and_are_never_skipped() {
         (policy.stages[0].map.max_failed_percent, policy.stages[0].map.max_attempts) = (100, 1)
     });
     (0..40).for_each(|_| assert_eq!(job.run_one(Role::Map, Ok(())).task.kind, TaskKind::Map));
-    assert_eq!((job.shuffle_news(), job.pods(Role::Reduce).len()), ((0, false), 0));
+    assert_eq!((job.to_fetch(), job.pods(Role::Reduce).len()), ((0, false), 0));
     let merge = job.run_one(Role::Map, Ok(()));
-    let news = job.scheduler.shuffle_news("r-000000".parse().unwrap(), 0, 10).unwrap();
+    let news = job.scheduler.to_fetch("r-000000".parse().unwrap(), 0, 10).unwrap();
     assert_eq!((news.outputs, news.is_complete), (vec![(merge, &ShuffleOutput::default())], false));
     job.run_one(Role::Map, Err(Reason::CorruptShuffle));
     assert_eq!(job.failure().task.unwrap(), "g-000001");
