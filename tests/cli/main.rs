@@ -16,5 +16,6 @@ mod records;
 mod run;
 mod server;
 mod stage_tasks;
+mod stages;
 mod streaming;
 mod views;
