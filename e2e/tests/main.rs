@@ -20,6 +20,7 @@ mod pods;
 mod sealing;
 mod security;
 mod settings;
+mod stages;
 mod store_faults;
 mod stores;
 mod streaming;

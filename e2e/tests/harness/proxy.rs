@@ -164,7 +164,8 @@ impl Proxy {
         self.add_rule(fault, move |request| !request.is_gate() && matches(request))
     }
 
-    pub(super) fn add_rule(&self, fault: Fault, matches: impl FnMut(&Request) -> bool + Send + 'static) -> Rule {
+    /// Unlike [`Self::inject`], this also matches the requests for `/_gate/`.
+    pub fn add_rule(&self, fault: Fault, matches: impl FnMut(&Request) -> bool + Send + 'static) -> Rule {
         let rule = Rule(Arc::default());
         let injection = Injection { fault, matches: Box::new(matches), rule: Arc::downgrade(&rule.0) };
         self.state.lock().unwrap().injections.push(injection);
