@@ -60,11 +60,21 @@ impl Bench {
     }
 
     /// Runs `spec` locally, from `input` to `out`.
-    pub fn run(&self, workers: usize, input: &str, mut spec: Value) -> Usage {
-        (spec["input"]["paths"], spec["output"]["path"]) = (json!([input]), json!("out"));
-        fs::write(self.folder.join("job.yaml"), manifest("bench", spec).to_string()).unwrap();
+    pub fn run(&self, workers: usize, input: &str, spec: Value) -> Usage {
+        self.run_with("$KMR", workers, input, spec)
+    }
+
+    pub fn run_with(&self, program: &str, workers: usize, input: &str, mut spec: Value) -> Usage {
+        spec["input"]["paths"] = json!([input]);
+        spec["output"]["path"] = json!("out");
+        self.write_jobs(&[manifest("bench", spec)]);
         self.shell("rm -rf out");
-        self.time(&format!("\"$KMR\" run --workers {workers} job.yaml"))
+        self.time(&format!("\"{program}\" run --workers {workers} job.yaml"))
+    }
+
+    pub fn write_jobs(&self, jobs: &[Value]) {
+        let documents = Vec::from_iter(jobs.iter().map(Value::to_string));
+        fs::write(self.folder.join("job.yaml"), documents.join("\n---\n")).unwrap();
     }
 
     /// Installs Spark, with Hadoop's client jars, as `spark/pyspark`, and compiles the Java peers into `peers.jar`.
@@ -85,14 +95,19 @@ pub fn sort_spec() -> Value {
     json!({"map": {"builtin": "identity"}, "shuffle": {"partitioner": "TotalOrder"}, "reduce": {"builtin": "identity"}})
 }
 
-/// Runs both sides in turns. Each round gives the peer's seconds and then kmr's.
-pub fn compare(peer: &str, rounds: usize, mut round: impl FnMut() -> [f64; 2]) {
+/// Runs two sides in turns, and returns the median of each side's seconds.
+pub fn medians([first, second]: [&str; 2], rounds: usize, mut round: impl FnMut() -> [f64; 2]) -> [f64; 2] {
     let times: Vec<_> =
-        (0..rounds).map(|_| round()).inspect(|[a, b]| println!("{peer} {a:.2} s, kmr {b:.2} s")).collect();
-    let [theirs, ours] = [0, 1].map(|side| {
+        (0..rounds).map(|_| round()).inspect(|[a, b]| println!("{first} {a:.2} s, {second} {b:.2} s")).collect();
+    [0, 1].map(|side| {
         let mut times: Vec<_> = times.iter().map(|round| round[side]).collect();
         times.sort_by(f64::total_cmp);
         times[rounds / 2]
-    });
+    })
+}
+
+/// Runs both sides in turns. Each round gives the peer's seconds and then kmr's.
+pub fn compare(peer: &str, rounds: usize, round: impl FnMut() -> [f64; 2]) {
+    let [theirs, ours] = medians([peer, "kmr"], rounds, round);
     println!("medians: {peer} {theirs:.2} s, kmr {ours:.2} s; {peer} / kmr = {:.2}", theirs / ours);
 }

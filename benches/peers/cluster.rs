@@ -20,7 +20,7 @@ impl Drop for Cluster {
     }
 }
 
-fn shell(bench: &Bench, script: &str) -> String {
+pub fn shell(bench: &Bench, script: &str) -> String {
     bench.cluster.get_or_init(|| {
         let cluster = Cluster;
         bench.shell(r#""$REPOSITORY"/benches/peers/start-cluster"#);
@@ -43,19 +43,41 @@ fn job(name: &str, input: &str, mut spec: Value) -> Value {
 }
 
 /// The time from `kubectl apply` to `Succeeded`. The job's output is then in the folder `out`.
-fn run(bench: &Bench, input: &str, spec: Value) -> f64 {
-    fs::write(bench.folder.join("job.yaml"), job("job", input, spec).to_string()).unwrap();
-    let seconds =
-        timed(bench, "kubectl apply -f job.yaml && kubectl wait --for=condition=Finished --timeout=30m mrj/job");
-    shell(
+pub fn run(bench: &Bench, input: &str, spec: Value) -> f64 {
+    run_jobs(bench, &[job("out", input, spec)])
+}
+
+/// The time from `kubectl apply` until the last job succeeds. It must write `s3://bench/out`, which is then copied to
+/// the folder `out`. Other jobs may write below `s3://bench/between`.
+pub fn run_jobs(bench: &Bench, jobs: &[Value]) -> f64 {
+    bench.write_jobs(jobs);
+    let last = format!("mrj/{}", jobs.last().unwrap()["metadata"]["name"].as_str().unwrap());
+    let seconds = timed(
         bench,
-        "kubectl wait --for=condition=Complete --timeout=0 mrj/job || { kubectl get mrj -o wide >&2; false; }",
+        &format!("kubectl apply -f job.yaml && kubectl wait --for=condition=Finished --timeout=60m {last}"),
     );
     shell(
         bench,
-        "rm -rf out; mc cp -q -r test/bench/job/ out/; kubectl delete mrj/job; mc rm -r --force test/bench/job",
+        &format!(
+            "kubectl wait --for=condition=Complete --timeout=0 {last} || {{ kubectl get mrj -o wide >&2; false; }}"
+        ),
     );
+    shell(bench, "rm -rf out; mc cp -q -r test/bench/out/ out/; kubectl delete -f job.yaml");
+    shell(bench, "mc rm -r --force test/bench/out/");
+    if jobs.len() > 1 {
+        shell(bench, "mc rm -r --force test/bench/between/");
+    }
     seconds
+}
+
+/// The job that sorts `input`. For the gigabyte it has two pods of each kind, as Spark has two cores.
+pub fn sort_spec_for(input: &str) -> Value {
+    let mut spec = sort_spec();
+    if input == "gigabyte" {
+        spec["map"]["parallelism"] = json!(2);
+        spec["reduce"]["parallelism"] = json!(2);
+    }
+    spec
 }
 
 /// The time from `spark-submit` until its driver has finished. Its output is then in the folder `expected`.
@@ -71,12 +93,7 @@ fn spark(bench: &Bench, input: &str) -> f64 {
 fn sort_against_spark(bench: &Bench, input: &str, rounds: usize) {
     shell(bench, &format!("mc cp -q {input} test/bench/{input}"));
     compare("Spark", rounds, || {
-        let mut spec = sort_spec();
-        // Two pods of each kind, as Spark has two cores.
-        if input == "gigabyte" {
-            (spec["map"]["parallelism"], spec["reduce"]["parallelism"]) = (json!(2), json!(2));
-        }
-        let times = [spark(bench, input), run(bench, input, spec)];
+        let times = [spark(bench, input), run(bench, input, sort_spec_for(input))];
         bench.shell("cmp <(cat out/part-*) <(cat expected/part-*) && rm -r out expected");
         times
     });

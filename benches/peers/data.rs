@@ -56,6 +56,17 @@ pub fn words(bench: &Bench) -> &'static str {
     })
 }
 
+/// 5 million links between 500,000 pages. Pages with low numbers get the most.
+pub fn links(bench: &Bench) -> &'static str {
+    const PAGES: u32 = 500_000;
+    once(bench, "links", |file, random| {
+        for _ in 0..5_000_000 {
+            let target = (random.f64().powi(3) * f64::from(PAGES)) as u32;
+            writeln!(file, "{}\t{target}", random.u32(..PAGES)).unwrap();
+        }
+    })
+}
+
 pub fn one_key(bench: &Bench) -> &'static str {
     once(bench, "one-key", |file, _| (0..50_000_000).for_each(|value| writeln!(file, "key\t{value}").unwrap()))
 }

@@ -1,6 +1,6 @@
 //! `kmr run`, on two workers.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     bench::{Bench, compare, sort_spec},
@@ -10,6 +10,14 @@ use crate::{
 const AWK_MAP: &str = r#"{ for (i = 1; i <= NF; i++) print $i "\t1" }"#;
 const AWK_REDUCE: &str =
     r#"$1 != key { if (n) print key "\t" n; key = $1; n = 0 } { n += $2 } END { if (n) print key "\t" n }"#;
+
+pub fn words_spec() -> Value {
+    json!({"map": {"builtin": "words"}, "combine": {"builtin": "sum"}, "reduce": {"builtin": "sum", "tasks": 2}})
+}
+
+pub fn awk_spec() -> Value {
+    json!({"map": {"command": ["awk", AWK_MAP]}, "reduce": {"command": ["awk", AWK_REDUCE], "tasks": 2}})
+}
 
 pub fn sort(bench: &Bench) {
     let input = data::gigabyte(bench);
@@ -24,8 +32,7 @@ pub fn sort(bench: &Bench) {
 pub fn words(bench: &Bench) {
     let input = data::words(bench);
     bench.install_peers();
-    let spec =
-        json!({"map": {"builtin": "words"}, "combine": {"builtin": "sum"}, "reduce": {"builtin": "sum", "tasks": 2}});
+    let spec = words_spec();
     compare("Hadoop", 3, || {
         bench.shell("rm -rf expected");
         let peer =
@@ -39,7 +46,7 @@ pub fn words(bench: &Bench) {
 /// The peer is the least that any framework could take: the programs' own CPU time, on two cores.
 pub fn awk(bench: &Bench) {
     let input = data::words(bench);
-    let spec = json!({"map": {"command": ["awk", AWK_MAP]}, "reduce": {"command": ["awk", AWK_REDUCE], "tasks": 2}});
+    let spec = awk_spec();
     bench.shell(&format!(
         "[ -e shuffled ] || {{ awk '{AWK_MAP}' {input} | sort -S 4G >partial && mv partial shuffled; }}"
     ));

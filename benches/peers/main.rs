@@ -6,21 +6,30 @@ mod bench;
 mod cluster;
 mod data;
 mod local;
+mod release;
+mod stages;
 
 use bench::Bench;
 
 type Benchmark = (&'static str, fn(&Bench));
 
-const BENCHMARKS: [Benchmark; 9] = [
+const BENCHMARKS: [Benchmark; 16] = [
     ("sort", local::sort),
     ("words", local::words),
     ("awk", local::awk),
     ("growth", local::growth),
+    ("round", stages::local_round),
+    ("pagerank", stages::local_pagerank),
+    ("release", release::local),
     ("cluster-latency", cluster::latency),
     ("cluster-sort", cluster::sort),
     ("cluster-requests", cluster::requests),
     ("cluster-files", cluster::files),
     ("cluster-operator", cluster::operator),
+    ("cluster-stages", stages::ten_on_cluster),
+    ("cluster-round", stages::cluster_round),
+    ("cluster-pagerank", stages::cluster_pagerank),
+    ("cluster-release", release::on_cluster),
 ];
 
 fn main() {

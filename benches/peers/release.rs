@@ -1,0 +1,53 @@
+//! The jobs of the other benchmarks, in turns with kmr 0.1.0.
+
+use crate::{
+    bench::{Bench, compare, sort_spec},
+    cluster, data, local,
+};
+
+const SCRIPT: &str = r#""$REPOSITORY"/benches/peers/release"#;
+
+/// Runs the old release and then this checkout, and checks that they wrote the same parts.
+fn both(bench: &Bench, mut run: impl FnMut(bool) -> f64) -> [f64; 2] {
+    let [(old, expected), (new, found)] = [true, false].map(|is_old| {
+        let seconds = run(is_old);
+        (seconds, bench.shell("cat out/part-* | sha256sum && rm -r out"))
+    });
+    assert_eq!(found, expected);
+    [old, new]
+}
+
+pub fn local(bench: &Bench) {
+    bench.shell(&format!("{SCRIPT} build"));
+    let jobs = [
+        ("sort", data::gigabyte(bench), sort_spec()),
+        ("words", data::words(bench), local::words_spec()),
+        ("awk", data::words(bench), local::awk_spec()),
+    ];
+    for (name, input, spec) in jobs {
+        println!("{name}");
+        compare("0.1.0", 5, || {
+            both(bench, |is_old| {
+                bench.run_with(if is_old { "release/image/kmr" } else { "$KMR" }, 2, input, spec.clone()).seconds
+            })
+        });
+    }
+}
+
+pub fn on_cluster(bench: &Bench) {
+    bench.shell(&format!("{SCRIPT} build"));
+    cluster::shell(bench, &format!("{SCRIPT} push"));
+    let small = data::lines(bench, "hundred-lines", 100);
+    for input in [small, data::gigabyte(bench)] {
+        cluster::shell(bench, &format!("mc cp -q {input} test/bench/{input}"));
+        println!("{input}");
+        compare("0.1.0", 3, || {
+            both(bench, |is_old| {
+                cluster::shell(bench, &format!("{SCRIPT} use {}", if is_old { "old" } else { "new" }));
+                // An untimed job waits for the new operator to take the Lease.
+                cluster::run(bench, small, sort_spec());
+                cluster::run(bench, input, cluster::sort_spec_for(input))
+            })
+        });
+    }
+}
