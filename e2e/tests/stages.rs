@@ -150,7 +150,10 @@ fn status_staging_and_replay_stay_small_through_200_rounds() {
     assert_eq!(job.status()["stages"][0]["round"], 200);
     let largest = job.statuses().iter().map(|status| status.to_string().len()).max().unwrap();
     assert!(largest < 8 << 10, "a status took {largest} bytes");
-    let reads = test.proxy.requests().into_iter().skip(before).filter(|request| request.method == "GET");
+    // The history, which is written at the end, does read the whole journal.
+    let requests = test.proxy.requests().into_iter().skip(before);
+    let recovery = requests.take_while(|request| !request.path.contains("/shuffle/loop.200."));
+    let reads = recovery.filter(|request| request.method == "GET");
     let entries = BTreeSet::from_iter(reads.map(|request| request.path).filter(|path| path.contains("/journal/")));
     assert!((1..50).contains(&entries.len()), "the new AppMaster read {} entries of the journal", entries.len());
 }
