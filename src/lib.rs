@@ -39,6 +39,8 @@ mod release_tests;
 mod report;
 mod scheduler;
 mod signals;
+#[cfg(test)]
+mod simulation;
 mod splitting;
 mod store;
 mod system;

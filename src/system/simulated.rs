@@ -108,13 +108,22 @@ impl Process {
     }
 
     pub fn spawn<T: Send + 'static>(self: &Arc<Self>, work: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+        self.own(tokio::spawn(self.as_task(work)))
+    }
+
+    /// The main task of a real process stays on one thread, and so need not be `Send`.
+    pub fn spawn_main<T: 'static>(self: &Arc<Self>, work: impl Future<Output = T> + 'static) -> JoinHandle<T> {
+        self.own(tokio::task::spawn_local(self.as_task(work)))
+    }
+
+    fn as_task<F: Future>(self: &Arc<Self>, work: F) -> impl Future<Output = F::Output> + use<F> {
         self.state().tasks_spawned += 1;
         let number = self.state().tasks_spawned;
         let task = Task { number, process: Arc::downgrade(self), runtime_waker: AtomicWaker::new() };
         let task = Arc::new(task);
         let process = self.clone();
         let mut work = Box::pin(work);
-        let handle = tokio::spawn(poll_fn(move |context| {
+        poll_fn(move |context| {
             task.runtime_waker.register(context.waker());
             let waker = Waker::from(task.clone());
             if process.is_dead() || process.is_frozen() {
@@ -122,7 +131,10 @@ impl Process {
                 return Poll::Pending;
             }
             process.run_here(|| work.as_mut().poll(&mut Context::from_waker(&waker)))
-        }));
+        })
+    }
+
+    fn own<T>(&self, handle: JoinHandle<T>) -> JoinHandle<T> {
         self.state().tasks.retain(|task| !task.is_finished());
         self.state().tasks.push(handle.abort_handle());
         if self.is_dead() {

@@ -1,0 +1,48 @@
+//! Rules about what remains once every job is at rest, and once every job is deleted.
+
+use super::{Rule, output_of, run_of_owner, staged};
+use crate::simulation::{
+    fakes::{
+        bucket::{Origin, PendingUpload},
+        resources::{JOBS, PODS, SECRETS, name_of},
+    },
+    world::State,
+};
+
+/// The folders of a run that a sweep empties.
+const WORKING_DATA: [&str; 4] = ["shuffle/", "uploads/", "files/", "live/"];
+
+impl State {
+    /// With every process awake, and no request on its way.
+    pub fn check_leftovers(&mut self) {
+        let objects = self.bucket.objects.iter().filter(|(at, stored)| {
+            staged(at).is_some_and(|(run, path)| {
+                let is_deleted = self.resources.get(JOBS, self.scenario.job_of(run).name).is_err();
+                let is_due = is_deleted || WORKING_DATA.iter().any(|folder| path.starts_with(folder));
+                is_due && !self.came_after_the_sweep(run, &stored.origin)
+            })
+        });
+        let uploads = self.bucket.uploads.values().filter(|upload| {
+            !self.came_after_the_sweep(run_of_owner(&upload.owner), &upload.origin) && !self.may_be_a_rivals(upload)
+        });
+        let owned = self.resources.all(SECRETS).filter(|secret| !secret["metadata"]["ownerReferences"].is_null());
+        let left = (objects.map(|(at, stored)| format!("{at}, from {:?}", stored.origin)))
+            .chain(uploads.map(|upload| format!("an upload to {}, from {:?}", upload.target, upload.origin)))
+            .chain(self.resources.all(PODS).chain(owned).map(|object| name_of(object).to_owned()));
+        let left = Vec::from_iter(left);
+        self.require(left.is_empty(), Rule::NothingIsLeftBehind, || format!("{left:#?}"));
+    }
+
+    /// No sweep can find what a frozen process or a held-up request writes after it. All else must be found.
+    fn came_after_the_sweep(&self, run: &str, origin: &Origin) -> bool {
+        let swept_at = self.findings.runs.get(run).and_then(|run| run.swept_at);
+        origin.is_delayed && swept_at.is_none_or(|number| number < origin.number)
+    }
+
+    /// An upload whose id was lost on its way is empty. A sweep leaves it alone if another job may have begun it.
+    fn may_be_a_rivals(&self, upload: &PendingUpload) -> bool {
+        let writers =
+            self.scenario.jobs.iter().filter(|job| job.outputs().any(|it| output_of(&upload.target) == Some(it)));
+        upload.parts.is_empty() && writers.count() > 1
+    }
+}

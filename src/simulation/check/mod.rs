@@ -1,0 +1,218 @@
+//! The guarantees, as rules about what a reader of the store and of status could ever see.
+//!
+//! The checker looks after every write. It reads stored documents, and shares no logic with the code that wrote them.
+
+mod content;
+mod journal;
+mod leftovers;
+mod outputs;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::{
+    expected::Expected,
+    fakes::{
+        bucket::{Origin, location},
+        resources::{JOBS, NAMESPACE, items},
+    },
+    graph::OUTPUTS,
+    world::State,
+};
+use crate::{
+    api::names::FINALIZER,
+    model::{AttemptId, Reason, TaskId, TaskOutput},
+    store::Location,
+    system::simulated::Process,
+};
+
+/// The first eight are those of `docs/guarantees.md`, in order.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rule {
+    TheStoreIsTheTruth,
+    OneAppMasterAtATime,
+    NothingIsVisibleBeforeTheCommit,
+    AStartedCommitFinishes,
+    OneWriterForEachOutput,
+    SameInputSameBytes,
+    LosingANodeLosesOnlyRunningAttempts,
+    DeletionNeverHangs,
+    OneGenerationOfEachTask,
+    EachTaskIsCountedOnce,
+    /// Jobs end once the faults stop, and fail only for a cause that the simulation gave them.
+    Progress,
+    OneLeaderAtATime,
+    NothingIsLeftBehind,
+    NothingPanics,
+}
+
+#[derive(Clone, Debug)]
+pub struct Violation {
+    pub rule: Rule,
+    pub evidence: String,
+}
+
+#[derive(Default)]
+pub struct Findings {
+    pub violation: Option<Violation>,
+    pub input_version: u8,
+    pub has_warned_of_leftovers: bool,
+    /// The replica of the operator that wrote the Lease last.
+    pub leader: String,
+    runs: BTreeMap<String, Run>,
+    /// By job and version of the input: the first run of a deterministic job to commit, and a digest of its files.
+    first_results: BTreeMap<(&'static str, BTreeSet<String>), (String, u64)>,
+}
+
+/// What the checker has seen of one run.
+#[derive(Default)]
+pub struct Run {
+    pub had_damage: bool,
+    pub had_expiry: bool,
+    /// The writer of the journal's latest entry.
+    owner: String,
+    /// From the start of its first AppMaster until it has a history.
+    is_writing: bool,
+    /// Its `job.json` has been deleted, so its journal no longer decides anything.
+    is_purged: bool,
+    /// Every attempt whose success is in the journal.
+    succeeded: BTreeSet<AttemptId>,
+    /// The success that stands for each task.
+    finished: BTreeMap<TaskId, (AttemptId, TaskOutput)>,
+    decision: Option<Decision>,
+    /// The outputs in which it has written a `_SUCCESS`.
+    marked: BTreeSet<&'static str>,
+    /// The number of the request with which its last sweep began.
+    swept_at: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Decision {
+    /// By output, what the journal's successes add up to.
+    Commit(BTreeMap<&'static str, Files>),
+    Abort,
+}
+
+/// The name of each file, with the run and attempt that wrote it.
+type Files = BTreeMap<String, String>;
+
+pub fn run_of_owner(owner: &str) -> &str {
+    owner.split('/').next().unwrap_or_default()
+}
+
+/// The run in whose staging folder `at` is, and its path there.
+fn staged(at: &Location) -> Option<(&str, &str)> {
+    let (_job, rest) = at.key().strip_prefix("_kmr/")?.strip_prefix(NAMESPACE)?.strip_prefix('/')?.split_once('/')?;
+    rest.split_once('/')
+}
+
+fn output_of(at: &Location) -> Option<&'static str> {
+    OUTPUTS.into_iter().find(|output| at.key().split('/').next() == Some(output))
+}
+
+impl Findings {
+    pub fn run(&mut self, name: &str) -> &mut Run {
+        self.runs.entry(name.into()).or_default()
+    }
+
+    pub fn note_listing(&mut self, folder: &Location, origin: &Origin) {
+        if let Some((run, "uploads")) = staged(folder) {
+            self.run(run).swept_at = Some(origin.number);
+        }
+    }
+}
+
+impl State {
+    pub fn require(&mut self, holds: bool, rule: Rule, evidence: impl FnOnce() -> String) {
+        if !holds && self.findings.violation.is_none() {
+            let evidence = evidence();
+            self.note(format_args!("BROKEN: {rule:?}: {evidence}"), &[]);
+            self.findings.violation = Some(Violation { rule, evidence });
+        }
+    }
+
+    pub fn check_write(&mut self, at: &Location) {
+        match (staged(at), output_of(at)) {
+            (Some((run, path)), _) if path.starts_with("journal/") => self.check_entry(run, at),
+            (Some((run, "history.json")), _) => self.check_ended_commit(run),
+            (Some((run, "job.json")), _) => self.check_finalizer(run, at),
+            (_, Some(output)) => self.check_output(output),
+            _ => {}
+        }
+    }
+
+    pub fn check_delete(&mut self, at: &Location) {
+        match (staged(at), output_of(at)) {
+            (Some((run, "job.json")), _) => {
+                let record = self.findings.run(run);
+                record.is_purged = true;
+                if record.is_writing {
+                    self.check_ended_commit(run);
+                }
+            }
+            (_, Some(output)) => self.check_output(output),
+            _ => {}
+        }
+    }
+
+    fn check_finalizer(&mut self, run: &str, at: &Location) {
+        let job = self.resources.get(JOBS, self.scenario.job_of(run).name).unwrap_or_default();
+        let is_guarded = items(&job["metadata"]["finalizers"]).any(|name| name == FINALIZER);
+        let is_delayed = self.bucket.objects[at].origin.is_delayed;
+        self.require(is_guarded || is_delayed, Rule::DeletionNeverHangs, || {
+            format!("{run} is staged with no finalizer")
+        });
+    }
+
+    /// For a replica that writes status. One that has been frozen may take a step before it notices.
+    pub fn check_leader(&mut self, replica: &Process) {
+        let may_lead = self.findings.leader == replica.name || replica.has_been_frozen();
+        self.require(may_lead, Rule::OneLeaderAtATime, || format!("{} writes status without the Lease", replica.name));
+    }
+
+    /// Judges the status that first says how a run has ended.
+    pub fn check_status(&mut self, old: &Value, new: &Value) {
+        let is_final = |status: &Value| !status["completionTime"].is_null();
+        let Some(run) = new["run"].as_str().filter(|_| is_final(new) && !is_final(old)) else { return };
+        let reason: Option<Reason> = serde_json::from_value(new["failure"]["reason"].clone()).expect("a known reason");
+        let is_decided = matches!(self.findings.run(run).decision, Some(Decision::Commit(_)));
+        let outputs = self.scenario.job_of(run).outputs().count();
+        let is_committed = self.findings.run(run).marked.len() == outputs;
+        let agrees = match reason {
+            None => is_committed,
+            Some(Reason::CommitFailed) => !is_committed,
+            Some(_) => !is_decided,
+        };
+        let message = &new["message"];
+        self.require(agrees, Rule::AStartedCommitFinishes, || {
+            format!("the store belies the status of {run}: {message}")
+        });
+        if let Some(reason) = reason {
+            let rule = match reason {
+                Reason::CheckFailed | Reason::NotConverged => Rule::EachTaskIsCountedOnce,
+                _ => Rule::Progress,
+            };
+            let has_cause = self.is_inevitable(run, reason) || self.may_come_from_faults(run, reason);
+            self.require(has_cause, rule, || format!("{run} failed with no cause: {reason:?} {message}"));
+        }
+    }
+
+    /// Whether a run would fail for this reason even with no faults.
+    pub fn is_inevitable(&self, run: &str, reason: Reason) -> bool {
+        let job = self.scenario.job_of(run);
+        let has_files = |output| self.bucket.below(&location(output)).next().is_some();
+        reason == Reason::OutputExists && !job.overwrites && job.outputs().any(has_files)
+            || Expected::of(job, self.scenario.input_files).failures.contains(&reason)
+    }
+
+    fn may_come_from_faults(&mut self, run: &str, reason: Reason) -> bool {
+        use Reason::*;
+        match reason {
+            CommitFailed => self.findings.run(run).had_expiry,
+            CorruptShuffle => self.findings.run(run).had_damage,
+            InputChanged => self.findings.input_version > 0,
+            _ => matches!(reason, Killed | AppMasterFailed | WorkerCrashed | Disrupted | StoreUnavailable),
+        }
+    }
+}

@@ -1,0 +1,247 @@
+//! The course of one simulation: jobs run through a time of faults, then must finish, and at last are deleted.
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::{
+    check::Rule,
+    fakes::{
+        bucket::location,
+        kubelet::{self, NODES, OPERATORS, STORE_ENDPOINT},
+        resources::{JOBS, NAMESPACE, PODS, SECRETS, is_being_deleted, name_of},
+    },
+    faults::{Faults, chance, up_to_millis},
+    graph::{Graph, INPUT, OUTPUTS, STORAGE_SECRET},
+    programs::input_file,
+    world::{State, World},
+};
+use crate::api::names::{KILL_ANNOTATION, RERUN_ANNOTATION};
+
+/// Once the faults have stopped, jobs must end within this time.
+const PATIENCE: Duration = Duration::from_secs(1800);
+/// The five minutes for which the operator tries a store that is down, and a little more.
+const DELETION_PATIENCE: Duration = Duration::from_secs(360);
+const LONGEST_TIME_OF_FAULTS: u64 = 150;
+
+/// Returns `None` as soon as a rule is broken.
+pub async fn play(world: &World, disk: Arc<Path>) -> Option<()> {
+    world.state().prepare();
+    tokio::task::spawn_local(kubelet::run_pods(world.clone(), disk));
+    for name in OPERATORS {
+        tokio::task::spawn_local(kubelet::keep_operator_running(world.clone(), name));
+    }
+    let jobs = world.state().scenario.jobs.clone();
+    for job in &jobs {
+        sleep(up_to_millis(if chance(0.7) { 50 } else { 10_000 })).await;
+        world.state().submit(job);
+    }
+    let calm_at = Instant::now() + Duration::from_secs(fastrand::u64(5..LONGEST_TIME_OF_FAULTS));
+    while Instant::now() < calm_at && !world.state().is_at_rest() {
+        sleep(up_to_millis(2000)).await;
+        world.state().meddle();
+    }
+
+    world.state().end_faults();
+    wait_until(world, State::is_at_rest, PATIENCE, Rule::Progress).await?;
+    jobs.iter().for_each(|job| world.state().rerun_if_useful(job));
+    wait_until(world, State::is_at_rest, PATIENCE, Rule::Progress).await?;
+    jobs.iter().for_each(|job| world.state().check_last_run(job));
+    wait_until(world, State::is_quiet, PATIENCE, Rule::NothingIsLeftBehind).await?;
+    world.state().check_leftovers();
+    delete_jobs(world, &jobs).await
+}
+
+async fn delete_jobs(world: &World, jobs: &[Graph]) -> Option<()> {
+    let store_is_down = chance(0.03) && world.state().resources.all(JOBS).next().is_some();
+    world.state().faults.store_error = if store_is_down { 1.0 } else { 0.0 };
+    jobs.iter().for_each(|job| drop(world.state().delete(JOBS, job.name, &Value::Null)));
+    let are_gone = |state: &State| state.resources.all(JOBS).next().is_none();
+    wait_until(world, are_gone, DELETION_PATIENCE, Rule::DeletionNeverHangs).await?;
+    if store_is_down {
+        world.state().reached.insert("a deletion while the store is down");
+        let has_warned = |state: &State| state.findings.has_warned_of_leftovers || !state.has_staged_runs();
+        return wait_until(world, has_warned, Duration::from_secs(5), Rule::DeletionNeverHangs).await;
+    }
+    world.state().check_leftovers();
+    Some(())
+}
+
+async fn wait_until(world: &World, is_done: impl Fn(&State) -> bool, patience: Duration, rule: Rule) -> Option<()> {
+    let deadline = Instant::now() + patience;
+    loop {
+        {
+            let mut state = world.state();
+            if Instant::now() > deadline {
+                let stuck =
+                    state.resources.all(JOBS).map(|job| format!("{} {}", name_of(job), job["status"]["message"]));
+                let stuck = Vec::from_iter(stuck.chain(state.resources.all(PODS).map(|pod| name_of(pod).to_owned())));
+                state.require(false, rule, || format!("after {patience:?}: {stuck:?}"));
+            }
+            if state.findings.violation.is_some() || state.panics.first().is_some() {
+                return None;
+            }
+            if is_done(&state) {
+                return Some(());
+            }
+        }
+        sleep(Duration::from_millis(250)).await;
+    }
+}
+
+impl State {
+    fn prepare(&mut self) {
+        self.write_input();
+        for output in OUTPUTS {
+            if self.scenario.has_old_output {
+                self.place_old_output(output);
+            }
+        }
+        let keys =
+            json!({"AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "key", "AWS_ENDPOINT_URL": STORE_ENDPOINT});
+        let secret = json!({"metadata": {"name": STORAGE_SECRET, "namespace": NAMESPACE}, "stringData": keys});
+        self.create(SECRETS, secret).expect("the namespace is empty");
+    }
+
+    fn write_input(&mut self) {
+        for index in 0..self.scenario.input_files {
+            self.bucket.place(location(INPUT).join(index), input_file(index, self.findings.input_version));
+        }
+    }
+
+    fn submit(&mut self, job: &Graph) {
+        let spec = job.spec(self.scenario.input_files);
+        self.note(format_args!("the user submits {}", job.name), spec.to_string().as_bytes());
+        let metadata = json!({"name": job.name, "namespace": NAMESPACE});
+        let resource = json!({"apiVersion": "kmr.dev/v1", "kind": "MapReduceJob", "metadata": metadata, "spec": spec});
+        self.create(JOBS, resource).expect("each job has a name of its own");
+    }
+
+    fn edit(&mut self, job: &str, patch: &Value) {
+        self.note(format_args!("the user edits {job}: {patch}"), &[]);
+        drop(self.patch(JOBS, job, false, patch));
+    }
+
+    /// Asks for the job's current run to be killed or rerun.
+    fn annotate(&mut self, job: &str, annotation: &str) {
+        let resource = self.resources.get(JOBS, job).unwrap_or_default();
+        self.edit(job, &json!({"metadata": {"annotations": {annotation: resource["status"]["run"]}}}));
+    }
+
+    /// What users, other tools and the cluster do in about a second.
+    fn meddle(&mut self) {
+        let faults = self.faults;
+        for job in Vec::from_iter(self.resources.all(JOBS).cloned()) {
+            if job["spec"]["suspend"] == true && chance(0.2) {
+                self.edit(name_of(&job), &json!({"spec": {"suspend": false}}));
+            } else if chance(faults.user_action) {
+                self.act_as_user(name_of(&job));
+            }
+        }
+        if chance(faults.disruption) {
+            self.disrupt();
+        }
+        if chance(faults.expired_uploads) {
+            self.expire_some_uploads();
+        }
+        // A later version's number would be longer, and change the files' sizes.
+        if chance(faults.replaced_input) && self.findings.input_version < 9 {
+            self.note(format_args!("the input is replaced"), &[]);
+            self.findings.input_version += 1;
+            self.write_input();
+        }
+    }
+
+    fn act_as_user(&mut self, job: &str) {
+        match fastrand::u8(..12) {
+            0 => {
+                self.note(format_args!("the user deletes {job}"), &[]);
+                drop(self.delete(JOBS, job, &Value::Null));
+                // Foreground deletion removes what the job owns while its finalizer is still there.
+                if fastrand::bool() {
+                    self.delete_dependents(|owner| owner == job);
+                }
+            }
+            1 | 2 => self.annotate(job, RERUN_ANNOTATION),
+            3 | 4 => self.annotate(job, KILL_ANNOTATION),
+            5 => self.edit(job, &json!({"spec": {"runToken": fastrand::u32(..).to_string()}})),
+            6 | 7 => self.edit(job, &json!({"spec": {"taskTimeout": format!("{}s", fastrand::u8(50..70))}})),
+            _ => self.edit(job, &json!({"spec": {"suspend": true}})),
+        }
+    }
+
+    fn disrupt(&mut self) {
+        match fastrand::u8(..6) {
+            0 => {
+                let node = fastrand::u8(..NODES);
+                self.note(format_args!("node-{node} is lost"), &[]);
+                self.reached.insert("a lost node");
+                for container in self.containers.values_mut().filter(|container| container.node == node) {
+                    container.is_lost = true;
+                    container.process.kill();
+                }
+            }
+            1 => {
+                let replica = OPERATORS[fastrand::usize(..OPERATORS.len())];
+                self.note(format_args!("{replica} is told to stop"), &[]);
+                self.containers.get(replica).inspect(|container| container.terminate.notify_waiters());
+            }
+            _ => {
+                if let Some(pod) = fastrand::choice(Vec::from_iter(self.resources.all(PODS).cloned())) {
+                    self.note(format_args!("{} is evicted", name_of(&pod)), &[]);
+                    drop(self.delete(PODS, name_of(&pod), &Value::Null));
+                }
+            }
+        }
+    }
+
+    /// The quota stays, since a job must finish within it.
+    fn end_faults(&mut self) {
+        self.note(format_args!("the faults stop"), &[]);
+        self.faults = Faults::default();
+        for job in Vec::from_iter(self.resources.all(JOBS).filter(|job| job["spec"]["suspend"] == true).cloned()) {
+            self.edit(name_of(&job), &json!({"spec": {"suspend": false}}));
+        }
+    }
+
+    fn is_at_rest(&self) -> bool {
+        self.resources.all(JOBS).all(|job| {
+            let status = &job["status"];
+            status["cleanedUp"] == true
+                && status["observedGeneration"] == job["metadata"]["generation"]
+                && status["run"] != job["metadata"]["annotations"][RERUN_ANNOTATION]
+                && !is_being_deleted(job)
+        })
+    }
+
+    /// Nothing but the operator's replicas is left that could write.
+    fn is_quiet(&self) -> bool {
+        Instant::now() > self.quiet_at
+            && self.containers.len() <= OPERATORS.len()
+            && self.resources.all(PODS).next().is_none()
+    }
+
+    fn has_staged_runs(&self) -> bool {
+        self.bucket.objects.keys().any(|at| at.name() == "job.json")
+    }
+
+    /// The job's latest run, if it failed and would not have without faults.
+    fn avoidable_failure(&self, job: &Graph) -> Option<Value> {
+        let failure = self.resources.get(JOBS, job.name).ok()?["status"]["failure"].clone();
+        let reason = serde_json::from_value(failure["reason"].clone()).ok()?;
+        (!self.is_inevitable(job.name, reason)).then_some(failure)
+    }
+
+    /// A second result of a deterministic job can be compared with the first.
+    fn rerun_if_useful(&mut self, job: &Graph) {
+        if self.avoidable_failure(job).is_some() || job.is_deterministic() && job.overwrites {
+            self.annotate(job.name, RERUN_ANNOTATION);
+        }
+    }
+
+    fn check_last_run(&mut self, job: &Graph) {
+        let failure = self.avoidable_failure(job);
+        self.require(failure.is_none(), Rule::Progress, || format!("{} failed with no faults: {failure:?}", job.name));
+    }
+}

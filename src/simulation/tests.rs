@@ -1,0 +1,125 @@
+use std::{
+    collections::BTreeSet,
+    ops::Range,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    thread,
+};
+
+use super::{Bug, History, Rule, Trial, Violation, simulate};
+
+const DEFAULT_SEEDS: u64 = 300;
+/// How many seeds a deliberate bug may stay hidden for.
+const SEEDS_FOR_A_BUG: u64 = 100;
+
+/// The default seeds must reach each of these, or they would prove less than the docs say.
+const RARE_EVENTS: [&str; 16] = [
+    "a checkpoint",
+    "a commit by the operator",
+    "a commit of several outputs",
+    "a commit that is taken over",
+    "a deletion while the store is down",
+    "a failed commit",
+    "a freeze",
+    "a full quota",
+    "a lost node",
+    "a lost object",
+    "a process that outlives its pod",
+    "a restart of the operator",
+    "a suspension",
+    "a voided round",
+    "an expired upload",
+    "two results to compare",
+];
+
+fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+}
+
+fn run(trial: Trial) -> History {
+    const STACK: usize = 16 << 20;
+    thread::Builder::new().stack_size(STACK).spawn(move || simulate(trial)).unwrap().join().unwrap()
+}
+
+/// Runs seeds on every core until one breaks a rule. Returns the lowest that did, or else all that the seeds reached.
+fn search(seeds: Range<u64>, prints_trace: bool) -> Result<BTreeSet<&'static str>, (u64, Violation)> {
+    let next = AtomicU64::new(seeds.start);
+    let take_seeds = || {
+        let mut reached = BTreeSet::new();
+        for seed in std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|seed| *seed < seeds.end) {
+            let history = run(Trial { seed, prints_trace, ..Trial::default() });
+            if let Some(violation) = history.violation {
+                next.store(seeds.end, Relaxed);
+                return Err((seed, violation));
+            }
+            reached.extend(history.reached);
+        }
+        Ok(reached)
+    };
+    let mut outcomes = thread::scope(|scope| {
+        let threads =
+            Vec::from_iter((0..thread::available_parallelism().unwrap().get()).map(|_| scope.spawn(take_seeds)));
+        Vec::from_iter(threads.into_iter().map(|thread| thread.join().unwrap()))
+    });
+    outcomes.sort_by_key(|outcome| outcome.as_ref().err().map(|(seed, _)| *seed));
+    Ok(outcomes.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+}
+
+#[test]
+fn every_seed_keeps_the_guarantees() {
+    let only = setting("KMR_SEED");
+    let first = only.or(setting("KMR_FIRST_SEED")).unwrap_or(0);
+    let count = only.map_or_else(|| setting("KMR_SEEDS").unwrap_or(DEFAULT_SEEDS), |_| 1);
+    let reached =
+        search(first..first + count, only.is_some()).unwrap_or_else(|(seed, Violation { rule, evidence })| {
+            panic!("{rule:?}: {evidence}\nfor a trace: KMR_SEED={seed} cargo test --lib every_seed")
+        });
+    let missed = Vec::from_iter(RARE_EVENTS.into_iter().filter(|event| !reached.contains(event)));
+    assert!(count < DEFAULT_SEEDS || missed.is_empty(), "no seed reached {missed:?}");
+}
+
+#[test]
+fn a_seed_always_gives_the_same_history_and_no_other_seed_does() {
+    const SEEDS: usize = 12;
+    let digests = || Vec::from_iter((0..SEEDS as u64).map(|seed| run(Trial { seed, ..Trial::default() }).digest));
+    let first = digests();
+    assert_eq!(first, digests());
+    assert_eq!(BTreeSet::from_iter(first).len(), SEEDS);
+}
+
+/// The checker must name `rule`, and must have no complaint about the same seed without the bug.
+fn assert_is_caught(bug: Bug, rule: Rule) {
+    let violation = |seed, bug_is_on: bool| {
+        run(Trial { seed, favours: Some(bug), bug: bug_is_on.then_some(bug), ..Trial::default() }).violation
+    };
+    let seed = (0..SEEDS_FOR_A_BUG).find(|seed| violation(*seed, true).is_some_and(|found| found.rule == rule));
+    let seed = seed.unwrap_or_else(|| panic!("no seed with {bug:?} broke {rule:?}"));
+    let without_the_bug = violation(seed, false);
+    assert!(without_the_bug.is_none(), "seed {seed}: {without_the_bug:?}");
+}
+
+macro_rules! deliberate_bugs {
+    ($($test:ident: $bug:ident breaks $rule:ident,)*) => {$(
+        #[test]
+        fn $test() {
+            assert_is_caught(Bug::$bug, Rule::$rule);
+        }
+    )*};
+}
+
+deliberate_bugs! {
+    catches_a_journal_that_answers_early: JournalAnswersEarly breaks TheStoreIsTheTruth,
+    catches_a_journal_that_does_not_fence: JournalDoesNotFence breaks OneAppMasterAtATime,
+    catches_parts_that_are_visible_at_once: PartsAreVisibleAtOnce breaks NothingIsVisibleBeforeTheCommit,
+    catches_a_commit_that_is_left_unfinished: StartedCommitLooksFinished breaks AStartedCommitFinishes,
+    catches_a_commit_of_only_some_outputs: OneOutputGetsNoMarker breaks AStartedCommitFinishes,
+    catches_claims_that_lapse_early: ClaimsLapseEarly breaks OneWriterForEachOutput,
+    catches_input_that_is_not_pinned: InputIsNotPinned breaks SameInputSameBytes,
+    catches_records_that_change_order: RecordsChangeOrder breaks SameInputSameBytes,
+    catches_shuffle_data_on_a_node: ShuffleIsOnTheNode breaks LosingANodeLosesOnlyRunningAttempts,
+    catches_a_finalizer_that_stays: FinalizerStays breaks DeletionNeverHangs,
+    catches_two_generations_of_a_task: DigestsAreAlike breaks OneGenerationOfEachTask,
+    catches_doubled_counters: CountersAreDoubled breaks EachTaskIsCountedOnce,
+    catches_leftovers_after_a_freeze: NoAbortsAfterAFreeze breaks NothingIsLeftBehind,
+    catches_two_leaders: LeaseLooksFree breaks OneLeaderAtATime,
+    catches_a_panic_that_the_operator_survives: OperatorPanics breaks NothingPanics,
+}
