@@ -27,6 +27,8 @@ const ROUTINE: Duration = Duration::from_secs(15);
 const QUEUED: Duration = Duration::from_secs(120);
 /// How long cleanup keeps trying a store that it cannot reach.
 const CLEANUP_PATIENCE: Duration = Duration::from_secs(300);
+/// How long the cleanup of a run that was never staged keeps trying the API server.
+const UNSTAGED_CLEANUP_PATIENCE: Duration = Duration::from_secs(20);
 
 /// With workload identity, a run's commit is left unfinished after this many AppMasters.
 const MAX_APP_MASTERS: i32 = 50;
@@ -241,15 +243,18 @@ pub fn after_failure(seen: &Observed, step: &Step, failure: Failure, failing_for
         matches!(failure.reason, NamespaceNotEnabled | SecretMissing | ConfigMapMissing | StoreUnavailable | Disrupted);
     let pause = pause_after(seen, step, &failure, failing_for);
     let is_overdue = seen.deleted_at.is_some() && failing_for > CLEANUP_PATIENCE;
+    // The store of an unstaged run may never have worked, so cleanup does not wait for it. Part of the job may be there
+    // all the same, which a failed call to the API server is no reason to leave.
+    let lets_go_early = is_unstaged && (failure.reason != Disrupted || failing_for > UNSTAGED_CLEANUP_PATIENCE);
     match step {
-        _ if is_overdue || *step == Step::Purge && is_unstaged && status.run_number == Some(1) => {
+        _ if is_overdue || *step == Step::Purge && lets_go_early && status.run_number == Some(1) => {
             let warning = is_overdue.then(|| left_behind(seen, &failure));
             Taken { finalizer: Some(false), warning, ..Taken::with(status.clone()) }
         }
         Step::Stage if !may_pass || failing_for > seen.spec.staging_timeout() => {
             Taken::with(status::ended(seen, Err(failure)))
         }
-        Step::Tidy if is_unstaged || failing_for > CLEANUP_PATIENCE => {
+        Step::Tidy if lets_go_early || failing_for > CLEANUP_PATIENCE => {
             Taken { warning, ..Taken::with(JobStatus { cleaned_up: Some(true), ..status.clone() }) }
         }
         // A run that has ended or is suspended keeps the message that says why.

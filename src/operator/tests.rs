@@ -128,6 +128,18 @@ fn deletion_creates_no_pod_and_lets_go_after_five_minutes() {
 }
 
 #[test]
+fn the_cleanup_of_an_unstaged_run_outlasts_an_error_of_the_api_server_and_not_of_the_store() {
+    let seen = job(json!({})).then(status::begun);
+    let lets_go = |reason, seconds| {
+        let after = |step| after_failure(&seen, &step, Failure::new(reason, ""), Duration::from_secs(seconds));
+        [after(Step::Tidy).status.cleaned_up == Some(true), after(Step::Purge).finalizer == Some(false)]
+    };
+    assert_eq!(lets_go(Reason::Disrupted, 0), [false; 2]);
+    assert_eq!(lets_go(Reason::Disrupted, 21), [true; 2]);
+    assert_eq!(lets_go(Reason::StoreUnavailable, 0), [true; 2]);
+}
+
+#[test]
 fn an_app_master_that_is_deleted_with_its_job_is_left_to_finish_its_commit() {
     let mut seen = running(json!({})).with_pod(PodState::Alive, JobState::Committing).then(status::following);
     seen.deleted_at = Some(seen.now);

@@ -176,7 +176,10 @@ impl Run {
         let plain = [("KMR_LOG", &**log), ("KMR_LOG_FORMAT", log_format), (version::VARIABLE, &stamp)];
         let plain = plain.into_iter().chain(self.for_identity(identity_env));
         let mut env: Vec<_> = plain.map(|(name, value)| json!({"name": name, "value": value})).collect();
-        env.extend([from(TOKEN_VARIABLE, &self.prefix(), TOKEN_KEY, false), extra_variable]);
+        // An AppMaster that was frozen may create workers after the run's Secret is deleted. Such a worker must start
+        // and fail, or it would hold quota for as long as its job exists.
+        let may_lack_token = name == WORKER_CONTAINER;
+        env.extend([from(TOKEN_VARIABLE, &self.prefix(), TOKEN_KEY, may_lack_token), extra_variable]);
         // A run that 0.1 staged has no key, and a pod that only finishes a commit needs none.
         env.push(from(KEY_VARIABLE, &self.prefix(), KEY_FIELD, true));
         if !self.buckets.is_empty() {
