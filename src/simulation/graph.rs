@@ -99,11 +99,7 @@ impl Scenario {
 impl Graph {
     fn pick(name: &'static str, overwrites: bool) -> Self {
         let randomness = if chance(0.3) { 0.0 } else { 0.7 };
-        let names = if std::env::var_os("PLAIN").is_some() || chance(0.2) {
-            &[""][..]
-        } else {
-            &["s", "t", "u", "v"][..fastrand::usize(1..=4)]
-        };
+        let names = if chance(0.2) { &[""][..] } else { &["s", "t", "u", "v"][..fastrand::usize(1..=4)] };
         let mut stages =
             Vec::from_iter(names.iter().zip(0..).map(|(name, index)| Stage::pick(name, index, randomness)));
 

@@ -219,7 +219,7 @@ impl State {
     fn is_quiet(&self) -> bool {
         Instant::now() > self.quiet_at
             && self.containers.len() <= OPERATORS.len()
-            && self.resources.all(PODS).next().is_none()
+            && self.leftover_pods().next().is_none()
     }
 
     fn has_staged_runs(&self) -> bool {

@@ -1,10 +1,14 @@
 //! Rules about what remains once every job is at rest, and once every job is deleted.
 
+use std::sync::Arc;
+
+use serde_json::Value;
+
 use super::{Rule, output_of, run_of_owner, staged};
 use crate::simulation::{
     fakes::{
         bucket::{Origin, PendingUpload},
-        resources::{JOBS, PODS, SECRETS, name_of},
+        resources::{JOBS, PODS, SECRETS, has_ended, name_of},
     },
     world::State,
 };
@@ -28,9 +32,15 @@ impl State {
         let owned = self.resources.all(SECRETS).filter(|secret| !secret["metadata"]["ownerReferences"].is_null());
         let left = (objects.map(|(at, stored)| format!("{at}, from {:?}", stored.origin)))
             .chain(uploads.map(|upload| format!("an upload to {}, from {:?}", upload.target, upload.origin)))
-            .chain(self.resources.all(PODS).chain(owned).map(|object| name_of(object).to_owned()));
+            .chain(self.leftover_pods().chain(owned).map(|object| name_of(object).to_owned()));
         let left = Vec::from_iter(left);
         self.require(left.is_empty(), Rule::NothingIsLeftBehind, || format!("{left:#?}"));
+    }
+
+    /// A pod that came too late for the operator to see may stay with its job, once it has ended and holds no quota.
+    pub fn leftover_pods(&self) -> impl Iterator<Item = &Arc<Value>> {
+        let is_late = |pod: &Value| self.findings.runs.values().any(|run| run.late_pods.contains(name_of(pod)));
+        self.resources.all(PODS).filter(move |pod| !(has_ended(pod) && is_late(pod)))
     }
 
     /// No sweep can find what a frozen process or a held-up request writes after it. All else must be found.

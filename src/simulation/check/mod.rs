@@ -15,13 +15,13 @@ use super::{
     expected::Expected,
     fakes::{
         bucket::{Origin, location},
-        resources::{JOBS, NAMESPACE, items},
+        resources::{JOBS, NAMESPACE, items, name_of},
     },
     graph::OUTPUTS,
     world::State,
 };
 use crate::{
-    api::names::FINALIZER,
+    api::names::{FINALIZER, RUN_LABEL},
     model::{AttemptId, Reason, TaskId, TaskOutput},
     store::Location,
     system::simulated::Process,
@@ -85,6 +85,8 @@ pub struct Run {
     marked: BTreeSet<&'static str>,
     /// The number of the request with which its last sweep began.
     swept_at: Option<u64>,
+    /// The workers that a frozen AppMaster has created since the operator last looked for the run's pods.
+    late_pods: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -114,6 +116,18 @@ fn output_of(at: &Location) -> Option<&'static str> {
 impl Findings {
     pub fn run(&mut self, name: &str) -> &mut Run {
         self.runs.entry(name.into()).or_default()
+    }
+
+    pub fn note_late_pod(&mut self, pod: &Value) {
+        let run = pod["metadata"]["labels"][RUN_LABEL].as_str().unwrap_or_default();
+        self.run(run).late_pods.insert(name_of(pod).into());
+    }
+
+    pub fn note_selector(&mut self, selector: &str) {
+        if let Some(run) = selector.strip_prefix(RUN_LABEL).and_then(|rest| self.runs.get_mut(rest.strip_prefix('=')?))
+        {
+            run.late_pods.clear();
+        }
     }
 
     pub fn note_listing(&mut self, folder: &Location, origin: &Origin) {

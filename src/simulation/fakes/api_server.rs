@@ -11,7 +11,7 @@ use kube::Client;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::resources::{Answer, LEASES, NAMESPACE, Refusal, name_of};
+use super::resources::{Answer, LEASES, NAMESPACE, PODS, Refusal, name_of};
 use crate::{
     simulation::{
         bugs::Bug,
@@ -57,14 +57,15 @@ async fn respond(world: World, request: Request<kube::client::Body>) -> anyhow::
         world.state().check_leader(&process);
     }
     // A request that has left takes effect whatever becomes of its sender.
-    let effect = tokio::spawn(take_effect(world.clone(), process.name.clone(), call, body));
+    let effect = tokio::spawn(take_effect(world.clone(), process.clone(), call, body));
     world.endanger(&process, DANGER);
     let (code, reply) = effect.await?;
     anyhow::ensure!(!chance(error_rate), "the connection was reset");
     Ok(Response::builder().status(code).body(reply.into())?)
 }
 
-async fn take_effect(world: World, caller: String, call: Call, body: Bytes) -> (u16, String) {
+async fn take_effect(world: World, process: Arc<Process>, call: Call, body: Bytes) -> (u16, String) {
+    let caller = &process.name;
     sleep(up_to_millis(20)).await;
     let mut state = world.state();
     let object: Value = serde_json::from_slice(&body).unwrap_or_default();
@@ -74,13 +75,17 @@ async fn take_effect(world: World, caller: String, call: Call, body: Bytes) -> (
         state.findings.has_warned_of_leftovers |= object["reason"] == "LeftBehind";
         return (201, object.to_string());
     }
+    if call.kind == PODS && call.method == Method::POST && process.has_been_frozen() {
+        state.findings.note_late_pod(&object);
+    }
+    call.query.get("labelSelector").inspect(|selector| state.findings.note_selector(selector));
     let (code, reply) = match call.answer(&mut state, object) {
         Ok(object) if call.name.is_some() => (200, call.show(&object)),
         Ok(list) => (200, list.to_string()),
         Err(refusal) => (refusal.code, status_of(refusal).to_string()),
     };
     if call.kind == LEASES && call.method != Method::GET && code == 200 {
-        state.findings.leader.clone_from(&caller);
+        state.findings.leader.clone_from(caller);
     }
     let name = call.name.as_deref().unwrap_or_default();
     state.note(format_args!("{caller}: {} {}/{name} {code}", call.method, call.kind), &body);

@@ -66,15 +66,14 @@ impl Command {
     }
 
     /// Variables become flags, because all simulated processes share one environment.
-    pub fn parse<A: clap::Args>(&self) -> A {
+    pub fn parse<A: clap::Args>(&self) -> Result<A, clap::Error> {
         let parser = A::augment_args(clap::Command::new("kmr"));
         let from_variables = parser.get_arguments().filter_map(|argument| {
             let value = self.variables.get(argument.get_env()?.to_str()?)?;
             Some(format!("--{}={value}", argument.get_long()?))
         });
         let words = Vec::from_iter(self.words.iter().cloned().chain(from_variables));
-        let parsed = parser.try_get_matches_from(words).and_then(|matches| A::from_arg_matches(&matches));
-        parsed.unwrap_or_else(|error| panic!("kmr refuses the command of its own pod: {error}"))
+        A::from_arg_matches(&parser.try_get_matches_from(words)?)
     }
 }
 

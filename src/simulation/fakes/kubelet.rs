@@ -57,27 +57,29 @@ fn start(world: &World, name: &str, node: u8, command: Command) -> (Container, J
     let terminated = container.terminate.clone().notified_owned();
     let world = world.clone();
     let main = async move {
-        let was_disrupted = match command.words[0].as_str() {
-            "operator" => {
-                Operator::new(command.parse(), api_server::client(&world)).serve(terminated).await.map(|()| false)
-            }
-            "appmaster" => {
-                let listen = Box::new(network::listen);
-                let exit = appmaster::cluster::run(command.parse(), api_server::client(&world), listen, terminated);
-                exit.await.map(|code| code != ExitCode::SUCCESS)
-            }
-            _ => worker::pod::run(command.parse(), Box::new(FakeNetwork(world.clone())), terminated).await,
-        };
+        let exit = run_kmr(&world, &command, terminated).await.map_err(|error| format!("{error:#}"));
         let process = Process::current().expect("it runs in the process");
-        world.state().note(
-            format_args!("{} exits: {:?}", process.name, was_disrupted.as_ref().map_err(|it| format!("{it:#}"))),
-            &[],
-        );
+        world.state().note(format_args!("{} exits: {exit:?}", process.name), &[]);
         // The other tasks of a process end with its main one.
         process.kill();
-        was_disrupted.map_or(1, |was_disrupted| if was_disrupted { EXIT_DISRUPTED } else { 0 })
+        exit.unwrap_or(1)
     };
     (container, process.spawn_main(main))
+}
+
+async fn run_kmr(world: &World, command: &Command, terminated: impl Future<Output = ()>) -> anyhow::Result<u8> {
+    let was_disrupted = match command.words[0].as_str() {
+        "operator" => {
+            Operator::new(command.parse()?, api_server::client(world)).serve(terminated).await.map(|()| false)?
+        }
+        "appmaster" => {
+            let listen = Box::new(network::listen);
+            appmaster::cluster::run(command.parse()?, api_server::client(world), listen, terminated).await?
+                != ExitCode::SUCCESS
+        }
+        _ => worker::pod::run(command.parse()?, Box::new(FakeNetwork(world.clone())), terminated).await?,
+    };
+    Ok(if was_disrupted { EXIT_DISRUPTED } else { 0 })
 }
 
 /// One replica of the operator's Deployment.

@@ -92,7 +92,7 @@ fn has_finalizers(object: &Value) -> bool {
     items(&object["metadata"]["finalizers"]).next().is_some()
 }
 
-fn has_ended(pod: &Value) -> bool {
+pub fn has_ended(pod: &Value) -> bool {
     pod["status"]["phase"] == "Succeeded" || pod["status"]["phase"] == "Failed"
 }
 
