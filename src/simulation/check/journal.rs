@@ -93,11 +93,12 @@ impl State {
                 );
             }
         };
+        // An empty result is not stored.
+        let needs_object = output.shuffle.is_some() || output.result.iter().flat_map(|it| &it.ends).any(|end| *end > 0);
         let has_object = self.bucket.find(&staging.join(format!("shuffle/{id}"))).is_ok();
         let has_uploads = output.files.iter().all(|file| self.bucket.uploads.contains_key(&file.upload));
         let known = self.findings.run(run);
-        let is_durable = (has_object || known.had_damage || output.shuffle.is_none() && output.result.is_none())
-            && (has_uploads || known.had_expiry);
+        let is_durable = (has_object || known.had_damage || !needs_object) && (has_uploads || known.had_expiry);
         known.succeeded.insert(id);
         let earlier = known.finished.insert(id.task, (id, output)).map(|(attempt, _)| attempt.to_string());
         self.require(is_durable, Rule::TheStoreIsTheTruth, || format!("{id} of {run} is journaled, and not stored"));
