@@ -128,6 +128,9 @@ pub(super) fn check(value: &Value, schema: &Value, path: &str) -> Result<(), Str
 fn field_schema<'a>(schema: &'a Value, name: &str, prefix: &str) -> Result<&'a Value, String> {
     let Some(known) = schema["properties"].as_object() else { return Ok(&schema["additionalProperties"]) };
     known.get(name).ok_or_else(|| {
+        if name == "repeat" && known.contains_key("stages") {
+            return format!("{prefix}repeat is not a field; only a stage repeats, so move the job's steps into stages");
+        }
         let nearest = nearest(name, known.keys().map(String::as_str)).unwrap_or_default();
         format!("{prefix}{name} is not a field; did you mean {nearest}?")
     })

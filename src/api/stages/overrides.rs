@@ -18,6 +18,10 @@ pub struct Overrides<T> {
 }
 
 impl<T: Serialize + DeserializeOwned> Overrides<T> {
+    pub fn sets(&self, field: &str) -> bool {
+        self.fields.get(field).is_some_and(|value| !value.is_null())
+    }
+
     /// Mappings merge field by field, at any depth. Anything else, such as a list, replaces the default.
     pub(super) fn over(&self, defaults: T, section: &str) -> Result<T, String> {
         let mut merged = to_json(&defaults);

@@ -52,6 +52,13 @@ fn a_job_without_stages_is_one_stage_with_no_name_and_keeps_its_checks_to_itself
 }
 
 #[test]
+fn a_stage_that_asks_for_an_order_needs_a_reducer_but_may_inherit_one_and_ignore_it() {
+    let sorted = json!({"shuffle": {"sortBy": "-r"}});
+    assert_refused(ending_in(sorted.clone()), "in the stage last, shuffle.sortBy does nothing without a reduce step");
+    parse_spec(&with(ending_in(json!({})), sorted)).unwrap().check_new_run().unwrap();
+}
+
+#[test]
 fn a_stages_fields_merge_over_the_jobs_and_its_lists_replace_them() {
     let defaults = json!({
         "image": "job",

@@ -15,9 +15,22 @@ impl JobSpec {
         }
         for ResolvedStage { name, spec, .. } in self.resolved_stages()? {
             let checked = check_variables(&spec).and_then(|()| check_key_options(&spec));
+            let checked = checked.and_then(|()| self.check_shuffle_has_a_reducer(name.as_str()));
             checked.map_err(|problem| invalid(in_stage(name, problem)))?;
         }
         Ok(())
+    }
+
+    /// A stage with no `map` passes records through, so people expect the same of one with no `reduce`.
+    fn check_shuffle_has_a_reducer(&self, stage: &str) -> Result<(), String> {
+        let map_only = self.stages.iter().find(|it| it.name == stage && it.reduce.is_none());
+        let own = map_only.and_then(|stage| stage.shuffle.as_ref());
+        match ["sortBy", "partitionBy", "partitioner"].into_iter().find(|field| own.is_some_and(|it| it.sets(field))) {
+            Some(field) => {
+                Err(format!("shuffle.{field} does nothing without a reduce step; add reduce: {{builtin: identity}}"))
+            }
+            None => Ok(()),
+        }
     }
 
     /// Why the job has one reducer whatever the size of its input, if that is so without `reduce.tasks` saying it.
