@@ -1,14 +1,6 @@
 //! Real buckets with awkward names, policies and settings. Most of these need only `kmr run`.
 
-use std::{
-    fs,
-    process::Command,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::SeqCst},
-    },
-    thread,
-};
+use std::{fs, process::Command, thread};
 
 use serde_json::{Value, json};
 
@@ -184,28 +176,36 @@ fn a_profile_or_the_aws_command_gives_the_keys() {
 }
 
 #[test]
-fn recovery_checks_the_uploads_of_finished_tasks_side_by_side() {
+fn the_uploads_of_finished_tasks_are_checked_side_by_side() {
     const TASKS: usize = 8;
     let test = Test::start();
     test.bucket.put("lines", &"x\n".repeat(TASKS));
-    // The check before the commit is told that one upload has expired, so the journal is replayed.
-    let is_listing = |request: &Request| request.method == "GET" && request.query.contains("uploads");
-    let mut first = 0..1;
-    let nothing = Fault::Answer(|_| "<ListMultipartUploadsResult/>".into());
-    let _expiry = test.proxy.inject(nothing, move |request| is_listing(request) && first.next().is_some());
-    let reads_of_the_journal = Arc::new(AtomicUsize::new(0));
-    let replay = test.proxy.inject(Fault::Hold, move |request| {
-        reads_of_the_journal.fetch_add((request.method == "GET" && request.path.contains("/journal/")).into(), SeqCst);
-        is_listing(request) && reads_of_the_journal.load(SeqCst) > 0
-    });
+    let is_listing = |request: &Request| request.method == "GET" && request.query.contains("uploads=");
+    let checks = test.proxy.inject(Fault::Hold, is_listing);
     let input = json!({"paths": [test.bucket.url("lines")], "format": "NLine", "sendKey": false});
     thread::scope(|scope| {
         let running = scope.spawn(|| run_small(&test, json!({"input": input})));
-        wait_until("all the checks to be under way at once", || replay.holding() >= TASKS);
-        replay.lift();
+        wait_until("all the checks to be under way at once", || checks.holding() >= TASKS);
+        checks.lift();
         running.join().unwrap().unwrap();
     });
     assert_eq!(test.bucket.output_text("out"), "x\n".repeat(TASKS));
+}
+
+#[test]
+fn a_task_whose_upload_has_expired_runs_again() {
+    let test = Test::start();
+    let mut first = 0..1;
+    let nothing = Fault::Answer(|_| "<ListMultipartUploadsResult/>".into());
+    let _expiry = test.proxy.inject(nothing, move |request| {
+        request.query.contains("uploads=") && request.method == "GET" && first.next().is_some()
+    });
+    run_small(&test, json!({})).unwrap();
+    assert_eq!(test.bucket.output_text("out"), SMALL);
+    assert_eq!(
+        test.proxy.requests().iter().filter(|it| it.method == "POST" && it.query.contains("uploads")).count(),
+        2
+    );
 }
 
 #[test]

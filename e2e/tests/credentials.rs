@@ -43,7 +43,10 @@ fn a_session_token_opens_two_buckets_and_shows_nowhere() {
     let staged = test.bucket.list("_kmr").into_iter().map(|name| test.bucket.get(&format!("_kmr/{name}")));
     let said =
         [json!(job.statuses()).to_string(), test.get("events").to_string(), operator::logs(), test.app_master_logs()];
-    for place in staged.chain(said) {
+    // The staged log is sealed, so only this shows what it holds.
+    let log = test.command("logs job --failed").run();
+    assert!(log.contains("AWS_SECRET_ACCESS_KEY="), "{log}");
+    for place in staged.chain(said).chain([log]) {
         assert!(keys.as_object().unwrap().values().all(|key| !place.contains(text(key))), "a key is in {place}");
     }
     test.kubectl(&["delete", "mrj/copy"]);

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::json;
 
-use crate::harness::{Fault, Test, gated::Gated};
+use crate::harness::{Fault, Run, Test, gated::Gated, mc, resources, text};
 
 #[test]
 fn the_store_may_be_away_for_30_seconds() {
@@ -39,4 +39,44 @@ fn the_store_may_answer_503_and_drop_replies() {
 
     gated.assert_ends_like_the_calm_run(&gated.start(json!({})));
     assert!(busy.hits() > 0 && lossy.hits() > 0);
+}
+
+#[test]
+fn lost_and_damaged_shuffle_objects_are_made_again_under_a_mapper_that_partitions_at_random() {
+    let test = Test::start();
+    let numbers = Vec::from_iter((0..400).map(|number| format!("{number:04}")));
+    test.bucket.put("numbers", &(numbers.join("\n") + "\n"));
+    let map = r#"while read -r line; do read -r key </proc/sys/kernel/random/uuid; printf '%s\t%s\n' $key $line; done"#;
+    let reduce = format!("until wget -qO /dev/null {}/_gate/reduce; do sleep 1; done; cut -f2", test.proxy.url());
+    // When the second reducer waits here, the first has ended and the third has fetched nothing.
+    let mut arrivals = 1..;
+    let second = test.proxy.add_rule(Fault::Hold, move |request| request.is_gate() && arrivals.next() == Some(2));
+    let changes = json!({
+        "input": {"paths": [test.bucket.url("numbers")], "splitSize": 500},
+        "reduce": {
+            "command": ["sh", "-ec", reduce], "tasks": 3, "parallelism": 1, "speculative": false,
+            "resources": resources("128Mi"),
+        },
+        "map": {"speculative": false},
+        "uber": false,
+        "mergeShuffle": false,
+    });
+    let job = test.submit("job", test.shell_spec(map, changes));
+    job.wait_until("the second reducer", |_| second.holding() == 1);
+    let folder = format!("{}/shuffle", job.staging());
+    let objects = test.bucket.list(&folder);
+    mc().args(["rm", &test.bucket.path(&format!("{folder}/{}", objects[0]))]).run();
+    test.bucket.put(&format!("{folder}/{}", objects[1]), &"x".repeat(100_000));
+    second.lift();
+    job.succeeds();
+
+    let output = test.bucket.output_text("out");
+    let mut found = Vec::from_iter(output.lines());
+    found.sort_unstable();
+    assert_eq!(found, numbers);
+    let successes = job.attempts("succeeded");
+    for object in &objects[..2] {
+        let task = &object[.."m-000000".len()];
+        assert_eq!(successes.iter().filter(|attempt| text(&attempt["id"]).starts_with(task)).count(), 2, "{task}");
+    }
 }
