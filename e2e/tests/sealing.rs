@@ -75,3 +75,15 @@ fn a_commit_is_finished_without_the_key() {
     completion.lift();
     gated.assert_ends_like_the_calm_run(&job);
 }
+
+#[test]
+fn a_run_that_fails_after_the_key_was_deleted_still_says_why() {
+    let test = Test::start();
+    let gate = test.proxy.add_rule(Fault::Hold, |request| request.is_gate());
+    let map = format!("wget -qO /dev/null {}/_gate/map || true; echo PRIVATE >&2; exit 1", test.proxy.url());
+    let job = test.submit("job", test.shell_spec(&map, json!({"map": {"maxAttempts": 1}})));
+    job.wait_until("the mapper", |_| gate.holding() > 0);
+    test.kubectl(&["delete", "secret", "kmr-staging-key"]);
+    gate.lift();
+    assert!(text(&job.fails("ProgramFailed", "code 1")["stderr"]).contains("PRIVATE"));
+}

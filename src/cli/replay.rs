@@ -77,8 +77,8 @@ async fn assignment(
     let splits: FileSplits = match recorded {
         None => splitting::split_files(store, plan).await?,
         Some(folder) => {
-            let found =
-                super::cluster::with_key_of_run(Staging { store: store.clone(), folder }).await?.find_plan().await?;
+            let staging = super::cluster::with_key_of_run(Staging { store: store.clone(), folder }).await?;
+            let found = staging.as_staged().await?.find_plan().await?;
             found.context("no run has its splits there; give --staging the job's status.staging")?
         }
     };

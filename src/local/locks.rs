@@ -45,11 +45,14 @@ pub fn lock_folder(path: &Path, lock: fn(&File) -> Result<(), TryLockError>) -> 
 pub struct OutputLock {
     beside: Option<PathBuf>,
     _held: Vec<File>,
+    /// The shared locks on the folders above the output.
+    above: Vec<(Location, File)>,
 }
 
 impl OutputLock {
     /// `needs_folder` says that the run also stages in the folder beside the output.
-    pub fn take(output: &Location, needs_folder: bool) -> Result<Self, Failure> {
+    /// `ours` are this process's other locks. Those on folders below `output` are not in the way.
+    pub fn take(output: &Location, needs_folder: bool, ours: &[Self]) -> Result<Self, Failure> {
         let path_of = |place: &Location| place.local_path().unwrap_or_default();
         let is_refused = |outcome| matches!(outcome, Err(TryLockError::WouldBlock));
         let busy = |what: String| {
@@ -57,10 +60,10 @@ impl OutputLock {
         };
         let beside = path_of(&default_root(output));
         let mut lock = match lock_folder(&beside, File::try_lock) {
-            Ok(Some(folder)) => Self { beside: Some(beside), _held: vec![folder] },
+            Ok(Some(folder)) => Self { beside: Some(beside), _held: vec![folder], above: Vec::new() },
             Ok(None) => return Err(busy(format!("the same output, and holds {}", beside.display()))),
             // Nothing can be created beside a mount, for example. The lock on the output folder itself then serves.
-            Err(_) if !needs_folder => Self { beside: None, _held: Vec::new() },
+            Err(_) if !needs_folder => Self { beside: None, _held: Vec::new(), above: Vec::new() },
             Err(error) => {
                 let advice = "choose an output in a writable folder";
                 let failure = Failure::from(error);
@@ -69,15 +72,26 @@ impl OutputLock {
             }
         };
         if let Ok(own) = File::open(path_of(output)) {
-            if is_refused(own.try_lock()) {
+            let shares = ours.iter().flat_map(|lock| &lock.above).filter(|(folder, _)| folder == output);
+            let shares = Vec::from_iter(shares.map(|(_, share)| share));
+            shares.iter().for_each(|share| _ = share.unlock());
+            let is_busy = is_refused(own.try_lock());
+            if shares.is_empty() {
+                lock._held.push(own);
+            } else {
+                // The lock beside the folder keeps new runs out of it.
+                _ = own.unlock();
+                shares.iter().for_each(|share| _ = share.try_lock_shared());
+            }
+            if is_busy {
                 return Err(busy(format!("{output}, or a folder in it")));
             }
-            lock._held.push(own);
         }
         let above = std::iter::successors(Some(output.parent()), |folder| Some(folder.parent()));
         for folder in above.take_while(|folder| !folder.key().is_empty()) {
             // Other programs lock folders too, so only the lock beside one says that kmr is writing it.
-            lock._held.extend(File::open(path_of(&folder)).ok().filter(|shared| shared.try_lock_shared().is_ok()));
+            let share = File::open(path_of(&folder)).ok().filter(|share| share.try_lock_shared().is_ok());
+            lock.above.extend(share.map(|share| (folder.clone(), share)));
             if File::open(path_of(&default_root(&folder))).is_ok_and(|theirs| is_refused(theirs.try_lock_shared())) {
                 return Err(busy(format!("{folder}, which holds the output")));
             }

@@ -191,6 +191,25 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn a_run_above_or_below_the_other_output_finishes_a_killed_commit_unless_a_third_writes_there() {
+        for (theirs, ours) in [("t", "t/x"), ("t/x", "t")] {
+            let folder = tempfile::tempdir().unwrap();
+            let place = |name: &str| at(&folder.path().join(name));
+            let enter = async |outputs: &[&str]| {
+                let outputs = Vec::from_iter(outputs.iter().map(|name| place(name)));
+                LocalRoot::enter(&staging_beside(&outputs[0], "next"), outputs).await
+            };
+            killed_in_its_commit(&[place("a"), place(theirs)]).await;
+            let third = enter(&["t/y"]).await.unwrap();
+            assert!(enter(&["a", ours]).await.is_err());
+            drop(third);
+            let _next = enter(&["a", ours]).await.unwrap();
+            assert!(["a", theirs].iter().all(|name| folder.path().join(name).join(SUCCESS).exists()));
+            assert!(enter(&["t"]).await.is_err());
+        }
+    }
+
+    #[tokio::test]
     async fn a_killed_commit_is_not_finished_over_a_later_runs_output() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("table/d=1");

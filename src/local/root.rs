@@ -35,7 +35,7 @@ pub struct LocalRoot {
     /// The run's `job.json`, and the pointers that lead to it.
     job: Option<PathBuf>,
     pointers: Vec<PathBuf>,
-    _locks: Vec<OutputLock>,
+    locks: Vec<OutputLock>,
 }
 
 impl LocalRoot {
@@ -44,9 +44,9 @@ impl LocalRoot {
         let root = staging.root();
         let Some(path) = root.local_path() else { return Ok(None) };
         let is_its_own = outputs.iter().any(|output| root == default_root(output));
-        let _locks = lock_all(outputs.iter(), Some(&root))?;
+        let locks = lock_all(outputs.iter(), Some(&root), &[])?;
         let job = staging.job().local_path();
-        let mut entered = Self { path, shared: None, outputs, job, pointers: Vec::new(), _locks };
+        let mut entered = Self { path, shared: None, outputs, job, pointers: Vec::new(), locks };
         if !is_its_own {
             entered.shared = Some(share(&root, &entered.path).await?);
         }
@@ -87,7 +87,8 @@ impl LocalRoot {
         let Some(theirs) = staging.find_job().await.ok().flatten().map(|job| job.outputs) else {
             return if is_alone { settle(&staging).await } else { Ok(()) };
         };
-        let locks = match lock_all(theirs.iter().filter(|output| !self.outputs.contains(output)), None) {
+        let is_held = |output: &Location| self.outputs.iter().any(|ours| output.is_within(ours));
+        let locks = match lock_all(theirs.iter().filter(|output| !is_held(output)), None, &self.locks) {
             Ok(locks) => locks,
             // The run is dead, since this one holds an output of it. Its commit cannot be finished in part.
             Err(busy) if theirs.iter().any(|output| self.outputs.contains(output)) => return Err(busy.into()),
@@ -135,10 +136,14 @@ impl Drop for LocalRoot {
 fn lock_all<'a>(
     outputs: impl Iterator<Item = &'a Location>,
     staging_root: Option<&Location>,
+    ours: &[OutputLock],
 ) -> Result<Vec<OutputLock>, Failure> {
     let mut outputs = Vec::from_iter(outputs);
     outputs.sort();
-    outputs.into_iter().map(|output| OutputLock::take(output, staging_root == Some(&default_root(output)))).collect()
+    outputs
+        .into_iter()
+        .map(|output| OutputLock::take(output, staging_root == Some(&default_root(output)), ours))
+        .collect()
 }
 
 async fn share(root: &Location, path: &Path) -> anyhow::Result<File> {

@@ -4,9 +4,10 @@ use super::decide::Why;
 use crate::{
     model::{Failure, Reason},
     store::{
-        cleanup,
+        Location, cleanup,
         commit::{self, Outcome},
         journal::{Decision, Event, Journal, JournalError, Result},
+        probe,
         staging::Staging,
     },
 };
@@ -26,7 +27,7 @@ pub async fn wind_up(staging: &Staging, why: &Why, writer: String, ended_pod: Op
         return Ok(Ending::Ended(Err(gone())));
     }
     let attempt = async {
-        let mut journal = Journal::open(staging.clone(), writer).await?;
+        let mut journal = Journal::open(staging.as_staged().await?, writer).await?;
         let decision = match why {
             Why::Stop(failure) | Why::Finish(failure) => {
                 journal.interrupt(Event::Decided(Decision::Abort(failure.clone()))).await?
@@ -48,10 +49,26 @@ pub async fn wind_up(staging: &Staging, why: &Why, writer: String, ended_pod: Op
     }
 }
 
+fn orphaned() -> Failure {
+    Failure::new(Reason::Killed, "its job no longer exists")
+}
+
+/// Like [`end_orphan`], with the keys of another job. Keys that cannot write all the outputs would fail a decided
+/// commit, so that is left alone, and the output that is closed to them is returned.
+pub async fn end_orphan_if_allowed(staging: &Staging, writer: String) -> Result<Option<Location>> {
+    if wind_up(staging, &Why::Stop(orphaned()), writer.clone(), None).await? == Ending::Committing {
+        for output in staging.find_job().await?.map(|job| job.outputs).unwrap_or_default() {
+            if !probe::may_commit_to(staging, &output).await? {
+                return Ok(Some(output));
+            }
+        }
+    }
+    end_orphan(staging, writer).await.map(|()| None)
+}
+
 /// Ends a run whose resource is gone, which frees its claim.
 pub async fn end_orphan(staging: &Staging, writer: String) -> Result<()> {
-    let why = Why::Finish(Failure::new(Reason::Killed, "its job no longer exists"));
-    if wind_up(staging, &why, writer, None).await? == Ending::Committing {
+    if wind_up(staging, &Why::Finish(orphaned()), writer, None).await? == Ending::Committing {
         return Ok(());
     }
     // A staging folder with no history belongs to a purged run, and holds only what late requests wrote after the

@@ -30,7 +30,7 @@ impl Operator {
         let starts_to_commit = phase != Phase::Committing && report.is_some_and(|it| it.state == JobState::Committing);
         let is_known = lock(&self.last_stores).contains_key(&seen.uid);
         if (starts_to_commit || !is_known)
-            && let Ok(staging) = self.staging(seen).await
+            && let Ok(staging) = self.staging_of_started_run(seen).await
         {
             lock(&self.last_stores).insert(seen.uid.clone(), staging.store);
         }

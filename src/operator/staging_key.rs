@@ -25,6 +25,19 @@ impl Operator {
         }
     }
 
+    /// The run's staging with the key in its own Secret, if it has one. The namespace's key may have been replaced.
+    pub(super) async fn staging_of_started_run(&self, seen: &Observed) -> Result<Staging, Failure> {
+        let staging = self.staging(seen).await?;
+        let secret = match bounded(self.secrets(seen).get_opt(&self.run(seen).prefix())).await {
+            Err(error) if pods::has_code(&error, 403) => None,
+            found => found?,
+        };
+        Ok(match secret.as_ref().and_then(StagingKey::in_run_secret) {
+            Some(key) => Staging { store: staging.store.with_key(Some(key)), ..staging },
+            None => staging,
+        })
+    }
+
     /// Gives `staging` the namespace's key, and makes that first if there is none.
     pub(super) async fn sealing(&self, seen: &Observed, staging: Staging) -> Result<Staging, Failure> {
         if staging.key().is_some() {

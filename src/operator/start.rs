@@ -6,7 +6,7 @@ use kube::api::PostParams;
 use super::{
     Operator,
     decide::Why,
-    ending::end_orphan,
+    ending::end_orphan_if_allowed,
     lock,
     observe::Observed,
     roster::Turn,
@@ -114,6 +114,7 @@ impl Operator {
     /// Waits for the run that holds the claim. If its resource is gone, this ends that run, since nothing else will.
     async fn wait_for(&self, seen: &Observed, ours: &Staging, rival: Claim) -> Result {
         let mut advice = format!("; if that run is dead, delete {}", rival.to_delete_if_dead());
+        let is_verified = rival.is_verified();
         let Claim { holder, staging, output, .. } = rival;
         let mut who = format!("a local run of {}, staged in {staging},", holder.name);
         if let Some(namespace) = &holder.namespace {
@@ -121,9 +122,18 @@ impl Operator {
             if job.is_some_and(|job| job.status.run.as_ref() == Some(&holder.run)) {
                 advice.clear();
             // A run under another root may be another cluster's, and its staging may be closed to these keys.
-            } else if staging.is_within(&ours.root()) {
-                end_orphan(&Staging { store: ours.store.clone(), folder: staging }, writer_in("operator")).await?;
-                advice.clear();
+            } else if is_verified && staging.is_within(&ours.root()) {
+                let theirs = Staging { store: ours.store.clone(), folder: staging };
+                match end_orphan_if_allowed(&theirs, writer_in("operator")).await? {
+                    Some(closed) => {
+                        advice = format!(
+                            "; that job is gone, and this job's keys cannot finish its commit to {closed}; \
+                             let them write there, or give that commit up by deleting {}",
+                            theirs.job()
+                        )
+                    }
+                    None => advice.clear(),
+                }
             }
             who = format!("the job {namespace}/{}", holder.name);
         }
@@ -158,7 +168,7 @@ impl Operator {
         // An edit that is not valid must not reach a pod.
         let spec = match seen.plan {
             Ok(_) => seen.spec.clone(),
-            Err(_) => plan::spec_of(&self.staging(seen).await?.load_job(&run.job_digest).await?)?,
+            Err(_) => plan::spec_of(&self.staging_of_started_run(seen).await?.load_job(&run.job_digest).await?)?,
         };
         let pod = match seen.deleted_at {
             Some(_) => run.finishing_pod(&app_master, &limits.fit(spec)),

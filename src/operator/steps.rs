@@ -151,7 +151,7 @@ impl Operator {
     }
 
     pub(super) async fn wind_up(&self, seen: &Observed, why: &Why) -> Result {
-        let ending = match self.staging(seen).await {
+        let ending = match self.staging_of_started_run(seen).await {
             Ok(staging) => wind_up(&staging, why, writer_in("operator"), seen.ended_pod()).await?,
             Err(failure) => self.wind_up_without_secret(seen, why, failure).await?,
         };

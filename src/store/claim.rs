@@ -45,6 +45,12 @@ pub struct Claim {
     /// The folder of the last claim that the run needs before it can start, unless this is that claim.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     last_needed: Option<Location>,
+    /// The same output's claims under its default root, for a reader whose keys are refused the run's own root.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    last_shared: Option<Location>,
+    /// Whether the run is in `_claims/active` until its sweep. A run of 0.1 is not.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    announced: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     released: bool,
     /// Where this claim is, if the reader's keys cannot show whether its run has ended.
@@ -70,12 +76,15 @@ struct Claims<'a> {
 pub async fn acquire(staging: &Staging, holder: &Identity, outputs: &[Location]) -> Result<Option<Claim>> {
     let outputs = in_order(outputs);
     let last = outputs.last().map(|output| Claims::in_own_root(staging, output).folder());
+    let last_shared = outputs.last().and_then(|output| Some(Claims::in_default_root(staging, output)?.folder()));
     for output in outputs {
         let ours = |claims: &Claims| Claim {
             holder: holder.clone(),
             staging: staging.folder.clone(),
             output: output.clone(),
             last_needed: last.clone().filter(|last| *last != claims.folder()),
+            last_shared: last_shared.clone(),
+            announced: output.bucket().is_some(),
             released: false,
             unverified: None,
         };
@@ -159,9 +168,13 @@ pub async fn holder(store: &Store, root: &Location, output: &Location) -> Result
     let claims = Claims { store, root: root.clone(), output };
     let Some((number, claim)) = claims.latest().await? else { return Ok(None) };
     let Some(claim) = claims.if_live(claim, claims.folder().join(number)).await? else { return Ok(None) };
-    let Some(last_needed) = &claim.last_needed else { return Ok(Some(claim)) };
-    let lacks_it = latest_in(store, last_needed).await.map(|last| !is_held_by(last, &claim.staging));
-    Ok((!if_allowed(lacks_it)?).then_some(claim))
+    let Some(last_needed) = claim.last_needed.clone() else { return Ok(Some(claim)) };
+    for folder in [last_needed].into_iter().chain(claim.last_shared.clone()) {
+        if let Some(last) = if_allowed(latest_in(store, &folder).await.map(Some))? {
+            return Ok(is_held_by(last, &claim.staging).then_some(claim));
+        }
+    }
+    Ok(Some(claim))
 }
 
 async fn read(store: &Store, at: &Location) -> Result<Option<Claim>> {
@@ -318,23 +331,36 @@ impl<'a> Claims<'a> {
         self.store.create_or_get(&at, encode_marker(&Claim { released: true, ..claim })).await.map(drop)
     }
 
-    /// A run that is staged under another root may be closed to these keys. It then counts until it releases its claim.
+    /// A run whose folder is closed to these keys counts until its sweep.
     async fn if_live(&self, claim: Claim, at: Location) -> Result<Option<Claim>> {
+        if claim.released {
+            return Ok(None);
+        }
         let holder = Staging { store: self.store.clone(), folder: claim.staging.clone() };
-        let is_live = async {
-            Result::<bool>::Ok(
-                !claim.released
-                    && !self.store.exists(&holder.history()).await?
-                    && self.store.exists(&holder.job()).await?,
-            )
-        };
-        match is_live.await {
-            Err(error)
-                if matches!(error.kind, ErrorKind::Refused | ErrorKind::NoBucket) && holder.root() != self.root =>
-            {
-                Ok(Some(Claim { unverified: Some(at), ..claim }))
+        if let Some(is_live) = if_allowed(self.is_live(&holder).await.map(Some))? {
+            return Ok(is_live.then_some(claim));
+        }
+        // A sweep releases no claim under the run's own root, but it does remove the announcement there.
+        if holder.root() == self.root && claim.announced {
+            let theirs = Claims { store: self.store, root: self.root.clone(), output: &claim.output };
+            if !self.store.exists(&theirs.announcement(&claim.staging)).await? {
+                return Ok(None);
             }
-            is_live => Ok(is_live?.then_some(claim)),
+        }
+        Ok(Some(Claim { unverified: Some(at), ..claim }))
+    }
+
+    async fn is_live(&self, holder: &Staging) -> Result<bool> {
+        if self.store.exists(&holder.history()).await? {
+            return Ok(false);
+        }
+        if holder.folder.bucket() == self.root.bucket() {
+            return self.store.exists(&holder.job()).await;
+        }
+        // The reply to a HEAD has no body, so it does not tell a missing bucket from a missing object.
+        match self.store.read(&holder.job(), 0..1, None).await {
+            Err(error) if error.kind == ErrorKind::NotFound => Ok(false),
+            read => read.map(|_| true),
         }
     }
 }
@@ -342,6 +368,11 @@ impl<'a> Claims<'a> {
 impl Claim {
     fn is_held_by(&self, run: &Location) -> bool {
         self.staging == *run && !self.released
+    }
+
+    /// Whether the reader's keys showed that the run has not ended.
+    pub fn is_verified(&self) -> bool {
+        self.unverified.is_none()
     }
 
     /// The object whose deletion ends this claim, for a person who knows that its run is dead.

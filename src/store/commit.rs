@@ -105,8 +105,16 @@ async fn publish(journal: &mut Journal, plan: &CommitPlan) -> Result<()> {
     let started = plan.outputs.first().map_or_else(|| encode(&plan.identity), |it| encode_marker(&plan.success(it)));
     journal.under_lease(store.put(&staging.folder.join(COMMIT_STARTED), started)).await?;
 
-    let mut unfinished = find_markers(store, plan).await?;
-    unfinished.retain(|(_, marker)| *marker != Marker::Ours);
+    let mut unfinished = Vec::new();
+    for output in &plan.outputs {
+        let notice = output.location.join(COMMITTING);
+        match find_marker(store, plan, output).await? {
+            // An earlier committer began to take this `_SUCCESS` back, and was cut off.
+            Marker::Ours if store.exists(&notice).await? => journal.under_lease(store.delete(&[notice])).await?,
+            Marker::Ours => {}
+            marker => unfinished.push((output, marker)),
+        }
+    }
     for (output, marker) in &unfinished {
         mark_as_committing(journal, plan, output, *marker).await?;
     }
@@ -189,34 +197,44 @@ enum Marker {
     Another,
 }
 
-async fn find_markers<'a>(store: &Store, plan: &'a CommitPlan) -> super::Result<Vec<(&'a OutputCommit, Marker)>> {
+async fn find_marker(store: &Store, plan: &CommitPlan, output: &OutputCommit) -> super::Result<Marker> {
     let is_ours = |bytes: &[u8]| serde_json::from_slice(bytes).is_ok_and(|found| plan.identity == found);
-    let mut markers = Vec::new();
-    for output in &plan.outputs {
-        let marker = match store.get(&output.location.join(SUCCESS)).await? {
-            None => Marker::Absent,
-            Some(bytes) if is_ours(&bytes) => Marker::Ours,
-            Some(_) => Marker::Another,
-        };
-        markers.push((output, marker));
-    }
-    Ok(markers)
+    Ok(match store.get(&output.location.join(SUCCESS)).await? {
+        None => Marker::Absent,
+        Some(bytes) if is_ours(&bytes) => Marker::Ours,
+        Some(_) => Marker::Another,
+    })
 }
 
-/// Marks a commit that retrying cannot mend, once no output has a `_SUCCESS` of this run.
+/// `None` if the store gave an error that retrying cannot mend.
+fn if_possible<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(JournalError::Store(error)) if error.kind != ErrorKind::Unavailable => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+/// Marks a commit that retrying cannot mend, once no output that can be read has a `_SUCCESS` of this run.
 async fn give_up(journal: &mut Journal, plan: &CommitPlan, error: StoreError) -> Result<Outcome> {
     let staging = journal.staging.clone();
-    let markers = find_markers(&staging.store, plan).await?;
-    if markers.iter().all(|(_, marker)| *marker == Marker::Ours) {
+    let mut markers = Vec::new();
+    for output in &plan.outputs {
+        markers.push(if_possible(find_marker(&staging.store, plan, output).await.map_err(Into::into))?);
+    }
+    if markers.iter().all(|marker| *marker == Some(Marker::Ours)) {
         return Err(error.into());
     }
     // A successor may be publishing what this writer could not. Once this append succeeds, there is none.
     journal.append(Vec::new()).await?;
-    for (output, marker) in markers {
-        if marker == Marker::Ours {
-            take_back(journal, plan, output).await?;
+    let mut taken_back = Ok(());
+    for (output, marker) in plan.outputs.iter().zip(&markers) {
+        match marker {
+            Some(Marker::Ours) => taken_back = taken_back.and(take_back(journal, plan, output).await),
+            Some(Marker::Absent) => _ = if_possible(mark_again_if_changed(journal, plan, output).await)?,
+            Some(Marker::Another) | None => {}
         }
     }
+    taken_back?;
     for output in &plan.outputs {
         abort_uploads(journal, output).await?;
     }
@@ -224,31 +242,43 @@ async fn give_up(journal: &mut Journal, plan: &CommitPlan, error: StoreError) ->
         [only] => only.location.to_string(),
         _ => "each of the job's outputs".into(),
     };
-    let message =
+    let mut message =
         format!("the commit failed, and {outputs} may be incomplete: {error}; rerun with a mode that overwrites");
+    if let Some((output, _)) = plan.outputs.iter().zip(&markers).find(|(_, marker)| marker.is_none()) {
+        message += &format!("; {} cannot be read, so any {SUCCESS} there was left", output.location);
+    }
     let failure = Failure::new(Reason::CommitFailed, message);
     journal.under_lease(staging.store.put(&staging.folder.join(COMMIT_FAIL), encode(&failure))).await?;
     Ok(Err(failure))
 }
 
+/// An output has neither marker if its `_SUCCESS` was refused. All its changes are made by then, so one stands for all.
+async fn mark_again_if_changed(journal: &mut Journal, plan: &CommitPlan, output: &OutputCommit) -> Result<()> {
+    let staging = &journal.staging;
+    let is_changed = match (output.publish.first(), output.delete.first()) {
+        (Some(file), _) => {
+            let upload = UploadRef { target: &output.location.join(&file.name), id: &file.upload };
+            staging.store.is_published(upload, &staging.owner(file.attempt), file.size).await?
+        }
+        (None, Some(name)) => !staging.store.exists(&output.location.join(name)).await?,
+        (None, None) => false,
+    };
+    if is_changed { mark_as_committing(journal, plan, output, Marker::Absent).await } else { Ok(()) }
+}
+
 /// A store that is full, or that refuses writes, may still let the `_SUCCESS` be deleted.
 async fn take_back(journal: &mut Journal, plan: &CommitPlan, output: &OutputCommit) -> Result<()> {
     let store = journal.staging.store.clone();
-    match mark_as_committing(journal, plan, output, Marker::Ours).await {
-        Err(JournalError::Store(error)) if error.kind != ErrorKind::Unavailable => {
-            journal.under_lease(store.delete(&[output.location.join(SUCCESS)])).await
-        }
-        outcome => outcome,
-    }
+    if_possible(mark_as_committing(journal, plan, output, Marker::Absent).await)?;
+    journal.under_lease(store.delete(&[output.location.join(SUCCESS)])).await
 }
 
 async fn abort_uploads(journal: &mut Journal, output: &OutputCommit) -> Result<()> {
     let store = journal.staging.store.clone();
     for file in &output.publish {
         let upload = UploadRef { target: &output.location.join(&file.name), id: &file.upload };
-        match journal.under_lease(store.abort_upload(upload)).await {
-            Err(JournalError::Store(error)) if error.kind != ErrorKind::Unavailable => break,
-            outcome => outcome?,
+        if if_possible(journal.under_lease(store.abort_upload(upload)).await)?.is_none() {
+            break;
         }
     }
     Ok(())

@@ -79,15 +79,28 @@ impl Staging {
     /// Loads the job, and gives the staging to run it with. A run that was staged unsealed goes on unsealed.
     pub async fn join_run(&self, digest: &str) -> Result<(Self, StagedJob)> {
         let stored = self.load_stored_job(digest).await?;
+        Ok((self.sealing_like(&stored), stored.open(self)?))
+    }
+
+    /// This staging, without its key if the run was staged unsealed. It is for those who run none of the job's code.
+    pub async fn as_staged(&self) -> Result<Self> {
+        match self.find_job().await {
+            Ok(Some(stored)) => Ok(self.sealing_like(&stored)),
+            Err(error) if error.kind == ErrorKind::Unavailable => Err(error),
+            Ok(None) | Err(_) => Ok(self.clone()),
+        }
+    }
+
+    fn sealing_like(&self, stored: &StoredJob) -> Self {
         let store = if stored.is_sealed() { self.store.clone() } else { self.store.clone().with_key(None) };
-        Ok((Self { store, folder: self.folder.clone() }, stored.open(self)?))
+        Self { store, folder: self.folder.clone() }
     }
 
     pub fn job(&self) -> Location {
         self.folder.join(NAME)
     }
 
-    /// Returns the digest of `job.json`. If the job is staged already, that one stands.
+    /// Returns the digest of `job.json`. If the job is staged already with the same key, that one stands.
     pub async fn stage_job(&self, job: &StagedJob) -> Result<String> {
         let StagedJob { identity, start_time, outputs, spec, files } = job.clone();
         let content = JobContent { spec, files };
@@ -97,7 +110,15 @@ impl Staging {
         if self.store.is_shared() && ours.len() as u64 > MAX_SHARED_JOB {
             return Err(StoreError::new(ErrorKind::TooLarge, "the job's files are too large; put some in the image"));
         }
-        let staged = self.store.create_or_get(&self.job(), ours).await?;
+        let staged = self.store.create_or_get(&self.job(), ours.clone()).await?;
+        // A run's folder has a name that anyone can foresee.
+        if staged != ours && self.key().is_some() {
+            let found = StoredJob::decode(&self.job(), &staged)?;
+            if !found.is_sealed() {
+                return Err(self.not_sealed(NAME));
+            }
+            found.open(self)?;
+        }
         self.store.check_conditional_writes(&self.job(), staged.clone()).await?;
         Ok(sha256(&staged))
     }

@@ -209,6 +209,7 @@ impl Staging {
         let at = self.folder.join(SPLITS);
         match decode::<Envelope>(&at, bytes)?.sealed {
             Some(sealed) => self.open_document(SPLITS, &sealed),
+            None if self.key().is_some() => Err(self.not_sealed(SPLITS)),
             None => decode(&at, bytes),
         }
     }

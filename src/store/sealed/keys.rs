@@ -38,12 +38,15 @@ impl StagingKey {
         let Some(secret) = secret else {
             return Self::Missing(format!("the Secret {KEY_SECRET} was deleted; restore it, or rerun the job"));
         };
-        let text = secret.data.as_ref().and_then(|data| str::from_utf8(&data.get(KEY_FIELD)?.0).ok());
         let advice = "delete it, and the operator will make another";
-        text.and_then(|text| text.parse().ok()).map_or_else(
+        key_in(secret).map_or_else(
             || Self::Missing(format!("the Secret {KEY_SECRET} has no valid {KEY_FIELD}; {advice}")),
             Self::Namespace,
         )
+    }
+
+    pub fn in_run_secret(secret: &Secret) -> Option<Self> {
+        key_in(secret).map(Self::Run)
     }
 
     pub(in crate::store) fn given_to_pod(text: Option<&str>) -> Self {
@@ -69,6 +72,10 @@ impl StagingKey {
             Self::Missing(why) => why.clone(),
         }
     }
+}
+
+fn key_in(secret: &Secret) -> Option<SealingKey> {
+    str::from_utf8(&secret.data.as_ref()?.get(KEY_FIELD)?.0).ok()?.parse().ok()
 }
 
 /// A run needs its key only while its process lives, so one that cannot be kept will do.

@@ -60,6 +60,11 @@ impl Staging {
         }
     }
 
+    pub(super) fn not_sealed(&self, name: &str) -> StoreError {
+        let problem = format!("{} is not sealed, so this run did not write it", self.folder.join(name));
+        StoreError::new(ErrorKind::Unreadable, format!("{problem}; check who can write there, and rerun the job"))
+    }
+
     fn open_or_explain(&self, name: &str, sealed: &[u8]) -> Result<Vec<u8>> {
         self.key().and_then(|key| key.open(name, sealed).ok()).ok_or_else(|| {
             let why = self.store.key.as_ref().map_or("there is no key".into(), StagingKey::why_it_fails);

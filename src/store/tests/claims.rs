@@ -105,3 +105,35 @@ async fn a_late_sweep_spares_the_uploads_of_a_successor_under_another_root() {
     cleanup::sweep(&first.staging, &first.job.outputs).await.unwrap();
     assert_eq!(Vec::from_iter(memory.contents().uploads.keys()), ["second/r-000000-e0-0 s3://a/x/part"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_holder_in_a_missing_bucket_or_a_closed_folder_of_the_shared_root_holds_until_its_sweep() {
+    for (root, closed, kind) in
+        [("s3://c/own", "s3://c/own", ErrorKind::NoBucket), ("s3://a/_kmr", "s3://a/_kmr/n", ErrorKind::Refused)]
+    {
+        for output in ["s3://a/x", "s3://a/x/below"] {
+            let memory = Memory::default();
+            let holder = Run::staged(store_on(&memory), "holder", root, &["s3://a/x"]).await;
+            let narrow = memory.behind(move |_, place, _| place.is_within(&at(closed)).then_some(kind));
+            let rival = Run::staged(store_on(&narrow), "rival", "s3://a/other", &[output]).await;
+            assert_eq!(holder.rival().await, None);
+            assert_eq!(rival.rival().await.as_deref(), Some("holder"), "{root} {output}");
+            write_history(&holder).await;
+            cleanup::sweep(&holder.staging, &holder.job.outputs).await.unwrap();
+            assert_eq!(rival.rival().await, None, "{root} {output}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reader_that_is_refused_the_writers_root_sees_that_the_writer_waits_for_it() {
+    let memory = Memory::default();
+    let narrow = store_on(&memory.behind(|_, place, _| (place.bucket() == Some("c")).then_some(ErrorKind::Refused)));
+    let reader = Run::staged(narrow.clone(), "reader", "s3://a/_kmr", &["s3://a/y"]).await;
+    let writer = Run::staged(store_on(&memory), "writer", "s3://c/own", &["s3://a/x", "s3://a/y"]).await;
+    let is_written = async || claim::holder(&narrow, &at("s3://a/_kmr"), &at("s3://a/x")).await.unwrap().is_some();
+    assert_eq!(reader.rival().await, None);
+    assert!(writer.rival().await.is_some() && !is_written().await);
+    write_history(&reader).await;
+    assert!(writer.rival().await.is_none() && is_written().await);
+}

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::{Memory, Run, at, attempt, memory::Contents, record, store_on};
 use crate::{
     model::{AttemptEnd, Failure, Loss, Reason, TaskOutput, Voided},
+    operator::ending::end_orphan_if_allowed,
     store::{
         ErrorKind, commit,
         journal::{Decision, Event, Journal, writer_in},
@@ -81,8 +82,75 @@ async fn a_commit_that_fails_in_its_last_output_leaves_no_success_in_any() {
         assert_eq!(conclude(&run, &memory).await.unwrap().unwrap_err().reason, Reason::CommitFailed);
         let contents = memory.contents();
         assert_eq!(each(&contents, "_SUCCESS"), [None, None]);
-        assert!(each(&contents, "_COMMITTING")[0].is_some() && contents.uploads.is_empty());
+        assert!(each(&contents, "_COMMITTING").iter().all(Option::is_some) && contents.uploads.is_empty());
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failing_commit_that_was_cut_off_at_any_request_leaves_one_marker_in_each_output() {
+    for allowed in 0.. {
+        let memory = Memory::default();
+        let run = decided(&memory).await;
+        let served = AtomicUsize::new(0);
+        let dying = memory.behind(move |verb, place, _| {
+            let is_refused = verb == "put" && *place == at(OUTPUTS[1]).join("_SUCCESS");
+            let is_cut_off = served.fetch_add(1, Relaxed) >= allowed;
+            is_cut_off.then_some(ErrorKind::Unavailable).or(is_refused.then_some(ErrorKind::Refused))
+        });
+        let was_cut_off = conclude(&run, &dying).await.is_err();
+        let has_succeeded = conclude(&run, &memory).await.unwrap().is_ok();
+        let has = |name| each(&memory.contents(), name).map(|marker| marker.is_some());
+        assert_eq!([has("_SUCCESS"), has("_COMMITTING")], [[has_succeeded; 2], [!has_succeeded; 2]], "{allowed}");
+        if !was_cut_off {
+            return assert!(allowed > 20 && !has_succeeded);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_output_that_is_lost_during_the_commit_fails_it_and_the_other_is_taken_back() {
+    for kind in [ErrorKind::NoBucket, ErrorKind::Refused] {
+        let memory = Memory::default();
+        let run = decided(&memory).await;
+        let has_begun = |contents: &Contents| each(contents, "part")[1].as_deref() == Some("new");
+        let losing = memory.behind(move |verb, place, contents| {
+            let is_lost = has_begun(contents) && (verb == "put" || each(contents, "_COMMITTING")[0].is_none());
+            (is_lost && place.bucket() == Some("b")).then_some(kind)
+        });
+        let failure = conclude(&run, &losing).await.unwrap().unwrap_err();
+        assert!(failure.reason == Reason::CommitFailed && failure.message.contains("s3://b/y"), "{failure}");
+        assert_eq!(each(&memory.contents(), "_SUCCESS"), [None, None]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_commit_that_fails_before_it_changes_an_output_puts_no_marker_there() {
+    let memory = Memory::default();
+    let run = decided(&memory).await;
+    memory.contents().objects.remove(&at(OUTPUTS[0]).join("_SUCCESS"));
+    let only_a = memory.behind(|_, place, _| (place.bucket() == Some("b")).then_some(ErrorKind::Refused));
+    assert_eq!(conclude(&run, &only_a).await.unwrap().unwrap_err().reason, Reason::CommitFailed);
+    assert_eq!(each(&memory.contents(), "_COMMITTING"), [None, None]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_orphans_commit_is_left_to_keys_that_can_write_all_its_outputs() {
+    let memory = Memory::default();
+    let run = decided(&memory).await;
+    let end = async |connection: &Memory| {
+        let staging = Staging { store: store_on(connection), ..run.staging.clone() };
+        end_orphan_if_allowed(&staging, writer_in("operator")).await.unwrap()
+    };
+    for refused in [&["get"][..], &["delete"], &["begin", "put", "complete"]] {
+        let narrow = memory.behind(move |verb, place, _| {
+            (refused.contains(&verb) && place.bucket() == Some("b")).then_some(ErrorKind::Refused)
+        });
+        assert_eq!(end(&narrow).await, Some(at(OUTPUTS[1])));
+        assert_eq!(each(&memory.contents(), "_SUCCESS"), [Some("old".into()), Some("old".into())]);
+    }
+    assert_eq!(end(&memory).await, None);
+    assert_eq!(commit::marked_outcome(&run.staging).await.unwrap(), Some(Ok(())));
+    assert!(memory.contents().uploads.is_empty());
 }
 
 #[tokio::test(start_paused = true)]

@@ -69,7 +69,11 @@ impl Backend for Memory {
     }
 
     async fn head(&self, at: &Location) -> Result<Object> {
-        Ok(object(at, &self.get(at, 0).await?))
+        // As over HTTP, the reply does not say whether the bucket or the object is missing.
+        match self.get(at, 0).await {
+            Err(StoreError { kind: ErrorKind::NoBucket, .. }) => Err(error(ErrorKind::NotFound)),
+            found => Ok(object(at, &found?)),
+        }
     }
 
     async fn put(&self, at: &Location, bytes: Bytes) -> Result<()> {

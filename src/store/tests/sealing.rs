@@ -8,11 +8,12 @@ use serde_json::{Value, json};
 use super::{Memory, Run, at, attempt, record, store_on};
 use crate::{
     model::*,
+    operator::{decide::Why, ending::wind_up},
     store::{
         ErrorKind, cleanup, commit,
         journal::{Decision, Event},
         sealed::{StagingKey, shipped::ShippedFile},
-        staging::{CHUNK, FileSource},
+        staging::{CHUNK, FileSource, Staging},
     },
 };
 
@@ -122,4 +123,29 @@ async fn a_shipped_file_is_stored_sealed_and_found_by_its_digest() {
     let uploaded = staging.stage_file("file", false, FileSource::Object(url)).await.unwrap();
     let inline = staging.stage_file("file", false, FileSource::Bytes(content.into())).await.unwrap();
     assert_eq!(uploaded.chunks, inline.chunks);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sealed_run_adopts_no_job_or_splits_that_its_key_did_not_seal() {
+    for (planters_key, kind) in [(None, ErrorKind::Unreadable), (new_key(), ErrorKind::Sealed)] {
+        let memory = Memory::default();
+        let planted = Run::staged(store_on(&memory).with_key(planters_key), "job", "s3://a/_kmr", &["s3://a/x"]).await;
+        planted.staging.fix_plan(json!({"url": "planted"})).await.unwrap();
+        let ours = Staging { store: store_on(&memory).with_key(new_key()), ..planted.staging.clone() };
+        assert_eq!(ours.stage_job(&planted.job).await.unwrap_err().kind, kind);
+        assert_eq!(ours.find_plan::<Value>().await.unwrap_err().kind, kind);
+        assert_eq!(ours.fix_plan(json!({})).await.unwrap_err().kind, kind);
+    }
+    let run = sealed_run(&Memory::default()).await;
+    assert_eq!(run.staging.stage_job(&run.job).await.unwrap(), run.digest);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_operator_seals_nothing_in_a_run_that_was_staged_unsealed() {
+    let memory = Memory::default();
+    let run = Run::staged(store_on(&memory), "job", "s3://a/_kmr", &["s3://a/x"]).await;
+    let operators = Staging { store: store_on(&memory).with_key(new_key()), ..run.staging.clone() };
+    wind_up(&operators, &Why::Stop(private_failure()), "operator/1".into(), None).await.unwrap();
+    let decision = run.journal().await.decision().await.unwrap();
+    assert!(matches!(decision, Some(Decision::Abort(failure)) if failure == private_failure()));
 }
