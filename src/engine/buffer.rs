@@ -9,8 +9,7 @@ use std::{
 };
 
 use super::{
-    order::Sorted,
-    radix,
+    Batch, Record, Source, radix,
     run::{RunWriter, read_record, write_record},
     scan::prefetch,
 };
@@ -190,15 +189,28 @@ impl SortBuffer {
     }
 
     /// Reads the sorted records. It ignores counts of copies, so each record must have been pushed as a single copy.
-    pub fn sorted(&self) -> impl Sorted {
-        struct Reader<'a>(&'a [u8], std::slice::Iter<'a, Entry>);
-        impl Sorted for Reader<'_> {
-            #[inline]
-            fn next(&mut self) -> io::Result<Option<(&[u8], &[u8])>> {
-                let record = self.1.next().map(|&entry| read_record(self.0, offset_of(entry)));
-                Ok(record.map(|record| (&self.0[record.key], &self.0[record.value])))
-            }
+    pub fn sorted(&self) -> impl Source {
+        Reader { arena: &self.arena, unread: self.entries.iter() }
+    }
+}
+
+struct Reader<'a> {
+    arena: &'a [u8],
+    unread: std::slice::Iter<'a, Entry>,
+}
+
+impl Source for Reader<'_> {
+    fn next(&mut self) -> io::Result<Option<Batch<'_>>> {
+        let mut batch = Batch::within(self.arena);
+        let mut size = 0;
+        while Batch::has_room(batch.records.len(), size)
+            && let Some(&entry) = self.unread.next()
+        {
+            let stored = read_record(self.arena, offset_of(entry));
+            let record = Record::new(&self.arena[stored.key], &self.arena[stored.value]);
+            size += record.size();
+            batch.records.push(record);
         }
-        Reader(&self.arena, self.entries.iter())
+        Ok((!batch.records.is_empty()).then_some(batch))
     }
 }

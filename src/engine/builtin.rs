@@ -5,29 +5,39 @@ use std::io;
 use regex::bytes::Regex;
 
 use super::{
+    Batch, Record, Sink, Source, Step,
     cut::{Cut, EMPTY_VALUE},
-    excerpt,
-    steps::{Mapper, Reducer, Result, Task, Values},
+    excerpt, scan,
+    steps::{Reducer, Result, Task, Values},
 };
 use crate::model::{Failure, Reason};
 
 /// Passes records on.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Identity {
     /// Cuts each line into key and value, if the input is lines.
     pub cut: Option<Cut>,
 }
 
-impl Mapper for Identity {
-    #[inline]
-    fn map(&mut self, key: &[u8], value: &[u8], task: &mut Task) -> Result {
-        let (key, value) = self.cut.as_ref().map_or((key, value), |cut| cut.apply(value));
-        task.emit(key, value)
+impl Step for Identity {
+    fn run(&self, input: &mut dyn Source, output: &mut dyn Sink) -> io::Result<()> {
+        while let Some(mut batch) = input.next()? {
+            cut_values(self.cut.as_ref(), &mut batch);
+            output.push_batch(&batch)?;
+        }
+        Ok(())
+    }
+}
+
+/// Takes each record's value for a line, and cuts it into a new key and value.
+fn cut_values(cut: Option<&Cut>, batch: &mut Batch) {
+    let Some(cut) = cut else { return };
+    for record in &mut batch.records {
+        (record.key, record.value) = cut.apply(record.value);
     }
 }
 
 /// Passes on the records whose line matches a pattern.
-#[derive(Clone)]
 pub struct Grep {
     pub pattern: Regex,
     /// Set if the input has keys and values. Such input is read as whole lines, so that the key is searched too.
@@ -35,42 +45,57 @@ pub struct Grep {
     pub then: Identity,
 }
 
-impl Mapper for Grep {
-    #[inline]
-    fn map(&mut self, key: &[u8], line: &[u8], task: &mut Task) -> Result {
-        if !self.pattern.is_match(if line == EMPTY_VALUE { &[] } else { line }) {
-            return Ok(());
+impl Step for Grep {
+    fn run(&self, input: &mut dyn Source, output: &mut dyn Sink) -> io::Result<()> {
+        // A pattern is fastest on the first thread that uses it.
+        let pattern = self.pattern.clone();
+        while let Some(mut batch) = input.next()? {
+            batch.records.retain(|line| pattern.is_match(if line.value == EMPTY_VALUE { &[] } else { line.value }));
+            cut_values(self.input_cut.as_ref(), &mut batch);
+            cut_values(self.then.cut.as_ref(), &mut batch);
+            output.push_batch(&batch)?;
         }
-        let (key, value) = self.input_cut.as_ref().map_or((key, line), |cut| cut.apply(line));
-        self.then.map(key, value, task)
+        Ok(())
     }
 }
 
 /// Emits each word of a value with the count 1.
-#[derive(Clone, Default)]
-pub struct Words {
-    batch: Vec<u8>,
+pub struct Words;
+
+impl Step for Words {
+    fn run(&self, input: &mut dyn Source, output: &mut dyn Sink) -> io::Result<()> {
+        /// Values are joined up to this size, because one long text is searched faster than many short ones.
+        const JOINED: usize = 16 << 10;
+        let mut joined = Vec::with_capacity(JOINED);
+        while let Some(batch) = input.next()? {
+            for Record { value, .. } in batch.records {
+                if joined.len() + value.len() < JOINED {
+                    joined.extend_from_slice(value);
+                    joined.push(b' ');
+                } else {
+                    emit_words(&joined, output)?;
+                    joined.clear();
+                    emit_words(value, output)?;
+                }
+            }
+        }
+        emit_words(&joined, output)
+    }
 }
 
-impl Mapper for Words {
-    #[inline]
-    fn map(&mut self, _: &[u8], value: &[u8], task: &mut Task) -> Result {
-        const BATCH: usize = 16 << 10;
-        if self.batch.len() + value.len() < BATCH {
-            self.batch.extend_from_slice(value);
-            self.batch.push(b' ');
-        } else {
-            self.finish(task)?;
-            task.sink.push_words(value)?;
+fn emit_words(text: &[u8], output: &mut dyn Sink) -> io::Result<()> {
+    let mut batch = Batch::within(text);
+    let mut batch_start = 0;
+    scan::words(text, |start, end| {
+        batch.records.push(Record::new(&text[start..end], b"1"));
+        if !Batch::has_room(batch.records.len(), end - batch_start) {
+            output.push_batch(&batch)?;
+            batch.records.clear();
+            batch_start = end;
         }
-        Ok(())
-    }
-
-    fn finish(&mut self, task: &mut Task) -> Result {
-        task.sink.push_words(&self.batch)?;
-        self.batch.clear();
-        Ok(())
-    }
+        io::Result::Ok(())
+    })?;
+    output.push_batch(&batch)
 }
 
 /// Emits each key with the sum of its values.

@@ -6,7 +6,7 @@
 use std::io;
 
 use super::{
-    Sink, Step,
+    Batch, Record, Sink, Step,
     buffer::SortBuffer,
     builtin::integer_value,
     order::{Encoding, Groups},
@@ -78,8 +78,14 @@ impl Sink for SumCombiner<'_> {
         if self.sums.exceeds(self.memory) { self.flush() } else { Ok(()) }
     }
 
-    fn push_words(&mut self, text: &[u8]) -> io::Result<(u64, u64)> {
-        self.sums.add_words(text, |sums| if sums.exceeds(self.memory) { sums.drain_into(self.output) } else { Ok(()) })
+    fn push_batch(&mut self, batch: &Batch) -> io::Result<()> {
+        for &Record { key, value, .. } in &batch.records {
+            let has_grown = self.sums.add_from(batch, key, integer_value(key, value)?)?;
+            if has_grown && self.sums.exceeds(self.memory) {
+                self.flush()?;
+            }
+        }
+        Ok(())
     }
 }
 

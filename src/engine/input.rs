@@ -8,7 +8,7 @@ use std::io::{self, Read};
 use memchr::memchr;
 
 use super::{
-    Record, Source,
+    Batch, Record, Source,
     cut::EMPTY_VALUE,
     lines::{LineReader, LineRules},
     splits::Piece,
@@ -45,8 +45,8 @@ pub struct PieceReader<'a> {
     empty_value: &'static [u8],
     /// The offsets at which this piece's records may begin.
     owned: std::ops::Range<u64>,
-    offset: u64,
-    digits: itoa::Buffer,
+    /// Room for the keys of one batch, if they are offsets.
+    digits: Vec<itoa::Buffer>,
 }
 
 impl<'a> PieceReader<'a> {
@@ -82,7 +82,8 @@ impl<'a> PieceReader<'a> {
     fn owning(stream: Bytestream<'a>, position: u64, owned: std::ops::Range<u64>, rules: &InputRules) -> Self {
         let lines = LineReader::new(stream, position, &rules.lines);
         let empty_value = if rules.marks_empty_value { EMPTY_VALUE } else { &[] };
-        Self { lines, key: rules.key, empty_value, owned, offset: 0, digits: itoa::Buffer::new() }
+        let digits = vec![itoa::Buffer::new(); if rules.key == InputKey::Offset { Batch::MAX_RECORDS } else { 0 }];
+        Self { lines, key: rules.key, empty_value, owned, digits }
     }
 
     /// Moves to the piece's next record, if it has one.
@@ -93,7 +94,6 @@ impl<'a> PieceReader<'a> {
         {
             let is_only_a_mark = line.offset == 0 && !line.terminated && self.lines.line() == BYTE_ORDER_MARK;
             if line.offset >= self.owned.start && !line.skipped && !is_only_a_mark {
-                self.offset = line.offset;
                 return Ok(true);
             }
         }
@@ -102,34 +102,50 @@ impl<'a> PieceReader<'a> {
 
     /// Where the record that [`Self::advance`] last found begins.
     pub fn offset(&self) -> u64 {
-        self.offset
+        self.lines.line_offset()
     }
 
-    /// The record that [`Self::advance`] last found.
+    /// The line that [`Self::advance`] last found.
     #[inline]
-    pub fn record(&mut self) -> Record<'_> {
-        let mut bytes = self.lines.line();
-        if self.offset == 0 {
-            bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes);
+    pub fn line(&self) -> &[u8] {
+        without_mark(self.offset(), self.lines.line())
+    }
+
+    /// The record that [`Self::advance`] last found, and those after it that need no more reading.
+    pub fn batch(&mut self) -> Batch<'_> {
+        let empty_value = self.empty_value;
+        let mut digits = self.digits.iter_mut();
+        match self.key {
+            InputKey::None => {
+                self.lines.batch(self.owned.end, |offset, line| Record::new(&[], without_mark(offset, line)))
+            }
+            InputKey::Offset => self.lines.batch(self.owned.end, |offset, line| {
+                let key = digits.next().expect("there is room for a full batch").format(offset);
+                let line = without_mark(offset, line);
+                Record::new(key.as_bytes(), if line.is_empty() { empty_value } else { line })
+            }),
+            InputKey::Before(separator) => self.lines.batch(self.owned.end, |offset, line| {
+                let line = without_mark(offset, line);
+                match memchr(separator, line) {
+                    Some(at) if at + 1 == line.len() => Record::new(&line[..at], empty_value),
+                    Some(at) => Record::new(&line[..at], &line[at + 1..]),
+                    None => Record::new(line, &[]),
+                }
+            }),
         }
-        let (key, value) = match self.key {
-            InputKey::None => (&[][..], bytes),
-            InputKey::Offset if bytes.is_empty() => (self.digits.format(self.offset).as_bytes(), self.empty_value),
-            InputKey::Offset => (self.digits.format(self.offset).as_bytes(), bytes),
-            InputKey::Before(separator) => match memchr(separator, bytes) {
-                Some(at) if at + 1 == bytes.len() => (&bytes[..at], self.empty_value),
-                Some(at) => (&bytes[..at], &bytes[at + 1..]),
-                None => (bytes, &[][..]),
-            },
-        };
-        Record { key, value, starts_group: true }
     }
 }
 
 impl Source for PieceReader<'_> {
-    fn next(&mut self) -> io::Result<Option<Record<'_>>> {
-        Ok(self.advance()?.then(|| self.record()))
+    fn next(&mut self) -> io::Result<Option<Batch<'_>>> {
+        Ok(self.advance()?.then(|| self.batch()))
     }
+}
+
+/// Drops the byte order mark from a file's first line.
+#[inline]
+fn without_mark(offset: u64, line: &[u8]) -> &[u8] {
+    if offset == 0 { line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line) } else { line }
 }
 
 /// The offset of the first line that is not to be skipped.

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use memchr::memmem::Finder;
 
-use super::scan::find_either;
+use super::{Batch, Record, scan::find_either};
 use crate::model::{Failure, Reason};
 
 const INITIAL_BUFFER: usize = 128 << 10;
@@ -45,7 +45,9 @@ pub struct LineReader<R> {
     /// The offset in the stream of `buffer[start]`.
     position: u64,
     exhausted: bool,
+    /// Where the line that was last found is in the buffer, and in the stream.
     line: std::ops::Range<usize>,
+    line_offset: u64,
 }
 
 impl<R: Read> LineReader<R> {
@@ -61,6 +63,7 @@ impl<R: Read> LineReader<R> {
             position,
             exhausted: false,
             line: 0..0,
+            line_offset: position,
         }
     }
 
@@ -75,12 +78,42 @@ impl<R: Read> LineReader<R> {
         &self.buffer[self.line.clone()]
     }
 
+    /// The offset of the line that [`Self::advance`] last found.
+    pub fn line_offset(&self) -> u64 {
+        self.line_offset
+    }
+
+    /// Makes records of the line that [`Self::advance`] last found, and of those after it that start before `limit`.
+    /// `to_record` gets each line with its offset.
+    ///
+    /// It takes only lines that have arrived whole, so it never waits, and leaves any that is too long to `advance`.
+    #[inline]
+    pub fn batch<'a>(&'a mut self, limit: u64, mut to_record: impl FnMut(u64, &'a [u8]) -> Record<'a>) -> Batch<'a> {
+        let buffer = &self.buffer[..self.end];
+        let mut batch = Batch::within(buffer);
+        batch.records.push(to_record(self.line_offset, &buffer[self.line.clone()]));
+        while self.position < limit
+            && Batch::has_room(batch.records.len(), self.start - self.line.start)
+            && let unread = &buffer[self.start..]
+            && let Some((length, terminator)) = find_terminator(self.delimiter.as_ref(), unread, self.exhausted)
+            && length <= self.max_length
+            && ((length + terminator) as u64) < self.skip_from
+        {
+            batch.records.push(to_record(self.position, &unread[..length]));
+            self.start += length + terminator;
+            self.position += (length + terminator) as u64;
+        }
+        batch
+    }
+
+    /// Moves to the next line, and reads as much as that takes.
     #[inline]
     pub fn advance(&mut self) -> io::Result<Option<Line>> {
         let offset = self.position;
         let mut searched = 0;
         let (length, terminator) = loop {
-            if let Some((at, terminator)) = self.find_terminator(searched) {
+            let unsearched = &self.buffer[self.start + searched..self.end];
+            if let Some((at, terminator)) = find_terminator(self.delimiter.as_ref(), unsearched, self.exhausted) {
                 break (searched + at, terminator);
             }
             let unread = self.end - self.start;
@@ -99,31 +132,13 @@ impl<R: Read> LineReader<R> {
             self.fill()?;
         };
         self.line = self.start..self.start + length;
+        self.line_offset = offset;
         self.consume(length + terminator);
         let skipped = self.position - offset >= self.skip_from;
         if length > self.max_length && !skipped {
             return Err(self.too_long(offset));
         }
         Ok(Some(Line { offset, terminated: terminator > 0, skipped }))
-    }
-
-    /// The place and length of the first terminator after `searched` unread bytes.
-    #[inline]
-    fn find_terminator(&self, searched: usize) -> Option<(usize, usize)> {
-        let bytes = &self.buffer[self.start + searched..self.end];
-        if let Some(delimiter) = &self.delimiter {
-            let at = match delimiter.needle() {
-                &[byte] => find_either(byte, byte, bytes),
-                _ => delimiter.find(bytes),
-            };
-            return Some((at?, delimiter.needle().len()));
-        }
-        let at = find_either(b'\n', b'\r', bytes)?;
-        match (bytes[at], bytes.get(at + 1)) {
-            (b'\r', Some(b'\n')) => Some((at, 2)),
-            (b'\r', None) if !self.exhausted => None,
-            _ => Some((at, 1)),
-        }
     }
 
     /// How many bytes at the end of the buffer could be the start of a terminator.
@@ -166,6 +181,24 @@ impl<R: Read> LineReader<R> {
             self.max_length
         );
         Failure::new(Reason::RecordTooLarge, message).into()
+    }
+}
+
+/// The place and length of the first terminator. `is_all` says that no more bytes will follow these.
+#[inline(always)]
+fn find_terminator(delimiter: Option<&Finder>, bytes: &[u8], is_all: bool) -> Option<(usize, usize)> {
+    if let Some(delimiter) = delimiter {
+        let at = match delimiter.needle() {
+            &[byte] => find_either(byte, byte, bytes),
+            _ => delimiter.find(bytes),
+        };
+        return Some((at?, delimiter.needle().len()));
+    }
+    let at = find_either(b'\n', b'\r', bytes)?;
+    match (bytes[at], bytes.get(at + 1)) {
+        (b'\r', Some(b'\n')) => Some((at, 2)),
+        (b'\r', None) if !is_all => None,
+        _ => Some((at, 1)),
     }
 }
 

@@ -1,13 +1,12 @@
 //! Merges sorted runs. Equal keys come out in the order of their runs.
 
-use std::{cmp::Ordering, io, sync::Arc};
+use std::{cmp::Ordering, io, ops::Range, sync::Arc};
 
 use tempfile::NamedTempFile;
 
 use super::{
-    Workspace,
+    Batch, Record, Source, Workspace,
     buffer::prefix,
-    order::Sorted,
     run::{Origin, Run, RunData, RunReader, RunWriter},
 };
 
@@ -28,7 +27,17 @@ pub struct Merge {
     tree: Vec<Ticket>,
     started: bool,
     /// How many more times to give the winner's record.
-    copies_left: u32,
+    copies_left: usize,
+    /// The records of the current batch.
+    picked: Vec<Picked>,
+}
+
+/// Where a record is in its run's current block, and how many times the batch has it.
+struct Picked {
+    run: usize,
+    key: Range<usize>,
+    value: Range<usize>,
+    copies: usize,
 }
 
 impl Merge {
@@ -56,7 +65,8 @@ impl Merge {
         let readers = runs.into_iter().map(|run| RunReader::open(run, workspace.activity.clone()));
         let runs = readers.collect::<io::Result<Vec<_>>>()?;
         let count = runs.len();
-        let mut merge = Self { runs, tree: vec![USED_UP; count.max(1)], started: false, copies_left: 0 };
+        let mut merge =
+            Self { runs, tree: vec![USED_UP; count.max(1)], started: false, copies_left: 0, picked: Vec::new() };
         let mut winners = vec![USED_UP; 2 * count.max(1)];
         for run in 0..count {
             winners[count + run] = merge.advance(run)?;
@@ -129,17 +139,39 @@ impl Merge {
     }
 }
 
-impl Sorted for Merge {
-    #[inline]
-    fn next(&mut self) -> io::Result<Option<(&[u8], &[u8])>> {
-        if self.copies_left == 0 {
-            if !self.play_on()? {
-                return Ok(None);
+impl Source for Merge {
+    fn next(&mut self) -> io::Result<Option<Batch<'_>>> {
+        self.picked.clear();
+        let mut count = 0;
+        let mut size = 0;
+        while Batch::has_room(count, size) {
+            if self.copies_left == 0 {
+                // The batch borrows from the runs' blocks, so it must end before a run reads its next block.
+                if count > 0 && self.winner().is_at_end_of_block() || !self.play_on()? {
+                    break;
+                }
+                self.copies_left = self.winner().copies() as usize;
             }
-            self.copies_left = self.winner().copies();
+            let run = self.tree[0] as u32 as usize;
+            let (_, stored) = self.runs[run].place();
+            let record_size = stored.value.end - stored.key.start;
+            let copies = match self.copies_left {
+                1 => 1,
+                left => {
+                    left.min(Batch::MAX_RECORDS - count).min((Batch::FULL_SIZE - size).div_ceil(record_size.max(1)))
+                }
+            };
+            self.picked.push(Picked { run, key: stored.key.clone(), value: stored.value.clone(), copies });
+            self.copies_left -= copies;
+            count += copies;
+            size += copies * record_size;
         }
-        self.copies_left -= 1;
-        Ok(Some((self.winner().key(), self.winner().value())))
+        let mut records = Vec::with_capacity(count);
+        for Picked { run, key, value, copies } in self.picked.drain(..) {
+            let (block, _) = self.runs[run].place();
+            records.extend(std::iter::repeat_n(Record::new(&block[key], &block[value]), copies));
+        }
+        Ok((count > 0).then_some(Batch { records, buffer: &[] }))
     }
 }
 

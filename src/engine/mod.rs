@@ -4,6 +4,9 @@
 //! [`Failure`].
 
 pub mod aggregate;
+mod batch;
+#[cfg(test)]
+mod batch_tests;
 mod blocks;
 pub mod buffer;
 pub mod builtin;
@@ -46,40 +49,9 @@ use std::{
     },
 };
 
+pub use batch::{Batch, Record, Sink, Source, Step};
+
 use crate::model::{Failure, Reason};
-
-#[derive(Clone, Copy, Debug)]
-pub struct Record<'a> {
-    pub key: &'a [u8],
-    pub value: &'a [u8],
-    /// Whether the key differs from the one before, even if the two sort alike. Always true for map input.
-    pub starts_group: bool,
-}
-
-pub trait Source: Send {
-    fn next(&mut self) -> io::Result<Option<Record<'_>>>;
-}
-
-pub trait Sink {
-    fn push(&mut self, key: &[u8], value: &[u8]) -> io::Result<()>;
-
-    /// Pushes each word of `text` with the value 1. Returns how many words there were, and their length in all.
-    fn push_words(&mut self, text: &[u8]) -> io::Result<(u64, u64)> {
-        let mut words = 0;
-        let mut bytes = 0;
-        scan::words(text, |start, end| {
-            words += 1;
-            bytes += (end - start) as u64;
-            self.push(&text[start..end], b"1")
-        })?;
-        Ok((words, bytes))
-    }
-}
-
-/// A mapper, combiner or reducer.
-pub trait Step: Sync {
-    fn run(&self, input: &mut dyn Source, output: &mut dyn Sink) -> io::Result<()>;
-}
 
 /// Shows that an attempt is getting somewhere, and tells it when to stop.
 #[derive(Debug, Default)]

@@ -7,7 +7,7 @@
 use std::io;
 
 use super::{
-    Record, Source,
+    Batch, Source,
     key_fields::KeyFields,
     numbers::{self, invert},
     run::{read_length, write_length},
@@ -90,15 +90,12 @@ fn write_text(text: &[u8], out: &mut Vec<u8>) {
     out.extend([0, 0]);
 }
 
-/// Stored records, in the order of their sort keys.
-pub trait Sorted: Send {
-    fn next(&mut self) -> io::Result<Option<(&[u8], &[u8])>>;
-}
-
 /// Gives sorted records their real keys back, and marks where each group starts.
 pub struct Groups<'a, S> {
+    /// Gives sort keys and payloads, in order.
     sorted: S,
     order: &'a Order,
+    /// The last key of the last batch.
     current: Vec<u8>,
     /// How many records came before the current group.
     before_current: u64,
@@ -107,7 +104,7 @@ pub struct Groups<'a, S> {
     pub records: u64,
 }
 
-impl<'a, S: Sorted> Groups<'a, S> {
+impl<'a, S: Source> Groups<'a, S> {
     pub fn new(sorted: S, order: &'a Order) -> Self {
         Self { sorted, order, current: Vec::new(), before_current: 0, heaviest: Vec::new(), groups: 0, records: 0 }
     }
@@ -130,20 +127,27 @@ fn weigh(heaviest: &mut Vec<(String, u64)>, key: &[u8], values: u64) {
     }
 }
 
-impl<S: Sorted> Source for Groups<'_, S> {
-    #[inline]
-    fn next(&mut self) -> io::Result<Option<Record<'_>>> {
-        let Some((sort_key, payload)) = self.sorted.next()? else { return Ok(None) };
-        let (key, value) = self.order.decode(sort_key, payload);
-        let starts_group = self.records == 0 || key != self.current;
-        if starts_group {
-            weigh(&mut self.heaviest, &self.current, self.records - self.before_current);
-            self.groups += 1;
-            self.before_current = self.records;
-            key.clone_into(&mut self.current);
+impl<S: Source> Source for Groups<'_, S> {
+    fn next(&mut self) -> io::Result<Option<Batch<'_>>> {
+        let Some(mut batch) = self.sorted.next()? else { return Ok(None) };
+        let groups_before = self.groups;
+        let mut current = &self.current[..];
+        for record in &mut batch.records {
+            (record.key, record.value) = self.order.decode(record.key, record.value);
+            // The copies of a folded record share their bytes, which then need no comparing.
+            record.starts_group = self.records == 0 || !std::ptr::eq(record.key, current) && record.key != current;
+            if record.starts_group {
+                weigh(&mut self.heaviest, current, self.records - self.before_current);
+                self.groups += 1;
+                self.before_current = self.records;
+            }
+            current = record.key;
+            self.records += 1;
         }
-        self.records += 1;
-        Ok(Some(Record { key, value, starts_group }))
+        if let Some(last) = batch.records.last().filter(|_| self.groups > groups_before) {
+            last.key.clone_into(&mut self.current);
+        }
+        Ok(Some(batch))
     }
 }
 

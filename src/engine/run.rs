@@ -286,6 +286,12 @@ impl<R: Read> RunReader<R> {
         self.record.end >= self.block_end
     }
 
+    /// The current block, and where in it the current record is.
+    #[inline]
+    pub fn place(&self) -> (&[u8], &Stored) {
+        (&self.block, &self.record)
+    }
+
     #[inline]
     pub fn key(&self) -> &[u8] {
         &self.block[self.record.key.clone()]

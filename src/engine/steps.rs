@@ -6,7 +6,7 @@ use std::{
     path::PathBuf,
 };
 
-use super::{Sink, Source, Step, is_machines_fault};
+use super::{Sink, Source, Step, batch::Cursor, is_machines_fault};
 use crate::model::{Failure, Reason};
 
 /// Any error fails the task's attempt, and its text becomes the job's message.
@@ -103,42 +103,21 @@ impl Task<'_> {
 
 /// The values of one key. They are streamed, so each is valid only until the next is asked for.
 pub struct Values<'a> {
-    input: &'a mut dyn Source,
-    /// The next group's first key and value. A group's end is known only once that record has been read.
-    ahead: (Vec<u8>, Vec<u8>),
-    state: State,
+    records: Cursor<'a>,
+    /// Whether the next record is the key's first. Any other record that starts a group belongs to the next key.
+    is_at_first: bool,
     broken: Broken,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum State {
-    AtFirstValue,
-    InGroup,
-    BeforeNextGroup,
-    AtEnd,
 }
 
 impl Values<'_> {
     /// The key's next value, by split and then as emitted.
     #[inline]
     pub fn next_value(&mut self) -> Result<Option<&[u8]>> {
-        match self.state {
-            State::AtFirstValue => {
-                self.state = State::InGroup;
-                return Ok(Some(&self.ahead.1));
-            }
-            State::InGroup => match self.input.next().map_err(|error| self.broken.note(error))? {
-                Some(record) if !record.starts_group => return Ok(Some(record.value)),
-                Some(record) => {
-                    record.key.clone_into(&mut self.ahead.0);
-                    record.value.clone_into(&mut self.ahead.1);
-                    self.state = State::BeforeNextGroup;
-                }
-                None => self.state = State::AtEnd,
-            },
-            State::BeforeNextGroup | State::AtEnd => {}
+        let is_at_first = std::mem::take(&mut self.is_at_first);
+        match self.records.next_if(|record| is_at_first || !record.starts_group) {
+            Ok(record) => Ok(record.map(|record| record.value)),
+            Err(error) => Err(self.broken.note(error)),
         }
-        Ok(None)
     }
 }
 
@@ -150,8 +129,10 @@ pub fn run_mapper(
 ) -> io::Result<()> {
     let task = &mut Task { sink, host, broken: Broken::default() };
     let outcome = catch_unwind(AssertUnwindSafe(|| {
-        while let Some(record) = input.next()? {
-            mapper.map(record.key, record.value, task).map_err(blame)?;
+        while let Some(batch) = input.next()? {
+            for record in batch.records {
+                mapper.map(record.key, record.value, task).map_err(blame)?;
+            }
         }
         mapper.finish(task).map_err(blame)
     }));
@@ -168,15 +149,14 @@ pub fn run_reducer(
 ) -> io::Result<()> {
     let task = &mut Task { sink, host, broken: Broken::default() };
     let mut key = Vec::new();
-    let mut values = Values { input, ahead: Default::default(), state: State::InGroup, broken: Broken::default() };
+    let mut values = Values { records: Cursor::new(input), is_at_first: false, broken: Broken::default() };
     let outcome = catch_unwind(AssertUnwindSafe(|| {
         loop {
             while values.next_value().map_err(blame)?.is_some() {}
-            if values.state == State::AtEnd {
-                return reducer.finish(task).map_err(blame);
-            }
-            std::mem::swap(&mut key, &mut values.ahead.0);
-            values.state = State::AtFirstValue;
+            let Some(first) = values.records.peek()? else { return reducer.finish(task).map_err(blame) };
+            // The key must outlast its batch.
+            first.key.clone_into(&mut key);
+            values.is_at_first = true;
             reducer.reduce(&key, &mut values, task).map_err(blame)?;
             values.broken.check()?;
         }
@@ -198,16 +178,6 @@ fn blame(error: Error) -> io::Error {
     Failure::new(Reason::ProgramFailed, format!("the step failed: {message}")).into()
 }
 
-impl<F: Fn(&mut dyn Source, &mut dyn Sink) -> io::Result<()> + Sync> Step for F {
-    fn run(&self, input: &mut dyn Source, output: &mut dyn Sink) -> io::Result<()> {
-        self(input, output)
-    }
-}
-
-pub fn mapping(mapper: impl Mapper + Clone + Sync + 'static) -> Box<dyn Step> {
-    Box::new(move |input: &mut dyn Source, output: &mut dyn Sink| run_mapper(mapper.clone(), input, output, &()))
-}
-
 pub fn reducing(reducer: impl Reducer + Clone + Sync + 'static) -> Box<dyn Step> {
     Box::new(move |input: &mut dyn Source, output: &mut dyn Sink| run_reducer(reducer.clone(), input, output, &()))
 }
@@ -215,7 +185,7 @@ pub fn reducing(reducer: impl Reducer + Clone + Sync + 'static) -> Box<dyn Step>
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::Record;
+    use crate::engine::{Batch, Record};
 
     struct Careless;
 
@@ -228,8 +198,8 @@ mod tests {
     struct Records(std::ops::Range<u8>);
 
     impl Source for Records {
-        fn next(&mut self) -> io::Result<Option<Record<'_>>> {
-            Ok(self.0.next().map(|_| Record { key: b"", value: b"", starts_group: true }))
+        fn next(&mut self) -> io::Result<Option<Batch<'_>>> {
+            Ok(self.0.next().map(|_| Batch::from_iter([Record::new(b"", b"")])))
         }
     }
 

@@ -5,7 +5,7 @@ use std::{hash::BuildHasher, io};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use super::{Sink, builtin::add_checked, scan};
+use super::{Batch, Sink, builtin::add_checked};
 
 /// A key up to this long is kept in its entry, followed by zeros and its length. Finding it is one comparison.
 const INLINE: usize = 15;
@@ -32,15 +32,22 @@ impl Long {
     }
 }
 
-/// The table key for the first `length` bytes of `text`. Making it is quicker if `text` goes on beyond them.
+/// For each length of a short key: a mask of its bytes, and the length in its place.
+const PACKING: [(u128, u128); INLINE + 1] = {
+    let mut table = [(0, 0); INLINE + 1];
+    let mut length = 0;
+    while length <= INLINE {
+        table[length] = ((1 << (8 * length)) - 1, (length as u128) << (8 * INLINE));
+        length += 1;
+    }
+    table
+};
+
+/// The table key for the first `length` of `bytes`.
 #[inline]
-fn pack(text: &[u8], length: usize) -> u128 {
-    let bytes = text.first_chunk().copied().unwrap_or_else(|| {
-        let mut padded = [0; INLINE + 1];
-        padded[..length].copy_from_slice(&text[..length]);
-        padded
-    });
-    u128::from_le_bytes(bytes) & ((1 << (8 * length)) - 1) | (length as u128) << (8 * INLINE)
+fn pack(bytes: &[u8; INLINE + 1], length: usize) -> u128 {
+    let (mask, length) = PACKING[length];
+    u128::from_le_bytes(*bytes) & mask | length
 }
 
 fn unpack(key: &[u8; INLINE + 1]) -> &[u8] {
@@ -50,46 +57,37 @@ fn unpack(key: &[u8; INLINE + 1]) -> &[u8] {
 impl Sums {
     #[inline]
     pub fn add(&mut self, key: &[u8], amount: i64) -> io::Result<()> {
-        if key.len() > INLINE { self.add_long(key, amount) } else { self.add_short(pack(key, key.len()), amount) }
+        if key.len() > INLINE {
+            return self.add_long(key, amount);
+        }
+        let mut padded = [0; INLINE + 1];
+        padded[..key.len()].copy_from_slice(key);
+        self.add_short(pack(&padded, key.len()), amount).map(drop)
     }
 
-    /// Adds 1 for each word of `text`, and calls `relieve` after each batch. Returns their count and their length in all.
-    pub fn add_words(
-        &mut self,
-        text: &[u8],
-        mut relieve: impl FnMut(&mut Self) -> io::Result<()>,
-    ) -> io::Result<(u64, u64)> {
-        // Looking up a whole batch in one loop lets its cache misses overlap.
-        let mut batch = [0; 256];
-        let mut held = 0;
-        let mut words = 0;
-        let mut bytes = 0;
-        let mut look_up = |sums: &mut Self, batch: &[u128]| {
-            batch.iter().try_for_each(|&packed| sums.add_short(packed, 1)).and_then(|()| relieve(sums))
-        };
-        scan::words(text, |start, end| {
-            words += 1;
-            bytes += (end - start) as u64;
-            if end - start > INLINE {
-                return self.add_long(&text[start..end], 1).and_then(|()| look_up(self, &[]));
-            }
-            batch[held] = pack(&text[start..], end - start);
-            held = (held + 1) % batch.len();
-            if held == 0 { look_up(self, &batch) } else { Ok(()) }
-        })?;
-        look_up(self, &batch[..held]).map(|()| (words, bytes))
-    }
-
+    /// Does the same as [`Self::add`], but faster, for a key of `batch`. Returns whether the tables may have grown.
     #[inline(always)]
-    fn add_short(&mut self, packed: u128, amount: i64) -> io::Result<()> {
+    pub fn add_from(&mut self, batch: &Batch, key: &[u8], amount: i64) -> io::Result<bool> {
+        match batch.key_and_beyond(key) {
+            Some(bytes) if key.len() <= INLINE => self.add_short(pack(bytes, key.len()), amount),
+            _ => self.add(key, amount).map(|()| true),
+        }
+    }
+
+    /// Returns whether the key is new.
+    #[inline(always)]
+    fn add_short(&mut self, packed: u128, amount: i64) -> io::Result<bool> {
         let hash = self.hasher.hash_one(packed);
         match self.short.find_mut(hash, |(key, _)| u128::from_le_bytes(*key) == packed) {
             Some((key, sum)) => {
-                *sum = sum.checked_add(amount).map_or_else(|| add_checked(unpack(key), *sum, amount), Ok)?
+                *sum = sum.checked_add(amount).map_or_else(|| add_checked(unpack(key), *sum, amount), Ok)?;
+                Ok(false)
             }
-            None => self.insert_short(hash, packed, amount),
+            None => {
+                self.insert_short(hash, packed, amount);
+                Ok(true)
+            }
         }
-        Ok(())
     }
 
     #[inline(never)]
@@ -147,9 +145,9 @@ mod tests {
             let amount = random.i64(-9..9);
             sums.add(&text[..length], amount).unwrap();
             *expected.entry(text[..length].to_vec()).or_insert(0) += amount;
-            let repeats = if text.is_empty() { 0 } else { random.usize(..600) };
-            sums.add_words(&[&text[..], b" "].concat().repeat(repeats), |_| Ok(())).unwrap();
-            (0..repeats).for_each(|_| *expected.entry(text.clone()).or_insert(0) += 1);
+            sums.add_from(&Batch::within(&text), &text[..length], 1).unwrap();
+            sums.add_from(&Batch::within(&[7; 40]), &text[..length], 1).unwrap();
+            *expected.entry(text[..length].to_vec()).or_insert(0) += 2;
         }
         let drained = sums.drain(|key, sum| {
             assert_eq!(expected.remove(key), Some(sum));

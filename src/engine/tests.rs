@@ -28,7 +28,7 @@ impl Sink for Pairs {
 
 fn drain(mut source: impl Source) -> io::Result<Pairs> {
     let mut pairs = Pairs::new();
-    steps::run_mapper(builtin::Identity::default(), &mut source, &mut pairs, &())?;
+    builtin::Identity::default().run(&mut source, &mut pairs)?;
     Ok(pairs)
 }
 

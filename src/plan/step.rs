@@ -9,7 +9,6 @@ use crate::{
         self,
         builtin::{Grep, Identity, Words},
         cut::Cut,
-        steps::mapping,
     },
     model::{Failure, InputFormat},
 };
@@ -69,14 +68,14 @@ impl Step {
     /// A short pattern can take seconds and much memory to compile, so the operator never calls this.
     pub fn builtin_mapper(&self) -> Result<Box<dyn engine::Step>, Failure> {
         Ok(match self {
-            Self::Words => mapping(Words::default()),
+            Self::Words => Box::new(Words),
             Self::Grep { pattern, input_cut, cut } => {
                 let explain = |error| super::invalid(crate::api::GrepSpec::explain(&error));
                 let pattern = regex::bytes::Regex::new(pattern).map_err(explain)?;
-                mapping(Grep { pattern, input_cut: input_cut.clone(), then: Identity { cut: cut.clone() } })
+                Box::new(Grep { pattern, input_cut: input_cut.clone(), then: Identity { cut: cut.clone() } })
             }
-            Self::Identity(cut) => mapping(Identity { cut: cut.clone() }),
-            _ => mapping(Identity::default()),
+            Self::Identity(cut) => Box::new(Identity { cut: cut.clone() }),
+            _ => Box::new(Identity::default()),
         })
     }
 }

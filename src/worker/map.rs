@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     engine::{
-        Sink,
+        Batch, Record, Sink,
         collector::Collector,
         combine::{Combiner, SortingCombiner, SumCombiner},
         order::Order,
@@ -141,9 +141,9 @@ impl<S: Sink + ?Sized> Sink for Counted<'_, S> {
         self.sink.push(key, value)
     }
 
-    fn push_words(&mut self, text: &[u8]) -> io::Result<(u64, u64)> {
-        let (words, bytes) = self.sink.push_words(text)?;
-        (self.records, self.bytes) = (self.records + words, self.bytes + bytes + words);
-        Ok((words, bytes))
+    fn push_batch(&mut self, batch: &Batch) -> io::Result<()> {
+        self.records += batch.records.len() as u64;
+        self.bytes += batch.records.iter().map(Record::size).sum::<usize>() as u64;
+        self.sink.push_batch(batch)
     }
 }

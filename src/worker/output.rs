@@ -128,12 +128,14 @@ impl Partitions {
         let mut lines = Groups::new(self.by_folder.merge(0)?, &Order::Bytes);
         let mut files = Vec::new();
         let mut open = None;
-        while let Some(line) = lines.next()? {
-            if line.starts_group {
-                files.extend(open.take().map(Part::finish).transpose()?);
-                open = Some(Part::new(attempt, output, &String::from_utf8_lossy(line.key))?);
+        while let Some(batch) = lines.next()? {
+            for line in batch.records {
+                if line.starts_group {
+                    files.extend(open.take().map(Part::finish).transpose()?);
+                    open = Some(Part::new(attempt, output, &String::from_utf8_lossy(line.key))?);
+                }
+                open.as_mut().map_or(Ok(()), |part| part.push([line.value]))?;
             }
-            open.as_mut().map_or(Ok(()), |part| part.push([line.value]))?;
         }
         files.extend(open.map(Part::finish).transpose()?);
         Ok(files)

@@ -30,7 +30,7 @@ use super::{
 };
 use crate::{
     engine::{
-        Sink, Source, Step,
+        Record, Sink, Source, Step,
         cut::rest_of_line,
         is_machines_fault,
         lines::LineReader,
@@ -98,20 +98,22 @@ impl<'a> Program<'a> {
         let keeps_hadoop_rules = self.attempt.stage.keeps_hadoop_rules;
         let input_separator = self.command.input_separator.as_deref();
         let mut write_all = || {
-            while let Some(record) = input.next()? {
-                if let Some(separator) = input_separator {
-                    let [separator, value] = rest_of_line(separator.as_bytes(), record.value, keeps_hadoop_rules);
-                    stdin.write_all(record.key)?;
-                    match separator {
-                        // The compiler then knows the separator's length, which saves a call.
-                        &[byte] => stdin.write_all(&[byte])?,
-                        bytes => stdin.write_all(bytes)?,
+            while let Some(batch) = input.next()? {
+                for record in batch.records {
+                    if let Some(separator) = input_separator {
+                        let [separator, value] = rest_of_line(separator.as_bytes(), record.value, keeps_hadoop_rules);
+                        stdin.write_all(record.key)?;
+                        match separator {
+                            // The compiler then knows the separator's length, which saves a call.
+                            &[byte] => stdin.write_all(&[byte])?,
+                            bytes => stdin.write_all(bytes)?,
+                        }
+                        stdin.write_all(value)?;
+                    } else {
+                        stdin.write_all(record.value)?;
                     }
-                    stdin.write_all(value)?;
-                } else {
-                    stdin.write_all(record.value)?;
+                    stdin.write_all(b"\n")?;
                 }
-                stdin.write_all(b"\n")?;
             }
             stdin.flush()
         };
@@ -124,19 +126,22 @@ impl<'a> Program<'a> {
 
     fn drain(&self, stdout: Pipe<ChildStdout>, output: &mut dyn Sink) -> io::Result<()> {
         let printed = &self.attempt.input.printed;
-        let takes_crlf = printed.takes_crlf;
         let cut = &self.command.cut;
         let mut lines = LineReader::new(stdout, 0, &printed.rules);
         let name_the_program = |error: io::Error| {
             let failure = Failure::from(error);
             Failure { message: format!("in the {}'s output, {failure}", self.role), ..failure }
         };
-        while let Some(line) = lines.advance().map_err(name_the_program)? {
-            let (key, value) = cut.apply(match lines.line() {
-                [text @ .., b'\r'] if takes_crlf && line.terminated => text,
-                text => text,
-            });
-            output.push(key, value)?;
+        while let Some(first) = lines.advance().map_err(name_the_program)? {
+            // Only the last line can lack a terminator, and it then has a batch to itself.
+            let takes_crlf = printed.takes_crlf && first.terminated;
+            output.push_batch(&lines.batch(u64::MAX, |_, line| {
+                let (key, value) = cut.apply(match line {
+                    [text @ .., b'\r'] if takes_crlf => text,
+                    text => text,
+                });
+                Record::new(key, value)
+            }))?;
         }
         Ok(())
     }

@@ -10,13 +10,7 @@ use super::{
     step::{self, Position},
 };
 use crate::{
-    engine::{
-        Sink,
-        merge::Merge,
-        order::{Groups, Sorted},
-        run::Run,
-        secrets,
-    },
+    engine::{Batch, Sink, Source, merge::Merge, order::Groups, run::Run, secrets},
     model::{Counters, TaskOutput},
     plan::Output,
 };
@@ -29,7 +23,7 @@ pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
     let reduce = attempt.stage.reduce.as_ref().ok_or_else(|| io::Error::other("the stage has no reduce step"))?;
     let step = step::start(attempt, &reduce.step, Position::Reducer, share)?;
     let merge = Merge::open(runs, &attempt.workspace.with_memory(share))?;
-    let merge = Metered { merge, live: &attempt.live, records: 0 };
+    let merge = Metered { merge, live: &attempt.live, until_report: 0 };
     let mut input = Groups::new(merge, &attempt.layout.order);
     let mut lines = Lines::new(attempt, share)?;
     if has_input || !attempt.stage.keeps_hadoop_rules {
@@ -51,22 +45,24 @@ pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
     lines.finish(&mut output).map(|()| output)
 }
 
+/// Reports the progress of a merge.
 struct Metered<'a> {
     merge: Merge,
     live: &'a Live,
-    records: u64,
+    /// How many more records to give before the next report, which must ask each run.
+    until_report: usize,
 }
 
-impl Sorted for Metered<'_> {
-    #[inline]
-    fn next(&mut self) -> io::Result<Option<(&[u8], &[u8])>> {
-        if self.records.is_multiple_of(4096) {
+impl Source for Metered<'_> {
+    fn next(&mut self) -> io::Result<Option<Batch<'_>>> {
+        if self.until_report == 0 {
             // Fetching counts as the first third of a reducer's progress.
             let (done, total) = self.merge.progress();
             self.live.set_progress(total + 2 * done, 3 * total);
+            self.until_report = 4096;
         }
-        self.records += 1;
-        self.merge.next()
+        let batch = self.merge.next()?;
+        Ok(batch.inspect(|batch| self.until_report = self.until_report.saturating_sub(batch.records.len())))
     }
 }
 

@@ -10,8 +10,8 @@ use std::{
 use super::{attempt::Attempt, content, transfer::ObjectReader};
 use crate::{
     engine::{
-        Record, Source,
-        formats::{File, Open, Rows, csv::Csv, json_lines::JsonLines, parquet_in::Parquet},
+        Batch, Source,
+        formats::{File, Open, RowBatches, Rows, csv::Csv, json_lines::JsonLines, parquet_in::Parquet},
         input::{Bytestream, InputRules, PieceReader},
         splits::{InputFile, Piece},
     },
@@ -37,34 +37,28 @@ pub struct SplitReader<'a> {
     pub records: u64,
 }
 
-#[expect(clippy::large_enum_variant, reason = "there is only one at a time, and lines are the hot path")]
+#[expect(clippy::large_enum_variant, reason = "there is only one at a time")]
 enum Reader<'a> {
     Lines(PieceReader<'a>),
-    /// With the current row.
-    Rows(Box<dyn Rows + 'a>, Vec<u8>),
+    Rows(RowBatches<'a>),
 }
 
 impl<'a> Reader<'a> {
     fn of_rows(rows: impl Rows + 'a) -> Self {
-        Self::Rows(Box::new(rows), Vec::new())
+        Self::Rows(RowBatches::new(rows))
     }
 
-    #[inline]
     fn advance(&mut self) -> io::Result<bool> {
         match self {
             Self::Lines(lines) => lines.advance(),
-            Self::Rows(rows, row) => {
-                row.clear();
-                rows.next_row(row)
-            }
+            Self::Rows(rows) => rows.advance(),
         }
     }
 
-    #[inline]
-    fn record(&mut self) -> Record<'_> {
+    fn batch(&mut self) -> Batch<'_> {
         match self {
-            Self::Lines(lines) => lines.record(),
-            Self::Rows(_, row) => Record { key: b"", value: row, starts_group: true },
+            Self::Lines(lines) => lines.batch(),
+            Self::Rows(rows) => rows.batch(),
         }
     }
 }
@@ -178,8 +172,8 @@ impl<'a> SplitReader<'a> {
 }
 
 impl Source for SplitReader<'_> {
-    #[inline]
-    fn next(&mut self) -> io::Result<Option<Record<'_>>> {
+    /// A batch comes from one file, so that a failure names the right one.
+    fn next(&mut self) -> io::Result<Option<Batch<'_>>> {
         loop {
             if let Some((url, reader)) = &mut self.open
                 && reader.advance().map_err(|error| name_the_file(url, error))?
@@ -190,8 +184,8 @@ impl Source for SplitReader<'_> {
                 return Ok(None);
             }
         }
-        self.records += 1;
-        Ok(self.open.as_mut().map(|(_, reader)| reader.record()))
+        let batch = self.open.as_mut().map(|(_, reader)| reader.batch());
+        Ok(batch.inspect(|batch| self.records += batch.records.len() as u64))
     }
 }
 

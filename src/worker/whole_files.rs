@@ -9,7 +9,7 @@ use std::{
 use super::{attempt::Attempt, step::mapper, transfer::ObjectReader};
 use crate::{
     engine::{
-        Record, Sink, Source,
+        Batch, Record, Sink, Source,
         splits::{InputFile, Piece},
     },
     model::{Failure, Reason, TaskOutput},
@@ -81,8 +81,8 @@ fn has_run(attempt: &Attempt, failure: &Failure) -> bool {
 struct OneRecord<'a>(Option<&'a [u8]>);
 
 impl Source for OneRecord<'_> {
-    fn next(&mut self) -> io::Result<Option<Record<'_>>> {
-        Ok(self.0.take().map(|value| Record { key: b"", value, starts_group: true }))
+    fn next(&mut self) -> io::Result<Option<Batch<'_>>> {
+        Ok(self.0.take().map(|path| Batch::from_iter([Record::new(b"", path)])))
     }
 }
 

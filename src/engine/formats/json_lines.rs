@@ -31,7 +31,7 @@ pub fn check(line: &[u8]) -> Result<(), String> {
 impl<'a, O: Open<'a>> Rows for JsonLines<'a, O> {
     fn next_row(&mut self, json: &mut Vec<u8>) -> io::Result<bool> {
         while self.lines.advance()? {
-            let line = self.lines.record().value.trim_ascii();
+            let line = self.lines.line().trim_ascii();
             if line.is_empty() {
                 continue;
             }

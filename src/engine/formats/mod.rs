@@ -15,6 +15,7 @@ use std::{
 };
 
 use super::{
+    Batch, Record,
     input::Bytestream,
     lines::{LineReader, LineRules},
 };
@@ -23,6 +24,47 @@ use crate::model::{Failure, Reason};
 pub trait Rows: Send {
     /// Appends the next row to `json`, if there is one.
     fn next_row(&mut self, json: &mut Vec<u8>) -> io::Result<bool>;
+}
+
+/// Gathers rows into batches.
+pub struct RowBatches<'a> {
+    /// `None` once the rows have ended.
+    rows: Option<Box<dyn Rows + 'a>>,
+    json: Vec<u8>,
+    /// Where each row of the current batch is in `json`.
+    places: Vec<Range<usize>>,
+    /// An error waits here until the rows before it have been given.
+    error: Option<io::Error>,
+}
+
+impl<'a> RowBatches<'a> {
+    pub fn new(rows: impl Rows + 'a) -> Self {
+        Self { rows: Some(Box::new(rows)), json: Vec::new(), places: Vec::new(), error: None }
+    }
+
+    /// Moves to the next batch, if there is one.
+    pub fn advance(&mut self) -> io::Result<bool> {
+        self.json.clear();
+        self.places.clear();
+        while let Some(rows) = &mut self.rows
+            && Batch::has_room(self.places.len(), self.json.len())
+        {
+            let start = self.json.len();
+            match rows.next_row(&mut self.json) {
+                Ok(true) => self.places.push(start..self.json.len()),
+                ended => {
+                    self.error = ended.err();
+                    self.rows = None;
+                }
+            }
+        }
+        if self.places.is_empty() { self.error.take().map_or(Ok(false), Err) } else { Ok(true) }
+    }
+
+    /// The batch that [`Self::advance`] last found.
+    pub fn batch(&self) -> Batch<'_> {
+        self.places.iter().map(|place| Record::new(&[], &self.json[place.clone()])).collect()
+    }
 }
 
 /// One input file. `open(range)` reads its content from `range.start` to its end, and may fetch `range` ahead.

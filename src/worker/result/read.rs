@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     engine::{
-        Activity, Record, Source, excerpt,
+        Activity, Batch, Source, excerpt,
         formats::json_lines,
         input::PieceReader,
         run::{Origin, RunReader},
@@ -23,7 +23,6 @@ use crate::{
 const PIECES_AHEAD: usize = 16;
 /// Together they may hold this many chunks.
 const CHUNKS_AHEAD: u64 = 4;
-const RECORDS_PER_REPORT: u64 = 4096;
 
 /// A piece of a result, as the bytes that a text output would have.
 pub struct ResultText<R> {
@@ -121,13 +120,15 @@ pub struct ResultRecords<'a> {
     /// The size of the pieces that have been read, and of all.
     done: u64,
     total: u64,
+    /// What is wrong with a line of JSON waits here until the lines before it have been given.
+    error: Option<io::Error>,
     pub records: u64,
 }
 
 impl<'a> ResultRecords<'a> {
     pub fn new(attempt: &'a Attempt) -> Self {
         let total = attempt.assignment.result_pieces.iter().map(|piece| piece.size).sum();
-        Self { attempt, pieces: Pieces::new(attempt), open: None, done: 0, total, records: 0 }
+        Self { attempt, pieces: Pieces::new(attempt), open: None, done: 0, total, error: None, records: 0 }
     }
 
     #[cold]
@@ -141,40 +142,43 @@ impl<'a> ResultRecords<'a> {
 }
 
 impl Source for ResultRecords<'_> {
-    #[inline]
-    fn next(&mut self) -> io::Result<Option<Record<'_>>> {
-        let is_json = self.attempt.input.format == InputFormat::JsonLines;
+    fn next(&mut self) -> io::Result<Option<Batch<'_>>> {
+        self.error.take().map_or(Ok(()), Err)?;
         loop {
-            if let Some((piece, lines)) = &mut self.open {
-                let found = if is_json { advance_to_json(lines) } else { lines.advance() };
-                if found.map_err(|error| name_the_file(&name_of(piece), error))? {
-                    if self.records.is_multiple_of(RECORDS_PER_REPORT) {
-                        self.attempt.live.set_progress(self.done + lines.offset() - piece.offset, self.total);
-                    }
-                    break;
-                }
+            if let Some((piece, lines)) = &mut self.open
+                && lines.advance().map_err(|error| name_the_file(&name_of(piece), error))?
+            {
+                self.attempt.live.set_progress(self.done + lines.offset() - piece.offset, self.total);
+                break;
             }
             if !self.open_next() {
                 return Ok(None);
             }
         }
-        self.records += 1;
-        let record = self.open.as_mut().map(|(_, lines)| lines.record());
-        Ok(record.map(|record| if is_json { Record { value: record.value.trim_ascii(), ..record } } else { record }))
+        let Some((piece, lines)) = &mut self.open else { return Ok(None) };
+        let mut batch = lines.batch();
+        if self.attempt.input.format == InputFormat::JsonLines {
+            self.error = keep_json(&mut batch).err().map(|error| name_the_file(&name_of(piece), error));
+        }
+        self.records += batch.records.len() as u64;
+        Ok(Some(batch))
     }
 }
 
-/// Passes over blank lines, as the reader of a JSON Lines file does.
-fn advance_to_json(lines: &mut PieceReader) -> io::Result<bool> {
-    while lines.advance()? {
-        let line = lines.record().value.trim_ascii();
-        if !line.is_empty() {
-            let explain = |why| format!("the line {} is not JSON ({why}); mend the step that wrote it", excerpt(line));
-            json_lines::check(line).map_err(|why| Failure::new(Reason::BadInput, explain(why)))?;
-            return Ok(true);
+/// Drops blank lines, as the reader of a JSON Lines file does, and ends the batch before a line that is not JSON.
+fn keep_json(batch: &mut Batch) -> io::Result<()> {
+    batch.records.retain_mut(|line| {
+        line.value = line.value.trim_ascii();
+        !line.value.is_empty()
+    });
+    for (index, line) in batch.records.iter().enumerate() {
+        if let Err(why) = json_lines::check(line.value) {
+            let message = format!("the line {} is not JSON ({why}); mend the step that wrote it", excerpt(line.value));
+            batch.records.truncate(index);
+            return Err(Failure::new(Reason::BadInput, message).into());
         }
     }
-    Ok(false)
+    Ok(())
 }
 
 fn name_of(piece: &ResultPiece) -> String {
@@ -185,6 +189,15 @@ fn name_of(piece: &ResultPiece) -> String {
 mod tests {
     use super::*;
     use crate::{engine::run::RunWriter, store::Store};
+
+    #[test]
+    fn a_batch_of_json_loses_its_blank_lines_and_ends_before_a_bad_one() {
+        let lines = [" 1 ", "", "[2]", " ", "{", "3"];
+        let mut batch = Batch::from_iter(lines.map(|line| crate::engine::Record::new(b"", line.as_bytes())));
+        let failure = Failure::from(keep_json(&mut batch).unwrap_err());
+        assert!(failure.message.starts_with("the line \"{\" is not JSON"), "{failure}");
+        assert_eq!(Vec::from_iter(batch.records.iter().map(|line| line.value)), [&b"1"[..], b"[2]"]);
+    }
 
     #[test]
     fn the_text_is_the_same_however_little_is_read_at_once_and_damage_names_its_source() {
