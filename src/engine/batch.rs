@@ -51,7 +51,7 @@ impl<'a> Batch<'a> {
         records < Self::MAX_RECORDS && size < Self::FULL_SIZE
     }
 
-    /// The first `N` bytes from the start of a key, if the buffer has them. They load faster than a key of any length.
+    /// `N` bytes from the start of a key, if the buffer has them. A fixed number of bytes loads without a branch.
     #[inline]
     pub fn key_and_beyond<const N: usize>(&self, key: &[u8]) -> Option<&'a [u8; N]> {
         let start = key.as_ptr().addr().wrapping_sub(self.buffer.as_ptr().addr());

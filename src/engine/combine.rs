@@ -6,7 +6,7 @@
 use std::io;
 
 use super::{
-    Batch, Record, Sink, Step,
+    Batch, Sink, Step,
     buffer::SortBuffer,
     builtin::integer_value,
     order::{Encoding, Groups},
@@ -79,13 +79,8 @@ impl Sink for SumCombiner<'_> {
     }
 
     fn push_batch(&mut self, batch: &Batch) -> io::Result<()> {
-        for &Record { key, value, .. } in &batch.records {
-            let has_grown = self.sums.add_from(batch, key, integer_value(key, value)?)?;
-            if has_grown && self.sums.exceeds(self.memory) {
-                self.flush()?;
-            }
-        }
-        Ok(())
+        let Self { sums, memory, output } = self;
+        sums.add_batch(batch, |sums| if sums.exceeds(*memory) { sums.drain_into(*output) } else { Ok(()) })
     }
 }
 

@@ -34,6 +34,7 @@ mod run_record;
 mod run_tests;
 mod scan;
 pub mod secrets;
+mod short_sums;
 pub mod splits;
 pub mod steps;
 mod sums;

@@ -5,14 +5,15 @@ use std::{hash::BuildHasher, io};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use super::{Batch, Sink, builtin::add_checked};
-
-/// A key up to this long is kept in its entry, followed by zeros and its length. Finding it is one comparison.
-const INLINE: usize = 15;
+use super::{
+    Batch, Record, Sink,
+    builtin::{add_checked, integer_value, parse_integer},
+    short_sums::{MAX_KEY, ShortKey, ShortSums},
+};
 
 #[derive(Default)]
 pub struct Sums {
-    short: HashTable<([u8; INLINE + 1], i64)>,
+    short: ShortSums,
     long: HashTable<Long>,
     /// The long keys, one after another.
     keys: Vec<u8>,
@@ -32,68 +33,44 @@ impl Long {
     }
 }
 
-/// For each length of a short key: a mask of its bytes, and the length in its place.
-const PACKING: [(u128, u128); INLINE + 1] = {
-    let mut table = [(0, 0); INLINE + 1];
-    let mut length = 0;
-    while length <= INLINE {
-        table[length] = ((1 << (8 * length)) - 1, (length as u128) << (8 * INLINE));
-        length += 1;
-    }
-    table
-};
-
-/// The table key for the first `length` of `bytes`.
-#[inline]
-fn pack(bytes: &[u8; INLINE + 1], length: usize) -> u128 {
-    let (mask, length) = PACKING[length];
-    u128::from_le_bytes(*bytes) & mask | length
-}
-
-fn unpack(key: &[u8; INLINE + 1]) -> &[u8] {
-    &key[..key[INLINE].into()]
-}
-
 impl Sums {
     #[inline]
     pub fn add(&mut self, key: &[u8], amount: i64) -> io::Result<()> {
-        if key.len() > INLINE {
+        if key.len() > MAX_KEY {
             return self.add_long(key, amount);
         }
-        let mut padded = [0; INLINE + 1];
+        let mut padded = [0; MAX_KEY + 1];
         padded[..key.len()].copy_from_slice(key);
-        self.add_short(pack(&padded, key.len()), amount).map(drop)
+        let key = ShortKey::new(&padded, key.len());
+        self.short.add(key, self.short.hash(key), amount).map(drop)
     }
 
-    /// Does the same as [`Self::add`], but faster, for a key of `batch`. Returns whether the tables may have grown.
-    #[inline(always)]
-    pub fn add_from(&mut self, batch: &Batch, key: &[u8], amount: i64) -> io::Result<bool> {
-        match batch.key_and_beyond(key) {
-            Some(bytes) if key.len() <= INLINE => self.add_short(pack(bytes, key.len()), amount),
-            _ => self.add(key, amount).map(|()| true),
-        }
-    }
-
-    /// Returns whether the key is new.
-    #[inline(always)]
-    fn add_short(&mut self, packed: u128, amount: i64) -> io::Result<bool> {
-        let hash = self.hasher.hash_one(packed);
-        match self.short.find_mut(hash, |(key, _)| u128::from_le_bytes(*key) == packed) {
-            Some((key, sum)) => {
-                *sum = sum.checked_add(amount).map_or_else(|| add_checked(unpack(key), *sum, amount), Ok)?;
-                Ok(false)
+    /// Adds each record's value to its key's sum, in order. It calls `relieve` whenever the tables may have grown.
+    pub fn add_batch(&mut self, batch: &Batch, mut relieve: impl FnMut(&mut Self) -> io::Result<()>) -> io::Result<()> {
+        // Short keys are all hashed before any is looked up, so that their cache misses overlap.
+        let mut hashed = [(ShortKey::NONE, 0, 0); 64];
+        for records in batch.records.chunks(hashed.len()) {
+            for (entry, record) in hashed.iter_mut().zip(records) {
+                *entry = self.hash_if_short(batch, record).unwrap_or((ShortKey::NONE, 0, 0));
             }
-            None => {
-                self.insert_short(hash, packed, amount);
-                Ok(true)
+            for (&(key, hash, amount), record) in hashed.iter().zip(records) {
+                if key.is_none() {
+                    self.add(record.key, integer_value(record.key, record.value)?)?;
+                    relieve(self)?;
+                } else if self.short.add(key, hash, amount)? {
+                    relieve(self)?;
+                }
             }
         }
+        Ok(())
     }
 
-    #[inline(never)]
-    fn insert_short(&mut self, hash: u64, packed: u128, amount: i64) {
-        let rehash = |(key, _): &([u8; INLINE + 1], i64)| self.hasher.hash_one(u128::from_le_bytes(*key));
-        self.short.insert_unique(hash, (packed.to_le_bytes(), amount), rehash);
+    /// A record's key, hash and amount, if it has them in the form that is quickest to add.
+    #[inline]
+    fn hash_if_short(&self, batch: &Batch, record: &Record) -> Option<(ShortKey, usize, i64)> {
+        let bytes = batch.key_and_beyond(record.key).filter(|_| record.key.len() <= MAX_KEY)?;
+        let key = ShortKey::new(bytes, record.key.len());
+        Some((key, self.short.hash(key), parse_integer(record.value)?))
     }
 
     fn add_long(&mut self, key: &[u8], amount: i64) -> io::Result<()> {
@@ -112,14 +89,15 @@ impl Sums {
     /// Whether the tables could outgrow `memory`, counting the moment when one holds its old and new storage.
     #[inline]
     pub fn exceeds(&self, memory: usize) -> bool {
-        let entries = self.short.len() * size_of::<([u8; INLINE + 1], i64)>() + self.long.len() * size_of::<Long>();
+        let entries = self.short.size() + self.long.len() * size_of::<Long>();
         2 * self.keys.len() + 4 * entries > memory.min(1 << 30)
     }
 
     pub fn drain(&mut self, mut each: impl FnMut(&[u8], i64) -> io::Result<()>) -> io::Result<()> {
         // The tables' memory is freed too, since the next keys may all be short or all be long.
-        let Self { short, long, keys, .. } = std::mem::take(self);
-        short.into_iter().try_for_each(|(key, sum)| each(unpack(&key), sum))?;
+        let long = std::mem::take(&mut self.long);
+        let keys = std::mem::take(&mut self.keys);
+        self.short.drain().try_for_each(|(key, sum)| each(key.bytes(), sum))?;
         long.into_iter().try_for_each(|total| each(total.key(&keys), total.sum))
     }
 
@@ -145,14 +123,41 @@ mod tests {
             let amount = random.i64(-9..9);
             sums.add(&text[..length], amount).unwrap();
             *expected.entry(text[..length].to_vec()).or_insert(0) += amount;
-            sums.add_from(&Batch::within(&text), &text[..length], 1).unwrap();
-            sums.add_from(&Batch::within(&[7; 40]), &text[..length], 1).unwrap();
-            *expected.entry(text[..length].to_vec()).or_insert(0) += 2;
+            // One batch can read beyond its keys, and the other cannot.
+            for buffer in [&text[..], &[7; 40]] {
+                let records = vec![Record::new(&text[..length], b"2"); random.usize(..200)];
+                *expected.entry(text[..length].to_vec()).or_insert(0) += 2 * records.len() as i64;
+                sums.add_batch(&Batch { records, buffer }, |_| Ok(())).unwrap();
+            }
         }
         let drained = sums.drain(|key, sum| {
             assert_eq!(expected.remove(key), Some(sum));
             Ok(())
         });
         assert!(drained.is_ok() && expected.is_empty());
+    }
+
+    #[test]
+    fn the_tables_may_be_drained_in_the_middle_of_a_batch() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let text: Vec<_> = (0..2000).map(|_| random.u8(..3)).collect();
+        let records = (0..1900).map(|start| Record::new(&text[start..][..random.usize(..20)], b"1")).collect();
+        let batch = Batch { records, buffer: &text };
+        let mut sums = Sums::default();
+        let mut totals = BTreeMap::new();
+        let mut drains = 0;
+        let mut drain = |sums: &mut Sums| {
+            drains += 1;
+            sums.drain(|key, sum| {
+                *totals.entry(key.to_vec()).or_insert(0) += sum;
+                Ok(())
+            })
+        };
+        sums.add_batch(&batch, |sums| if sums.exceeds(4000) { drain(sums) } else { Ok(()) }).unwrap();
+        drain(&mut sums).unwrap();
+
+        let mut expected = BTreeMap::new();
+        batch.records.iter().for_each(|record| *expected.entry(record.key.to_vec()).or_insert(0) += 1);
+        assert!(totals == expected && drains > 20, "{drains}");
     }
 }

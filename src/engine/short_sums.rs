@@ -1,0 +1,115 @@
+//! Sums by short key, in a table whose slots can be fetched into the cache before they are needed.
+
+use std::{hash::BuildHasher, io};
+
+use foldhash::fast::RandomState;
+
+use super::{builtin::add_checked, scan::prefetch};
+
+pub const MAX_KEY: usize = 15;
+
+/// A key followed by zeros and its length, so that comparing two takes one step.
+#[derive(Clone, Copy, PartialEq)]
+pub struct ShortKey([u8; MAX_KEY + 1]);
+
+impl ShortKey {
+    /// Stands for no key, by a length that none can have.
+    pub const NONE: Self = Self([u8::MAX; MAX_KEY + 1]);
+
+    /// The first `length` of `bytes`.
+    #[inline]
+    pub fn new(bytes: &[u8; MAX_KEY + 1], length: usize) -> Self {
+        /// For each length: a mask of the key's bytes, and the length in its place.
+        const PACKING: [(u128, u128); MAX_KEY + 1] = {
+            let mut table = [(0, 0); MAX_KEY + 1];
+            let mut length = 0;
+            while length <= MAX_KEY {
+                table[length] = ((1 << (8 * length)) - 1, (length as u128) << (8 * MAX_KEY));
+                length += 1;
+            }
+            table
+        };
+        let (mask, length) = PACKING[length];
+        Self((u128::from_le_bytes(*bytes) & mask | length).to_le_bytes())
+    }
+
+    #[inline]
+    pub fn is_none(&self) -> bool {
+        self.0[MAX_KEY] == u8::MAX
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.0[..self.0[MAX_KEY].into()]
+    }
+}
+
+/// A hash table with linear probing.
+#[derive(Default)]
+pub struct ShortSums {
+    /// Their number is 0 or a power of two, and at most three quarters are taken.
+    slots: Vec<(ShortKey, i64)>,
+    keys: usize,
+    hasher: RandomState,
+}
+
+impl ShortSums {
+    /// Hashes a key, and starts to fetch its slot into the cache.
+    #[inline]
+    pub fn hash(&self, key: ShortKey) -> usize {
+        let hash = self.hasher.hash_one(u128::from_le_bytes(key.0)) as usize;
+        prefetch(&self.slots, hash & self.slots.len().wrapping_sub(1));
+        hash
+    }
+
+    /// Returns whether the key is new.
+    #[inline]
+    pub fn add(&mut self, key: ShortKey, hash: usize, amount: i64) -> io::Result<bool> {
+        match self.slot(key, hash) {
+            Some((found, sum)) if *found == key => {
+                *sum = sum.checked_add(amount).map_or_else(|| add_checked(found.bytes(), *sum, amount), Ok)?;
+                Ok(false)
+            }
+            _ => {
+                self.insert(key, hash, amount);
+                Ok(true)
+            }
+        }
+    }
+
+    /// The key's slot, or the free one that it would take.
+    #[inline]
+    fn slot(&mut self, key: ShortKey, hash: usize) -> Option<&mut (ShortKey, i64)> {
+        let mask = self.slots.len().wrapping_sub(1);
+        let mut index = hash & mask;
+        while self.slots.get(index).is_some_and(|slot| slot.0 != key && !slot.0.is_none()) {
+            index = (index + 1) & mask;
+        }
+        self.slots.get_mut(index)
+    }
+
+    #[inline(never)]
+    fn insert(&mut self, key: ShortKey, hash: usize, sum: i64) {
+        if 4 * self.keys >= 3 * self.slots.len() {
+            let larger = vec![(ShortKey::NONE, 0); (2 * self.slots.len()).max(4)];
+            let sums = self.drain();
+            self.slots = larger;
+            for (key, sum) in sums {
+                self.insert(key, self.hash(key), sum);
+            }
+        }
+        *self.slot(key, hash).expect("the table has slots") = (key, sum);
+        self.keys += 1;
+    }
+
+    /// The size of the slots that are taken.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.keys * size_of::<(ShortKey, i64)>()
+    }
+
+    /// Empties the table and frees its memory. Hashes that were made before stay valid.
+    pub fn drain(&mut self) -> impl Iterator<Item = (ShortKey, i64)> + use<> {
+        self.keys = 0;
+        std::mem::take(&mut self.slots).into_iter().filter(|slot| !slot.0.is_none())
+    }
+}
