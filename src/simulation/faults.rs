@@ -13,6 +13,12 @@ pub struct Faults {
     pub late_write: f64,
     /// A shuffle or result object is deleted, cut short or changed, just before it is read.
     pub damaged_object: f64,
+    /// Many shuffle and result objects are deleted at once.
+    pub emptied_staging: f64,
+    /// The store fails every request for a while.
+    pub outage: f64,
+    /// The store begins or ceases to refuse the `_SUCCESS` of one output.
+    pub refused_marker: f64,
     pub expired_uploads: f64,
     pub replaced_input: f64,
     /// A request to the API server fails, before or after its effect.
@@ -40,6 +46,9 @@ impl Faults {
             lost_reply: up_to(0.3),
             late_write: up_to(0.2),
             damaged_object: up_to(0.4),
+            emptied_staging: up_to(0.1),
+            outage: up_to(0.02),
+            refused_marker: up_to(0.1),
             expired_uploads: up_to(0.3),
             replaced_input: up_to(0.03),
             api_error: up_to(0.2),

@@ -152,7 +152,9 @@ impl Graph {
         spec["appMaster"] = json!({"maxAttempts": fastrand::choice([1, 2, 100, 100, 100])});
         spec["taskTimeout"] = "60s".into();
         spec["mergeShuffle"] = chance(0.25).into();
-        spec["uber"] = chance(0.2).into();
+        if chance(0.5) {
+            spec["uber"] = chance(0.4).into();
+        }
         spec["podReuse"] = (spec["uber"] == true || chance(0.85)).into();
         if self.has_check {
             spec["checks"] = json!([self.stages[0].tight_check(self, &expected)]);
@@ -263,6 +265,10 @@ impl Repeat {
 
 fn step(program: Option<Program>) -> Value {
     let mut step = json!({"parallelism": fastrand::u8(1..=3), "maxAttempts": 100});
+    // Stages share only those pods that would be the same.
+    if chance(0.2) {
+        step["resources"] = json!({"requests": {"memory": "300Mi"}, "limits": {"memory": "300Mi"}});
+    }
     match program {
         Some(program) => step["native"] = program.name().into(),
         None => step["builtin"] = "identity".into(),

@@ -17,7 +17,10 @@ use super::{
     programs::input_file,
     world::{State, World},
 };
-use crate::api::names::{KILL_ANNOTATION, RERUN_ANNOTATION};
+use crate::{
+    api::names::{KILL_ANNOTATION, RERUN_ANNOTATION},
+    store::output::SUCCESS,
+};
 
 /// Once the faults have stopped, jobs must end within this time.
 const PATIENCE: Duration = Duration::from_secs(1800);
@@ -142,6 +145,25 @@ impl State {
         if chance(faults.disruption) {
             self.disrupt();
         }
+        self.meddle_with_the_store(faults);
+    }
+
+    fn meddle_with_the_store(&mut self, faults: Faults) {
+        // The operator does not wait for the store to clean up a run that is only partly staged.
+        let are_staged = self.resources.all(JOBS).all(|job| !job["status"]["jobDigest"].is_null());
+        if chance(faults.outage) && are_staged {
+            let length = up_to_millis(140_000);
+            self.note(format_args!("the store is down for {length:?}"), &[]);
+            self.reached.insert("an outage");
+            self.bucket.down_until = Some(Instant::now() + length);
+        }
+        if chance(faults.refused_marker) {
+            let marker = location(OUTPUTS[fastrand::usize(..2)]).join(SUCCESS);
+            self.bucket.refused = self.bucket.refused.is_none().then_some(marker);
+        }
+        if chance(faults.emptied_staging) {
+            self.damage_most_objects();
+        }
         if chance(faults.expired_uploads) {
             self.expire_some_uploads();
         }
@@ -200,6 +222,8 @@ impl State {
     fn end_faults(&mut self) {
         self.note(format_args!("the faults stop"), &[]);
         self.faults = Faults::default();
+        self.bucket.down_until = None;
+        self.bucket.refused = None;
         for job in Vec::from_iter(self.resources.all(JOBS).filter(|job| job["spec"]["suspend"] == true).cloned()) {
             self.edit(name_of(&job), &json!({"spec": {"suspend": false}}));
         }

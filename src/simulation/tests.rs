@@ -12,7 +12,7 @@ const DEFAULT_SEEDS: u64 = 300;
 const SEEDS_FOR_A_BUG: u64 = 100;
 
 /// The default seeds must reach each of these, or they would prove less than the docs say.
-const RARE_EVENTS: [&str; 16] = [
+const RARE_EVENTS: [&str; 19] = [
     "a checkpoint",
     "a commit by the operator",
     "a commit of several outputs",
@@ -23,11 +23,14 @@ const RARE_EVENTS: [&str; 16] = [
     "a full quota",
     "a lost node",
     "a lost object",
+    "a marker that is taken back",
     "a process that outlives its pod",
     "a restart of the operator",
     "a suspension",
+    "a voided group",
     "a voided round",
     "an expired upload",
+    "an outage",
     "two results to compare",
 ];
 

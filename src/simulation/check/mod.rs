@@ -70,6 +70,7 @@ pub struct Findings {
 pub struct Run {
     pub had_damage: bool,
     pub had_expiry: bool,
+    had_refusal: bool,
     /// The writer of the journal's latest entry.
     owner: String,
     /// From the start of its first AppMaster until it has a history.
@@ -113,9 +114,20 @@ fn output_of(at: &Location) -> Option<&'static str> {
     OUTPUTS.into_iter().find(|output| at.key().split('/').next() == Some(output))
 }
 
+impl Run {
+    fn may_fail_to_commit(&self) -> bool {
+        self.had_expiry || self.had_refusal
+    }
+}
+
 impl Findings {
     pub fn run(&mut self, name: &str) -> &mut Run {
         self.runs.entry(name.into()).or_default()
+    }
+
+    pub fn note_refused_marker(&mut self, marker: &[u8]) {
+        let marker: Value = serde_json::from_slice(marker).expect("a marker is JSON");
+        self.run(marker["run"].as_str().expect("a marker names its run")).had_refusal = true;
     }
 
     pub fn note_late_pod(&mut self, pod: &Value) {
@@ -223,7 +235,7 @@ impl State {
     fn may_come_from_faults(&mut self, run: &str, reason: Reason) -> bool {
         use Reason::*;
         match reason {
-            CommitFailed => self.findings.run(run).had_expiry,
+            CommitFailed => self.findings.run(run).may_fail_to_commit(),
             CorruptShuffle => self.findings.run(run).had_damage,
             InputChanged => self.findings.input_version > 0,
             _ => matches!(reason, Killed | AppMasterFailed | WorkerCrashed | Disrupted | StoreUnavailable),

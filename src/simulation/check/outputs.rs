@@ -99,12 +99,13 @@ impl State {
         if !std::mem::take(&mut known.is_writing) || !matches!(known.decision, Some(Decision::Commit(_))) {
             return;
         }
-        let may_fail = known.had_expiry;
+        let may_fail = known.may_fail_to_commit();
+        let had_markers = !known.marked.is_empty();
         let outputs = Vec::from_iter(self.scenario.job_of(run).outputs());
         let is_marked = |output: &&&str| self.marker(output, SUCCESS).is_some_and(|success| success["run"] == run);
         let marked = Vec::from_iter(outputs.iter().filter(is_marked));
         if marked.is_empty() {
-            self.reached.insert("a failed commit");
+            self.reached.insert(if had_markers { "a marker that is taken back" } else { "a failed commit" });
         } else if marked.len() > 1 {
             self.reached.insert("a commit of several outputs");
         }

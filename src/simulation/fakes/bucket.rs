@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
+use tokio::time::Instant;
 
 use crate::{
-    simulation::{check::run_of_owner, world::State},
+    simulation::{check::run_of_owner, faults::chance, world::State},
     store::{Depth, ErrorKind, Listing, Location, Object, Result, StoreError},
 };
 
@@ -16,6 +17,9 @@ pub struct Bucket {
     pub uploads: BTreeMap<String, PendingUpload>,
     /// How many requests have taken effect.
     pub requests: u64,
+    pub down_until: Option<Instant>,
+    /// The key that may not be written.
+    pub refused: Option<Location>,
 }
 
 #[derive(Clone)]
@@ -58,6 +62,10 @@ impl Stored {
 }
 
 impl Bucket {
+    pub fn is_down(&self) -> bool {
+        self.down_until.is_some_and(|time| Instant::now() < time)
+    }
+
     pub fn find(&self, at: &Location) -> Result<&Stored> {
         self.objects.get(at).map_or_else(|| error(ErrorKind::NotFound), Ok)
     }
@@ -102,6 +110,11 @@ impl State {
         }
         self.note(format_args!("{at} is damaged or lost"), &[]);
         self.findings.run(at.parent().parent().name()).had_damage = true;
+    }
+
+    pub fn damage_most_objects(&mut self) {
+        let objects = self.bucket.objects.keys().filter(|at| at.parent().name() == "shuffle" && chance(0.8));
+        Vec::from_iter(objects.cloned()).iter().for_each(|at| self.damage(at));
     }
 
     /// As a bucket's lifecycle rule does to old ones.

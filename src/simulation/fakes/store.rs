@@ -34,7 +34,7 @@ impl FakeStore {
     ) -> Result<T> {
         let process = Process::current().expect("a task that calls the store was started with system::spawn");
         let faults = self.0.faults();
-        if process.is_dead() || chance(faults.store_error) {
+        if process.is_dead() || self.0.state().bucket.is_down() || chance(faults.store_error) {
             sleep(up_to_millis(50)).await;
             return error(ErrorKind::Unavailable);
         }
@@ -77,6 +77,10 @@ impl FakeStore {
 
 impl State {
     fn write(&mut self, at: &Location, bytes: Bytes, owner: String, origin: Origin) -> Result<()> {
+        if self.bucket.refused.as_ref() == Some(at) {
+            self.findings.note_refused_marker(&bytes);
+            return error(ErrorKind::Refused);
+        }
         self.bucket.objects.insert(at.clone(), Stored { bytes, owner, origin });
         self.check_write(at);
         Ok(())
