@@ -82,11 +82,11 @@ fn every_seed_keeps_the_guarantees() {
 
 #[test]
 fn a_seed_always_gives_the_same_history_and_no_other_seed_does() {
-    const SEEDS: usize = 12;
-    let digests = || Vec::from_iter((0..SEEDS as u64).map(|seed| run(Trial { seed, ..Trial::default() }).digest));
+    let seeds = setting("KMR_SEEDS").unwrap_or(12);
+    let digests = || Vec::from_iter((0..seeds).map(|seed| run(Trial { seed, ..Trial::default() }).digest));
     let first = digests();
     assert_eq!(first, digests());
-    assert_eq!(BTreeSet::from_iter(first).len(), SEEDS);
+    assert_eq!(BTreeSet::from_iter(first).len() as u64, seeds);
 }
 
 /// The checker must name `rule`, and must have no complaint about the same seed without the bug.

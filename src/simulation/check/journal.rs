@@ -120,6 +120,13 @@ impl State {
     }
 
     fn check_voided(&mut self, run: &str, voided: &Voided) {
+        // A deterministic task writes the same again, so its readers stand. Only a stage with rounds may start anew.
+        let job = self.scenario.job_of(run);
+        let may_differ = !job.is_deterministic() || job.stages.iter().any(|stage| stage.repeat.is_some());
+        self.require(may_differ, Rule::SameInputSameBytes, || {
+            format!("{} of {run} wrote something else", voided.cause)
+        });
+
         let covers =
             |named: &RoundId, round: RoundId| *named == round || named.number > 0 && named.stage == round.stage;
         let known = self.findings.run(run);
