@@ -27,7 +27,9 @@ impl State {
             })
         });
         let uploads = self.bucket.uploads.values().filter(|upload| {
-            !self.came_after_the_sweep(run_of_owner(&upload.owner), &upload.origin) && !self.may_be_a_rivals(upload)
+            !self.came_after_the_sweep(run_of_owner(&upload.owner), &upload.origin)
+                && !self.began_without_a_record(upload)
+                && !self.may_be_a_rivals(upload)
         });
         let owned = self.resources.all(SECRETS).filter(|secret| !secret["metadata"]["ownerReferences"].is_null());
         let left = (objects.map(|(at, stored)| format!("{at}, from {:?}", stored.origin)))
@@ -45,8 +47,17 @@ impl State {
 
     /// No sweep can find what a frozen process or a held-up request writes after it. All else must be found.
     fn came_after_the_sweep(&self, run: &str, origin: &Origin) -> bool {
-        let swept_at = self.findings.runs.get(run).and_then(|run| run.swept_at);
-        origin.is_delayed && swept_at.is_none_or(|number| number < origin.number)
+        origin.is_delayed && self.sweeps(run).last().is_none_or(|number| *number < origin.number)
+    }
+
+    /// A sweep finds an upload by its record, and deletes that. A worker writes a new one before it sends a part.
+    fn began_without_a_record(&self, upload: &PendingUpload) -> bool {
+        let first_sweep = self.sweeps(run_of_owner(&upload.owner)).first();
+        upload.origin.is_delayed && upload.parts.is_empty() && first_sweep.is_some_and(|it| *it < upload.origin.number)
+    }
+
+    fn sweeps(&self, run: &str) -> &[u64] {
+        self.findings.runs.get(run).map_or(&[], |run| &run.sweeps)
     }
 
     /// An upload whose id was lost on its way is empty. A sweep leaves it alone if another job may have begun it.

@@ -72,7 +72,9 @@ impl State {
             items(&success["files"]).map(|file| file["name"].as_str()).eq(files.keys().map(|it| Some(&**it)));
         let is_whole = is_listed && self.files_to_commit(run, output) == Some(&files);
         self.require(is_whole, RULE, || format!("the {SUCCESS} of {run} in {output} stands beside {files:?}"));
-        self.require(committing.is_none_or(|it| it["run"] != run), RULE, || {
+        // A commit that takes its marker back warns readers first.
+        let may_take_back = self.findings.run(run).had_refusal;
+        self.require(may_take_back || committing.is_none_or(|it| it["run"] != run), RULE, || {
             format!("{run} left {COMMITTING} in {output}")
         });
 
@@ -109,7 +111,11 @@ impl State {
         } else if marked.len() > 1 {
             self.reached.insert("a commit of several outputs");
         }
-        let holds = marked.len() == outputs.len() || marked.is_empty() && may_fail;
+        let is_warned_of = |output: &&str| self.marker(output, COMMITTING).is_some();
+        let is_untouched = |output: &&str| self.visible_files(output).values().all(|owner| run_of_owner(owner) != run);
+        let has_committed = marked.len() == outputs.len() && !outputs.iter().any(is_warned_of);
+        let has_failed = marked.is_empty() && outputs.iter().all(|output| is_warned_of(output) || is_untouched(output));
+        let holds = has_committed || has_failed && may_fail;
         self.require(holds, Rule::AStartedCommitFinishes, || format!("{run} committed {marked:?} of {outputs:?}"));
     }
 }
