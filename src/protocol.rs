@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 pub use crate::model::Boundaries;
 use crate::{
     engine::splits::{InputFile, Piece},
-    model::{AttemptId, Failure, Heartbeat, ResultOutput, ShuffleOutput, TaskOutput, WorkerId},
+    model::{AttemptId, Failure, Heartbeat, ResultOutput, ShuffleOutput, StageName, TaskOutput, WorkerId},
 };
 
 /// Holds the token with which a worker's requests prove that they belong to the run.
@@ -71,6 +71,8 @@ pub struct Assignment {
     pub result_pieces: Vec<ResultPiece>,
     /// The files that are made from other stages' results, each with its name and its pieces in the order of tasks.
     pub result_files: Vec<(String, Vec<ResultPiece>)>,
+    /// A worker need not keep these stages' files.
+    pub finished_stages: Vec<StageName>,
     pub boundaries: Arc<Boundaries>,
     /// A merge's input, in the order of the maps.
     pub to_merge: Vec<(AttemptId, ShuffleOutput)>,

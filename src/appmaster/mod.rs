@@ -76,11 +76,6 @@ impl Inbox {
     pub async fn send(&self, message: Message) {
         _ = self.0.send(message).await;
     }
-
-    #[cfg(test)]
-    pub fn is_closed(&self) -> bool {
-        self.0.is_closed()
-    }
 }
 
 #[async_trait]

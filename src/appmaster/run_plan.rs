@@ -46,6 +46,7 @@ impl RunPlan {
         let round = scheduler.round(task.round).ok_or_else(unready)?;
         let stage = self.job.plan.stage(task.round.stage)?;
         let mut assignment = self.splits.assignment(round, attempt);
+        assignment.finished_stages = scheduler.finished_stages().collect();
         let result_split = task.index.checked_sub(round.file_splits).map(|index| index as usize);
         match (task.kind, result_split) {
             (TaskKind::Map, Some(index)) => {

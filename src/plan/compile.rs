@@ -32,8 +32,7 @@ pub(super) fn translate(spec: &JobSpec) -> Result<Plan, Failure> {
     let resolved = spec.resolved_stages()?;
     let mut stages = Vec::new();
     for stage in &resolved {
-        let is_read = resolved.iter().any(|other| other.spec.stages_read().any(|name| name == stage.name.as_str()));
-        stages.push(translate_stage(stage, is_read).map_err(|failure| invalid(in_stage(stage.name, failure)))?);
+        stages.push(translate_stage(stage, &resolved).map_err(|failure| invalid(in_stage(stage.name, failure)))?);
     }
     let first_output = stages.iter().find_map(|stage| stage.output.as_ref());
     let first_output =
@@ -52,8 +51,11 @@ pub(super) fn translate(spec: &JobSpec) -> Result<Plan, Failure> {
     })
 }
 
-fn translate_stage(stage: &ResolvedStage, is_read: bool) -> Result<Stage, Failure> {
+fn translate_stage(stage: &ResolvedStage, all: &[ResolvedStage]) -> Result<Stage, Failure> {
     let spec = &stage.spec;
+    let is_read = all.iter().any(|other| other.spec.stages_read().any(|name| name == stage.name.as_str()));
+    let all_inputs = all.iter().flat_map(|other| other.spec.all_inputs());
+    let readers = all_inputs.filter(|input| input.stage.as_deref() == Some(stage.name.as_str()));
     let steps = Steps::of(spec);
     let inputs = spec.all_inputs().enumerate().map(|(index, given)| input::compile(spec, &steps, index, given));
     let first = spec.all_inputs().next().filter(|_| stage.repeat.is_some());
@@ -84,6 +86,7 @@ fn translate_stage(stage: &ResolvedStage, is_read: bool) -> Result<Stage, Failur
         copied_files: urls.map(|url| parse("files.url", url)).collect::<Result<_, _>>()?,
         result_files: results.collect::<Result<_, Failure>>()?,
         keeps_result: is_read || stage.repeat.is_some(),
+        result_split_size: readers.chain(first).filter_map(|input| Some(input.split_size?.0)).min(),
         repeat: stage.repeat.as_ref().map(RepeatSpec::compile).transpose().map_err(invalid)?,
         checks: CheckSpec::compile_all(&stage.checks).map_err(invalid)?,
         properties: spec.properties.clone(),

@@ -142,6 +142,7 @@ pub(super) fn fed_back(stage: StageName, first: &InputSpec) -> InputSpec {
     InputSpec {
         stage: Some(stage.to_string()),
         format: first.format.filter(|format| matches!(format, InputFormat::KeyValue | InputFormat::JsonLines)),
+        delimiter: first.delimiter.clone(),
         send_key: first.send_key,
         key_separator: first.key_separator.clone(),
         split_size: first.split_size,

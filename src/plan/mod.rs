@@ -60,6 +60,8 @@ pub struct Stage {
     pub result_files: Vec<(String, StageName)>,
     /// Whether another stage or another round reads the result.
     pub keeps_result: bool,
+    /// The smallest `splitSize` with which the result is read, if any reader states one.
+    pub result_split_size: Option<u64>,
     pub repeat: Option<Repeat>,
     pub checks: Vec<Check>,
     pub properties: BTreeMap<String, String>,

@@ -33,6 +33,10 @@ impl Scheduler {
         self.stages[self.index_of(id.stage)?].rounds.iter().find(|round| round.id == id).map(AsRef::as_ref)
     }
 
+    pub fn finished_stages(&self) -> impl Iterator<Item = StageName> {
+        self.stages.iter().filter(|stage| stage.is_done).map(|stage| stage.shape.name)
+    }
+
     /// The maps and reducers that are planned, with one round of each stage but `except`.
     pub fn planned_tasks(&self, except: StageName) -> usize {
         let rounds = self.stages.iter().filter_map(|stage| stage.working_round());

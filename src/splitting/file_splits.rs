@@ -122,6 +122,7 @@ impl FileSplits {
             pieces: split.iter().map(|piece| (files[piece.file as usize].clone(), *piece)).collect(),
             result_pieces: Vec::new(),
             result_files: Vec::new(),
+            finished_stages: Vec::new(),
             boundaries: if is_map { round.boundaries.clone() } else { Arc::default() },
             to_merge: Vec::new(),
             report_offsets: is_for_reducers

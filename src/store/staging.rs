@@ -28,7 +28,7 @@ pub struct Identity {
     pub hash: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StagedFile {
     pub name: String,
     pub extract: bool,

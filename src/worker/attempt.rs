@@ -42,7 +42,8 @@ pub struct Attempt<'a> {
     /// The size of the runs that a reducer or merge has fetched.
     pub fetched_size: OnceLock<u64>,
     folder: TempDir,
-    /// Holding these keeps the files, even if a newer result replaces them in the worker.
+    /// Holding these keeps the files, even if the worker drops them or fetches newer ones.
+    shipped_files: Option<Arc<TempDir>>,
     result_files: Vec<Arc<TempPath>>,
 }
 
@@ -55,6 +56,7 @@ impl<'a> Attempt<'a> {
         retained: &Retained,
     ) -> io::Result<Self> {
         variables::hide_own_secrets();
+        retained.files.drop_those_of(&assignment.finished_stages, &context.job);
         let task = assignment.attempt.task;
         let stage = context.job.plan.stage(task.round.stage)?;
         let runs_user_code = stage.runs_user_code(task.kind) && !stage.only_copies(task.round);
@@ -83,6 +85,7 @@ impl<'a> Attempt<'a> {
             chunk: (buffers / 64).clamp(256 << 10, 8 << 20),
             fetched_size: OnceLock::new(),
             folder,
+            shipped_files: None,
             result_files: Vec::new(),
         };
         if runs_user_code {
@@ -93,7 +96,7 @@ impl<'a> Attempt<'a> {
 
     fn make_folders(&mut self, retained: &Retained) -> io::Result<()> {
         [self.working_dir(), self.side_output_dir(), self.temp_dir()].iter().try_for_each(fs::create_dir)?;
-        files::link(self, &retained.files)?;
+        self.shipped_files = Some(files::link(self, &retained.files)?);
         for (name, source) in &self.stage.result_files {
             let file = result::as_file(self, &retained.files, name, *source)?;
             symlink(&*file, self.working_dir().join(name))?;

@@ -4,6 +4,7 @@ use std::{
     fs::Permissions,
     io::{self, Write},
     os::unix::fs::{PermissionsExt, symlink},
+    sync::Arc,
 };
 
 use tempfile::TempDir;
@@ -11,17 +12,18 @@ use tempfile::TempDir;
 use super::{WorkerContext, archive, attempt::Attempt, live::Live, retained::Files};
 use crate::{
     engine::is_machines_fault,
-    model::{Failure, Reason, sha256},
+    model::{Failure, Reason},
     store::staging::StagedFile,
 };
 
 /// A stage's files share one folder, since a program may look for its modules beside its real path.
-pub fn link(attempt: &Attempt, files: &Files) -> io::Result<()> {
+pub fn link(attempt: &Attempt, files: &Files) -> io::Result<Arc<TempDir>> {
     let Attempt { context, live, stage, .. } = attempt;
     let list = context.job.files_of(stage.name);
-    let digest = sha256(&serde_json::to_vec(list)?);
-    let folder = files.shipped.get_or_make(digest, (), live, fetch_all(context, list, live))?;
-    list.iter().try_for_each(|file| symlink(folder.path().join(&file.name), attempt.working_dir().join(&file.name)))
+    let first = context.job.plan.stages.iter().find(|other| context.job.files_of(other.name) == list).unwrap_or(stage);
+    let folder = files.shipped.get_or_make(first.name, (), live, fetch_all(context, list, live))?;
+    list.iter().try_for_each(|file| symlink(folder.path().join(&file.name), attempt.working_dir().join(&file.name)))?;
+    Ok(folder)
 }
 
 async fn fetch_all(context: &WorkerContext, list: &[StagedFile], live: &Live) -> io::Result<TempDir> {

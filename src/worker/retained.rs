@@ -14,6 +14,7 @@ use super::{HEARTBEAT, live::Live};
 use crate::{
     engine::buffer::Spare,
     model::{AttemptId, StageName},
+    plan::Job,
 };
 
 #[derive(Clone, Default)]
@@ -26,10 +27,20 @@ pub struct Retained {
 
 #[derive(Default)]
 pub struct Files {
-    /// A folder of unpacked files for each list of them, by the list's digest. Stages with the same list share one.
-    pub shipped: Cache<String, (), TempDir>,
+    /// A folder of unpacked files for each list of them, by the first stage that has that list.
+    pub shipped: Cache<StageName, (), TempDir>,
     /// Each stage's result as a file, and the attempts that wrote it.
     pub results: Cache<StageName, Vec<AttemptId>, TempPath>,
+}
+
+impl Files {
+    /// Frees the disk of what only finished stages need.
+    pub fn drop_those_of(&self, finished: &[StageName], job: &Job) {
+        let unfinished = || job.plan.stages.iter().filter(|stage| !finished.contains(&stage.name));
+        self.shipped.retain(|first, _| unfinished().any(|stage| job.files_of(stage.name) == job.files_of(*first)));
+        let sources = || unfinished().flat_map(|stage| &stage.result_files).map(|(_, source)| source);
+        self.results.retain(|stage, _| sources().any(|source| source == stage));
+    }
 }
 
 /// Holds one version of a value for each key.
@@ -63,6 +74,12 @@ impl<K: Ord, V: PartialEq, T> Cache<K, V, T> {
                 }
             }
         })
+    }
+
+    /// Drops the values that have been made and are not wanted.
+    pub fn retain(&self, mut is_wanted: impl FnMut(&K, &T) -> bool) {
+        let mut slots = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        slots.retain(|key, (_, slot)| slot.get().is_none_or(|value| is_wanted(key, value)));
     }
 
     fn slot(&self, key: K, version: V) -> Slot<T> {

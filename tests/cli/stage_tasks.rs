@@ -45,6 +45,42 @@ fn each_stage_and_round_has_its_own_name_number_and_task_ids() {
 }
 
 #[test]
+fn a_record_with_a_cr_crosses_stages_and_rounds_whole_if_they_say_so() {
+    let folder = Folder::new();
+    folder.write("in", "a\rb\nc\n");
+    let whole = json!({"input": {"delimiter": "\n"}});
+    let mut repeated = whole.clone();
+    repeated["repeat"] = json!({"maxRounds": 2});
+    run(&folder, chain(whole, repeated)).succeeds();
+    assert_eq!(folder.output(), "a\rb\nc\n");
+}
+
+#[test]
+fn a_small_split_size_spreads_a_short_result_over_many_maps() {
+    let folder = Folder::new();
+    folder.write("in", "123456789\n".repeat(100));
+    run(&folder, chain(json!({}), json!({"input": {"splitSize": 100}}))).succeeds();
+    assert!((10..=14).contains(&(folder.names("out").len() - 1)), "{:?}", folder.names("out"));
+    assert_eq!(folder.output(), "123456789\n".repeat(100));
+}
+
+#[test]
+fn a_worker_drops_the_files_of_finished_stages_and_fetches_a_spoilt_result_again() {
+    let folder = Folder::new();
+    folder.write("in", "x\n");
+    let files = |own: &str| json!([{"name": "top", "stage": "a"}, {"name": "own", "content": own}]);
+    let spoil = shell("cat >/dev/null; chmod u+w top; echo spoilt >>top; readlink own");
+    let look = shell(r#"read -r earlier; [ -e "$earlier" ] || echo dropped; cat top"#);
+    let stages = json!([
+        {"name": "a", "input": {"paths": ["in"]}},
+        {"name": "b", "input": {"stage": "a"}, "files": files("b"), "map": spoil},
+        {"name": "c", "input": {"stage": "b"}, "files": files("c"), "map": look, "output": {"path": "out"}},
+    ]);
+    run(&folder, stages).succeeds();
+    assert_eq!(folder.output(), "dropped\nx\n");
+}
+
+#[test]
 fn a_file_for_the_output_needs_a_stage_that_publishes() {
     let folder = Folder::new();
     folder.write("in", "x\n");

@@ -4,8 +4,8 @@ use super::{Check, in_input, require};
 use crate::api::{InputFormat, InputSpec, ResolvedStage, to_json};
 
 /// The fields of an input that apply to a stage's result.
-const RESULT_FIELDS: [&str; 7] =
-    ["stage", "format", "keySeparator", "sendKey", "splitSize", "maxRecordSize", "allowEmpty"];
+const RESULT_FIELDS: [&str; 8] =
+    ["stage", "format", "delimiter", "keySeparator", "sendKey", "splitSize", "maxRecordSize", "allowEmpty"];
 
 pub fn check_sources(stage: &ResolvedStage) -> Check {
     for (index, input) in stage.spec.all_inputs().enumerate() {
@@ -33,6 +33,10 @@ fn check_source(input: &InputSpec) -> Check {
     if let Some(field) = given.find(|field| !RESULT_FIELDS.contains(&field.as_str())) {
         return Err(format!("input.{field} is for files, and does not go with input.stage; remove it"));
     }
+    require(
+        !has_own_delimiter(input),
+        r#"a stage's result is lines, so input.delimiter can only be "\n", which keeps a CR in its record"#,
+    )?;
     let format = input.format();
     require(
         matches!(format, Text | KeyValue | JsonLines),
@@ -44,6 +48,10 @@ fn check_source(input: &InputSpec) -> Check {
     )
 }
 
+fn has_own_delimiter(input: &InputSpec) -> bool {
+    input.delimiter.as_deref().is_some_and(|delimiter| delimiter != "\n")
+}
+
 /// From round 2 on, the last round's lines take the place of the first input, and the mapper must see no difference.
 fn check_first_input_of_repeat(input: &InputSpec) -> Check {
     use InputFormat::*;
@@ -51,7 +59,7 @@ fn check_first_input_of_repeat(input: &InputSpec) -> Check {
     for (setting, is_given) in [
         (&*format!("format: {format:?}"), matches!(format, NLine | Combine | WholeFile)),
         ("input.sendKey", input.send_key() && format != KeyValue),
-        ("input.delimiter", input.delimiter.is_some()),
+        ("input.delimiter", has_own_delimiter(input)),
         ("input.skipHeaderLines", input.skip_header_lines.is_some() && format != Csv),
         ("input.skipRecordsFrom", input.skip_records_from.is_some()),
         ("input.hadoopSplits", input.hadoop_splits.is_some()),

@@ -5,6 +5,7 @@ use std::{
     io::{self, BufWriter, Read},
     os::unix::fs::PermissionsExt,
     sync::Arc,
+    time::{Duration, SystemTime},
 };
 
 use bytes::{Buf, Bytes};
@@ -22,6 +23,12 @@ use crate::{
 const MAX_SIZE: u64 = 256 << 20;
 const CONCURRENT_REQUESTS: usize = 8;
 
+/// Root may write to a read-only file. Any write changes this time, which is that of every fetched file.
+fn time_of_an_untouched_file() -> SystemTime {
+    const YEAR_2000: Duration = Duration::from_secs(946_684_800);
+    SystemTime::UNIX_EPOCH + YEAR_2000
+}
+
 /// The file lasts for as long as the returned path is held.
 pub fn as_file(attempt: &Attempt, files: &Files, name: &str, source: StageName) -> io::Result<Arc<TempPath>> {
     let Some((_, pieces)) = attempt.assignment.result_files.iter().find(|(given, _)| given == name) else {
@@ -29,6 +36,9 @@ pub fn as_file(attempt: &Attempt, files: &Files, name: &str, source: StageName) 
     };
     check_size(name, source, pieces.iter().map(|piece| piece.size).sum())?;
     let attempts = pieces.iter().map(|piece| piece.attempt).collect();
+    let is_untouched =
+        |file: &TempPath| file.metadata().and_then(|it| it.modified()).ok() == Some(time_of_an_untouched_file());
+    files.results.retain(|stage, file| *stage != source || is_untouched(file));
     files.results.get_or_make(source, attempts, &attempt.live, fetch(attempt, pieces))
 }
 
@@ -69,6 +79,7 @@ async fn fetch(attempt: &Attempt<'_>, pieces: &[ResultPiece]) -> io::Result<Temp
     let file = text.into_inner()?;
     // No attempt may spoil the file for the next.
     file.as_file().set_permissions(Permissions::from_mode(0o444))?;
+    file.as_file().set_modified(time_of_an_untouched_file())?;
     Ok(file.into_temp_path())
 }
 

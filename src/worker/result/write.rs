@@ -21,16 +21,23 @@ pub struct ResultWriter<'a> {
     /// The offsets in the text at which the current segment starts, and at which the next line does.
     segment_start: u64,
     position: u64,
+    split_size: Option<u64>,
 }
 
 /// Segments grow with the object, so that a small result can be split and a large one's journal entry stays short.
-fn segment_size(written_before: u64) -> u64 {
-    (written_before / 16).clamp(MIN_SEGMENT, MAX_SEGMENT)
+///
+/// A split is whole segments, so a reader's `splitSize` makes them smaller, down to a thousandth of what is written.
+fn segment_size(written_before: u64, split_size: Option<u64>) -> u64 {
+    let usual = (written_before / 16).clamp(MIN_SEGMENT, MAX_SEGMENT);
+    // With several segments to a split, splits come out nearly full.
+    split_size.map_or(usual, |size| (size / 4).max(written_before / 1000).min(usual))
 }
 
 impl<'a> ResultWriter<'a> {
     pub fn new(attempt: &'a Attempt) -> Self {
-        Self { writer: shuffle::writer(attempt), line: Vec::new(), sizes: Vec::new(), segment_start: 0, position: 0 }
+        let writer = shuffle::writer(attempt);
+        let split_size = attempt.stage.result_split_size;
+        Self { writer, line: Vec::new(), sizes: Vec::new(), segment_start: 0, position: 0, split_size }
     }
 
     /// Writes the line that `pieces` make up.
@@ -39,7 +46,8 @@ impl<'a> ResultWriter<'a> {
         pieces.iter().for_each(|piece| self.line.extend_from_slice(piece));
         self.writer.push(&self.line, b"", 1)?;
         self.position += self.line.len() as u64 + 1;
-        if self.position - self.segment_start >= segment_size(self.segment_start) { self.end_segment() } else { Ok(()) }
+        let is_full = self.position - self.segment_start >= segment_size(self.segment_start, self.split_size);
+        if is_full { self.end_segment() } else { Ok(()) }
     }
 
     fn end_segment(&mut self) -> io::Result<()> {
@@ -66,7 +74,10 @@ mod tests {
 
     #[test]
     fn a_result_of_a_gibibyte_has_few_segments() {
-        let starts = std::iter::successors(Some(0), |&start| Some(start + segment_size(start)));
-        assert!((100..150).contains(&starts.take_while(|&start| start < 1 << 30).count()));
+        for (split_size, expected) in [(None, 100..150), (Some(8 << 20), 500..600), (Some(100), 10_000..13_000)] {
+            let starts = std::iter::successors(Some(0), |&start| Some(start + segment_size(start, split_size)));
+            let count = starts.take_while(|&start| start < 1 << 30).count();
+            assert!(expected.contains(&count), "{count} for {split_size:?}");
+        }
     }
 }
