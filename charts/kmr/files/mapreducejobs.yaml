@@ -2136,7 +2136,7 @@ spec:
                 nullable: true
                 properties:
                   attempt:
-                    description: The attempt that failed last. Its log is `logs/<attempt>` in staging.
+                    description: The attempt that failed last. `kmr logs JOB ATTEMPT` prints its log.
                     nullable: true
                     type: string
                   exitCode:
