@@ -95,7 +95,7 @@ impl<'a> Attempt<'a> {
     }
 
     fn make_folders(&mut self, retained: &Retained) -> io::Result<()> {
-        [self.working_dir(), self.side_output_dir(), self.temp_dir()].iter().try_for_each(fs::create_dir)?;
+        [self.working_dir(), self.extra_files_dir(), self.temp_dir()].iter().try_for_each(fs::create_dir)?;
         self.shipped_files = Some(files::link(self, &retained.files)?);
         for (name, source) in &self.stage.result_files {
             let file = result::as_file(self, &retained.files, name, *source)?;
@@ -128,7 +128,7 @@ impl<'a> Attempt<'a> {
         self.folder.path().join("work")
     }
 
-    pub fn side_output_dir(&self) -> PathBuf {
+    pub fn extra_files_dir(&self) -> PathBuf {
         self.folder.path().join("output")
     }
 
@@ -151,9 +151,9 @@ impl<'a> Attempt<'a> {
     /// Adds what the attempt's programs counted, and the files that they left for the output.
     pub fn complete(self, mut output: TaskOutput) -> io::Result<TaskOutput> {
         output.counters.merge(&self.live.take_counters());
-        let mut side_files = Vec::new();
-        self.take_side_files(&mut side_files)?;
-        output.files.append(&mut side_files);
+        let mut extra_files = Vec::new();
+        self.take_extra_files(&mut extra_files)?;
+        output.files.append(&mut extra_files);
         self.staging.store.add_counts_to(&mut output.counters);
         Ok(output)
     }

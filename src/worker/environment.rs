@@ -31,7 +31,7 @@ pub fn apply(command: &mut Command, attempt: &Attempt, env: &[(String, String)],
             }
         }
     }
-    command.env("TMPDIR", attempt.temp_dir()).env("KMR_OUTPUT_DIR", attempt.side_output_dir());
+    command.env("TMPDIR", attempt.temp_dir()).env("KMR_OUTPUT_DIR", attempt.extra_files_dir());
     command.envs(attempt.input_name().map(|name| ("KMR_INPUT", name)));
     let RoundId { stage, number } = attempt.round();
     // A program of one job may run another, which must not see the first one's stage or round.
@@ -66,7 +66,7 @@ fn facts<'a>(attempt: &Attempt) -> Vec<(&'a str, String)> {
         ("mapreduce.task.attempt.id", format!("attempt_{task_id}_{}", id.epoch * 1000 + u64::from(id.number))),
         ("mapreduce.task.partition", id.task.index.to_string()),
         ("mapreduce.task.ismap", is_map.to_string()),
-        ("mapreduce.task.output.dir", attempt.side_output_dir().display().to_string()),
+        ("mapreduce.task.output.dir", attempt.extra_files_dir().display().to_string()),
         ("mapreduce.input.fileinputformat.inputdir", inputs.join(",")),
     ];
     let output = attempt.stage.output.as_ref();

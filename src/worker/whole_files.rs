@@ -40,7 +40,7 @@ pub fn map(attempt: &Attempt, sink: &mut dyn Sink, output: &mut TaskOutput) -> i
         } else if !try_apart(attempt, run, sink, output)? {
             output.failed_files.push(piece.0.url.clone());
         }
-        attempt.take_side_files(&mut output.files)?;
+        attempt.take_extra_files(&mut output.files)?;
         fs::remove_dir_all(folder)?;
         live.set_progress(done, pieces.len() as u64);
     }
@@ -64,7 +64,7 @@ fn try_apart(
                 let input = failure.input.as_deref().unwrap_or_default();
                 attempt.live.append_log(format!("kmr: {input}: {failure}\n").as_bytes());
                 attempt.live.take_counters();
-                attempt.drop_side_files()?;
+                attempt.drop_extra_files()?;
             }
             Err(failure) => return Err(failure.into()),
         }

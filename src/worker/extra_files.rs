@@ -8,20 +8,20 @@ use crate::{
     store::output::SUCCESS,
 };
 
-const MAX_SIDE_FILES: usize = 1000;
+const MAX_EXTRA_FILES: usize = 1000;
 
 impl Attempt<'_> {
     /// Uploads the files that programs have left for the output so far.
-    pub fn take_side_files(&self, files: &mut Vec<PendingFile>) -> io::Result<()> {
-        if self.side_output_dir().is_dir() {
-            self.upload_side_files(&self.side_output_dir(), "", files)?;
-            self.drop_side_files()?;
+    pub fn take_extra_files(&self, files: &mut Vec<PendingFile>) -> io::Result<()> {
+        if self.extra_files_dir().is_dir() {
+            self.upload_extra_files(&self.extra_files_dir(), "", files)?;
+            self.drop_extra_files()?;
         }
         Ok(())
     }
 
-    pub fn drop_side_files(&self) -> io::Result<()> {
-        fs::remove_dir_all(self.side_output_dir()).and_then(|()| fs::create_dir(self.side_output_dir()))
+    pub fn drop_extra_files(&self) -> io::Result<()> {
+        fs::remove_dir_all(self.extra_files_dir()).and_then(|()| fs::create_dir(self.extra_files_dir()))
     }
 
     fn no_output_for(&self, name: &str) -> Failure {
@@ -33,7 +33,7 @@ impl Attempt<'_> {
         Failure::new(Reason::InvalidSpec, format!("a program wrote {name:?} in KMR_OUTPUT_DIR, but {why}"))
     }
 
-    fn upload_side_files(&self, folder: &Path, prefix: &str, files: &mut Vec<PendingFile>) -> io::Result<()> {
+    fn upload_extra_files(&self, folder: &Path, prefix: &str, files: &mut Vec<PendingFile>) -> io::Result<()> {
         for entry in fs::read_dir(folder)? {
             let entry = entry?;
             let refuse = |why: &str| {
@@ -44,13 +44,13 @@ impl Attempt<'_> {
                 return refuse("has a name that is not UTF-8; rename it");
             };
             if entry.file_type()?.is_dir() {
-                self.upload_side_files(&entry.path(), &format!("{name}/"), files)?;
+                self.upload_extra_files(&entry.path(), &format!("{name}/"), files)?;
             } else if name == SUCCESS || !entry.path().is_file() {
                 return refuse("cannot be part of the output; write it elsewhere");
             } else if files.iter().any(|file| file.name == name) {
                 return refuse("was written twice; put the input's name or the task's number in its name");
-            } else if files.len() >= MAX_SIDE_FILES {
-                return refuse(&format!("is past the limit of {MAX_SIDE_FILES} files for a task; use more tasks"));
+            } else if files.len() >= MAX_EXTRA_FILES {
+                return refuse(&format!("is past the limit of {MAX_EXTRA_FILES} files for a task; use more tasks"));
             } else {
                 let output = self.output().ok_or_else(|| self.no_output_for(&name))?;
                 let mut writer = self.output_file(output, &name, fs::metadata(entry.path())?.len());
