@@ -176,7 +176,11 @@ impl State {
     }
 
     fn act_as_user(&mut self, job: &str) {
-        match fastrand::u8(..12) {
+        let action = fastrand::u8(..12);
+        if action <= 5 {
+            self.findings.stopped_jobs.insert(job.into());
+        }
+        match action {
             0 => {
                 self.note(format_args!("the user deletes {job}"), &[]);
                 drop(self.delete(JOBS, job, &Value::Null));

@@ -35,6 +35,8 @@ pub struct World(Arc<Mutex<State>>);
 pub struct State {
     pub scenario: Scenario,
     pub faults: Faults,
+    /// The rates that held until the faults stopped.
+    pub initial_faults: Faults,
     pub bug: Option<Bug>,
     pub bucket: Bucket,
     pub resources: Resources,
@@ -57,6 +59,7 @@ impl World {
         Self(Arc::new(Mutex::new(State {
             scenario,
             faults,
+            initial_faults: faults,
             bug,
             bucket: Bucket::default(),
             resources: Resources::default(),
@@ -101,6 +104,7 @@ impl World {
         let mut state = self.state();
         if chance(state.faults.crash * weight) {
             state.note(format_args!("{} crashes", process.name), &[]);
+            state.findings.crashed.insert(process.name.clone());
             process.kill();
         } else if chance(state.faults.freeze * weight) {
             let pause = LONGEST_FREEZE.mul_f64(fastrand::f64().powi(2));

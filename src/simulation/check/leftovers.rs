@@ -31,8 +31,15 @@ impl State {
                 && !self.began_without_a_record(upload)
                 && !self.may_be_a_rivals(upload)
         });
-        let owned = self.resources.all(SECRETS).filter(|secret| !secret["metadata"]["ownerReferences"].is_null());
-        let left = (objects.map(|(at, stored)| format!("{at}, from {:?}", stored.origin)))
+        let announcements = self
+            .bucket
+            .objects
+            .iter()
+            .filter(|(at, stored)| at.key().starts_with("_kmr/_claims/active/") && !stored.origin.is_delayed);
+        let owned = self.resources.all(SECRETS).filter(|secret| {
+            !secret["metadata"]["ownerReferences"].is_null() && !self.goes_with_its_job(name_of(secret))
+        });
+        let left = (objects.chain(announcements).map(|(at, stored)| format!("{at}, from {:?}", stored.origin)))
             .chain(uploads.map(|upload| format!("an upload to {}, from {:?}", upload.target, upload.origin)))
             .chain(self.leftover_pods().chain(owned).map(|object| name_of(object).to_owned()));
         let left = Vec::from_iter(left);
@@ -43,6 +50,12 @@ impl State {
     pub fn leftover_pods(&self) -> impl Iterator<Item = &Arc<Value>> {
         let is_late = |pod: &Value| self.findings.runs.values().any(|run| run.late_pods.contains(name_of(pod)));
         self.resources.all(PODS).filter(move |pod| !(has_ended(pod) && is_late(pod)))
+    }
+
+    /// A Secret that came after the cleanup stays until Kubernetes collects it with its job.
+    fn goes_with_its_job(&self, secret: &str) -> bool {
+        self.findings.late_secrets.contains(secret)
+            && self.resources.get(JOBS, self.scenario.job_of(secret).name).is_ok()
     }
 
     /// No sweep can find what a frozen process or a held-up request writes after it. All else must be found.

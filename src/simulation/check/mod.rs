@@ -60,6 +60,14 @@ pub struct Findings {
     pub has_warned_of_leftovers: bool,
     /// The replica of the operator that wrote the Lease last.
     pub leader: String,
+    /// The processes that were made to crash.
+    pub crashed: BTreeSet<String>,
+    /// The jobs that the user has killed, rerun or deleted.
+    pub stopped_jobs: BTreeSet<String>,
+    /// The Secrets that the operator has deleted, or found to be gone.
+    deleted_secrets: BTreeSet<String>,
+    /// The Secrets that a frozen operator has created after that.
+    late_secrets: BTreeSet<String>,
     runs: BTreeMap<String, Run>,
     /// By job and version of the input: the first run of a deterministic job to commit, and a digest of its files.
     first_results: BTreeMap<(&'static str, BTreeSet<String>), (String, u64)>,
@@ -133,6 +141,14 @@ impl Findings {
     pub fn note_late_pod(&mut self, pod: &Value) {
         let run = pod["metadata"]["labels"][RUN_LABEL].as_str().unwrap_or_default();
         self.run(run).late_pods.insert(name_of(pod).into());
+    }
+
+    pub fn note_deleted_secret(&mut self, name: &str) {
+        self.deleted_secrets.insert(name.into());
+    }
+
+    pub fn note_secret_from_frozen_process(&mut self, secret: &Value) {
+        self.late_secrets.extend(self.deleted_secrets.get(name_of(secret)).cloned());
     }
 
     pub fn note_selector(&mut self, selector: &str) {
@@ -219,7 +235,7 @@ impl State {
                 Reason::CheckFailed | Reason::NotConverged => Rule::EachTaskIsCountedOnce,
                 _ => Rule::Progress,
             };
-            let has_cause = self.is_inevitable(run, reason) || self.may_come_from_faults(run, reason);
+            let has_cause = self.is_inevitable(run, reason) || self.may_come_from_faults(run, reason, message);
             self.require(has_cause, rule, || format!("{run} failed with no cause: {reason:?} {message}"));
         }
     }
@@ -232,13 +248,24 @@ impl State {
             || Expected::of(job, self.scenario.input_files).failures.contains(&reason)
     }
 
-    fn may_come_from_faults(&mut self, run: &str, reason: Reason) -> bool {
+    fn may_come_from_faults(&mut self, run: &str, reason: Reason, message: &Value) -> bool {
         use Reason::*;
+        let job = self.scenario.job_of(run).name;
+        let had_crash = self.findings.crashed.iter().any(|process| process.starts_with(job));
+        let faults = self.initial_faults;
+        let had_store_faults = faults.store_error + faults.lost_reply + faults.late_write + faults.outage > 0.0;
+        let had_interruptions = had_store_faults || faults.disruption + faults.api_error + faults.freeze > 0.0;
+        let was_interrupted = message.as_str().is_some_and(|text| text.contains("was interrupted"));
         match reason {
             CommitFailed => self.findings.run(run).may_fail_to_commit(),
             CorruptShuffle => self.findings.run(run).had_damage,
             InputChanged => self.findings.input_version > 0,
-            _ => matches!(reason, Killed | AppMasterFailed | WorkerCrashed | Disrupted | StoreUnavailable),
+            Killed => self.findings.stopped_jobs.contains(job),
+            AppMasterFailed if was_interrupted => had_interruptions,
+            AppMasterFailed | WorkerCrashed => had_crash,
+            Disrupted => had_interruptions,
+            StoreUnavailable => had_store_faults,
+            _ => false,
         }
     }
 }

@@ -11,7 +11,7 @@ use kube::Client;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::resources::{Answer, LEASES, NAMESPACE, PODS, Refusal, name_of};
+use super::resources::{Answer, LEASES, NAMESPACE, PODS, Refusal, SECRETS, name_of};
 use crate::{
     simulation::{
         bugs::Bug,
@@ -77,6 +77,12 @@ async fn take_effect(world: World, process: Arc<Process>, call: Call, body: Byte
     }
     if call.kind == PODS && call.method == Method::POST && process.has_been_frozen() {
         state.findings.note_late_pod(&object);
+    }
+    if call.kind == SECRETS && call.method == Method::POST && process.has_been_frozen() {
+        state.findings.note_secret_from_frozen_process(&object);
+    }
+    if let Some(name) = call.name.as_ref().filter(|_| call.kind == SECRETS && call.method == Method::DELETE) {
+        state.findings.note_deleted_secret(name);
     }
     call.query.get("labelSelector").inspect(|selector| state.findings.note_selector(selector));
     let (code, reply) = match call.answer(&mut state, object) {
