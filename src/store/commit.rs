@@ -2,10 +2,10 @@
 //!
 //! Every output loses its old `_SUCCESS` before any file changes, and has all its files before any gets a new one.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 pub use super::commit_plan::{CommitManifest, CommitPlan, OutputCommit, OutputManifest, any_expired, prepare};
 use super::{
@@ -24,6 +24,9 @@ const COMMIT_FAIL: &str = "COMMIT_FAIL";
 pub const MARKERS: [&str; 3] = [COMMIT_STARTED, COMMIT_SUCCESS, COMMIT_FAIL];
 const CONCURRENT_REQUESTS: usize = 16;
 const MAX_ROUNDS: usize = 4;
+/// How long an output may refuse even reads. The kubelet takes up to two minutes to bring a pod its rotated keys.
+const ROTATION_PATIENCE: Duration = Duration::from_secs(180);
+const ROTATION_PAUSE: Duration = Duration::from_secs(5);
 
 /// How a run ended.
 pub type Outcome = std::result::Result<(), Failure>;
@@ -68,6 +71,7 @@ async fn commit(journal: &mut Journal, plan: &CommitPlan, ended_place: Option<&s
         sleep(2 * LEASE).await;
     }
     let mut rounds = 1..MAX_ROUNDS;
+    let mut first_refusal = None;
     loop {
         // Once an outcome is marked, the output may already belong to another run.
         if let Some(outcome) = marked_outcome(&staging).await? {
@@ -82,7 +86,12 @@ async fn commit(journal: &mut Journal, plan: &CommitPlan, ended_place: Option<&s
         match publish(journal, plan).await {
             Ok(()) => return Ok(Ok(())),
             Err(JournalError::Store(error)) if error.kind != ErrorKind::Unavailable => {
-                return give_up(journal, plan, error).await;
+                let is_patient = first_refusal.get_or_insert_with(Instant::now).elapsed() < ROTATION_PATIENCE;
+                if !(is_patient && refuses_reads(&staging.store, plan).await) {
+                    return give_up(journal, plan, error).await;
+                }
+                tracing::warn!(%error, "waiting for new keys to an output");
+                sleep(ROTATION_PAUSE).await;
             }
             Err(JournalError::Store(error)) if rounds.next().is_some() => {
                 tracing::warn!(%error, "repeating the commit")
@@ -90,6 +99,16 @@ async fn commit(journal: &mut Journal, plan: &CommitPlan, ended_place: Option<&s
             Err(error) => return Err(error),
         }
     }
+}
+
+/// An output may have keys of its own, which can be rotated while those of staging still work.
+async fn refuses_reads(store: &Store, plan: &CommitPlan) -> bool {
+    for output in &plan.outputs {
+        if find_marker(store, plan, output).await.is_err_and(|error| error.kind == ErrorKind::Refused) {
+            return true;
+        }
+    }
+    false
 }
 
 async fn others_may_hold_a_lease(journal: &Journal, ended_place: Option<&str>) -> Result<bool> {

@@ -124,6 +124,18 @@ async fn an_output_that_is_lost_during_the_commit_fails_it_and_the_other_is_take
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_commit_outlasts_the_rotation_of_one_outputs_keys() {
+    let memory = Memory::default();
+    let run = decided(&memory).await;
+    let rotated_at = tokio::time::Instant::now() + std::time::Duration::from_secs(150);
+    let rotating = memory.behind(move |_, place, _| {
+        (place.bucket() == Some("b") && tokio::time::Instant::now() < rotated_at).then_some(ErrorKind::Refused)
+    });
+    assert_eq!(conclude(&run, &rotating).await.unwrap(), Ok(()));
+    assert_eq!(each(&memory.contents(), "part"), [Some("new".into()), Some("new".into())]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_commit_that_fails_before_it_changes_an_output_puts_no_marker_there() {
     let memory = Memory::default();
     let run = decided(&memory).await;
