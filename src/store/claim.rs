@@ -169,12 +169,22 @@ pub async fn holder(store: &Store, root: &Location, output: &Location) -> Result
     let Some((number, claim)) = claims.latest().await? else { return Ok(None) };
     let Some(claim) = claims.if_live(claim, claims.folder().join(number)).await? else { return Ok(None) };
     let Some(last_needed) = claim.last_needed.clone() else { return Ok(Some(claim)) };
-    for folder in [last_needed].into_iter().chain(claim.last_shared.clone()) {
-        if let Some(last) = if_allowed(latest_in(store, &folder).await.map(Some))? {
-            return Ok(is_held_by(last, &claim.staging).then_some(claim));
-        }
+    if let Some(last) = if_allowed(latest_in(store, &last_needed).await.map(Some))? {
+        return Ok(is_held_by(last, &claim.staging).then_some(claim));
     }
-    Ok(Some(claim))
+    // The run may have been refused the shared claim, so only a rival there shows that it waits.
+    let Some(shared) = &claim.last_shared else { return Ok(Some(claim)) };
+    let is_waiting = if_allowed(is_held_by_rival(store, shared, &claim.staging).await)?;
+    Ok((!is_waiting).then_some(claim))
+}
+
+async fn is_held_by_rival(store: &Store, folder: &Location, run: &Location) -> Result<bool> {
+    let Some((number, last)) = latest_in(store, folder).await?.filter(|(_, last)| last.staging != *run) else {
+        return Ok(false);
+    };
+    let output = &last.output.clone();
+    let claims = Claims { store, root: default_root(output), output };
+    Ok(claims.if_live(last, folder.join(number)).await?.is_some())
 }
 
 async fn read(store: &Store, at: &Location) -> Result<Option<Claim>> {
@@ -223,10 +233,16 @@ impl<'a> Claims<'a> {
 
     async fn acquire(&self, ours: &Claim) -> Result<Option<Claim>> {
         let rival = self.claim_or_find_rival(ours).await?;
-        if rival.is_some() {
+        if rival.is_some() && self.is_only_announced(&ours.staging).await? {
             self.withdraw(&ours.staging).await?;
         }
         Ok(rival)
+    }
+
+    /// A process that was frozen must not withdraw an announcement that its successor has followed with a claim.
+    async fn is_only_announced(&self, run: &Location) -> Result<bool> {
+        let is_announced = self.output.bucket().is_some() && self.store.exists(&self.announcement(run)).await?;
+        Ok(is_announced && !self.is_held_by(run).await?)
     }
 
     async fn claim_or_find_rival(&self, ours: &Claim) -> Result<Option<Claim>> {

@@ -137,3 +137,14 @@ async fn a_reader_that_is_refused_the_writers_root_sees_that_the_writer_waits_fo
     write_history(&reader).await;
     assert!(writer.rival().await.is_none() && is_written().await);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_reader_sees_a_writer_that_was_refused_the_shared_claim_on_its_last_output() {
+    let memory = Memory::default();
+    let without = |closed: &'static str| {
+        store_on(&memory.behind(move |_, place, _| place.is_within(&at(closed)).then_some(ErrorKind::Refused)))
+    };
+    let writer = Run::staged(without("s3://b/_kmr"), "writer", "s3://c/own", &["s3://a/x", "s3://b/y"]).await;
+    assert_eq!(writer.rival().await, None);
+    assert!(claim::holder(&without("s3://c/own"), &at("s3://a/_kmr"), &at("s3://a/x")).await.unwrap().is_some());
+}
