@@ -125,6 +125,13 @@ impl Operator {
             } else if is_verified && staging.is_within(&ours.root()) {
                 let theirs = Staging { store: ours.store.clone(), folder: staging };
                 match end_orphan_if_allowed(&theirs, writer_in("operator")).await? {
+                    Some(_) if ours.store.is_confined() => {
+                        advice = format!(
+                            "; that job is gone, and with workload identity only its AppMaster can finish its commit; \
+                             if that pod is gone too, give the commit up by deleting {}",
+                            theirs.job()
+                        )
+                    }
                     Some(closed) => {
                         advice = format!(
                             "; that job is gone, and this job's keys cannot finish its commit to {closed}; \

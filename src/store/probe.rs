@@ -32,8 +32,11 @@ pub async fn may_commit_to(staging: &Staging, output: &Location) -> Result<bool>
         store.get(&output.join(SUCCESS)).await?;
         store.delete(std::slice::from_ref(target)).await?;
         let id = &store.begin_upload(target, "probe", &staging.folder.join("pending")).await?;
-        if_allowed(store.abort_upload(UploadRef { target, id }).await)?;
-        Ok(true)
+        let upload = UploadRef { target, id };
+        // On Azure, beginning an upload takes no request.
+        let sent = store.put_part(upload, 0, 0, "-".into()).await;
+        if_allowed(store.abort_upload(upload).await)?;
+        sent.map(|_| true)
     };
     if_allowed(requests.await)
 }
