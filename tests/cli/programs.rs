@@ -105,7 +105,9 @@ fn signal_when_mapping(folder: &Folder, kmr: &mut Command, signal: &str) -> std:
 fn a_whole_pipeline_ends_with_kmr() {
     for signal in ["HUP", "KILL"] {
         let folder = Folder::new();
-        let status = signal_when_mapping(&folder, &mut lingering(&folder), signal).wait().unwrap();
+        // The tests themselves may be running under nohup.
+        let mut kmr = under(r#"exec env --default-signal=HUP "$@""#, &lingering(&folder));
+        let status = signal_when_mapping(&folder, &mut kmr, signal).wait().unwrap();
         wait_until(|| has_ended(&folder.read("id")));
         if signal == "HUP" {
             assert_eq!(status.code(), Some(1));
