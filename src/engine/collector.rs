@@ -9,7 +9,7 @@ use std::{
 use tempfile::NamedTempFile;
 
 use super::{
-    Sink, Workspace,
+    Batch, Sink, Workspace,
     buffer::SortBuffer,
     merge::Merge,
     order::{Encoding, Order},
@@ -52,6 +52,14 @@ impl<'a> Collector<'a> {
         self.flush()?.merge(partition)
     }
 
+    #[inline]
+    fn collect(&mut self, key: &[u8], key_and_beyond: Option<&[u8; 16]>, value: &[u8]) -> io::Result<()> {
+        let Self { encoding, repeats, sorter } = self;
+        repeats.push(key, key_and_beyond, value, &mut |key, value, copies| {
+            sorter.push(key, sorter.layout.order.encode(key, value, encoding), copies)
+        })
+    }
+
     fn flush(&mut self) -> io::Result<&mut Sorter<'a>> {
         self.repeats.flush(&mut |key, value, copies| self.sorter.push(key, (key, value), copies))?;
         Ok(&mut self.sorter)
@@ -61,10 +69,11 @@ impl<'a> Collector<'a> {
 impl Sink for Collector<'_> {
     #[inline]
     fn push(&mut self, key: &[u8], value: &[u8]) -> io::Result<()> {
-        let Self { encoding, repeats, sorter } = self;
-        repeats.push(key, value, &mut |key, value, copies| {
-            sorter.push(key, sorter.layout.order.encode(key, value, encoding), copies)
-        })
+        self.collect(key, None, value)
+    }
+
+    fn push_batch(&mut self, batch: &Batch) -> io::Result<()> {
+        batch.records.iter().try_for_each(|it| self.collect(it.key, batch.key_and_beyond(it.key), it.value))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use memchr::memmem;
 
-use super::scan::find_either;
+use super::{Batch, scan::find_either};
 
 /// Stands for the value of a line that ends in its separator, to tell it from a line with no separator. Only steps that
 /// turn records back into lines are given this value, and no line of text holds these bytes.
@@ -43,6 +43,25 @@ impl Cut {
                 None => return (line, &[]),
             }
         }
+        self.split(line, value_start)
+    }
+
+    /// Cuts each record's key, which holds a whole line.
+    pub fn apply_to_batch(&self, batch: &mut Batch) {
+        for index in 0..batch.records.len() {
+            let line = batch.records[index].key;
+            // Searching a fixed number of bytes saves a loop whose length the processor cannot predict.
+            let found = match (&self.separator[..], self.key_fields, batch.key_and_beyond::<16>(line)) {
+                (&[byte], 1, Some(bytes)) => find_either(byte, byte, bytes).filter(|&at| at < line.len()),
+                _ => None,
+            };
+            let record = &mut batch.records[index];
+            (record.key, record.value) = found.map_or_else(|| self.apply(line), |at| self.split(line, at + 1));
+        }
+    }
+
+    #[inline]
+    fn split<'a>(&self, line: &'a [u8], value_start: usize) -> (&'a [u8], &'a [u8]) {
         let key_end = value_start - self.separator.len();
         match &line[if self.keep_separator { key_end } else { value_start }..] {
             [] if self.marks_empty_value => (&line[..key_end], EMPTY_VALUE),
@@ -62,6 +81,25 @@ pub fn find(separator: &[u8], bytes: &[u8]) -> Option<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::engine::Record;
+
+    #[test]
+    fn a_batch_is_cut_as_its_lines_are_one_by_one() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..500 {
+            let text = Vec::from_iter((0..200).map(|_| b"\t\nabcdefghij"[random.usize(..12)]));
+            let lines = Vec::from_iter(text.split(|&byte| byte == b'\n'));
+            let cut = Cut {
+                keep_separator: random.bool(),
+                marks_empty_value: random.bool(),
+                ..Cut::new(["\t", "ab"][random.usize(..2)], random.usize(1..3))
+            };
+            let mut batch = Batch { records: lines.iter().map(|line| Record::new(line, &[])).collect(), buffer: &text };
+            cut.apply_to_batch(&mut batch);
+            let found = Vec::from_iter(batch.records.iter().map(|record| (record.key, record.value)));
+            assert_eq!(found, Vec::from_iter(lines.iter().map(|line| cut.apply(line))));
+        }
+    }
 
     #[test]
     fn the_key_keeps_earlier_separators_and_a_short_line_is_all_key() {

@@ -58,8 +58,15 @@ impl Repeats {
         Self { slots: Vec::new(), queue: Default::default(), next: 0, room, seen: 0, folded: 0 }
     }
 
+    /// `key_and_beyond` is 16 bytes from the start of the key, if the caller has them. They are quicker to load.
     #[inline]
-    pub fn push(&mut self, key: &[u8], value: &[u8], emit: &mut impl Emit) -> io::Result<()> {
+    pub fn push(
+        &mut self,
+        key: &[u8],
+        key_and_beyond: Option<&[u8; 16]>,
+        value: &[u8],
+        emit: &mut impl Emit,
+    ) -> io::Result<()> {
         self.seen += 1;
         if self.seen == TRIAL {
             self.review(emit)?;
@@ -67,8 +74,12 @@ impl Repeats {
         if self.slots.is_empty() || key.len() > MAX_KEY {
             return emit(key, value, 1);
         }
-        let high = prefix(key);
-        let low = prefix(key.get(8..).unwrap_or_default()) | key.len() as u64;
+        let padded = match key_and_beyond {
+            Some(bytes) => u128::from_be_bytes(*bytes) & !(u128::MAX >> (8 * key.len())),
+            None => u128::from(prefix(key)) << 64 | u128::from(prefix(key.get(8..).unwrap_or_default())),
+        };
+        let high = (padded >> 64) as u64;
+        let low = padded as u64 | key.len() as u64;
         let hash = (high ^ high >> 32 ^ low.rotate_left(21)).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32;
         let index = ((hash * self.slots.len() as u64) >> 32) as usize;
         if value.len() > MAX_VALUE {
@@ -143,7 +154,8 @@ mod tests {
         for _ in 0..100_000 {
             let value = vec![0; if random.u8(..20) == 0 { random.usize(..10) } else { 1 }];
             let key = vec![random.u8(..3); random.usize(..18)];
-            repeats.push(&key, &value, &mut emit).unwrap();
+            let followed = [&key[..], &[random.u8(..); 16]].concat();
+            repeats.push(&key, followed.first_chunk().filter(|_| random.bool()), &value, &mut emit).unwrap();
             given.push((key, value));
         }
         repeats.flush(&mut emit).unwrap();

@@ -135,13 +135,12 @@ impl<'a> Program<'a> {
         while let Some(first) = lines.advance().map_err(name_the_program)? {
             // Only the last line can lack a terminator, and it then has a batch to itself.
             let takes_crlf = printed.takes_crlf && first.terminated;
-            output.push_batch(&lines.batch(u64::MAX, |_, line| {
-                let (key, value) = cut.apply(match line {
-                    [text @ .., b'\r'] if takes_crlf => text,
-                    text => text,
-                });
-                Record::new(key, value)
-            }))?;
+            let mut batch = lines.batch(u64::MAX, |_, line| match line {
+                [text @ .., b'\r'] if takes_crlf => Record::new(text, &[]),
+                text => Record::new(text, &[]),
+            });
+            cut.apply_to_batch(&mut batch);
+            output.push_batch(&batch)?;
         }
         Ok(())
     }
