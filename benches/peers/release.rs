@@ -7,14 +7,21 @@ use crate::{
 
 const SCRIPT: &str = r#""$REPOSITORY"/benches/peers/release"#;
 
-/// Runs the old release and then this checkout, and checks that they wrote the same parts.
-fn both(bench: &Bench, mut run: impl FnMut(bool) -> f64) -> [f64; 2] {
-    let [(old, expected), (new, found)] = [true, false].map(|is_old| {
-        let seconds = run(is_old);
-        (seconds, bench.shell("cat out/part-* | sha256sum && rm -r out"))
+/// The two are close, so it takes more rounds than usual to tell them apart.
+const ROUNDS: usize = 7;
+
+/// Runs the old release and this checkout, and checks that they wrote the same parts. They take turns at going first.
+fn compare_releases(bench: &Bench, mut run: impl FnMut(bool) -> f64) {
+    let mut is_old_first = false;
+    compare("0.1.0", ROUNDS, || {
+        is_old_first = !is_old_first;
+        let [(first, expected), (second, found)] = [is_old_first, !is_old_first].map(|is_old| {
+            let seconds = run(is_old);
+            (seconds, bench.shell("cat out/part-* | sha256sum && rm -r out"))
+        });
+        assert_eq!(found, expected);
+        if is_old_first { [first, second] } else { [second, first] }
     });
-    assert_eq!(found, expected);
-    [old, new]
 }
 
 pub fn local(bench: &Bench) {
@@ -26,10 +33,8 @@ pub fn local(bench: &Bench) {
     ];
     for (name, input, spec) in jobs {
         println!("{name}");
-        compare("0.1.0", 5, || {
-            both(bench, |is_old| {
-                bench.run_with(if is_old { "release/image/kmr" } else { "$KMR" }, 2, input, spec.clone()).seconds
-            })
+        compare_releases(bench, |is_old| {
+            bench.run_with(if is_old { "release/image/kmr" } else { "$KMR" }, 2, input, spec.clone()).seconds
         });
     }
 }
@@ -41,13 +46,11 @@ pub fn on_cluster(bench: &Bench) {
     for input in [small, data::gigabyte(bench)] {
         cluster::shell(bench, &format!("mc cp -q {input} test/bench/{input}"));
         println!("{input}");
-        compare("0.1.0", 3, || {
-            both(bench, |is_old| {
-                cluster::shell(bench, &format!("{SCRIPT} use {}", if is_old { "old" } else { "new" }));
-                // An untimed job waits for the new operator to take the Lease.
-                cluster::run(bench, small, sort_spec());
-                cluster::run(bench, input, cluster::sort_spec_for(input))
-            })
+        compare_releases(bench, |is_old| {
+            cluster::shell(bench, &format!("{SCRIPT} use {}", if is_old { "old" } else { "new" }));
+            // An untimed job waits for the new operator to take the Lease.
+            cluster::run(bench, small, sort_spec());
+            cluster::run(bench, input, cluster::sort_spec_for(input))
         });
     }
 }
