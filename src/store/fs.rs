@@ -223,7 +223,10 @@ impl Backend for FileSystem {
         let is_output = is_output(upload);
         call("write", upload.target, move |_| {
             let file = File::options().write(true).open(pending)?;
+            // The kernel lets one thread write to a file at a time, and has the next spin. With this lock it sleeps.
+            _ = file.lock();
             file.write_all_at(&bytes, offset)?;
+            _ = file.unlock();
             if is_output {
                 write_behind(&file, offset);
             }
