@@ -1,6 +1,7 @@
 //! Object storage, and the protocols that kmr builds on it: staging, the journal, claims and the commit.
 
 mod addresses;
+pub mod buffers;
 pub mod claim;
 pub mod cleanup;
 mod client;

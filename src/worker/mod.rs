@@ -44,7 +44,7 @@ use crate::{
     model::{AttemptId, Failure, Reason, TaskKind, TaskOutput, WorkerId},
     plan::Job,
     protocol::{Assignment, Master, Reply, Request},
-    store::staging::Staging,
+    store::{buffers, staging::Staging},
     system,
 };
 
@@ -52,6 +52,8 @@ const HEARTBEAT: Duration = Duration::from_secs(1);
 const SAMPLE_PAUSE: Duration = Duration::from_millis(200);
 /// How long an attempt gets to stop once it is told to, and how long saving its log may take.
 const GRACE: Duration = Duration::from_secs(2);
+/// Room for the chunks and parts that one attempt has on their way.
+const MAX_IDLE_BUFFERS: u64 = 64 << 20;
 
 /// What the workers of one process share.
 pub struct WorkerContext {
@@ -81,6 +83,7 @@ impl WorkerContext {
 pub async fn serve(context: Arc<WorkerContext>, worker: WorkerId, memory: u64, dismissed: impl Future<Output = ()>) {
     limits::raise_open_files();
     limits::fit_allocator(memory);
+    buffers::keep_up_to((memory / 16).min(MAX_IDLE_BUFFERS) as usize);
     let mut dismissed = pin!(dismissed);
     let mut finished = None;
     let retained = Retained { files: context.files.clone(), ..Retained::default() };

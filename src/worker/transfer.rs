@@ -16,7 +16,7 @@ use crate::{
     model::{AttemptId, Failure, PendingFile, Reason},
     protocol::ResultPiece,
     store::{
-        ErrorKind, Location, Store, StoreError,
+        ErrorKind, Location, Store, StoreError, buffers,
         staging::Staging,
         upload::{Upload, part_size_for},
     },
@@ -178,7 +178,7 @@ impl<'a> ObjectWriter<'a> {
         };
         // An upload needs one part, even if that is empty.
         if !self.part.is_empty() || upload.parts() == 0 {
-            self.live.wait(upload.send(std::mem::take(&mut self.part).into()))?;
+            self.live.wait(upload.send(buffers::lend(std::mem::take(&mut self.part))))?;
         }
         Ok(upload)
     }
@@ -190,7 +190,7 @@ impl<'a> ObjectWriter<'a> {
 
     pub fn publish(mut self) -> io::Result<()> {
         if self.upload.is_none() && self.target.bucket().is_some() {
-            return self.live.wait(self.staging.store.put(&self.target, self.part.into()));
+            return self.live.wait(self.staging.store.put(&self.target, buffers::lend(self.part)));
         }
         self.live.wait(self.send_part()?.publish())
     }
@@ -200,7 +200,9 @@ impl Write for ObjectWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let size = self.part_size;
         let count = bytes.len().min(size - self.part.len());
-        self.part.reserve_exact(size - self.part.len());
+        if self.part.capacity() == 0 {
+            self.part = buffers::take(size);
+        }
         self.part.extend_from_slice(&bytes[..count]);
         if self.part.len() == size {
             self.upload = Some(self.send_part()?);

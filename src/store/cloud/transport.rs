@@ -25,7 +25,7 @@ use object_store::{
 use tokio::{sync::watch, time::timeout};
 
 use super::{AnyError, reply, reply::Refusal};
-use crate::store::addresses::GuardedResolver;
+use crate::store::{addresses::GuardedResolver, buffers};
 
 const SILENCE: Duration = Duration::from_secs(60);
 const PIECE: usize = 64 << 10;
@@ -149,11 +149,11 @@ impl Transport {
         if announced > limit {
             return Err(TooLarge(limit).into());
         }
-        let mut body = Vec::with_capacity(announced as usize);
+        let mut body = buffers::take(announced as usize);
         loop {
             let next = timeout(self.silence, response.chunk()).await.map_err(|_| self.silent())?;
             match next.map_err(reqwest::Error::without_url)? {
-                None => return Ok(body.into()),
+                None => return Ok(buffers::lend(body)),
                 Some(piece) if (body.len() + piece.len()) as u64 > limit => return Err(TooLarge(limit).into()),
                 Some(piece) => body.extend_from_slice(&piece),
             }
