@@ -1,0 +1,225 @@
+"""Checks what a step yields, adds up its integers, and sends it in frames."""
+
+from __future__ import annotations
+
+import marshal
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import compress, repeat
+from operator import length_hint
+from typing import Any, BinaryIO
+
+from kmr._context import Send
+from kmr._values import ATOMS, plain_key, plain_record
+
+MARSHAL_VERSION = 2
+_FRAME_BYTES = 64 * 1024
+# A sum takes this much beside its key: a place in a dict that may be growing, and an int.
+_SUM_BYTES = 100
+
+
+class Output:
+    """The output of one task.
+
+    Each record is marshalled as it is yielded, which copies it and gives its exact size. Version 2 has no references
+    between values, so a list is only a header and its items' bytes.
+    """
+
+    def __init__(self, send: Send, fold_bytes: int = 0, may_reject: bool = False) -> None:
+        self.pending: list[bytes] = []
+        # With `may_reject`, the pending records after this many are from a call that may yet be rejected.
+        self.kept = 0
+        # Some of that call's records have left `pending`.
+        self.is_holding = False
+        # The current call may fail with nothing rejected. The worker drops what it holds only at a rejection, so such
+        # a call's records wait in a file of the host's.
+        self.may_retry = False
+        self._spool: BinaryIO | None = None
+        self._send = send
+        self._may_reject = may_reject
+        self._sums = _Sums(fold_bytes) if fold_bytes > 0 else None
+        self._room = _FRAME_BYTES
+        self._sent = 0
+        self._held = 0
+
+    def take(self, records: Iterable[Any]) -> None:
+        # A sum cannot be taken back, so records that may be rejected are folded only when they are sent.
+        if self._sums is not None and not self._may_reject:
+            records = self._sums.fold(records)
+        atoms, are_atoms, dumps, version = ATOMS, ATOMS.issuperset, marshal.dumps, MARSHAL_VERSION
+        pending = self.pending
+        room = self._room
+        try:
+            for record in records:
+                # Flat records are checked here, since a call for each would cost more than most steps do.
+                if type(record) is tuple and len(record) == 2:
+                    key, value = record
+                    if not (
+                        (type(key) in atoms or (type(key) is tuple and are_atoms(map(type, key))))
+                        and (type(value) in atoms or (type(value) in (tuple, list) and are_atoms(map(type, value))))
+                    ):
+                        record = plain_record(record)
+                elif type(record) is dict:
+                    if not (are_atoms(map(type, record.values())) and are_atoms(map(type, record))):
+                        record = plain_record(record)
+                elif type(record) is not str and type(record) is not bytes:
+                    record = plain_record(record)
+                encoded = dumps(record, version)
+                pending.append(encoded)
+                room -= len(encoded)
+                if room <= 0:
+                    self._flush()
+                    room = _FRAME_BYTES
+        finally:
+            self._room = room
+
+    def keep(self) -> None:
+        """Says that the current call has succeeded."""
+        self.kept = len(self.pending)
+        if not self.is_holding:
+            return
+        self.is_holding = False
+        spool, self._spool = self._spool, None
+        if spool is not None:
+            with spool:
+                spool.seek(0)
+                while length := spool.read(8):
+                    self._send(b"H", spool.read(int.from_bytes(length, "little")))
+        self._send(b"K", b"")
+
+    def drop(self) -> None:
+        """Forgets the current call's records."""
+        del self.pending[self.kept :]
+        self.is_holding = False
+        if self._spool is not None:
+            self._spool.close()
+            self._spool = None
+
+    def finish(self) -> int:
+        """Sends all that is left, and returns how many fewer pairs were sent than yielded."""
+        self.keep()
+        self._flush()
+        if self._sums is None:
+            return 0
+        self._send_checked(self._sums.drain())
+        return self._sums.records_seen() - self._sent
+
+    def progress(self) -> object:
+        """Returns something that changes with each yield. Any thread may call it."""
+        return self._sent, self._held, len(self.pending), self._sums and self._sums.records_seen()
+
+    def _flush(self) -> None:
+        if not self._may_reject:
+            self._send_records(self.pending)
+            self.pending.clear()
+            return
+        kept, undecided = self.pending[: self.kept], self.pending[self.kept :]
+        self.pending.clear()
+        self.kept = 0
+        if self._sums is None:
+            self._send_records(kept)
+        else:
+            self._send_checked(self._sums.fold(marshal.loads(_as_list(kept))))
+        if sum(map(len, undecided)) < _FRAME_BYTES // 2:
+            self.pending += undecided
+            return
+        if self._sums is not None:
+            # Held records are not folded, and must not overtake an earlier spelling of their keys.
+            self._send_checked(self._sums.drain())
+        self.is_holding = True
+        self._held += len(undecided)
+        payload = _as_list(undecided)
+        if not self.may_retry:
+            self._send(b"H", payload)
+            return
+        self._spool = self._spool or _unnamed_file()
+        self._spool.write(len(payload).to_bytes(8, "little") + payload)
+        self._spool.flush()
+
+    def _send_checked(self, records: Iterable[Any]) -> None:
+        frame = []
+        size = 0
+        for encoded in map(marshal.dumps, records, repeat(MARSHAL_VERSION)):
+            frame.append(encoded)
+            size += len(encoded)
+            if size >= _FRAME_BYTES:
+                self._send_records(frame)
+                frame.clear()
+                size = 0
+        self._send_records(frame)
+
+    def _send_records(self, records: list[bytes]) -> None:
+        if records:
+            self._sent += len(records)
+            self._send(b"R", _as_list(records))
+
+
+def _as_list(items: list[bytes]) -> bytes:
+    return b"[" + len(items).to_bytes(4, "little") + b"".join(items)
+
+
+def _unnamed_file() -> BinaryIO:
+    # The `tempfile` module would slow the start of every host.
+    path = os.path.join(os.environ.get("TMPDIR") or "/tmp", f"kmr-held-{os.urandom(8).hex()}")
+    file = open(path, "x+b")  # noqa: SIM115
+    os.unlink(path)
+    return file
+
+
+class _Sums:
+    """The sum of each key's integers, in bounded memory."""
+
+    def __init__(self, most_bytes: int) -> None:
+        self._sums: dict[Any, int] = {}
+        self._most_bytes = self._room = most_bytes
+        # One is taken for each record, which counts the records without running any Python.
+        self._tickets = repeat(True, sys.maxsize)
+
+    def records_seen(self) -> int:
+        return sys.maxsize - length_hint(self._tickets)
+
+    def fold(self, records: Iterable[Any]) -> Iterator[Any]:
+        """Yields the records that cannot be added up, and the sums whenever they must go."""
+        sums = self._sums
+        get = sums.get
+        # Older Pythons read locals much faster than built-in names.
+        type_of, tuple_type, int_type = type, tuple, int
+        for record in compress(records, self._tickets):
+            if type_of(record) is not tuple_type and not isinstance(record, tuple):
+                yield record
+                continue
+            try:
+                key, value = record
+                total = get(key)
+            except (TypeError, ValueError):
+                # The output says what is wrong with this record.
+                yield record
+                continue
+            if type_of(value) is int_type:
+                if total is not None:
+                    sums[key] = total + value
+                    continue
+                if type(key) is str or type(key) is int:
+                    sums[key] = value
+                    self._room -= key.__sizeof__() + _SUM_BYTES
+                else:
+                    key = plain_key(key)
+                    sums[key] = get(key, 0) + value
+                    self._room -= _size(key) + _SUM_BYTES
+                if self._room < 0:
+                    yield from self.drain()
+            else:
+                # The reducer sees the first of 1, 1.0 and True, so the sum must reach the worker before this pair.
+                if total is not None and type(key) is not str and type(key) is not bytes:
+                    yield from self.drain()
+                yield record
+
+    def drain(self) -> Iterator[tuple[Any, int]]:
+        yield from self._sums.items()
+        self._sums.clear()
+        self._room = self._most_bytes
+
+
+def _size(key: object) -> int:
+    return sys.getsizeof(key) + (sum(map(_size, key)) if isinstance(key, tuple) else 0)

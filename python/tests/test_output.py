@@ -1,0 +1,137 @@
+import random
+
+import pytest
+from worker import piece, records
+
+EVALUATE = """
+    import collections, datetime, decimal, enum
+
+    Point = collections.namedtuple("Point", "x y")
+    Color = enum.Enum("Color", {"RED": "red"}, type=str)
+    Size = enum.IntEnum("Size", "SMALL")
+
+    def nested(depth):
+        return [nested(depth - 1)] if depth else 0
+
+    def step(line):
+        yield eval(line)
+"""
+
+
+@pytest.mark.parametrize("fold_bytes", [0, 1000])
+def test_subclasses_and_extensions_are_sent_in_exact_types(host, fold_bytes):
+    worker = host(EVALUATE)
+    for given, sent in {
+        "Point(Color.RED, Size.SMALL)": ("red", 1),
+        "Point(1, (2, Color.RED)), 3": ((1, (2, "red")), 3),
+        "collections.Counter('aa')": {"a": 2},
+        "{(1, 2): [Point(1, 2)]}": {(1, 2): [(1, 2)]},
+        "Color.RED": "red",
+        "'\\udcff', -2**80": ("\udcff", -(2**80)),
+        "None, True": (None, True),
+        "1, decimal.Decimal('1.50')": (1, (..., 0, "1.50")),
+        "1, [datetime.date(2020, 1, 2), datetime.time(3)]": (1, [(..., 1, "2020-01-02"), (..., 2, "03:00:00")]),
+        "{1: datetime.datetime(2020, 1, 2, tzinfo=datetime.timezone.utc)}": {1: (..., 3, "2020-01-02T00:00:00+00:00")},
+    }.items():
+        assert repr(worker.task(records(given), foldBytes=fold_bytes).records) == repr([sent])
+    assert worker.task(records("1, nested(100)")).records
+
+
+@pytest.mark.parametrize("fold_bytes", [0, 1000])
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ("1, {2}", "cannot send a value of type set; convert it"),
+        ("{'a': [bytearray(1)]}", "cannot send a value of type bytearray"),
+        ("1, (..., 0, '1')", "cannot send a value of type ellipsis"),
+        ("[1], 1", "cannot send a key of type list; a key is"),
+        ("(1, decimal.Decimal(1)), 1", "cannot send a key of type decimal.Decimal"),
+        ("{frozenset(): 1}", "cannot send a key of type frozenset"),
+        ("1, nested(101)", "cannot send a value that is nested over 100 deep"),
+        ("None", "cannot send a record of type NoneType; a step may yield"),
+        ("['a', 1]", "cannot send a record of type list"),
+        ("1, 2, 3", "cannot send a tuple of length 3"),
+    ],
+)
+def test_what_cannot_be_sent_is_its_records_fault(host, given, words, fold_bytes):
+    fault = host(EVALUATE).task(piece(), records("'a'", given, "'b'"), foldBytes=fold_bytes).fault
+    assert fault["error"].startswith(words)
+    assert fault["number"] == 1
+
+
+def test_numpys_values_become_pythons(host):
+    pytest.importorskip("numpy")
+    source = """
+        import numpy
+
+        def step(line):
+            yield numpy.int32(1), [numpy.float32(0.5), numpy.bool_(1), numpy.longdouble(2), numpy.eye(1), numpy.str_("a")]
+            if line:
+                yield 1, numpy.datetime64(1, "ns")
+    """
+    answer = host(source, rejects=1).task(piece(), records("", "time"))
+    assert repr(answer.records) == repr([(1, [0.5, True, 2.0, [[1.0]], "a"])])
+    assert "numpy.datetime64" in answer.rejected[0]["error"]
+
+
+def test_extensions_are_rebuilt(host):
+    value = {"a": [(..., 0, "1.50"), ((..., 1, "2020-01-02"),)]}
+    answer = host("def step(key, value): yield repr(value)").task(records((1, value), flags=1))
+    assert answer.records == ["{'a': [Decimal('1.50'), (datetime.date(2020, 1, 2),)]}"]
+
+
+def test_a_record_is_copied_as_it_is_yielded(host):
+    source = """
+        def step(line):
+            row = {"seen": []}
+            for letter in line:
+                row["seen"].append(letter)
+                yield row
+    """
+    assert host(source).task(records("ab")).records == [{"seen": ["a"]}, {"seen": ["a", "b"]}]
+
+
+@pytest.mark.parametrize("value", ["'x' * 10_000", "2**80_000", "[['x' * 10_000]]"])
+def test_frames_are_bounded_in_bytes(host, value):
+    answer = host(f"def step(line): return [(1, {value})] * 100").task(records(""))
+    assert len(answer.records) == 100
+    assert answer.largest_frame < 80_000
+
+
+@pytest.mark.parametrize(("rejects", "letter"), [(None, "R"), (1, "H")])
+def test_a_call_without_end_sends_as_it_goes(host, rejects, letter):
+    worker = host("import itertools\ndef step(line): return zip(itertools.count(), itertools.repeat(1))", rejects=rejects)
+    worker.start(foldBytes=10_000)
+    worker.send(piece(), records(""))
+    assert {worker.receive()[0] for _ in range(3)} - {"P"} == {letter}
+
+
+def totals(pairs):
+    sums = {}
+    for key, value in pairs:
+        sums[key] = sums.get(key, 0) + value
+    return sorted(map(repr, sums.items()))
+
+
+@pytest.mark.parametrize("rejects", [None, 1])
+def test_folding_keeps_each_sum_and_each_keys_first_spelling(host, rejects):
+    worker = host("def step(key, pairs): return pairs", rejects=rejects)
+    keys = [None, 0, 0.0, False, 1, 1.0, True, "a", b"a", (1, "a"), (1.0, "a"), *map(str, range(20))]
+    for seed in range(40):
+        chance = random.Random(seed)
+        values = [1, -3, 2**40] * chance.choice([1, 50]) + [0.5, True]
+        calls = [
+            [(chance.choice(keys), chance.choice(values)) for _ in range(chance.choice([2, 10, 30, 6000]))]
+            for _ in range(4)
+        ]
+        pairs = [pair for call in calls for pair in call]
+        answer = worker.task(records(*enumerate(calls)), foldBytes=chance.choice([500, 10**6]))
+        assert totals(answer.records) == totals(pairs), seed
+        assert answer.folded == len(pairs) - len(answer.records), seed
+
+
+@pytest.mark.parametrize("rejects", [None, 1])
+def test_counting_words_sends_each_once(host, rejects):
+    worker = host("def step(line): return [(word, 1) for word in line.split()]", rejects=rejects)
+    answer = worker.task(records(*["a b a"] * 10_000), foldBytes=10**6)
+    assert (answer.records, answer.folded) == ([("a", 20_000), ("b", 10_000)], 29_998)
