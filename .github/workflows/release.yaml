@@ -77,8 +77,25 @@ jobs:
       - uses: actions/upload-artifact@v4
         with: {name: "darwin-${{ matrix.arch }}", path: dist, if-no-files-found: error}
 
+  wheel:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - name: Build the Python package
+        run: |
+          version=${GITHUB_REF_NAME#v}
+          if ! grep -qxF "version = \"$version\"" python/pyproject.toml; then
+            echo "python/pyproject.toml does not name version $version; change it, or the tag" >&2
+            exit 1
+          fi
+          python3 -m pip wheel --no-deps --wheel-dir dist ./python
+      - uses: actions/upload-artifact@v4
+        with: {name: wheel, path: dist, if-no-files-found: error}
+
   publish:
-    needs: [chart, linux, macos]
+    needs: [chart, linux, macos, wheel]
     runs-on: ubuntu-24.04
     permissions:
       contents: write
