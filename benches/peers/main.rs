@@ -6,6 +6,7 @@ mod bench;
 mod cluster;
 mod data;
 mod local;
+mod python;
 mod release;
 mod stages;
 
@@ -13,13 +14,17 @@ use bench::Bench;
 
 type Benchmark = (&'static str, fn(&Bench));
 
-const BENCHMARKS: [Benchmark; 16] = [
+const BENCHMARKS: [Benchmark; 20] = [
     ("sort", local::sort),
     ("words", local::words),
     ("awk", local::awk),
     ("growth", local::growth),
     ("round", stages::local_round),
     ("pagerank", stages::local_pagerank),
+    ("python-words", python::words),
+    ("python-spark", python::spark),
+    ("python-streaming", python::streaming),
+    ("python-task", python::task),
     ("release", release::local),
     ("cluster-latency", cluster::latency),
     ("cluster-sort", cluster::sort),
