@@ -11,6 +11,7 @@ mod manifests;
 mod outputs;
 mod parameters;
 mod programs;
+mod python;
 mod recorded;
 mod records;
 mod run;
