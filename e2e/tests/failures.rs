@@ -23,7 +23,7 @@ fn an_invalid_spec_is_refused_at_apply() {
     let valid = test.small_spec(json!({}));
     let cases = [
         (json!({"map": null}), "map is required"),
-        (json!({"map": {"command": ["cat"]}, "image": "any"}), "exactly one of command, builtin and native"),
+        (json!({"map": {"command": ["cat"]}, "image": "any"}), "exactly one of command"),
         (json!({"map": {"builtin": null, "command": ["cat"]}}), "image is required"),
         (json!({"input": null}), "exactly one of input and inputs"),
         (json!({"map": {"builtin": "grep"}}), "grep.pattern"),

@@ -17,6 +17,7 @@ mod lifecycle;
 mod parquet;
 mod pod_faults;
 mod pods;
+mod python;
 mod sealing;
 mod security;
 mod settings;
