@@ -13,7 +13,7 @@ Row = dict[str, Any]
 # A document is named by its negated length and its digest, so the lowest name is that of the longest text.
 Name = tuple[int, bytes]
 
-# Texts that share 90% of their shingles nearly always meet in a band. With 72% half do, and with 40% one in 100 does.
+# Texts that share 90% of their shingles nearly always meet in a band. With 69% half do, and with 40% one in 100 does.
 SHINGLE_WORDS = 5
 BANDS = 14
 BAND_HASHES = 8

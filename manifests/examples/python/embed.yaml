@@ -14,4 +14,8 @@ spec:
   files: [{url: embed.py}]
   input: {paths: [corpus.jsonl], format: JsonLines}
   output: {path: out/embed, format: JsonLines, mode: Overwrite}
-  map: {python: "embed.py:Embed", batchSize: 32}
+  map:
+    python: "embed.py:Embed"
+    batchSize: 32
+    # Without this, onnxruntime reports its use to its makers.
+    env: [{name: ORT_DISABLE_TELEMETRY, value: "1"}]
