@@ -1,8 +1,6 @@
 """Starts a host: `python3 kmr_host.py IN OUT`. Every Python since 2.7 can parse this file."""
 
-import json
 import os
-import struct
 import sys
 
 OLDEST = (3, 9)
@@ -10,6 +8,9 @@ OLDEST = (3, 9)
 # Children of `multiprocessing` import this file again.
 if __name__ == "__main__":
     if sys.version_info[:2] < OLDEST:
+        import json
+        import struct
+
         error = "steps need Python 3.9 or later, but %s is Python %s" % (sys.executable, sys.version.split()[0])
         fault = json.dumps({"error": error, "traceback": "", "permanent": True}).encode("ascii")
         os.write(int(sys.argv[2]), b"F" + struct.pack("<I", len(fault)) + fault)
@@ -20,6 +21,10 @@ if __name__ == "__main__":
     if folder not in sys.path:
         sys.path.insert(0, folder)
 
+    # Since 3.15 the standard library puts some imports off, and by then a job's file may have the same name.
+    set_filter = getattr(sys, "set_lazy_imports_filter", lambda is_lazy: None)
+    set_filter(lambda *details: False)
     from kmr._host import main
 
+    set_filter(None)
     main(int(sys.argv[1]), int(sys.argv[2]))

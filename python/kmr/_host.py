@@ -13,6 +13,7 @@ import site
 import sys
 import threading
 import time
+import unicodedata  # noqa: F401  The compiler imports this when it meets a name that is not ASCII.
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import CodeType, ModuleType

@@ -106,8 +106,9 @@ def _as_builtin(value: Any) -> Any:
         return float.__float__(value)
     if isinstance(value, bytes):
         return bytes(memoryview(value))
-    numpy: Any = sys.modules.get("numpy")
-    if isinstance(value, (getattr(numpy, "generic", ()), getattr(numpy, "ndarray", ()))):
+    numpy = sys.modules.get("numpy")
+    numpy_types: Any = getattr(numpy, "generic", ()), getattr(numpy, "ndarray", ())
+    if isinstance(value, numpy_types):
         # The widest floats are their own `tolist`, and times may turn into bare numbers.
         if value.dtype.kind == "f" and value.dtype.itemsize > 8:
             return value.astype(float).tolist()

@@ -140,9 +140,12 @@ def test_threads_can_count_and_many_names_are_sent_early(host):
         def step(line):
             with ThreadPoolExecutor(4) as pool:
                 list(pool.map(add, range(4)))
-            kmr.count("Odd", "\\udcff", 2**63 - 1)
-            kmr.count("Odd", "\\udcff")
     """
     answer = host(source).task(piece(), records(""))
-    assert answer.counters == {("Odd", "\\udcff"): 2**63 - 1, **{("Rows", str(number)): 8 for number in range(3000)}}
+    assert answer.counters == {("Rows", str(number)): 8 for number in range(3000)}
     assert answer.letters.count("C") > 1
+
+
+def test_a_counter_is_valid_unicode_and_stays_within_64_bits(host):
+    answer = host("import kmr\ndef step(line): kmr.count('Rows', line, 2**62)").task(records(*"\udcff" * 3))
+    assert answer.counters == {("Rows", "\\udcff"): 2**63 - 1}

@@ -96,7 +96,7 @@ def test_the_file_is_a_module_beside_its_siblings(host, method):
 def test_files_may_have_the_names_of_standard_modules(host, name):
     library = Path(sysconfig.get_path("stdlib"))
     standard = [*library.iterdir(), *(library / "lib-dynload").iterdir()]
-    files = {path.name.split(".")[0] + ".py": "raise SystemExit('imported')" for path in standard}
+    files = {path.name.split(".")[0] + ".py": "raise SystemExit(print(__name__))" for path in standard}
     files[f"{name}.py"] = """
         import kmr
 
@@ -160,7 +160,8 @@ def test_the_cache_is_in_tmpdir_without_a_writable_home(host, tmp_path):
 def test_an_old_python_says_its_version(entry, tmp_path):
     python = tmp_path / "python"
     pretend = "import runpy, sys; sys.version_info = (3, 8, 1); sys.version = '3.8.1 x'; del sys.argv[0]"
-    python.write_text(f'#!/bin/sh\nexec {sys.executable} -c "{pretend}; runpy.run_path(sys.argv[0], None, \'__main__\')" "$@"')
+    start = "runpy.run_path(sys.argv[0], run_name='__main__')"
+    python.write_text(f'#!/bin/sh\nexec {sys.executable} -c "{pretend}; {start}" "$@"')
     python.chmod(0o755)
     worker = Worker(entry, tmp_path, {}, python=python).load()
     worker.stop()

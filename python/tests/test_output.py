@@ -65,7 +65,8 @@ def test_numpys_values_become_pythons(host):
         import numpy
 
         def step(line):
-            yield numpy.int32(1), [numpy.float32(0.5), numpy.bool_(1), numpy.longdouble(2), numpy.eye(1), numpy.str_("a")]
+            numbers = [numpy.float32(0.5), numpy.bool_(1), numpy.longdouble(2)]
+            yield numpy.int32(1), [*numbers, numpy.eye(1), numpy.str_("a")]
             if line:
                 yield 1, numpy.datetime64(1, "ns")
     """
@@ -100,7 +101,9 @@ def test_frames_are_bounded_in_bytes(host, value):
 
 @pytest.mark.parametrize(("rejects", "letter"), [(None, "R"), (1, "H")])
 def test_a_call_without_end_sends_as_it_goes(host, rejects, letter):
-    worker = host("import itertools\ndef step(line): return zip(itertools.count(), itertools.repeat(1))", rejects=rejects)
+    worker = host(
+        "import itertools\ndef step(line): return zip(itertools.count(), itertools.repeat(1))", rejects=rejects
+    )
     worker.start(foldBytes=10_000)
     worker.send(piece(), records(""))
     assert {worker.receive()[0] for _ in range(3)} - {"P"} == {letter}

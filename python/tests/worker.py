@@ -104,7 +104,7 @@ class Worker:
         self.send((b"S", json.dumps({**defaults, **options}).encode()))
 
     def task(self, *frames, **options):
-        assert self.loaded.fault is None
+        assert self.loaded.fault is None, self.loaded.fault
         self.start(**options)
         writer = threading.Thread(target=self.send, args=(*frames, (b"E", b"")), daemon=True)
         writer.start()
