@@ -6,7 +6,7 @@ import marshal
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import compress, repeat
+from itertools import compress, islice, repeat
 from operator import length_hint
 from typing import Any, BinaryIO
 
@@ -15,6 +15,8 @@ from kmr._values import ATOMS, plain_key, plain_record
 
 MARSHAL_VERSION = 2
 _FRAME_BYTES = 64 * 1024
+# This many short pairs fill a frame.
+_CHUNK_RECORDS = 2048
 # A sum takes this much beside its key: a place in a dict that may be growing, and an int.
 _SUM_BYTES = 100
 
@@ -48,16 +50,18 @@ class Output:
         if self._sums is not None and not self._may_reject:
             records = self._sums.fold(records)
         atoms, are_atoms, dumps, version = ATOMS, ATOMS.issuperset, marshal.dumps, MARSHAL_VERSION
+        # Older Pythons read locals much faster than built-in names.
+        type_of, size_of, tuple_type = type, len, tuple
         pending = self.pending
         room = self._room
         try:
             for record in records:
                 # Flat records are checked here, since a call for each would cost more than most steps do.
-                if type(record) is tuple and len(record) == 2:
+                if type_of(record) is tuple_type and size_of(record) == 2:
                     key, value = record
                     if not (
-                        (type(key) in atoms or (type(key) is tuple and are_atoms(map(type, key))))
-                        and (type(value) in atoms or (type(value) in (tuple, list) and are_atoms(map(type, value))))
+                        (type_of(key) in atoms or (type(key) is tuple and are_atoms(map(type, key))))
+                        and (type_of(value) in atoms or (type(value) in (tuple, list) and are_atoms(map(type, value))))
                     ):
                         record = plain_record(record)
                 elif type(record) is dict:
@@ -67,7 +71,7 @@ class Output:
                     record = plain_record(record)
                 encoded = dumps(record, version)
                 pending.append(encoded)
-                room -= len(encoded)
+                room -= size_of(encoded)
                 if room <= 0:
                     self._flush()
                     room = _FRAME_BYTES
@@ -137,17 +141,20 @@ class Output:
         self._spool.write(len(payload).to_bytes(8, "little") + payload)
         self._spool.flush()
 
-    def _send_checked(self, records: Iterable[Any]) -> None:
-        frame = []
-        size = 0
-        for encoded in map(marshal.dumps, records, repeat(MARSHAL_VERSION)):
-            frame.append(encoded)
-            size += len(encoded)
-            if size >= _FRAME_BYTES:
-                self._send_records(frame)
-                frame.clear()
-                size = 0
-        self._send_records(frame)
+    def _send_checked(self, records: Iterator[Any]) -> None:
+        while chunk := list(islice(records, _CHUNK_RECORDS)):
+            self._send_chunk(chunk)
+
+    def _send_chunk(self, records: list[Any]) -> None:
+        payload = marshal.dumps(records, MARSHAL_VERSION)
+        if len(payload) > 2 * _FRAME_BYTES and len(records) > 1:
+            count = max(1, len(records) * _FRAME_BYTES // len(payload))
+            del payload
+            for start in range(0, len(records), count):
+                self._send_chunk(records[start : start + count])
+            return
+        self._sent += len(records)
+        self._send(b"R", payload)
 
     def _send_records(self, records: list[bytes]) -> None:
         if records:
@@ -183,8 +190,7 @@ class _Sums:
         """Yields the records that cannot be added up, and the sums whenever they must go."""
         sums = self._sums
         get = sums.get
-        # Older Pythons read locals much faster than built-in names.
-        type_of, tuple_type, int_type = type, tuple, int
+        type_of, tuple_type, int_type, one = type, tuple, int, 1
         for record in compress(records, self._tickets):
             if type_of(record) is not tuple_type and not isinstance(record, tuple):
                 yield record
@@ -196,7 +202,8 @@ class _Sums:
                 # The output says what is wrong with this record.
                 yield record
                 continue
-            if type_of(value) is int_type:
+            # Most values are 1, and identity is the cheapest test.
+            if value is one or type_of(value) is int_type:
                 if total is not None:
                     sums[key] = total + value
                     continue

@@ -138,3 +138,10 @@ def test_counting_words_sends_each_once(host, rejects):
     worker = host("def step(line): return [(word, 1) for word in line.split()]", rejects=rejects)
     answer = worker.task(records(*["a b a"] * 10_000), foldBytes=10**6)
     assert (answer.records, answer.folded) == ([("a", 20_000), ("b", 10_000)], 29_998)
+
+
+def test_sums_with_long_keys_are_sent_in_bounded_frames(host):
+    worker = host("def step(line): return [(str(number) * 2000, 1) for number in range(300)]")
+    answer = worker.task(records("", ""), foldBytes=10**7)
+    assert answer.records == [(str(number) * 2000, 2) for number in range(300)]
+    assert answer.largest_frame <= 128 * 1024
