@@ -40,6 +40,11 @@ pub enum Request {
         reducer: AttemptId,
         from: usize,
     },
+    /// Asks to be the one that installs the packages with this digest. The turn lasts as long as the attempt.
+    Install {
+        attempt: AttemptId,
+        packages: String,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -51,6 +56,8 @@ pub enum Reply {
         next: usize,
         complete: bool,
     },
+    /// No other attempt is installing those packages.
+    Install,
     /// Nothing new. Go on, or ask again.
     Continue,
     Exit,

@@ -10,6 +10,9 @@ image:
   # Without it the operator may land on any Linux node, and jobs run on nodes with the operator's processor.
   architectures: []
 
+# The image of Python steps whose job names none. It needs python3 on its PATH, and pip for jobs with packages.
+pythonImage: python:3.13-slim
+
 # The user and group of all kmr's pods, the workers included: a number, `none` or `auto`. `none` leaves both unset, for
 # a cluster that assigns them. `auto` is `none` on OpenShift, and 65532 elsewhere.
 runAsUser: auto

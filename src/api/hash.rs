@@ -4,12 +4,13 @@ use serde_json::{Map, Value};
 
 use crate::model::sha256;
 
-const RESULT_FIELDS: [&str; 16] = [
+const RESULT_FIELDS: [&str; 17] = [
     "image",
     "input",
     "inputs",
     "output",
     "files",
+    "packages",
     "map",
     "combine",
     "reduce",

@@ -113,6 +113,15 @@ impl InputSpec {
         self.send_key.unwrap_or(self.format().is_plain() && self.format() != InputFormat::Text)
     }
 
+    /// As in Hadoop, a command gets the offsets of `NLine` and `Combine` unasked. A Python step does not.
+    pub fn sends_key_to(&self, map: &InputMap) -> bool {
+        if map.python.is_some() {
+            self.send_key.unwrap_or(self.format() == InputFormat::KeyValue)
+        } else {
+            self.send_key()
+        }
+    }
+
     pub fn max_failed_files(&self) -> usize {
         self.max_failed_files.unwrap_or(0) as usize
     }

@@ -2,15 +2,16 @@
 //!
 //! Defaults live in accessors and never in the schema, so the API server stores what the user wrote.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{borrow::Cow, collections::BTreeMap, time::Duration};
 
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BucketSpec, CheckSpec, CombineSpec, FileSpec, InputSpec, JobStatus, MapSpec, NamedInput, Open, OutputSpec,
-    Parameters, ReduceSpec, Reference, Resources, ShuffleSpec, Size, Span, StageSpec,
+    BucketSpec, CheckSpec, CombineSpec, FileSpec, InputMap, InputSpec, JobStatus, MapSpec, NamedInput, Open,
+    OutputSpec, Parameters, Partitioner, ReduceBuiltin, ReduceSpec, Reference, Resources, ShuffleSpec, Size, Span,
+    StageSpec,
 };
 
 /// What to run, over which data, and where the result goes.
@@ -35,24 +36,24 @@ use super::{
     {"rule": "has(self.stages) || has(self.input) != has(self.inputs)", "message": "set exactly one of input and inputs"},
     {"rule": "has(self.stages) || has(self.output)", "message": "output is required"},
     {
-        "rule": "has(self.stages) || !has(self.reduce) || has(self.reduce.command) || has(self.reduce.builtin) || has(self.reduce.native)",
-        "message": "reduce: set exactly one of command, builtin and native",
+        "rule": "has(self.stages) || !has(self.reduce) || has(self.reduce.command) || has(self.reduce.builtin) || has(self.reduce.native) || has(self.reduce.python)",
+        "message": "reduce: set exactly one of command, python, builtin and native",
     },
     {
         "rule": "!has(self.stages) || !has(self.input) && !has(self.inputs) && !has(self.output) && !has(self.combine)",
         "message": "a job with stages cannot have an input, inputs, output or combine of its own; move it into a stage",
     },
     {
-        "rule": "!has(self.stages) || has(self.image) || self.stages.all(stage, has(stage.image) || (!has(stage.map) || !has(stage.map.command) && !has(stage.map.native)) && (!has(stage.combine) || has(stage.combine.builtin)) && (!has(stage.reduce) || !has(stage.reduce.command) && !has(stage.reduce.native)) && (!has(stage.inputs) || stage.inputs.all(each, !has(each.map) || has(each.map.builtin))))",
-        "message": "image is required, in the job or the stage, unless every step of the stage is built in",
+        "rule": "!has(self.stages) || has(self.image) || self.stages.all(stage, has(stage.image) || (!has(stage.map) || !has(stage.map.command) && !has(stage.map.native)) && (!has(stage.combine) || has(stage.combine.builtin) || has(stage.combine.python)) && (!has(stage.reduce) || !has(stage.reduce.command) && !has(stage.reduce.native)) && (!has(stage.inputs) || stage.inputs.all(each, !has(each.map) || has(each.map.builtin) || has(each.map.python))))",
+        "message": "image is required, in the job or the stage, unless every step of the stage is built in or Python",
     },
     {
-        "rule": "has(self.stages) || has(self.map) && (has(self.map.command) || has(self.map.builtin) || has(self.map.native)) || has(self.inputs) && self.inputs.all(each, has(each.map))",
-        "message": "map is required, with one of command, builtin and native",
+        "rule": "has(self.stages) || has(self.map) && (has(self.map.command) || has(self.map.builtin) || has(self.map.native) || has(self.map.python)) || has(self.inputs) && self.inputs.all(each, has(each.map))",
+        "message": "map is required, with one of command, python, builtin and native",
     },
     {
-        "rule": "has(self.stages) || has(self.image) || (!has(self.map) || !has(self.map.command) && !has(self.map.native)) && (!has(self.combine) || has(self.combine.builtin)) && (!has(self.reduce) || has(self.reduce.builtin)) && (!has(self.inputs) || self.inputs.all(each, !has(each.map) || has(each.map.builtin)))",
-        "message": "image is required unless every step is built in",
+        "rule": "has(self.stages) || has(self.image) || (!has(self.map) || !has(self.map.command) && !has(self.map.native)) && (!has(self.combine) || has(self.combine.builtin) || has(self.combine.python)) && (!has(self.reduce) || has(self.reduce.builtin) || has(self.reduce.python)) && (!has(self.inputs) || self.inputs.all(each, !has(each.map) || has(each.map.builtin) || has(each.map.python)))",
+        "message": "image is required unless every step is built in or Python",
     },
     {
         "rule": "!has(self.combine) || has(self.reduce)",
@@ -60,7 +61,7 @@ use super::{
     },
 ]))]
 pub struct JobSpec {
-    /// The image that commands run in. It needs nothing of kmr's. Not needed when every step is built in.
+    /// The image that steps run in. It needs nothing of kmr's. Built-in steps need none, and Python steps default to the chart's `pythonImage`.
     #[schemars(length(min = 1))]
     pub image: Option<String>,
     /// The data to read.
@@ -73,7 +74,7 @@ pub struct JobSpec {
     /// Where the result goes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub output: OutputSpec,
-    /// In place of `input` and `output`: a graph of stages that read each other's results. The job's `image`, `files`, `properties`, `map`, `reduce` and `shuffle` are then defaults for each stage, and hold no step.
+    /// In place of `input` and `output`: a graph of stages that read each other's results. The job's `image`, `files`, `packages`, `properties`, `map`, `reduce` and `shuffle` are then defaults for each stage, and hold no step.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(min = 1, max = 32))]
     pub stages: Vec<StageSpec>,
@@ -89,6 +90,10 @@ pub struct JobSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
     pub files: Vec<FileSpec>,
+    /// What pip installs for Python steps, once for each run: lines of requirements, or the names of requirements files or wheels in `files`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub packages: Vec<String>,
     /// Turns each input record into keys and values.
     #[serde(default, skip_serializing_if = "is_default")]
     pub map: MapSpec,
@@ -297,11 +302,38 @@ impl JobSpec {
         self.pod_reuse.unwrap_or(true)
     }
 
+    /// Each input with its map step.
+    pub fn mappers(&self) -> impl Iterator<Item = (&InputSpec, Cow<'_, InputMap>)> {
+        self.all_inputs().enumerate().map(|(index, input)| {
+            let own = self.inputs.get(index).and_then(|named| named.map.as_ref());
+            (input, own.map_or_else(|| Cow::Owned(self.map.step()), Cow::Borrowed))
+        })
+    }
+
+    /// What each Python step names.
+    pub fn python_steps(&self) -> impl Iterator<Item = &str> {
+        let own = self.inputs.iter().flat_map(|named| &named.map).map(|map| &map.python);
+        let later = self.combine.iter().map(|it| &it.python).chain(self.reduce.iter().map(|it| &it.task.python));
+        [&self.map.task.python].into_iter().chain(own).chain(later).filter_map(Option::as_deref)
+    }
+
+    /// Whether the shuffle or the combiner works on text, so that typed records must become lines before them.
+    pub fn shuffles_text(&self) -> bool {
+        let shuffle = self.shuffle();
+        let needs_text = |it: &CombineSpec| {
+            it.python.is_none() && !matches!(it.builtin, Some(ReduceBuiltin::Identity | ReduceBuiltin::Sum))
+        };
+        shuffle.sort_by.is_some()
+            || shuffle.partitioner() == Partitioner::KeyFields
+            || shuffle.key_fields() > 1
+            || shuffle.separator() != "\t"
+            || self.combine.as_ref().is_some_and(needs_text)
+    }
+
     /// Whether any map task runs code of the user's.
     pub fn maps_run_user_code(&self) -> bool {
         let mut own = self.inputs.iter().flat_map(|named| &named.map);
-        self.map.task.command.is_some()
-            || self.map.task.native.is_some()
+        self.map.task.has_own_step()
             || own.any(|map| map.builtin.is_none())
             || self.combine.as_ref().is_some_and(|combine| combine.builtin.is_none())
     }
@@ -323,9 +355,10 @@ impl JobSpec {
             self.write_out_defaults_of_stages();
             return self;
         }
-        for input in self.all_inputs_mut() {
+        let send_keys = Vec::from_iter(self.mappers().map(|(input, map)| input.sends_key_to(&map)));
+        for (input, sends_key) in self.all_inputs_mut().zip(send_keys) {
             input.format = Some(input.format());
-            input.send_key = Some(input.send_key());
+            input.send_key = Some(sends_key);
             input.max_record_size = Some(input.max_record_size());
         }
         if self.output().is_some() {

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::{
     CheckSpec, CombineSpec, FileSpec, InputSpec, JobSpec, MapBuiltin, MapSpec, NamedInput, OutputSpec, ReduceSpec,
-    RepeatSpec, ShuffleSpec, TaskSpec, invalid, spec::is_default,
+    RepeatSpec, ShuffleSpec, invalid, spec::is_default,
 };
 use crate::model::{Failure, StageName};
 
@@ -48,6 +48,9 @@ pub struct StageSpec {
     /// As a job's `files`, which this list replaces.
     #[schemars(length(max = 256))]
     pub files: Option<Vec<FileSpec>>,
+    /// As a job's `packages`, which this list replaces.
+    #[schemars(length(max = 256))]
+    pub packages: Option<Vec<String>>,
     /// As a job's `map`, over which it is merged. With no step here, records pass through.
     pub map: Option<Overrides<MapSpec>>,
     /// As a job's `combine`.
@@ -125,15 +128,14 @@ impl JobSpec {
         if count > MAX_STAGES {
             return Err(format!("the job has {count} stages, and may have {MAX_STAGES}; split it, and use dependsOn"));
         }
-        let has_step = |task: &TaskSpec| task.command.is_some() || task.native.is_some();
         let reduce = self.reduce.as_ref();
         for (what, is_given) in [
             ("input", !is_default(&self.input)),
             ("inputs", !self.inputs.is_empty()),
             ("output", self.output().is_some()),
             ("combine", self.combine.is_some()),
-            ("a step in map", has_step(&self.map.task) || self.map.builtin.is_some() || self.map.grep.is_some()),
-            ("a step in reduce", reduce.is_some_and(|reduce| has_step(&reduce.task) || reduce.builtin.is_some())),
+            ("a step in map", self.map.task.has_own_step() || self.map.builtin.is_some() || self.map.grep.is_some()),
+            ("a step in reduce", reduce.is_some_and(|reduce| reduce.task.has_own_step() || reduce.builtin.is_some())),
         ] {
             if is_given {
                 return Err(format!("a job with stages cannot have {what} of its own; move it into a stage"));
@@ -196,7 +198,7 @@ impl StageSpec {
         if let Some(map) = &self.map {
             job.map = map.over(job.map, "map")?;
         }
-        if job.map.task.command.is_none() && job.map.task.native.is_none() {
+        if !job.map.task.has_own_step() {
             job.map.builtin.get_or_insert(MapBuiltin::Identity);
         }
         job.reduce = match &self.reduce {
@@ -206,7 +208,27 @@ impl StageSpec {
         if let Some(shuffle) = &self.shuffle {
             job.shuffle = Some(shuffle.over(job.shuffle(), "shuffle")?);
         }
+        let has_python = job.python_steps().next().is_some();
+        job.packages = self.packages.clone().unwrap_or(if has_python { job.packages } else { Vec::new() });
+        self.drop_pythons_defaults(&mut job);
         Ok(job)
+    }
+
+    /// The job's defaults for Python steps do not apply to other steps. What a stage states itself is checked.
+    fn drop_pythons_defaults(&self, job: &mut JobSpec) {
+        let is_inherited = |field| !self.map.as_ref().is_some_and(|map| map.sets(field));
+        if job.map.task.python.is_none() {
+            job.map.batch_size.take_if(|_| is_inherited("batchSize"));
+            job.map.task.whole_task.take_if(|_| is_inherited("wholeTask"));
+        }
+        if job.mappers().all(|(_, map)| map.python.is_none()) {
+            job.map.task.max_failed_records.take_if(|_| is_inherited("maxFailedRecords"));
+        }
+        let is_inherited = |field| !self.reduce.as_ref().is_some_and(|reduce| reduce.sets(field));
+        if let Some(reduce) = job.reduce.as_mut().filter(|reduce| reduce.task.python.is_none()) {
+            reduce.task.whole_task.take_if(|_| is_inherited("wholeTask"));
+            reduce.task.max_failed_records.take_if(|_| is_inherited("maxFailedRecords"));
+        }
     }
 }
 

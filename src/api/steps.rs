@@ -11,8 +11,8 @@ use super::{Amount, Open, Size};
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
     {
-        "rule": "[has(self.command), has(self.builtin), has(self.native)].filter(given, given).size() <= 1",
-        "message": "set exactly one of command, builtin and native",
+        "rule": "[has(self.command), has(self.builtin), has(self.native), has(self.python)].filter(given, given).size() <= 1",
+        "message": "set exactly one of command, python, builtin and native",
     },
     {
         "rule": "has(self.grep) == (has(self.builtin) && self.builtin == 'grep')",
@@ -24,15 +24,34 @@ pub struct MapSpec {
     pub builtin: Option<MapBuiltin>,
     /// Settings for `builtin: grep`.
     pub grep: Option<GrepSpec>,
+    /// Gives a Python step lists of this many records. A list ends early at the end of a file, or at 8Mi.
+    #[schemars(range(min = 1, max = 1_000_000))]
+    pub batch_size: Option<i32>,
     #[serde(flatten)]
     pub task: TaskSpec,
 }
 
+impl MapSpec {
+    /// The step of the inputs that have none of their own.
+    pub fn step(&self) -> InputMap {
+        InputMap {
+            command: self.task.command.clone(),
+            builtin: self.builtin,
+            grep: self.grep.clone(),
+            native: self.task.native.clone(),
+            python: self.task.python.clone(),
+            batch_size: self.batch_size,
+            whole_task: self.task.whole_task,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
     {
-        "rule": "[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)",
-        "message": "set exactly one of command, builtin and native",
+        "rule": "[has(self.command), has(self.builtin), has(self.native), has(self.python)].exists_one(given, given)",
+        "message": "set exactly one of command, python, builtin and native",
     },
 ]))]
 pub struct InputMap {
@@ -45,6 +64,13 @@ pub struct InputMap {
     pub grep: Option<GrepSpec>,
     /// As in the job's `map`.
     pub native: Option<String>,
+    /// As in the job's `map`.
+    pub python: Option<String>,
+    /// As in the job's `map`.
+    #[schemars(range(min = 1, max = 1_000_000))]
+    pub batch_size: Option<i32>,
+    /// As in the job's `map`.
+    pub whole_task: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -73,8 +99,8 @@ impl GrepSpec {
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
     {
-        "rule": "[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)",
-        "message": "set exactly one of command, builtin and native",
+        "rule": "[has(self.command), has(self.builtin), has(self.native), has(self.python)].exists_one(given, given)",
+        "message": "set exactly one of command, python, builtin and native",
     },
 ]))]
 pub struct CombineSpec {
@@ -83,6 +109,8 @@ pub struct CombineSpec {
     pub command: Option<Vec<String>>,
     /// The name of a Rust reducer, as for reduce.
     pub native: Option<String>,
+    /// A Python reducer, as for reduce.
+    pub python: Option<String>,
     /// identity, sum or aggregate, as for reduce.
     pub builtin: Option<ReduceBuiltin>,
     /// What separates the fields of a line that the command prints. Default: `shuffle.separator`.
@@ -99,12 +127,12 @@ pub struct CombineSpec {
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
     {
-        "rule": "[has(self.command), has(self.builtin), has(self.native)].filter(given, given).size() <= 1",
-        "message": "set exactly one of command, builtin and native",
+        "rule": "[has(self.command), has(self.builtin), has(self.native), has(self.python)].filter(given, given).size() <= 1",
+        "message": "set exactly one of command, python, builtin and native",
     },
 ]))]
 pub struct ReduceSpec {
-    /// identity: every record. sum: each key with the sum of its 64-bit integers. aggregate: Hadoop's aggregate package.
+    /// identity: every record. sum: each key with the sum of its 64-bit integers, or of any of Python's numbers. aggregate: Hadoop's aggregate package.
     pub builtin: Option<ReduceBuiltin>,
     /// The number of reduce tasks, and so of parts. Default: one for each 256Mi of input, but only one when `shuffle` has `sortBy`, a key of several fields and no partitioner.
     #[schemars(range(min = 1, max = 100_000))]
@@ -139,7 +167,14 @@ pub struct TaskSpec {
     pub command: Option<Vec<String>>,
     /// The name of a Rust step in your own build of kmr, which is `/kmr` in the job's image.
     pub native: Option<String>,
-    /// Environment variables for the command.
+    /// A Python function or class, as FILE.py:NAME for one of `files`, or as MODULE:NAME.
+    pub python: Option<String>,
+    /// Whether the Python step is called once for each task, with an iterator over its input.
+    pub whole_task: Option<bool>,
+    /// How many records, or keys of a reducer, the Python step may raise an exception for, in all its tasks together. They go to `_rejected/` in the output. Default 0.
+    #[schemars(range(min = 0))]
+    pub max_failed_records: Option<i64>,
+    /// Environment variables for the command or the Python step.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub env: Vec<EnvVar>,
     /// ConfigMaps and Secrets whose keys become variables, as for any container.
@@ -177,6 +212,11 @@ pub struct TaskSpec {
 }
 
 impl TaskSpec {
+    /// Whether it names a step of the user's.
+    pub fn has_own_step(&self) -> bool {
+        self.command.is_some() || self.native.is_some() || self.python.is_some()
+    }
+
     pub fn resources(&self) -> Resources {
         self.resources.clone().unwrap_or_else(Resources::for_a_worker)
     }
@@ -288,6 +328,9 @@ pub struct ShuffleSpec {
     /// The order of keys, such as `-k1,1 -k2,2nr`, where `n` or `g` compares numbers and `r` reverses. By default, and among keys that tie, it is that of their bytes.
     #[schemars(regex(pattern = r"^( *(-k *[1-9][0-9.,ngr]*|-[ngr]|-[ng]r))+ *$"))]
     pub sort_by: Option<String>,
+    /// For keys that are Python's tuples, how many of their first items choose the group and the reducer. All of them still set the order.
+    #[schemars(range(min = 1))]
+    pub group_fields: Option<i32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,6 +1,7 @@
 //! Checks a spec. The API server makes many of these checks too, but `kmr run` has no API server.
 
 mod new_run;
+mod python;
 mod results;
 
 use std::collections::BTreeSet;
@@ -61,18 +62,19 @@ fn check_stage(stage: &ResolvedStage) -> Check {
     let spec = &stage.spec;
     results::check_sources(stage)?;
     CheckSpec::compile_all(&stage.checks)?;
-    let shared = shared_map(spec);
+    let shared = spec.map.step();
     check_task("map", &spec.map.task)?;
     if spec.inputs.is_empty() || spec.inputs.iter().any(|named| named.map.is_none()) {
         let first_user = spec.inputs.iter().find(|named| named.map.is_none());
         check_map(&shared).map_err(|problem| in_input(first_user.map(|named| &named.name), problem))?;
     }
     if spec.inputs.is_empty() {
-        check_input(&spec.input, &shared)?;
+        check_input(&spec.input, &shared, &spec.map.task)?;
     }
     for named in &spec.inputs {
         let own = named.map.as_ref().map_or(Ok(()), check_map);
-        let checked = own.and_then(|()| check_input(&named.input, named.map.as_ref().unwrap_or(&shared)));
+        let checked =
+            own.and_then(|()| check_input(&named.input, named.map.as_ref().unwrap_or(&shared), &spec.map.task));
         checked.map_err(|problem| in_input(Some(&named.name), problem))?;
     }
     require(are_distinct(spec.inputs.iter().map(|named| &named.name)), "inputs: give each a name of its own")?;
@@ -80,6 +82,7 @@ fn check_stage(stage: &ResolvedStage) -> Check {
     check_paths(stage)?;
     check_output(&spec.output)?;
     check_files(&spec.files)?;
+    python::check_stage(spec)?;
     super::pod::check_steps(spec)
 }
 
@@ -88,12 +91,6 @@ fn in_input(name: Option<&String>, problem: String) -> String {
         Some(name) => format!("in the input {name}, {problem}"),
         None => problem,
     }
-}
-
-/// The step of the inputs that have none of their own.
-fn shared_map(JobSpec { map, .. }: &JobSpec) -> InputMap {
-    let TaskSpec { command, native, .. } = &map.task;
-    InputMap { command: command.clone(), builtin: map.builtin, grep: map.grep.clone(), native: native.clone() }
 }
 
 fn are_distinct<T: Ord>(mut items: impl Iterator<Item = T>) -> bool {
@@ -109,12 +106,12 @@ fn exactly_one(given: &[bool]) -> bool {
     at_most_one(given) && given.contains(&true)
 }
 
-fn one_kind(step: &str, given: [bool; 3]) -> Check {
-    require(exactly_one(&given), format!("{step}: set exactly one of command, builtin and native"))
+fn one_kind(step: &str, given: [bool; 4]) -> Check {
+    require(exactly_one(&given), format!("{step}: set exactly one of command, python, builtin and native"))
 }
 
 fn check_map(map: &InputMap) -> Check {
-    one_kind("map", [map.command.is_some(), map.builtin.is_some(), map.native.is_some()])?;
+    one_kind("map", [map.command.is_some(), map.builtin.is_some(), map.native.is_some(), map.python.is_some()])?;
     let greps = map.builtin == Some(MapBuiltin::Grep);
     require(greps == map.grep.is_some(), "map: builtin: grep and grep.pattern go together")?;
     // A short pattern can take seconds and much memory to compile, so that waits until the job's own AppMaster plans.
@@ -126,11 +123,15 @@ fn check_map(map: &InputMap) -> Check {
 
 fn check_later_steps(spec: &JobSpec) -> Check {
     if let Some(combine) = &spec.combine {
-        one_kind("combine", [combine.command.is_some(), combine.builtin.is_some(), combine.native.is_some()])?;
+        one_kind(
+            "combine",
+            [combine.command.is_some(), combine.builtin.is_some(), combine.native.is_some(), combine.python.is_some()],
+        )?;
         require(spec.reduce.is_some(), "combine needs a reduce step; add reduce or remove combine")?;
     }
     if let Some(reduce) = &spec.reduce {
-        one_kind("reduce", [reduce.task.command.is_some(), reduce.builtin.is_some(), reduce.task.native.is_some()])?;
+        let TaskSpec { command, native, python, .. } = &reduce.task;
+        one_kind("reduce", [command.is_some(), reduce.builtin.is_some(), native.is_some(), python.is_some()])?;
         check_task("reduce", &reduce.task)?;
     }
     let shuffle = spec.shuffle();
@@ -169,8 +170,9 @@ fn check_paths(ResolvedStage { name, spec, .. }: &ResolvedStage) -> Check {
     require(paths.all(|path| !path.trim().is_empty()), "a path is empty; check for a template's unset variable")
 }
 
-fn check_input(input: &InputSpec, map: &InputMap) -> Check {
+fn check_input(input: &InputSpec, map: &InputMap, task: &TaskSpec) -> Check {
     use InputFormat::*;
+    python::check_mapper(input, map, task)?;
     let format = input.format();
     require(input.max_record_size().0 <= MAX_RECORD_SIZE, "input.maxRecordSize may be at most 1Gi")?;
     for (field, is_set, applies) in [
@@ -191,7 +193,10 @@ fn check_input(input: &InputSpec, map: &InputMap) -> Check {
             format!("input.{field} does not go with format: {format:?}; remove it, or {hint}"),
         )?;
     }
-    require(format != WholeFile || map.builtin.is_none(), "format: WholeFile needs a command or a native mapper")?;
+    require(
+        format != WholeFile || map.builtin.is_none(),
+        "format: WholeFile needs a command, a python step or a native mapper",
+    )?;
     require(are_distinct(input.columns.iter()), "input.columns names a column twice")?;
     let packs = input.split_size.is_some() || input.max_files_per_split.is_some();
     let one_way = at_most_one(&[format == NLine, packs, input.hadoop_splits.is_some()]);

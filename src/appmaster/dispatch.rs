@@ -1,6 +1,6 @@
 //! Feeds the scheduler its events, carries out its actions, and answers workers.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use tokio::{
@@ -11,7 +11,7 @@ use tokio::{
 use super::{AppMaster, Message, Order, journaling::JournalQueue, outputs, run_plan::RunPlan, unless_outage};
 use crate::{
     engine::run::Segments,
-    model::{AttemptEnd, Change, Failure, GroupId, Loss, Millis, RoundPlan, TaskId, WorkerId, now},
+    model::{AttemptEnd, AttemptId, Change, Failure, GroupId, Loss, Millis, RoundPlan, TaskId, WorkerId, now},
     protocol::{LONG_POLL, MapOutput, Place, Reply, Request},
     scheduler::{Action, JobState, Next, PlanRequest, Scheduler, Ticket},
     splitting,
@@ -49,6 +49,8 @@ pub struct Dispatcher<'a> {
     pub scheduler: Scheduler,
     plan: &'a RunPlan,
     parked: Vec<Parked>,
+    /// The attempts whose turn it is to install packages, by the packages' digest.
+    installers: BTreeMap<String, AttemptId>,
     store_jobs: FuturesUnordered<LocalBoxFuture<'a, Done>>,
     /// The wall clock is read once, so that the scheduler's time never jumps.
     began: (Millis, Instant),
@@ -57,7 +59,15 @@ pub struct Dispatcher<'a> {
 impl<'a> Dispatcher<'a> {
     pub fn new(master: &'a mut AppMaster, scheduler: Scheduler, plan: &'a RunPlan) -> Self {
         let began = (now(), Instant::now());
-        Self { master, scheduler, plan, parked: Vec::new(), store_jobs: FuturesUnordered::new(), began }
+        Self {
+            master,
+            scheduler,
+            plan,
+            parked: Vec::new(),
+            installers: BTreeMap::new(),
+            store_jobs: FuturesUnordered::new(),
+            began,
+        }
     }
 
     pub fn now(&self) -> Millis {
@@ -118,6 +128,12 @@ impl<'a> Dispatcher<'a> {
             Request::Heartbeat { worker, attempt, heartbeat } => {
                 let go_on = self.scheduler.heartbeat(worker, attempt, heartbeat, now);
                 return drop(reply.send(if go_on { Reply::Continue } else { Reply::Exit }));
+            }
+            Request::Install { attempt, packages } => {
+                let running = self.scheduler.running();
+                self.installers.retain(|_, installer| running.iter().any(|it| it.id == *installer));
+                let has_turn = *self.installers.entry(packages).or_insert(attempt) == attempt;
+                return drop(reply.send(if has_turn { Reply::Install } else { Reply::Continue }));
             }
             Request::Next { worker, finished } => {
                 if let Some((attempt, result)) = finished.map(|finished| *finished) {

@@ -17,6 +17,7 @@ use crate::{
 pub fn of(results: Results, run: &RunPlan) -> Result<CommitManifest, Failure> {
     let mut counters = results.counters;
     let mut outputs = Vec::new();
+    let mut rejected_without_output = Vec::new();
     // For each stage so far, what is missing from its result: its own skipped tasks, and those of what it read.
     let mut missing: Vec<BTreeSet<(TaskId, Vec<String>)>> = Vec::new();
     for ((stage, shape), own) in run.job.plan.stages.iter().zip(run.graph().stages).zip(results.stages) {
@@ -32,11 +33,16 @@ pub fn of(results: Results, run: &RunPlan) -> Result<CommitManifest, Failure> {
             outputs.push(OutputManifest {
                 location: output.location.clone(),
                 settings: output.settings.clone(),
-                files: own.files,
+                files: own.files.into_iter().chain(own.rejected).collect(),
                 skipped: skipped.collect(),
             });
+        } else {
+            rejected_without_output.extend(own.rejected);
         }
         missing.push(skipped);
+    }
+    if let Some(first) = outputs.first_mut() {
+        first.files.append(&mut rejected_without_output);
     }
     Ok(CommitManifest { outputs, counters, sources: run.splits.sources(&run.job) })
 }

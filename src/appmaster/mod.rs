@@ -173,7 +173,8 @@ impl AppMaster {
             let now = dispatcher.now();
             dispatcher.scheduler.lose(expired, now);
             if dispatcher.scheduler.verdict() == Some(Ok(())) {
-                return Ok(Ok(dispatcher.scheduler.results()));
+                let failure = outputs::lost_for_good(&staging, &plan.job.plan, &dispatcher.scheduler).await?;
+                return Ok(failure.map_or_else(|| Ok(dispatcher.scheduler.results()), Err));
             }
             let (queue, writing) = JournalQueue::open(journal);
             futures::try_join!(dispatcher.run(queue), writing)?;

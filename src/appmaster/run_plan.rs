@@ -34,6 +34,7 @@ impl RunPlan {
             },
             repeat: stage.repeat.clone(),
             has_output: stage.output.is_some(),
+            rejection_limits: stage.rejection_limits(),
             checks: stage.checks.clone(),
         };
         Graph { stages: plan.stages.iter().map(shape).collect(), checks: plan.checks.clone() }

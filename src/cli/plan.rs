@@ -115,6 +115,7 @@ fn wiring(stage: &Stage) -> Fields {
 fn step(step: &Step) -> Value {
     match step {
         Step::Command(command) => json!({"command": command.words}),
+        Step::Python(python) => json!({"python": python.call.target}),
         Step::Native(name) => json!({"native": name}),
         Step::Grep { pattern, .. } => json!({"builtin": "grep", "grep": {"pattern": pattern}}),
         Step::Identity(_) => json!({"builtin": "identity"}),

@@ -32,6 +32,8 @@ pub struct Batch<'a> {
     pub records: Vec<Record<'a>>,
     /// The buffer that the keys were cut from, or nothing. It only serves [`Self::key_and_beyond`].
     pub buffer: &'a [u8],
+    /// For a map's input from files, which of the task's pieces the records are from.
+    pub piece: usize,
 }
 
 impl<'a> Batch<'a> {
@@ -42,7 +44,7 @@ impl<'a> Batch<'a> {
 
     /// An empty batch, for records that are cut from `buffer`.
     pub fn within(buffer: &'a [u8]) -> Self {
-        Self { records: Vec::with_capacity(Self::MAX_RECORDS), buffer }
+        Self { records: Vec::with_capacity(Self::MAX_RECORDS), buffer, piece: 0 }
     }
 
     /// Whether a batch with this many records and bytes may take another record.
@@ -61,7 +63,7 @@ impl<'a> Batch<'a> {
 
 impl<'a> FromIterator<Record<'a>> for Batch<'a> {
     fn from_iter<I: IntoIterator<Item = Record<'a>>>(records: I) -> Self {
-        Self { records: records.into_iter().collect(), buffer: &[] }
+        Self { records: records.into_iter().collect(), ..Self::default() }
     }
 }
 

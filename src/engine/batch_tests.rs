@@ -98,6 +98,10 @@ fn a_long_line_in_the_middle_of_a_batch_is_skipped_or_fails_in_its_turn() {
 fn rows_come_in_bounded_batches_before_the_error_that_follows_them() {
     struct ThenBad(std::vec::IntoIter<Vec<u8>>);
     impl Rows for ThenBad {
+        fn position(&self) -> super::formats::Position {
+            unreachable!("batches do not ask for it")
+        }
+
         fn next_row(&mut self, json: &mut Vec<u8>) -> io::Result<bool> {
             let row = self.0.next();
             json.extend(row.as_deref().unwrap_or(b"half a row"));

@@ -94,7 +94,8 @@ mod tests {
                 marks_empty_value: random.bool(),
                 ..Cut::new(["\t", "ab"][random.usize(..2)], random.usize(1..3))
             };
-            let mut batch = Batch { records: lines.iter().map(|line| Record::new(line, &[])).collect(), buffer: &text };
+            let mut batch =
+                Batch { records: lines.iter().map(|line| Record::new(line, &[])).collect(), buffer: &text, piece: 0 };
             cut.apply_to_batch(&mut batch);
             let found = Vec::from_iter(batch.records.iter().map(|record| (record.key, record.value)));
             assert_eq!(found, Vec::from_iter(lines.iter().map(|line| cut.apply(line))));

@@ -171,7 +171,7 @@ impl Source for Merge {
             let (block, _) = self.runs[run].place();
             records.extend(std::iter::repeat_n(Record::new(&block[key], &block[value]), copies));
         }
-        Ok((count > 0).then_some(Batch { records, buffer: &[] }))
+        Ok((count > 0).then_some(Batch { records, ..Batch::default() }))
     }
 }
 

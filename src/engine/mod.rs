@@ -40,6 +40,7 @@ pub mod steps;
 mod sums;
 #[cfg(test)]
 mod tests;
+pub mod typed;
 
 use std::{
     io,

@@ -11,6 +11,7 @@ use super::{
     key_fields::KeyFields,
     numbers::{self, invert},
     run::{read_length, write_length},
+    typed::key::group_of,
 };
 
 #[derive(Clone, Debug)]
@@ -95,34 +96,49 @@ pub struct Groups<'a, S> {
     /// Gives sort keys and payloads, in order.
     sorted: S,
     order: &'a Order,
-    /// The last key of the last batch.
+    /// For typed keys, how many of a tuple's first items make its group.
+    group_fields: Option<usize>,
+    /// The last group of the last batch.
     current: Vec<u8>,
     /// How many records came before the current group.
     before_current: u64,
-    heaviest: Vec<(String, u64)>,
+    heaviest: Vec<(Vec<u8>, u64)>,
     pub groups: u64,
     pub records: u64,
 }
 
 impl<'a, S: Source> Groups<'a, S> {
     pub fn new(sorted: S, order: &'a Order) -> Self {
-        Self { sorted, order, current: Vec::new(), before_current: 0, heaviest: Vec::new(), groups: 0, records: 0 }
+        Self {
+            sorted,
+            order,
+            group_fields: None,
+            current: Vec::new(),
+            before_current: 0,
+            heaviest: Vec::new(),
+            groups: 0,
+            records: 0,
+        }
     }
 
-    /// The keys with the most values, among those that have very many.
-    pub fn heaviest_keys(mut self) -> Vec<(String, u64)> {
+    pub fn by_fields(self, group_fields: Option<usize>) -> Self {
+        Self { group_fields, ..self }
+    }
+
+    /// The starts of the keys with the most values, among those that have very many.
+    pub fn heaviest_keys(mut self) -> Vec<(Vec<u8>, u64)> {
         weigh(&mut self.heaviest, &self.current, self.records - self.before_current);
         self.heaviest
     }
 }
 
 #[inline]
-fn weigh(heaviest: &mut Vec<(String, u64)>, key: &[u8], values: u64) {
+fn weigh(heaviest: &mut Vec<(Vec<u8>, u64)>, key: &[u8], values: u64) {
     const HEAVY: u64 = 1000;
     const KEPT: usize = 3;
     if values >= HEAVY {
         let place = heaviest.partition_point(|(_, other)| *other >= values);
-        heaviest.insert(place, (String::from_utf8_lossy(&key[..key.len().min(80)]).into_owned(), values));
+        heaviest.insert(place, (key[..key.len().min(80)].to_vec(), values));
         heaviest.truncate(KEPT);
     }
 }
@@ -134,18 +150,19 @@ impl<S: Source> Source for Groups<'_, S> {
         let mut current = &self.current[..];
         for record in &mut batch.records {
             (record.key, record.value) = self.order.decode(record.key, record.value);
+            let group = group_of(record.key, self.group_fields);
             // The copies of a folded record share their bytes, which then need no comparing.
-            record.starts_group = self.records == 0 || !std::ptr::eq(record.key, current) && record.key != current;
+            record.starts_group = self.records == 0 || !std::ptr::eq(group, current) && group != current;
             if record.starts_group {
                 weigh(&mut self.heaviest, current, self.records - self.before_current);
                 self.groups += 1;
                 self.before_current = self.records;
             }
-            current = record.key;
+            current = group;
             self.records += 1;
         }
         if let Some(last) = batch.records.last().filter(|_| self.groups > groups_before) {
-            last.key.clone_into(&mut self.current);
+            group_of(last.key, self.group_fields).clone_into(&mut self.current);
         }
         Ok(Some(batch))
     }

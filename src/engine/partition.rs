@@ -1,6 +1,6 @@
 //! Chooses a key's reducer. The hashes are Hadoop's, so keys land in the same parts.
 
-use super::{key_fields::KeyFields, order::Order};
+use super::{key_fields::KeyFields, order::Order, typed::key};
 
 /// Longer range boundaries would tell keys apart no better, and every map task is sent all of them.
 const MAX_BOUNDARY: usize = 256;
@@ -13,6 +13,11 @@ pub enum Partitioner {
     /// Ascending sort keys: a key's partition is the number of them that it is not below.
     Ranges(Vec<Vec<u8>>),
     Modulo,
+    /// Typed keys go where `by` sends their first `group_fields` items. A string goes where the same text would.
+    Typed {
+        by: Box<Self>,
+        group_fields: Option<usize>,
+    },
 }
 
 /// Where records go, and in which order.
@@ -29,10 +34,25 @@ impl Layout {
 
     #[inline]
     pub fn partition(&self, key: &[u8], sort_key: &[u8]) -> u32 {
-        if self.partitions == 1 {
-            return 0;
+        if self.partitions == 1 { 0 } else { self.partition_by(&self.partitioner, key, sort_key) }
+    }
+
+    fn partition_typed(&self, by: &Partitioner, group: &[u8]) -> u32 {
+        let integer = || key::as_integer(group).filter(|_| matches!(by, Partitioner::Modulo));
+        match (by, key::as_text(group)) {
+            (Partitioner::Ranges(_), _) => self.partition_by(by, group, group),
+            (_, Some(text)) => self.partition_by(by, text, text),
+            // Hadoop's hash would leave partitions empty, since the last byte of a number's sort key is always even.
+            _ => self.of_hash(integer().map_or_else(|| xxhash_rust::xxh3::xxh3_64(group) as i32, |it| it as i32)),
         }
-        let hash = match &self.partitioner {
+    }
+
+    #[inline]
+    fn partition_by(&self, partitioner: &Partitioner, key: &[u8], sort_key: &[u8]) -> u32 {
+        let hash = match partitioner {
+            Partitioner::Typed { by, group_fields } => {
+                return self.partition_typed(by, key::group_of(key, *group_fields));
+            }
             Partitioner::Ranges(boundaries) => {
                 return boundaries.partition_point(|boundary| boundary.as_slice() <= sort_key) as u32;
             }
@@ -47,6 +67,11 @@ impl Layout {
             }
             Partitioner::Modulo => super::builtin::parse_integer(key).map_or_else(|| hash_bytes(1, key), |n| n as i32),
         };
+        self.of_hash(hash)
+    }
+
+    #[inline]
+    fn of_hash(&self, hash: i32) -> u32 {
         (hash & i32::MAX) as u32 % self.partitions
     }
 }

@@ -37,7 +37,7 @@ pub trait Reducer {
 }
 
 /// What a worker offers a step. The built-in ones need none of it.
-pub trait Host {
+pub trait TaskContext {
     fn count(&self, _group: &str, _name: &str, _amount: i64) -> io::Result<()> {
         Ok(())
     }
@@ -49,12 +49,12 @@ pub trait Host {
     }
 }
 
-impl Host for () {}
+impl TaskContext for () {}
 
 /// A step's way to its output, its counters and the job's settings.
 pub struct Task<'a> {
     pub(super) sink: &'a mut dyn Sink,
-    host: &'a dyn Host,
+    context: &'a dyn TaskContext,
     broken: Broken,
 }
 
@@ -87,17 +87,17 @@ impl Task<'_> {
 
     /// Adds to a counter. Only attempts that succeed count. It takes a lock, so in a hot loop add up first.
     pub fn count(&mut self, group: &str, name: &str, amount: i64) -> Result {
-        self.host.count(group, name, amount).map_err(|error| self.broken.note(error))
+        self.context.count(group, name, amount).map_err(|error| self.broken.note(error))
     }
 
     /// An entry of the job's `properties`.
     pub fn property(&self, name: &str) -> Option<&str> {
-        self.host.property(name)
+        self.context.property(name)
     }
 
     /// The path of one of the job's `files`.
     pub fn file(&self, name: &str) -> PathBuf {
-        self.host.working_dir().join(name)
+        self.context.working_dir().join(name)
     }
 }
 
@@ -125,9 +125,9 @@ pub fn run_mapper(
     mut mapper: impl Mapper,
     input: &mut dyn Source,
     sink: &mut dyn Sink,
-    host: &dyn Host,
+    context: &dyn TaskContext,
 ) -> io::Result<()> {
-    let task = &mut Task { sink, host, broken: Broken::default() };
+    let task = &mut Task { sink, context, broken: Broken::default() };
     let outcome = catch_unwind(AssertUnwindSafe(|| {
         while let Some(batch) = input.next()? {
             for record in batch.records {
@@ -145,9 +145,9 @@ pub fn run_reducer(
     mut reducer: impl Reducer,
     input: &mut dyn Source,
     sink: &mut dyn Sink,
-    host: &dyn Host,
+    context: &dyn TaskContext,
 ) -> io::Result<()> {
-    let task = &mut Task { sink, host, broken: Broken::default() };
+    let task = &mut Task { sink, context, broken: Broken::default() };
     let mut key = Vec::new();
     let mut values = Values { records: Cursor::new(input), is_at_first: false, broken: Broken::default() };
     let outcome = catch_unwind(AssertUnwindSafe(|| {

@@ -127,7 +127,7 @@ mod tests {
             for buffer in [&text[..], &[7; 40]] {
                 let records = vec![Record::new(&text[..length], b"2"); random.usize(..200)];
                 *expected.entry(text[..length].to_vec()).or_insert(0) += 2 * records.len() as i64;
-                sums.add_batch(&Batch { records, buffer }, |_| Ok(())).unwrap();
+                sums.add_batch(&Batch { records, buffer, piece: 0 }, |_| Ok(())).unwrap();
             }
         }
         let drained = sums.drain(|key, sum| {
@@ -142,7 +142,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let text: Vec<_> = (0..2000).map(|_| random.u8(..3)).collect();
         let records = (0..1900).map(|start| Record::new(&text[start..][..random.usize(..20)], b"1")).collect();
-        let batch = Batch { records, buffer: &text };
+        let batch = Batch { records, buffer: &text, piece: 0 };
         let mut sums = Sums::default();
         let mut totals = BTreeMap::new();
         let mut drains = 0;

@@ -73,6 +73,9 @@ pub struct TaskOutput {
     pub digest: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<PendingFile>,
+    /// The records that its step rejected. They may belong to another stage's output.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rejected: Option<Box<PendingFile>>,
     /// The whole files that the mapper failed on, and that were passed over.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failed_files: Vec<String>,
@@ -82,6 +85,12 @@ pub struct TaskOutput {
     /// The most memory that its pod was seen to use, in bytes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peak_memory: Option<u64>,
+}
+
+impl TaskOutput {
+    pub fn count_files(&self) -> usize {
+        self.files.len() + usize::from(self.rejected.is_some())
+    }
 }
 
 /// A map's object in staging: its partitions one after another, then an index of them.

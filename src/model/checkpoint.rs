@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AttemptCounts, AttemptId, Counters, RoundPlan, StageName, TaskId, TaskOutput};
+use super::{AttemptCounts, AttemptId, Counters, PendingFile, RoundPlan, StageName, TaskId, TaskOutput};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoint {
@@ -46,6 +46,9 @@ pub struct Totals {
     pub skipped: Vec<TaskId>,
     /// The whole files that a mapper failed on, and that were passed over.
     pub failed_files: Vec<(TaskId, String)>,
+    /// The files of rejected records. Those of every round are published.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rejected: Vec<PendingFile>,
 }
 
 /// What the journal says about one task.

@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use super::{Counters, Failure, Reason};
+use super::{Counters, Failure, REJECTED_KEYS, REJECTED_RECORDS, Reason, TASK_GROUP};
 
 /// Written `Group/Name`. Only the name may have a slash.
 #[derive(Clone, Debug, PartialEq)]
@@ -83,6 +83,34 @@ impl Check {
         };
         let advice = "nothing was published, so mend the data or the check, and rerun the job";
         Err(Failure::new(Reason::CheckFailed, format!("{found}, which is {bound}; {advice}")))
+    }
+}
+
+/// How many records a stage's mappers may reject, and how many keys its reducers may.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RejectionLimits {
+    pub records: u64,
+    pub keys: u64,
+}
+
+impl RejectionLimits {
+    /// `counters` are to be added up.
+    pub fn test<'a>(&self, counters: impl Iterator<Item = &'a Counters> + Clone) -> Result<(), Failure> {
+        let total = |name| counters.clone().filter_map(|it| it.get(TASK_GROUP, name)).fold(0, i64::saturating_add);
+        let keys = total(REJECTED_KEYS);
+        let records = total(REJECTED_RECORDS).saturating_sub(keys);
+        let (found, field, limit) = match self {
+            _ if records > self.records as i64 => {
+                (format!("the mappers failed on {records} records"), "map", self.records)
+            }
+            _ if keys > self.keys as i64 => (format!("the reducers failed on {keys} keys"), "reduce", self.keys),
+            _ => return Ok(()),
+        };
+        let advice = "their logs have the records and errors, so mend the step or the data, or raise that";
+        Err(Failure::new(
+            Reason::TooManyFailedRecords,
+            format!("{found}, and {field}.maxFailedRecords is {limit}; {advice}"),
+        ))
     }
 }
 

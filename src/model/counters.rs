@@ -10,6 +10,10 @@ pub const STORE_GROUP: &str = "Store";
 /// The records of each of several inputs.
 pub const INPUTS_GROUP: &str = "Inputs";
 
+/// What mappers and reducers have rejected together, and what reducers have.
+pub const REJECTED_RECORDS: &str = "REJECTED_RECORDS";
+pub const REJECTED_KEYS: &str = "REJECTED_KEYS";
+
 /// The most counters that a job's own programs may define.
 pub const MAX_USER_COUNTERS: usize = 1000;
 

@@ -52,6 +52,7 @@ pub enum Reason {
     TooManyTasks,
     TooManyCounters,
     TooManyPartitions,
+    TooManyFailedRecords,
     BadOutput,
     ProgramFailed,
     OutOfMemory,
@@ -92,6 +93,7 @@ impl Reason {
                 | Self::RecordTooLarge
                 | Self::TooManyCounters
                 | Self::TooManyPartitions
+                | Self::TooManyFailedRecords
         )
     }
 }

@@ -1,9 +1,9 @@
 //! From a spec to a plan.
 
-use super::{Output, Plan, Reduce, Shuffle, Stage, input, invalid, places, step::Steps};
+use super::{Output, Plan, Reduce, Shuffle, Stage, input, invalid, places, python::TypedResults, step::Steps};
 use crate::{
     api::{self, CheckSpec, JobSpec, RepeatSpec, ResolvedStage, in_stage},
-    engine::{key_fields::KeyFields, order::Order, partition::Partitioner},
+    engine::{key_fields::KeyFields, order::Order, partition::Partitioner, typed::Form},
     model::Failure,
     store::{Location, check_buckets, staging::default_root},
 };
@@ -24,15 +24,28 @@ pub fn compile_begun(spec: &JobSpec) -> Result<Plan, Failure> {
     check_buckets(spec.buckets()).map_err(|why| invalid(format!("storage.buckets: {why}")))?;
     let plan = translate(spec)?;
     places::check(&plan, spec.staging().is_some())?;
+    plan.stages.iter().try_for_each(check_groups_have_tuples)?;
     Ok(plan)
+}
+
+fn check_groups_have_tuples(stage: &Stage) -> Result<(), Failure> {
+    let has_types = [1, 2].into_iter().any(|round| stage.shuffle_form(round) == Form::Typed);
+    if stage.shuffle.group_fields.is_none() || stage.reduce.is_none() || has_types {
+        return Ok(());
+    }
+    let problem = "shuffle.groupFields is for the tuples of a python mapper; for text, use keyFields and partitionBy";
+    Err(invalid(in_stage(stage.name, problem)))
 }
 
 /// Refuses only what it cannot put in a plan's terms.
 pub(super) fn translate(spec: &JobSpec) -> Result<Plan, Failure> {
     let resolved = spec.resolved_stages()?;
     let mut stages = Vec::new();
+    let mut typed = TypedResults::default();
     for stage in &resolved {
-        stages.push(translate_stage(stage, &resolved).map_err(|failure| invalid(in_stage(stage.name, failure)))?);
+        typed.add(stage.name.as_str(), &stage.spec);
+        stages
+            .push(translate_stage(stage, &resolved, &typed).map_err(|failure| invalid(in_stage(stage.name, failure)))?);
     }
     let first_output = stages.iter().find_map(|stage| stage.output.as_ref());
     let first_output =
@@ -51,12 +64,12 @@ pub(super) fn translate(spec: &JobSpec) -> Result<Plan, Failure> {
     })
 }
 
-fn translate_stage(stage: &ResolvedStage, all: &[ResolvedStage]) -> Result<Stage, Failure> {
+fn translate_stage(stage: &ResolvedStage, all: &[ResolvedStage], typed: &TypedResults) -> Result<Stage, Failure> {
     let spec = &stage.spec;
     let is_read = all.iter().any(|other| other.spec.stages_read().any(|name| name == stage.name.as_str()));
     let all_inputs = all.iter().flat_map(|other| other.spec.all_inputs());
     let readers = all_inputs.filter(|input| input.stage.as_deref() == Some(stage.name.as_str()));
-    let steps = Steps::of(spec);
+    let steps = Steps::of(spec, typed);
     let inputs = spec.all_inputs().enumerate().map(|(index, given)| input::compile(spec, &steps, index, given));
     let first = spec.all_inputs().next().filter(|_| stage.repeat.is_some());
     let fed_back =
@@ -79,12 +92,14 @@ fn translate_stage(stage: &ResolvedStage, all: &[ResolvedStage]) -> Result<Stage
         inputs: inputs.collect::<Result<_, _>>()?,
         fed_back,
         combine: spec.combine.as_ref().zip(spec.reduce.as_ref()).map(|(own, reduce)| steps.combiner(own, reduce)),
-        shuffle: shuffle(spec)?,
+        shuffle: shuffle(spec, &steps)?,
         reduce,
         separator: steps.output_separator().to_owned(),
         output,
         copied_files: urls.map(|url| parse("files.url", url)).collect::<Result<_, _>>()?,
         result_files: results.collect::<Result<_, Failure>>()?,
+        image: spec.image.clone(),
+        packages: spec.packages.clone(),
         keeps_result: is_read || stage.repeat.is_some(),
         result_split_size: readers.chain(first).filter_map(|input| Some(input.split_size?.0)).min(),
         repeat: stage.repeat.as_ref().map(RepeatSpec::compile).transpose().map_err(invalid)?,
@@ -95,7 +110,7 @@ fn translate_stage(stage: &ResolvedStage, all: &[ResolvedStage]) -> Result<Stage
     })
 }
 
-fn shuffle(spec: &JobSpec) -> Result<Shuffle, Failure> {
+fn shuffle(spec: &JobSpec, steps: &Steps) -> Result<Shuffle, Failure> {
     let shuffle = spec.shuffle();
     let fields = |options: &Option<String>| {
         let parsed = options.as_ref().map(|options| KeyFields::parse(options, shuffle.field_separator()));
@@ -109,7 +124,14 @@ fn shuffle(spec: &JobSpec) -> Result<Shuffle, Failure> {
         api::Partitioner::Modulo => Partitioner::Modulo,
     };
     let order = fields(&shuffle.sort_by)?.map_or(Order::Bytes, Order::Fields);
-    Ok(Shuffle { order, partitioner, merges: spec.merge_shuffle })
+    Ok(Shuffle {
+        order,
+        partitioner,
+        merges: spec.merge_shuffle,
+        needs_text: spec.shuffles_text(),
+        cut: steps.map_cut(),
+        group_fields: shuffle.group_fields.map(|fields| fields as usize),
+    })
 }
 
 fn parse(field: &str, text: &str) -> Result<Location, Failure> {

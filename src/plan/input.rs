@@ -9,6 +9,7 @@ use crate::{
         formats::csv::Dialect,
         input::{InputKey, InputRules},
         lines::LineRules,
+        typed::Form,
     },
     model::{Failure, InputFormat, StageName},
     store::listing::{FileSet, rules::Rules},
@@ -29,6 +30,10 @@ pub struct Input {
     pub max_failed_files: usize,
     /// How often the mapper runs on a whole file before that file counts as failed.
     pub tries_per_file: u32,
+    /// Whether a Python mapper gets each record of text with its key.
+    pub sends_key: bool,
+    /// In which the mapper gets its records.
+    pub form: Form,
     pub map: Step,
     /// For the commands of this input's maps. Those of the stage's reducers go by its first input.
     pub printed: PrintedLines,
@@ -79,6 +84,11 @@ impl Input {
         }
     }
 
+    /// The form of the mapper's records.
+    pub fn mapped_form(&self) -> Form {
+        self.map.gives(self.form)
+    }
+
     /// Whether the spec shows that a small input may still be heavy work.
     pub fn asks_for_splits(&self) -> bool {
         matches!(self.split_rule, SplitRule::Size(Some(_)) | SplitRule::Lines(_))
@@ -101,7 +111,7 @@ pub(super) fn compile(spec: &JobSpec, steps: &Steps, index: usize, input: &Input
     let key = match input.format() {
         _ if steps.greps_keys_too(input, map) => InputKey::None,
         InputFormat::KeyValue => InputKey::Before(key_separator(input)),
-        _ if input.send_key() => InputKey::Offset,
+        _ if input.sends_key_to(map) => InputKey::Offset,
         _ => InputKey::None,
     };
     let lines = LineRules {
@@ -131,6 +141,8 @@ pub(super) fn compile(spec: &JobSpec, steps: &Steps, index: usize, input: &Input
         max_files_per_split: input.max_files_per_split.map(|files| files as usize),
         max_failed_files: input.max_failed_files(),
         tries_per_file: spec.map.task.max_attempts(),
+        sends_key: input.sends_key_to(map),
+        form: steps.input_form(input, map),
         map: steps.mapper(input, map),
         printed: printed_lines(spec, input),
         identity_cut: steps.identity_cut(input),

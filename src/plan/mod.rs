@@ -8,6 +8,7 @@ mod input;
 mod job;
 mod output;
 mod places;
+mod python;
 mod step;
 #[cfg(test)]
 mod tests;
@@ -18,14 +19,17 @@ pub use compile::{compile, compile_begun};
 pub use input::{Input, Source, SplitRule};
 pub use job::{Job, spec_of, spec_to_stage};
 pub use output::Output;
+pub use python::{Call, Python};
 pub use step::{Command, Step};
 
 use crate::{
     engine::{
+        cut::Cut,
         order::Order,
         partition::{Layout, Partitioner},
+        typed::Form,
     },
-    model::{Boundaries, Check, Failure, Reason, Repeat, RoundId, StageName, TaskKind},
+    model::{AttemptId, Boundaries, Check, Failure, Reason, RejectionLimits, Repeat, RoundId, StageName, TaskKind},
     store::{Location, listing::FileSet},
 };
 
@@ -58,6 +62,10 @@ pub struct Stage {
     pub copied_files: Vec<Location>,
     /// The files beside each task that hold another stage's result, by name.
     pub result_files: Vec<(String, StageName)>,
+    /// `None` for the installation's image for Python.
+    pub image: Option<String>,
+    /// pip's requirements, for the Python steps.
+    pub packages: Vec<String>,
     /// Whether another stage or another round reads the result.
     pub keeps_result: bool,
     /// The smallest `splitSize` with which the result is read, if any reader states one.
@@ -77,6 +85,12 @@ pub struct Shuffle {
     pub partitioner: Partitioner,
     /// Whether neighbouring maps' objects are merged. `None` leaves it to the size of the round.
     pub merges: Option<bool>,
+    /// Whether it works on text even if the mappers' records have types.
+    pub needs_text: bool,
+    /// How such records are then cut, once they are lines.
+    pub cut: Cut,
+    /// How many of a tuple's first items choose its group and its partition.
+    pub group_fields: Option<usize>,
 }
 
 #[derive(Debug)]
@@ -95,9 +109,19 @@ impl Plan {
         found.ok_or_else(|| Failure::new(Reason::Internal, format!("the job has no stage named {:?}", name.as_str())))
     }
 
+    /// What stands between key and value where the result of this attempt is read as lines.
+    pub fn separator_of(&self, attempt: AttemptId) -> &str {
+        self.stage(attempt.task.round.stage).map_or("\t", |stage| &stage.separator)
+    }
+
     /// In the order of their stages.
     pub fn outputs(&self) -> impl Iterator<Item = &Output> {
         self.stages.iter().flat_map(|stage| &stage.output)
+    }
+
+    /// The output that gets a stage's rejected records.
+    pub fn output_for_rejected<'a>(&'a self, stage: &'a Stage) -> Option<&'a Output> {
+        stage.output.as_ref().or(self.outputs().next())
     }
 
     pub fn output_locations(&self) -> Vec<Location> {
@@ -131,6 +155,42 @@ impl Stage {
         self.output.as_ref().filter(|_| round.number == 0)
     }
 
+    pub fn inputs_of(&self, round: u32) -> impl Iterator<Item = &Input> {
+        (0..self.inputs.len()).map(move |index| self.input(round, index))
+    }
+
+    /// If only some mappers give typed records, the others' records become pairs of strings.
+    pub fn shuffle_form(&self, round: u32) -> Form {
+        let has_types = self.inputs_of(round).any(|input| input.mapped_form() == Form::Typed)
+            || matches!(self.combine, Some(Step::Python(_)));
+        if has_types && !self.shuffle.needs_text { Form::Typed } else { Form::Text }
+    }
+
+    pub fn layout(&self, round: u32, partitions: u32, boundaries: &Boundaries) -> Layout {
+        let shuffle = &self.shuffle;
+        let mut partitioner = match shuffle.is_ranged() {
+            true => Partitioner::Ranges(boundaries.0.iter().map(|key| key.0.clone()).collect()),
+            false => shuffle.partitioner.clone(),
+        };
+        if self.shuffle_form(round) == Form::Typed {
+            partitioner = Partitioner::Typed { by: partitioner.into(), group_fields: shuffle.group_fields };
+        }
+        Layout { order: shuffle.order.clone(), partitioner, partitions }
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        let reduce = self.reduce.iter().map(|reduce| &reduce.step);
+        self.inputs.iter().map(|input| &input.map).chain(&self.combine).chain(reduce)
+    }
+
+    /// `None` if no step may reject a record.
+    pub fn rejection_limits(&self) -> Option<RejectionLimits> {
+        let limit = |step: &Step| step.python().map_or(0, |python| python.call.max_rejected);
+        let records = self.inputs.iter().map(|input| limit(&input.map)).max().unwrap_or(0);
+        let keys = self.reduce.as_ref().map_or(0, |reduce| limit(&reduce.step));
+        (records > 0 || keys > 0).then_some(RejectionLimits { records, keys })
+    }
+
     pub fn runs_user_code(&self, kind: TaskKind) -> bool {
         match kind {
             TaskKind::Map => self.inputs.iter().map(|input| &input.map).chain(&self.combine).any(Step::is_user_code),
@@ -143,14 +203,6 @@ impl Stage {
 impl Shuffle {
     pub fn is_ranged(&self) -> bool {
         matches!(self.partitioner, Partitioner::Ranges(_))
-    }
-
-    pub fn layout(&self, partitions: u32, boundaries: &Boundaries) -> Layout {
-        let partitioner = match self.is_ranged() {
-            true => Partitioner::Ranges(boundaries.0.iter().map(|key| key.0.clone()).collect()),
-            false => self.partitioner.clone(),
-        };
-        Layout { order: self.order.clone(), partitioner, partitions }
     }
 }
 

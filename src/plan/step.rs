@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
-use super::input;
+use super::{
+    input,
+    python::{Call, Python, TypedResults},
+};
 use crate::{
     api::{CombineSpec, InputMap, InputSpec, JobSpec, MapBuiltin, ReduceBuiltin, ReduceSpec, TaskSpec},
     engine::{
         self,
         builtin::{Grep, Identity, Words},
         cut::Cut,
+        typed::Form,
     },
     model::{Failure, InputFormat},
 };
@@ -17,6 +21,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub enum Step {
     Command(Command),
+    Python(Python),
     /// The name of a Rust step in the user's own build of kmr.
     Native(String),
     /// Passes records on. With a cut, each is a whole line, and is first cut into key and value.
@@ -56,7 +61,21 @@ pub struct Process {
 
 impl Step {
     pub fn is_user_code(&self) -> bool {
-        matches!(self, Self::Command(_) | Self::Native(_))
+        matches!(self, Self::Command(_) | Self::Python(_) | Self::Native(_))
+    }
+
+    pub fn python(&self) -> Option<&Python> {
+        if let Self::Python(python) = self { Some(python) } else { None }
+    }
+
+    /// The form in which the step takes records that are at hand in `given`.
+    pub fn takes(&self, given: Form) -> Form {
+        if matches!(self, Self::Python(_) | Self::Identity(None) | Self::Sum) { given } else { Form::Text }
+    }
+
+    /// The form of what the step makes of such records.
+    pub fn gives(&self, given: Form) -> Form {
+        if matches!(self, Self::Python(_)) { Form::Typed } else { self.takes(given) }
     }
 
     pub fn is_command(&self) -> bool {
@@ -91,6 +110,7 @@ enum After {
 /// Compiles the steps of one stage.
 pub(super) struct Steps<'a> {
     spec: &'a JobSpec,
+    typed: &'a TypedResults,
     /// The step of the inputs that have none of their own.
     shared_map: InputMap,
     map_process: Arc<Process>,
@@ -98,15 +118,14 @@ pub(super) struct Steps<'a> {
 }
 
 impl<'a> Steps<'a> {
-    pub fn of(spec: &'a JobSpec) -> Self {
+    pub fn of(spec: &'a JobSpec, typed: &'a TypedResults) -> Self {
         let task = &spec.map.task;
-        let shared_map = InputMap {
-            command: task.command.clone(),
-            builtin: spec.map.builtin,
-            grep: spec.map.grep.clone(),
-            native: task.native.clone(),
-        };
-        Self { spec, shared_map, map_process: process(task), map_separator: task.input_separator().into() }
+        let map_separator = task.input_separator().into();
+        Self { spec, typed, shared_map: spec.map.step(), map_process: process(task), map_separator }
+    }
+
+    pub fn input_form(&self, input: &InputSpec, map: &InputMap) -> Form {
+        if self.typed.reads(self.spec, input, map) { Form::Typed } else { Form::Text }
     }
 
     /// The map step of the input with this index, as the spec has it.
@@ -115,6 +134,11 @@ impl<'a> Steps<'a> {
     }
 
     pub fn mapper(&self, input: &InputSpec, map: &InputMap) -> Step {
+        if let Some(target) = &map.python {
+            let batch_size = map.batch_size.map(|size| size as usize);
+            let call = Call { batch_size, ..call(target, map.whole_task, &self.spec.map.task) };
+            return Step::Python(Python { call, process: self.map_process.clone() });
+        }
         if let Some(words) = &map.command {
             return Step::Command(Command {
                 words: words.clone(),
@@ -139,11 +163,16 @@ impl<'a> Steps<'a> {
                 cut: self.identity_cut(input),
             },
             (.., Some(MapBuiltin::Words)) => Step::Words,
+            _ if self.input_form(input, map) == Form::Typed => Step::Identity(None),
             _ => Step::Identity(self.identity_cut(input)),
         }
     }
 
     pub fn combiner(&self, combine: &CombineSpec, reduce: &ReduceSpec) -> Step {
+        if let Some(target) = &combine.python {
+            let call = Call { target: target.clone(), ..Call::default() };
+            return Step::Python(Python { call, process: self.map_process.clone() });
+        }
         let Some(words) = &combine.command else { return in_process(combine.builtin, &combine.native) };
         let shuffle = self.spec.shuffle();
         let key_fields = combine.output_key_fields.map_or(shuffle.key_fields(), |fields| fields as usize);
@@ -160,6 +189,10 @@ impl<'a> Steps<'a> {
     }
 
     pub fn reducer(&self, reduce: &ReduceSpec) -> Step {
+        if let Some(target) = &reduce.task.python {
+            let call = call(target, reduce.task.whole_task, &reduce.task);
+            return Step::Python(Python { call, process: process(&reduce.task) });
+        }
         let Some(words) = &reduce.task.command else { return in_process(reduce.builtin, &reduce.task.native) };
         let key_fields = reduce.output_key_fields.unwrap_or(1) as usize;
         Step::Command(Command {
@@ -209,7 +242,7 @@ impl<'a> Steps<'a> {
     }
 
     /// How a line of map output is cut into key and value.
-    fn map_cut(&self) -> Cut {
+    pub fn map_cut(&self) -> Cut {
         let shuffle = self.spec.shuffle();
         Cut {
             keep_separator: self.passes_lines_through(),
@@ -223,7 +256,8 @@ impl<'a> Steps<'a> {
         let spec = self.spec;
         let is_identity = |builtin| builtin == Some(ReduceBuiltin::Identity);
         let picks = |index| matches!(self.map_of(index).builtin, Some(MapBuiltin::Identity | MapBuiltin::Grep));
-        spec.all_inputs().enumerate().all(|(index, input)| picks(index) && !input.send_key())
+        let is_text = |index, input| self.input_form(input, self.map_of(index)) == Form::Text;
+        spec.all_inputs().enumerate().all(|(index, input)| picks(index) && !input.send_key() && is_text(index, input))
             && spec.combine.as_ref().is_none_or(|combine| is_identity(combine.builtin))
             && spec.reduce.as_ref().is_none_or(|reduce| is_identity(reduce.builtin))
             && spec.output.separator.is_none()
@@ -237,6 +271,11 @@ fn in_process(builtin: Option<ReduceBuiltin>, native: &Option<String>) -> Step {
         (Some(ReduceBuiltin::Aggregate), _) => Step::Aggregate,
         (Some(ReduceBuiltin::Identity) | None, _) => Step::Identity(None),
     }
+}
+
+fn call(target: &str, whole_task: Option<bool>, task: &TaskSpec) -> Call {
+    let max_rejected = task.max_failed_records.unwrap_or(0) as u64;
+    Call { target: target.to_owned(), batch_size: None, is_whole_task: whole_task == Some(true), max_rejected }
 }
 
 fn process(task: &TaskSpec) -> Arc<Process> {

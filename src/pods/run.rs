@@ -40,6 +40,9 @@ pub struct Installation {
     /// An architecture that the image has, such as arm64. Repeat it for each.
     #[arg(long, default_value = placement::own_architecture())]
     image_arch: Vec<String>,
+    /// The image of Python steps whose job names none.
+    #[arg(long, default_value = "python:3.13-slim")]
+    pub(super) python_image: String,
     /// The user and group of the pods, or `none` to leave the choice to the cluster, as OpenShift demands.
     #[arg(long, default_value = "65532", value_parser = parse_user)]
     run_as_user: String,
@@ -67,6 +70,7 @@ impl Installation {
             ("--image-pull-policy", std::slice::from_ref(&self.image_pull_policy)),
             ("--image-pull-secret", &self.image_pull_secret),
             ("--image-arch", &self.image_arch),
+            ("--python-image", std::slice::from_ref(&self.python_image)),
             ("--run-as-user", std::slice::from_ref(&self.run_as_user)),
             ("--identity-env", &self.identity_env),
             ("--identity-label", &self.identity_label),

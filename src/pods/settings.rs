@@ -22,6 +22,7 @@ pub enum Binary {
 
 #[derive(Clone, Debug)]
 pub struct WorkerSettings {
+    /// `None` for the installation's image for Python, if the pod needs any but kmr's.
     pub image: Option<String>,
     pub binary: Binary,
     pub resources: Resources,

@@ -104,7 +104,7 @@ impl WorkerTemplate {
             spec["initContainers"] = json!([install]);
         }
         if settings.binary != Binary::InKmrsImage {
-            container["image"] = json!(settings.image);
+            container["image"] = json!(settings.image.as_ref().unwrap_or(&run.installation.python_image));
             container["imagePullPolicy"] = Value::Null;
             container["securityContext"]["readOnlyRootFilesystem"] = json!(false);
         }

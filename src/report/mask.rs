@@ -61,6 +61,11 @@ fn is_hidden(name: &str, parent: &str) -> bool {
         || parent == "files" && INLINE_FILES.contains(&name)
 }
 
+/// Whether a requirement has a URL with a user or a token in it.
+fn has_login(requirement: &str) -> bool {
+    requirement.split("://").skip(1).any(|url| url.split('/').next().is_some_and(|host| host.contains('@')))
+}
+
 /// The lines of a spec's values. They come from all of it, even where what is shown is cut.
 struct Sought<'a> {
     /// Stages often repeat a value, which then takes room once.
@@ -127,6 +132,7 @@ impl Masking {
                 }
                 copy.into()
             }
+            Value::String(text) if parent == "packages" && has_login(text) => HIDDEN.into(),
             Value::String(text) if !self.take_room(text.len(), depth * text.lines().count()) => CUT.into(),
             other => other.clone(),
         }

@@ -232,15 +232,24 @@ impl Report {
         }
     }
 
-    /// Shows `spec` unless one is shown already, and hides its values in the failure's stderr.
+    /// Shows `spec` unless one is shown already, and hides its values in what the failure has from a program.
     fn show_spec(&mut self, spec: &MaskedSpec) {
         if self.spec.is_empty() {
             self.spec.clone_from(&spec.yaml);
         }
-        if let Some(stderr) = self.failure.as_mut().and_then(|failure| failure.stderr.as_mut()) {
-            spec.hide_values_in(stderr);
+        if let Some(failure) = &mut self.failure {
+            failure.stderr.iter_mut().for_each(|stderr| spec.hide_values_in(stderr));
+            if quotes_a_program(failure) {
+                spec.hide_values_in(&mut failure.message);
+                spec.hide_values_in(&mut self.job.message);
+            }
         }
     }
+}
+
+/// Whether its message may hold an exception's words, or pip's.
+fn quotes_a_program(failure: &Failure) -> bool {
+    failure.stderr.is_some()
 }
 
 fn short(text: &str) -> String {

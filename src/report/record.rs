@@ -237,7 +237,11 @@ impl Record {
                 if failure.reason == Reason::OutOfMemory {
                     *self.out_of_memory.entry(id.task.group()).or_default() += 1;
                 }
-                details.message = self.message(&failure.message);
+                let mut message = failure.message.clone();
+                if super::quotes_a_program(&failure) {
+                    self.spec.hide_values_in(&mut message);
+                }
+                details.message = self.message(&message);
             }
         }
         let pod = short(&worker);

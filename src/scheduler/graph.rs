@@ -8,8 +8,8 @@ use super::{
     policy::Side,
 };
 use crate::model::{
-    AttemptId, Change, Check, Counters, Failure, GroupId, MAX_USER_COUNTERS, Millis, Repeat, ResultOutput, RoundId,
-    RoundPlan, StageHistory, StageName, TaskKind,
+    AttemptId, Change, Check, Counters, Failure, GroupId, MAX_USER_COUNTERS, Millis, RejectionLimits, Repeat,
+    ResultOutput, RoundId, RoundPlan, StageHistory, StageName, TaskKind,
 };
 
 const MAX_SMALL_MAPS: u32 = 9;
@@ -33,6 +33,7 @@ pub struct StageShape {
     pub file_splits: [Vec<u64>; 2],
     pub repeat: Option<Repeat>,
     pub has_output: bool,
+    pub rejection_limits: Option<RejectionLimits>,
     pub checks: Vec<Check>,
 }
 
@@ -119,6 +120,10 @@ impl Scheduler {
     /// Returns whether the stage has just finished, or asked for a round.
     fn advance_stage(&mut self, stage_index: usize) -> Result<bool, Failure> {
         let stage = &self.stages[stage_index];
+        if let Some(limits) = stage.shape.rejection_limits.filter(|_| !stage.is_done) {
+            let groups = self.groups.iter().filter(|group| group.plan.stage == stage_index);
+            limits.test(groups.map(|group| &group.counters).chain([&stage.history.earlier.counters]))?;
+        }
         let latest = stage.latest_round();
         let is_waiting = match latest {
             Some(round) => !self.round_is_done(round),

@@ -164,7 +164,8 @@ impl Group {
         let of_output = |output: &TaskOutput| {
             let offsets = output.shuffle.as_ref().map_or(0, |shuffle| shuffle.partition_ends.len());
             let segments = output.result.as_ref().map_or(0, |result| result.ends.len() + result.sizes.len());
-            offsets + segments + output.files.iter().map(|file| OF_A_FILE + file.parts.len()).sum::<usize>()
+            let files = output.files.iter().chain(output.rejected.as_deref());
+            offsets + segments + files.map(|file| OF_A_FILE + file.parts.len()).sum::<usize>()
         };
         let attempted = self.tasks.iter().filter(|task| task.history.attempts > 0);
         attempted.map(|task| OF_A_TASK + task.counters.len() + task.output().map_or(0, |it| of_output(&it.1))).sum()
@@ -223,7 +224,7 @@ impl Group {
         self.finished += 1;
         if let Some((_, output)) = task.output() {
             self.table.add_to(&mut self.counters, &task.counters);
-            self.files += output.files.len();
+            self.files += output.count_files();
             self.successes.push(Some(index));
         }
     }
@@ -233,7 +234,7 @@ impl Group {
         for &index in indexes {
             let task = &mut self.tasks[index as usize];
             let Some((_, output)) = task.output() else { continue };
-            self.files -= output.files.len();
+            self.files -= output.count_files();
             // Format 1 has no digests, and the empty one equals no other.
             task.history.lost_digest = Some(output.digest.clone().unwrap_or_default());
             task.history.losses += 1;
@@ -267,7 +268,8 @@ impl Group {
         for (id, task) in self.all().filter(|(_, task)| task.state == TaskState::Finished) {
             match task.output() {
                 Some((_, output)) => {
-                    totals.failed_files.extend(output.failed_files.iter().map(|url| (id, url.clone())))
+                    totals.failed_files.extend(output.failed_files.iter().map(|url| (id, url.clone())));
+                    totals.rejected.extend(output.rejected.as_deref().cloned());
                 }
                 None => totals.skipped.push(id),
             }

@@ -15,6 +15,7 @@ pub struct Results {
 #[derive(Debug, Default)]
 pub struct StageResults {
     pub files: Vec<PendingFile>,
+    pub rejected: Vec<PendingFile>,
     pub skipped: Vec<TaskId>,
     pub failed_files: Vec<(TaskId, String)>,
 }
@@ -89,6 +90,16 @@ impl Scheduler {
         outputs.map(|(attempt, output)| (*attempt, &output.files[..]))
     }
 
+    /// The uploads of rejected records whose tasks could still run again.
+    pub fn rejected_uploads(&self) -> impl Iterator<Item = &PendingFile> {
+        self.groups.iter().flat_map(Group::outputs).filter_map(|(_, output)| output.rejected.as_deref())
+    }
+
+    /// Those of rounds that are over and done with.
+    pub fn earlier_rejected_uploads(&self) -> impl Iterator<Item = &PendingFile> {
+        self.stages.iter().flat_map(|stage| &stage.history.earlier.rejected)
+    }
+
     pub fn results(&self) -> Results {
         let of_stage = |stage_index: usize| {
             let mut totals = self.stages[stage_index].history.earlier.clone();
@@ -98,7 +109,12 @@ impl Scheduler {
                 .for_each(|group| group.add_to(&mut totals));
             let outputs = self.publishing_groups(stage_index).flat_map(Group::outputs);
             let files = outputs.flat_map(|(_, output)| output.files.iter().cloned()).collect();
-            StageResults { files, skipped: totals.skipped, failed_files: totals.failed_files }
+            StageResults {
+                files,
+                rejected: totals.rejected,
+                skipped: totals.skipped,
+                failed_files: totals.failed_files,
+            }
         };
         Results { counters: self.counters(), stages: (0..self.stages.len()).map(of_stage).collect() }
     }

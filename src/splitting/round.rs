@@ -25,7 +25,7 @@ pub async fn plan_round(
     let stage = plan.stage(id.stage)?;
     if stage.shuffle.is_ranged() && round.reduces > 1 {
         let files = splits.files_of_round(id);
-        round.boundaries = Arc::new(sample::boundaries(staging, stage, &round, files, results).await?);
+        round.boundaries = Arc::new(sample::boundaries(staging, plan, &round, files, results).await?);
     }
     Ok(round)
 }

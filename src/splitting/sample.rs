@@ -20,9 +20,13 @@ use crate::{
         order::Order,
         partition::{boundary_of, range_boundaries},
         splits::{InputFile, Piece},
+        typed::{
+            Form,
+            convert::{TextToPairs, TypedToPairs},
+        },
     },
     model::{Boundaries, Failure, Reason, RoundPlan},
-    plan::{Input, Stage},
+    plan::{Input, Plan, Stage},
     protocol::ResultPiece,
     store::{Location, Store, staging::Staging},
     worker::{content, fetch::read_staged, result::ResultText, transfer::blame_input},
@@ -35,17 +39,20 @@ const COMPRESSED_WINDOW: u64 = 1 << 20;
 const SEGMENT_WINDOW: u64 = 128 << 10;
 const KEYS_PER_WINDOW: usize = 100;
 const MAX_KEYS_READ: usize = 20 * KEYS_PER_WINDOW;
+const MAX_TYPED_KEYS_READ: usize = 20_000;
 const CONCURRENT_REQUESTS: usize = 16;
 
 type Key = Vec<u8>;
 
 pub async fn boundaries(
     staging: &Staging,
-    stage: &Stage,
+    plan: &Plan,
     round: &RoundPlan,
     files: &[InputFile],
     results: &[InputResult],
 ) -> Result<Boundaries, Failure> {
+    let stage = plan.stage(round.id.stage)?;
+    let form = stage.shuffle_form(round.id.number);
     let windows = (u64::from(round.reduces) * 10).clamp(100, 1000);
     let total = files.iter().map(|file| file.size).chain(round.result_splits.iter().map(|split| split.size));
     let stride = (total.sum::<u64>() / windows).max(1);
@@ -53,7 +60,7 @@ pub async fn boundaries(
     // All files are cut into keys as those of the first input are, since the parts of existing jobs rest on that.
     let mut inputs = (0..stage.inputs.len()).map(|index| stage.input(round.id.number, index));
     if let Some(input) = inputs.find(|input| input.files().is_some()) {
-        sample = of_files(&staging.store, stage, input, files, stride).await?;
+        sample = of_files(&staging.store, stage, &Sampler::new(stage, input, form)?, files, stride).await?;
     }
     for (index, shares) in results {
         let segments = shares.iter().flat_map(|(attempt, share)| {
@@ -67,7 +74,8 @@ pub async fn boundaries(
                 _ => chosen.push((piece, 1)),
             }
         }
-        sample.extend(of_segments(staging, stage, stage.input(round.id.number, *index), chosen).await?);
+        let sampler = Sampler::new(stage, stage.input(round.id.number, *index), form)?;
+        sample.extend(of_segments(staging, plan, &sampler, chosen).await?);
     }
     Ok(Boundaries(range_boundaries(sample, round.reduces).into_iter().map(ByteString).collect()))
 }
@@ -89,7 +97,7 @@ fn places<T: Copy>(sizes: impl Iterator<Item = (T, u64)>, stride: u64) -> Vec<(T
 async fn of_files(
     store: &Store,
     stage: &Stage,
-    input: &Input,
+    sampler: &Sampler<'_>,
     files: &[InputFile],
     stride: u64,
 ) -> Result<Vec<Key>, Failure> {
@@ -109,7 +117,6 @@ async fn of_files(
         Ok::<_, Failure>((bytes, file, start == 0))
     });
     let mut reads = reads.buffered(CONCURRENT_REQUESTS);
-    let sampler = Sampler::new(stage, input)?;
     let mut sample = Vec::new();
     while let Some((bytes, file, head)) = reads.try_next().await? {
         let piece = Piece { file: 0, start: 0, length: bytes.len() as u64, head };
@@ -129,8 +136,8 @@ async fn of_files(
 /// A segment can be read only from its start, so each comes with the number of windows that fell in it.
 async fn of_segments(
     staging: &Staging,
-    stage: &Stage,
-    input: &Input,
+    plan: &Plan,
+    sampler: &Sampler<'_>,
     segments: Vec<(ResultPiece, usize)>,
 ) -> Result<Vec<Key>, Failure> {
     let reads = stream::iter(segments).map(|(piece, weight)| async move {
@@ -138,11 +145,15 @@ async fn of_segments(
         read_staged(staging, piece.attempt, range).await.map(|bytes| (bytes, piece, weight))
     });
     let mut reads = reads.buffered(CONCURRENT_REQUESTS);
-    let sampler = Sampler::new(stage, input)?;
     let mut sample = Vec::new();
     while let Some((bytes, piece, weight)) = reads.try_next().await? {
-        let text = ResultText::new(&bytes[..], &piece, staging, Arc::default()).take(SEGMENT_WINDOW);
-        let keys = sampler.keys(PieceReader::of_stream(Box::new(text), piece.offset, &sampler.rules), usize::MAX);
+        let text = ResultText::new(&bytes[..], &piece, plan.separator_of(piece.attempt), staging, Arc::default());
+        let keys = if sampler.reads_typed_pairs {
+            sampler.typed_keys(text)
+        } else {
+            let text = Box::new(text.take(SEGMENT_WINDOW));
+            sampler.keys(PieceReader::of_stream(text, piece.offset, &sampler.rules), usize::MAX)
+        };
         let wanted = weight * KEYS_PER_WINDOW;
         sample.extend((0..wanted).filter_map(|index| keys.get(index * keys.len() / wanted).cloned()));
     }
@@ -154,19 +165,42 @@ struct Sampler<'a> {
     order: &'a Order,
     mapper: Box<dyn engine::Step>,
     rules: InputRules,
+    shuffle_form: Form,
+    /// Whether the input's own typed keys stand in for the mapper's.
+    reads_typed_pairs: bool,
 }
 
 impl<'a> Sampler<'a> {
-    fn new(stage: &'a Stage, input: &Input) -> Result<Self, Failure> {
+    fn new(stage: &'a Stage, input: &Input, shuffle_form: Form) -> Result<Self, Failure> {
         let mut rules = InputRules { skip_lines: 0, ..input.records.clone() };
         rules.lines.max_length = rules.lines.max_length.min(COMPRESSED_WINDOW as usize);
-        Ok(Self { order: &stage.shuffle.order, mapper: input.sampling_mapper()?, rules })
+        let reads_typed_pairs = input.form == Form::Typed && shuffle_form == Form::Typed;
+        Ok(Self {
+            order: &stage.shuffle.order,
+            mapper: input.sampling_mapper()?,
+            rules,
+            shuffle_form,
+            reads_typed_pairs,
+        })
     }
 
     fn keys(&self, mut window: PieceReader, limit: usize) -> Vec<Key> {
         let mut keys = Keys { order: self.order, keys: Vec::new(), limit };
         // A window ends anywhere, which may be an error. If the data itself is bad, its map will say so.
-        drop(self.mapper.run(&mut window, &mut keys));
+        drop(match self.shuffle_form {
+            Form::Text => self.mapper.run(&mut window, &mut keys),
+            Form::Typed => self.mapper.run(&mut window, &mut TextToPairs::new(&mut keys)),
+        });
+        keys.keys
+    }
+
+    fn typed_keys(&self, mut window: ResultText<&[u8]>) -> Vec<Key> {
+        let mut keys = Keys { order: self.order, keys: Vec::new(), limit: MAX_TYPED_KEYS_READ };
+        let mut pairs = TypedToPairs::new(&mut keys, false);
+        // A record with no payload is a line of text, from another of the stage's mappers.
+        while let Ok(Some((key, payload))) = window.next_record()
+            && (payload.is_empty() || pairs.push(key, payload).is_ok())
+        {}
         keys.keys
     }
 }

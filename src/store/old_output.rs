@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 use super::{
     Listing, Location, Result, Store,
     listing::rules::{is_folder_marker, partition_column},
-    output::{self, COMMITTING, Committing, Success},
+    output::{self, COMMITTING, Committing, REJECTED, Success},
 };
 use crate::model::{Failure, OutputMode, Reason};
 
@@ -37,7 +37,8 @@ pub async fn replaced(
         OutputMode::OverwritePartitions => {
             let partitions = partitions(settings, written.iter().copied());
             check_none_stays_half_written(store, output, settings, &partitions).await?;
-            let folders = partition_folders(store, output, settings, &partitions).await?;
+            let mut folders = partition_folders(store, output, settings, &partitions).await?;
+            folders.push(output.join(REJECTED));
             check_no_link_is_in_the_way(output, folders.iter().filter_map(|folder| folder.below(output)))?;
             list_all(store, folders).await
         }
@@ -122,17 +123,17 @@ impl OldFiles {
         }
     }
 
-    fn is_partition(&self, folder: &str) -> bool {
-        partition_column(folder).is_some_and(|column| self.columns.contains(column))
+    fn goes_whole(&self, folder: &str) -> bool {
+        folder == REJECTED || partition_column(folder).is_some_and(|column| self.columns.contains(column))
     }
 
     fn has_any_in(&self, folder: &str) -> bool {
         let prefix = format!("{folder}/");
-        self.is_partition(folder) || self.names.range(prefix.clone()..).next().is_some_and(|it| it.starts_with(&prefix))
+        self.goes_whole(folder) || self.names.range(prefix.clone()..).next().is_some_and(|it| it.starts_with(&prefix))
     }
 
     fn includes(&self, name: &str) -> bool {
-        self.names.contains(name) || self.is_partition(name.split('/').next().unwrap_or_default())
+        self.names.contains(name) || self.goes_whole(name.split('/').next().unwrap_or_default())
     }
 }
 

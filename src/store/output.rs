@@ -13,6 +13,8 @@ use crate::model::{Counters, Failure, OutputMode, Reason, sha256};
 pub const SUCCESS: &str = "_SUCCESS";
 /// In the output from before a commit changes anything until all its files are in place.
 pub const COMMITTING: &str = "_COMMITTING";
+/// The folder of rejected records, which each commit replaces.
+pub const REJECTED: &str = "_rejected";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Success {

@@ -12,7 +12,7 @@ use super::{
 use crate::model::{AttemptId, Failure, Reason, RunningAttempt, sha256};
 
 /// Files are staged in chunks, so that copying one takes little memory and leaves no pending upload behind.
-pub(super) const CHUNK: u64 = 8 << 20;
+pub const CHUNK: u64 = 8 << 20;
 pub const MAX_FILE: u64 = 16 << 30;
 /// How much of the end of stderr an attempt's log holds.
 pub const MAX_LOG: usize = 256 << 10;
@@ -167,7 +167,8 @@ impl Staging {
         }
     }
 
-    async fn put_chunk(&self, bytes: Bytes) -> Result<String> {
+    /// Returns the digest of a piece of a file, of at most [`CHUNK`] bytes.
+    pub async fn put_chunk(&self, bytes: Bytes) -> Result<String> {
         let digest = sha256(&bytes);
         let name = self.chunk_name(&digest);
         self.store.put(&self.folder.join(&name), self.seal_object(&name, bytes)).await?;
@@ -194,22 +195,40 @@ impl Staging {
     }
 
     pub async fn find_plan<T: DeserializeOwned>(&self) -> Result<Option<T>> {
-        self.store.get(&self.folder.join(SPLITS)).await?.map(|bytes| self.open_plan(&bytes)).transpose()
+        self.find_fixed(SPLITS).await
     }
 
     /// Returns the splits that all AppMasters of the run use: these, unless another AppMaster stored its own first.
     pub async fn fix_plan<T: Serialize + DeserializeOwned>(&self, plan: T) -> Result<T> {
-        let sealed = self.seal_document(SPLITS, &plan);
-        let ours = if sealed.is_some() { encode(&Envelope { sealed }) } else { encode(&plan) };
-        let fixed = self.store.create_or_get(&self.folder.join(SPLITS), ours.clone()).await?;
-        if fixed == ours { Ok(plan) } else { self.open_plan(&fixed) }
+        self.fix(SPLITS, plan).await
     }
 
-    fn open_plan<T: DeserializeOwned>(&self, bytes: &[u8]) -> Result<T> {
-        let at = self.folder.join(SPLITS);
+    /// The archive of the installed packages whose requirements have this digest.
+    pub async fn find_packages(&self, digest: &str) -> Result<Option<StagedFile>> {
+        self.find_fixed(&format!("{}.json", self.chunk_name(digest))).await
+    }
+
+    /// Returns the archive that all workers of the run use: this one, unless another worker stored its own first.
+    pub async fn fix_packages(&self, digest: &str, archive: StagedFile) -> Result<StagedFile> {
+        self.fix(&format!("{}.json", self.chunk_name(digest)), archive).await
+    }
+
+    async fn find_fixed<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        self.store.get(&self.folder.join(name)).await?.map(|bytes| self.open_fixed(name, &bytes)).transpose()
+    }
+
+    async fn fix<T: Serialize + DeserializeOwned>(&self, name: &str, document: T) -> Result<T> {
+        let sealed = self.seal_document(name, &document);
+        let ours = if sealed.is_some() { encode(&Envelope { sealed }) } else { encode(&document) };
+        let fixed = self.store.create_or_get(&self.folder.join(name), ours.clone()).await?;
+        if fixed == ours { Ok(document) } else { self.open_fixed(name, &fixed) }
+    }
+
+    fn open_fixed<T: DeserializeOwned>(&self, name: &str, bytes: &[u8]) -> Result<T> {
+        let at = self.folder.join(name);
         match decode::<Envelope>(&at, bytes)?.sealed {
-            Some(sealed) => self.open_document(SPLITS, &sealed),
-            None if self.key().is_some() => Err(self.not_sealed(SPLITS)),
+            Some(sealed) => self.open_document(name, &sealed),
+            None if self.key().is_some() => Err(self.not_sealed(name)),
             None => decode(&at, bytes),
         }
     }

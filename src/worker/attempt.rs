@@ -2,20 +2,19 @@
 
 use std::{
     fs, io,
-    os::unix::fs::symlink,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, OnceLock},
 };
 
-use tempfile::{TempDir, TempPath};
+use tempfile::TempDir;
 
-use super::{WorkerContext, files, live::Live, result, retained::Retained, transfer::ObjectWriter, variables};
+use super::{WorkerContext, files::LinkedFiles, live::Live, retained::Retained, transfer::ObjectWriter, variables};
 use crate::{
-    engine::{Workspace, partition::Layout},
-    model::{RoundId, TaskKind, TaskOutput},
+    engine::{Workspace, partition::Layout, typed::Form},
+    model::{PendingFile, RoundId, TaskKind, TaskOutput},
     plan::{Input, Output, Stage},
     protocol::Assignment,
-    store::staging::Staging,
+    store::{output::REJECTED, staging::Staging},
 };
 
 /// The process itself, and the parts of an upload.
@@ -41,10 +40,9 @@ pub struct Attempt<'a> {
     pub chunk: u64,
     /// The size of the runs that a reducer or merge has fetched.
     pub fetched_size: OnceLock<u64>,
+    pub retained: Retained,
     folder: TempDir,
-    /// Holding these keeps the files, even if the worker drops them or fetches newer ones.
-    shipped_files: Option<Arc<TempDir>>,
-    result_files: Vec<Arc<TempPath>>,
+    files: Option<LinkedFiles>,
 }
 
 impl<'a> Attempt<'a> {
@@ -57,6 +55,7 @@ impl<'a> Attempt<'a> {
     ) -> io::Result<Self> {
         variables::hide_own_secrets();
         retained.files.drop_those_of(&assignment.finished_stages, &context.job);
+        retained.hosts.drop_those_of(&assignment.finished_stages);
         let task = assignment.attempt.task;
         let stage = context.job.plan.stage(task.round.stage)?;
         let runs_user_code = stage.runs_user_code(task.kind) && !stage.only_copies(task.round);
@@ -78,35 +77,36 @@ impl<'a> Attempt<'a> {
             staging: Staging { store: context.staging.store.with_new_counts(), ..context.staging.clone() },
             stage,
             input: stage.input(task.round.number, assignment.input),
-            layout: stage.shuffle.layout(assignment.reduces, &assignment.boundaries),
+            layout: stage.layout(task.round.number, assignment.reduces, &assignment.boundaries),
             assignment,
             live,
             workspace,
             chunk: (buffers / 64).clamp(256 << 10, 8 << 20),
             fetched_size: OnceLock::new(),
             folder,
-            shipped_files: None,
-            result_files: Vec::new(),
+            retained: retained.clone(),
+            files: None,
         };
         if runs_user_code {
-            attempt.make_folders(retained)?;
+            [attempt.working_dir(), attempt.extra_files_dir(), attempt.temp_dir()]
+                .iter()
+                .try_for_each(fs::create_dir)?;
+            attempt.files = Some(LinkedFiles::create(&attempt, &attempt.working_dir())?);
         }
         Ok(attempt)
     }
 
-    fn make_folders(&mut self, retained: &Retained) -> io::Result<()> {
-        [self.working_dir(), self.extra_files_dir(), self.temp_dir()].iter().try_for_each(fs::create_dir)?;
-        self.shipped_files = Some(files::link(self, &retained.files)?);
-        for (name, source) in &self.stage.result_files {
-            let file = result::as_file(self, &retained.files, name, *source)?;
-            symlink(&*file, self.working_dir().join(name))?;
-            self.result_files.push(file);
-        }
-        Ok(())
-    }
-
     pub fn round(&self) -> RoundId {
         self.assignment.attempt.task.round
+    }
+
+    pub fn shuffle_form(&self) -> Form {
+        self.stage.shuffle_form(self.round().number)
+    }
+
+    /// The form in which a map's records leave the mapper, or the step that converts them.
+    pub fn form_after_map(&self) -> Form {
+        if self.assignment.reduces == 0 { self.input.mapped_form() } else { self.shuffle_form() }
     }
 
     pub fn only_copies(&self) -> bool {
@@ -136,6 +136,20 @@ impl<'a> Attempt<'a> {
         self.folder.path().join("tmp")
     }
 
+    /// Where a step puts the records that it rejects, as lines of JSON.
+    pub fn rejected_file(&self) -> PathBuf {
+        self.folder.path().join("rejected")
+    }
+
+    fn upload_rejected(&self) -> io::Result<Option<Box<PendingFile>>> {
+        let has_any = self.stage.rejection_limits().is_some() && self.rejected_file().try_exists()?;
+        let Some(output) = self.context.job.plan.output_for_rejected(self.stage).filter(|_| has_any) else {
+            return Ok(None);
+        };
+        let name = format!("{REJECTED}/{}.jsonl", self.assignment.attempt.task);
+        self.upload(&self.rejected_file(), output, name).map(|file| Some(file.into()))
+    }
+
     /// A guess at how much the attempt writes: as much as it reads, once that is decompressed.
     pub fn expected_size(&self) -> u64 {
         let files = self.assignment.pieces.iter().map(|(file, piece)| file.expanded(piece.length));
@@ -148,12 +162,20 @@ impl<'a> Attempt<'a> {
         ObjectWriter::new(&self.staging, self.assignment.attempt, target, expected_size, &self.live)
     }
 
+    /// Leaves a local file for the commit to publish as `name`.
+    pub fn upload(&self, file: &Path, output: &Output, name: String) -> io::Result<PendingFile> {
+        let mut writer = self.output_file(output, &name, fs::metadata(file)?.len());
+        io::copy(&mut fs::File::open(file)?, &mut writer)?;
+        writer.leave_pending(name)
+    }
+
     /// Adds what the attempt's programs counted, and the files that they left for the output.
     pub fn complete(self, mut output: TaskOutput) -> io::Result<TaskOutput> {
         output.counters.merge(&self.live.take_counters());
         let mut extra_files = Vec::new();
         self.take_extra_files(&mut extra_files)?;
         output.files.append(&mut extra_files);
+        output.rejected = self.upload_rejected()?;
         self.staging.store.add_counts_to(&mut output.counters);
         Ok(output)
     }

@@ -5,7 +5,7 @@ use std::process::Command;
 use super::attempt::Attempt;
 use crate::{
     engine::splits::{InputFile, Piece},
-    model::{InputFormat, RoundId, TaskKind, properties},
+    model::{InputFormat, TaskKind, properties},
     plan::Input,
     protocol::{STARTED_BY_VARIABLE, TOKEN_VARIABLE},
     store::Location,
@@ -16,13 +16,35 @@ const JOB_NUMBERS_PER_ROUND: u64 = 100;
 
 /// `env` is what the step itself states, and wins over everything else.
 pub fn apply(command: &mut Command, attempt: &Attempt, env: &[(String, String)], piece: Option<&(InputFile, Piece)>) {
+    apply_those_of_stage(command, attempt, &[]);
+    set_properties(command, attempt, facts(attempt).into_iter().chain(piece.into_iter().flat_map(input)));
+    command.env("TMPDIR", attempt.temp_dir()).env("KMR_OUTPUT_DIR", attempt.extra_files_dir());
+    command.envs(attempt.input_name().map(|name| ("KMR_INPUT", name)));
+    let round = attempt.round().number;
+    command.envs((round > 0).then(|| ("KMR_ROUND", round.to_string())));
+    if let Some((file, _)) = piece.filter(|_| attempt.input.format == InputFormat::WholeFile) {
+        command.env("KMR_INPUT_FILE", attempt.local_copy_of(&file.url));
+    }
+    command.envs(piece.map(|(file, _)| ("KMR_INPUT_URL", &file.url)));
+    command.envs(env.iter().map(|(name, value)| (name, value)));
+}
+
+/// Only the variables that are the same for each task of a step.
+pub fn apply_those_of_stage(command: &mut Command, attempt: &Attempt, env: &[(String, String)]) {
     command.env_remove(TOKEN_VARIABLE).env_remove(STARTED_BY_VARIABLE);
     attempt.context.variables.apply(command, attempt.assignment.attempt.task);
     let given = attempt.stage.properties.iter().map(|(name, value)| (name.as_str(), value.clone()));
     let name = [("mapreduce.job.name", attempt.context.job.identity.name.clone())];
-    for (property, value) in
-        name.into_iter().chain(given).chain(facts(attempt)).chain(piece.into_iter().flat_map(input))
-    {
+    set_properties(command, attempt, name.into_iter().chain(given));
+    // A program of one job may run another, which must not see the first one's stage or round.
+    command.env_remove("KMR_STAGE").env_remove("KMR_ROUND");
+    let stage = attempt.stage.name;
+    command.envs((!stage.is_empty()).then(|| ("KMR_STAGE", stage.as_str())));
+    command.envs(env.iter().map(|(name, value)| (name, value)));
+}
+
+fn set_properties<'a>(command: &mut Command, attempt: &Attempt, given: impl Iterator<Item = (&'a str, String)>) {
+    for (property, value) in given {
         for name in properties::spellings(property) {
             let variable = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
             // A long property is refused, so only the list of input paths can be too long. A part of it would mislead.
@@ -31,18 +53,6 @@ pub fn apply(command: &mut Command, attempt: &Attempt, env: &[(String, String)],
             }
         }
     }
-    command.env("TMPDIR", attempt.temp_dir()).env("KMR_OUTPUT_DIR", attempt.extra_files_dir());
-    command.envs(attempt.input_name().map(|name| ("KMR_INPUT", name)));
-    let RoundId { stage, number } = attempt.round();
-    // A program of one job may run another, which must not see the first one's stage or round.
-    command.env_remove("KMR_STAGE").env_remove("KMR_ROUND");
-    command.envs((!stage.is_empty()).then(|| ("KMR_STAGE", stage.as_str())));
-    command.envs((number > 0).then(|| ("KMR_ROUND", number.to_string())));
-    if let Some((file, _)) = piece.filter(|_| attempt.input.format == InputFormat::WholeFile) {
-        command.env("KMR_INPUT_FILE", attempt.local_copy_of(&file.url));
-    }
-    command.envs(piece.map(|(file, _)| ("KMR_INPUT_URL", &file.url)));
-    command.envs(env.iter().map(|(name, value)| (name, value)));
 }
 
 fn facts<'a>(attempt: &Attempt) -> Vec<(&'a str, String)> {

@@ -53,9 +53,7 @@ impl Attempt<'_> {
                 return refuse(&format!("is past the limit of {MAX_EXTRA_FILES} files for a task; use more tasks"));
             } else {
                 let output = self.output().ok_or_else(|| self.no_output_for(&name))?;
-                let mut writer = self.output_file(output, &name, fs::metadata(entry.path())?.len());
-                io::copy(&mut fs::File::open(entry.path())?, &mut writer)?;
-                files.push(writer.leave_pending(name)?);
+                files.push(self.upload(&entry.path(), output, name)?);
             }
         }
         Ok(())

@@ -4,46 +4,64 @@ use std::{
     fs::Permissions,
     io::{self, Write},
     os::unix::fs::{PermissionsExt, symlink},
+    path::Path,
     sync::Arc,
 };
 
-use tempfile::TempDir;
+use tempfile::{TempDir, TempPath};
 
-use super::{WorkerContext, archive, attempt::Attempt, live::Live, retained::Files};
+use super::{WorkerContext, archive, attempt::Attempt, live::Live, result};
 use crate::{
     engine::is_machines_fault,
     model::{Failure, Reason},
     store::staging::StagedFile,
 };
 
-/// A stage's files share one folder, since a program may look for its modules beside its real path.
-pub fn link(attempt: &Attempt, files: &Files) -> io::Result<Arc<TempDir>> {
-    let Attempt { context, live, stage, .. } = attempt;
-    let list = context.job.files_of(stage.name);
-    let first = context.job.plan.stages.iter().find(|other| context.job.files_of(other.name) == list).unwrap_or(stage);
-    let folder = files.shipped.get_or_make(first.name, (), live, fetch_all(context, list, live))?;
-    list.iter().try_for_each(|file| symlink(folder.path().join(&file.name), attempt.working_dir().join(&file.name)))?;
-    Ok(folder)
+/// Keeps the files that a working directory links to, even if the worker drops them or fetches newer ones.
+pub struct LinkedFiles {
+    _shipped: Arc<TempDir>,
+    _results: Vec<Arc<TempPath>>,
+}
+
+impl LinkedFiles {
+    /// A stage's files share one folder, since a program may look for its modules beside its real path.
+    pub fn create(attempt: &Attempt, working_dir: &Path) -> io::Result<Self> {
+        let Attempt { context, live, stage, retained, .. } = attempt;
+        let job = &context.job;
+        let list = job.files_of(stage.name);
+        let first = job.plan.stages.iter().find(|other| job.files_of(other.name) == list).unwrap_or(stage);
+        let shipped = retained.files.shipped.get_or_make(first.name, (), live, fetch_all(context, list, live))?;
+        list.iter().try_for_each(|file| symlink(shipped.path().join(&file.name), working_dir.join(&file.name)))?;
+        let results = stage.result_files.iter().map(|(name, source)| {
+            let file = result::as_file(attempt, &retained.files, name, *source)?;
+            symlink(&*file, working_dir.join(name)).map(|()| file)
+        });
+        Ok(Self { _shipped: shipped, _results: results.collect::<io::Result<_>>()? })
+    }
 }
 
 async fn fetch_all(context: &WorkerContext, list: &[StagedFile], live: &Live) -> io::Result<TempDir> {
     let cache = tempfile::Builder::new().prefix("files.").tempdir_in(&context.scratch)?;
-    for StagedFile { name, extract, chunks } in list {
-        let mut download = tempfile::NamedTempFile::new_in(&context.scratch)?;
-        for digest in chunks {
-            download.write_all(&context.staging.get_chunk(digest).await?)?;
-            live.activity.note()?;
-        }
-        let path = cache.path().join(name);
-        if *extract {
-            let unpacked = archive::unpack(download.reopen()?, &path, &live.activity);
-            live.activity.note().and(unpacked.map_err(|error| blame(name, error)))?;
-        } else {
-            // Any file may be a program, and no attempt may spoil it for the next.
-            download.persist(&path)?.set_permissions(Permissions::from_mode(0o555))?;
-        }
+    for file in list {
+        fetch(context, file, &cache.path().join(&file.name), live).await?;
     }
     Ok(cache)
+}
+
+/// `path` must be on the scratch disk.
+pub async fn fetch(context: &WorkerContext, file: &StagedFile, path: &Path, live: &Live) -> io::Result<()> {
+    let mut download = tempfile::NamedTempFile::new_in(&context.scratch)?;
+    for digest in &file.chunks {
+        download.write_all(&context.staging.get_chunk(digest).await?)?;
+        live.activity.note()?;
+    }
+    if file.extract {
+        let unpacked = archive::unpack(download.reopen()?, path, &live.activity);
+        live.activity.note().and(unpacked.map_err(|error| blame(&file.name, error)))
+    } else {
+        // Any file may be a program, and no attempt may spoil it for the next.
+        download.persist(path)?.set_permissions(Permissions::from_mode(0o555))
+    }
 }
 
 fn blame(name: &str, error: io::Error) -> io::Error {

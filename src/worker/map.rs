@@ -5,7 +5,7 @@ use std::io;
 use super::{
     attempt::Attempt,
     output::Lines,
-    result::{Pieces, ResultRecords},
+    result::{Pieces, ResultRecords, TypedRecords},
     shuffle,
     split::SplitReader,
     step::{self, Position},
@@ -17,6 +17,7 @@ use crate::{
         collector::Collector,
         combine::{Combiner, SortingCombiner, SumCombiner},
         order::Order,
+        typed::Form,
     },
     model::{INPUTS_GROUP, InputFormat, TaskOutput},
     plan::{Source, Step},
@@ -24,7 +25,7 @@ use crate::{
 
 /// Copies one task's share of the last round's result to the output. Its records have been counted already.
 pub fn copy_result(attempt: &Attempt) -> io::Result<TaskOutput> {
-    let mut lines = Lines::new(attempt, attempt.workspace.memory)?;
+    let mut lines = Lines::new(attempt, Form::Text, attempt.workspace.memory)?;
     let total = attempt.expected_size();
     let mut done = 0;
     for (_, mut text) in Pieces::new(attempt) {
@@ -43,7 +44,7 @@ pub fn copy_result(attempt: &Attempt) -> io::Result<TaskOutput> {
 pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
     let mut output = TaskOutput::default();
     if attempt.assignment.reduces == 0 {
-        let mut lines = Lines::new(attempt, attempt.workspace.memory)?;
+        let mut lines = Lines::new(attempt, attempt.form_after_map(), attempt.workspace.memory)?;
         map_into(attempt, &mut lines, &mut output)?;
         return lines.finish(&mut output).map(|()| output);
     }
@@ -76,7 +77,9 @@ fn combine_into(
         combiner.flush().map(|()| records)
     };
     let records = match (combine, &attempt.layout.order) {
-        (Step::Sum, Order::Bytes) => through(&mut SumCombiner::new(memory, &mut combined))?,
+        (Step::Sum, Order::Bytes) if attempt.shuffle_form() == Form::Text => {
+            through(&mut SumCombiner::new(memory, &mut combined))?
+        }
         _ => {
             let step = step::start(attempt, combine, Position::Combiner, memory / 4)?;
             through(&mut SortingCombiner::new(&*step, &attempt.layout, memory / 4 * 3, &mut combined))?
@@ -103,9 +106,13 @@ pub fn map_into<S: Sink + ?Sized>(attempt: &Attempt, sink: &mut S, output: &mut 
 }
 
 fn map_result(attempt: &Attempt, sink: &mut dyn Sink) -> io::Result<u64> {
+    let mapper = step::mapper(attempt, None)?;
+    if attempt.input.form == Form::Typed {
+        let mut input = TypedRecords::new(attempt);
+        return mapper.run(&mut input, sink).map(|()| input.records);
+    }
     let mut input = ResultRecords::new(attempt);
-    step::mapper(attempt, None)?.run(&mut input, sink)?;
-    Ok(input.records)
+    mapper.run(&mut input, sink).map(|()| input.records)
 }
 
 fn map_files(attempt: &Attempt, sink: &mut dyn Sink) -> io::Result<u64> {

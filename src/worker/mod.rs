@@ -5,11 +5,14 @@ mod attempt;
 mod cgroup;
 pub mod content;
 mod environment;
+mod exit;
 mod extra_files;
 pub mod fetch;
 mod files;
+mod host;
 mod limits;
 pub mod live;
+mod locate;
 mod map;
 mod merge;
 pub mod native;
@@ -18,6 +21,7 @@ mod part;
 mod pipe;
 pub mod pod;
 mod program;
+mod python;
 mod reduce;
 pub mod replay;
 pub mod result;
@@ -114,6 +118,10 @@ pub async fn serve(context: Arc<WorkerContext>, worker: WorkerId, memory: u64, d
         if result.is_none() {
             live.stop();
             drop(timeout(GRACE, work).await);
+        }
+        // Whatever went wrong may have left a host in a state that would spoil the next attempt.
+        if !matches!(result, Some(Ok(_))) {
+            retained.hosts.drop_all();
         }
         save_log(&context, attempt, &live).await;
         let Some(result) = result else { return };

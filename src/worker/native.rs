@@ -12,12 +12,12 @@ use super::attempt::Attempt;
 use crate::{
     engine::{
         Sink, Source, Step,
-        steps::{Host, Mapper, Reducer, run_mapper, run_reducer},
+        steps::{Mapper, Reducer, TaskContext, run_mapper, run_reducer},
     },
     model::{Failure, Reason},
 };
 
-type Runner = Box<dyn Fn(&mut dyn Source, &mut dyn Sink, &dyn Host) -> io::Result<()> + Send + Sync>;
+type Runner = Box<dyn Fn(&mut dyn Source, &mut dyn Sink, &dyn TaskContext) -> io::Result<()> + Send + Sync>;
 
 static STEPS: OnceLock<Steps> = OnceLock::new();
 
@@ -34,8 +34,10 @@ impl Steps {
 
     /// Adds a step for `map`.
     pub fn mapper<M: Mapper>(mut self, name: &str, make: impl Fn() -> M + Send + Sync + 'static) -> Self {
-        self.0
-            .insert(("mapper", name.into()), Box::new(move |input, sink, host| run_mapper(make(), input, sink, host)));
+        self.0.insert(
+            ("mapper", name.into()),
+            Box::new(move |input, sink, context| run_mapper(make(), input, sink, context)),
+        );
         self
     }
 
@@ -43,7 +45,7 @@ impl Steps {
     pub fn reducer<R: Reducer>(mut self, name: &str, make: impl Fn() -> R + Send + Sync + 'static) -> Self {
         self.0.insert(
             ("reducer", name.into()),
-            Box::new(move |input, sink, host| run_reducer(make(), input, sink, host)),
+            Box::new(move |input, sink, context| run_reducer(make(), input, sink, context)),
         );
         self
     }
@@ -74,7 +76,7 @@ pub fn step<'a>(attempt: &'a Attempt, kind: &'static str, name: &'a str) -> io::
     }))
 }
 
-impl Host for Attempt<'_> {
+impl TaskContext for Attempt<'_> {
     fn count(&self, group: &str, name: &str, amount: i64) -> io::Result<()> {
         self.live.activity.note().and(Ok(self.live.count(group, name, amount)?))
     }

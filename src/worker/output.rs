@@ -11,6 +11,7 @@ use crate::{
         formats::hive,
         order::{Groups, Order},
         partition::Layout,
+        typed::{Form, text::Fields},
     },
     model::{Failure, PendingFile, TaskOutput},
     plan::Output,
@@ -18,6 +19,10 @@ use crate::{
 
 pub struct Lines<'a> {
     attempt: &'a Attempt<'a>,
+    /// Of the records that it is given as a sink.
+    form: Form,
+    /// Room for a typed record as a line.
+    line: Vec<u8>,
     separator: &'a [u8],
     /// Whether a key with no value is still followed by the separator.
     always_separates: bool,
@@ -41,7 +46,7 @@ struct Partitions {
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(attempt: &'a Attempt, memory: usize) -> io::Result<Self> {
+    pub fn new(attempt: &'a Attempt, form: Form, memory: usize) -> io::Result<Self> {
         let stage = attempt.stage;
         let parts = match attempt.output() {
             Some(output) => Some((output, Parts::new(attempt, output, memory)?)),
@@ -49,6 +54,8 @@ impl<'a> Lines<'a> {
         };
         Ok(Self {
             attempt,
+            form,
+            line: Vec::new(),
             separator: stage.separator.as_bytes(),
             // A partition's fields are cut from the line, so under no rules may it gain a separator.
             always_separates: stage.keeps_hadoop_rules && !stage.output.as_ref().is_some_and(Output::is_partitioned),
@@ -65,11 +72,23 @@ impl<'a> Lines<'a> {
         if let Some(result) = &mut self.result {
             result.push(pieces)?;
         }
-        match &mut self.parts {
-            Some((_, Parts::One(part))) => part.push(pieces),
-            Some((output, Parts::Partitioned(partitions))) => partitions.push(output, pieces),
-            None => Ok(()),
+        self.parts.as_mut().map_or(Ok(()), |(output, parts)| parts.push(output, pieces))
+    }
+
+    /// The result keeps the record's types, and only the output gets it as a line.
+    fn push_typed(&mut self, key: &[u8], payload: &[u8]) -> io::Result<()> {
+        self.records += 1;
+        if let Some(result) = &mut self.result {
+            result.push_record(key, payload)?;
         }
+        let Some((output, parts)) = &mut self.parts else { return Ok(()) };
+        self.line.clear();
+        Fields { separator: self.separator, are_cut_again: output.is_partitioned() }.write_line(
+            key,
+            payload,
+            &mut self.line,
+        )?;
+        parts.push(output, [&self.line, &[], &[]])
     }
 
     /// Describes what was written in `task`.
@@ -89,6 +108,9 @@ impl<'a> Lines<'a> {
 impl Sink for Lines<'_> {
     #[inline]
     fn push(&mut self, key: &[u8], value: &[u8]) -> io::Result<()> {
+        if self.form == Form::Typed {
+            return self.push_typed(key, value);
+        }
         let [separator, value] = rest_of_line(self.separator, value, self.always_separates);
         self.push_line([key, separator, value])
     }
@@ -105,6 +127,14 @@ impl<'a> Parts<'a> {
             line: Vec::new(),
             folder: String::new(),
         })))
+    }
+
+    #[inline]
+    fn push(&mut self, output: &Output, pieces: [&[u8]; 3]) -> io::Result<()> {
+        match self {
+            Self::One(part) => part.push(pieces),
+            Self::Partitioned(partitions) => partitions.push(output, pieces),
+        }
     }
 }
 

@@ -39,17 +39,21 @@ pub struct Pipe<'a, P> {
 
 impl<'a, P: AsFd> Pipe<'a, P> {
     pub fn new(pipe: P, activity: &'a Activity, has_ended: &'a AtomicBool) -> io::Result<Self> {
-        #[cfg(target_os = "linux")]
-        {
-            // A failure is harmless, since a pipe of the default size works too.
-            _ = rustix::pipe::fcntl_setpipe_size(&pipe, CAPACITY);
-        }
+        enlarge(&pipe);
         Self::of_default_size(pipe, activity, has_ended)
     }
 
     pub fn of_default_size(pipe: P, activity: &'a Activity, has_ended: &'a AtomicBool) -> io::Result<Self> {
         ioctl_fionbio(&pipe, true)?;
         Ok(Self { pipe, activity, has_ended, left: None, moved: 0, is_drained: false })
+    }
+}
+
+pub fn enlarge(_pipe: &impl AsFd) {
+    #[cfg(target_os = "linux")]
+    {
+        // A failure is harmless, since a pipe of the default size works too.
+        _ = rustix::pipe::fcntl_setpipe_size(_pipe, CAPACITY);
     }
 }
 

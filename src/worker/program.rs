@@ -5,10 +5,7 @@ use std::{
     io::{self, BufWriter, PipeReader, PipeWriter, Read, Write},
     os::{
         fd::{AsFd, OwnedFd},
-        unix::{
-            fs::PermissionsExt,
-            process::{CommandExt, ExitStatusExt},
-        },
+        unix::{fs::PermissionsExt, process::CommandExt},
     },
     path::{Path, PathBuf},
     process::{Child, ChildStdout, Command, ExitStatus, Stdio},
@@ -21,7 +18,7 @@ use rustix::process::{Pid, WaitOptions, waitpgid};
 
 use super::{
     attempt::Attempt,
-    environment,
+    environment, exit,
     live::kill_group,
     pipe::{self, Pipe},
     stderr,
@@ -43,8 +40,6 @@ use crate::{
 const PIPE_BUFFER: usize = 64 << 10;
 /// How long a program's other processes may go on printing after it has exited.
 const BACKGROUND_GRACE: Duration = Duration::from_secs(5);
-/// With less room than this on its disk, a program's failure is put down to the disk.
-const NEARLY_FULL: u64 = 1 << 20;
 
 pub struct Program<'a> {
     attempt: &'a Attempt<'a>,
@@ -146,27 +141,15 @@ impl<'a> Program<'a> {
     }
 
     fn judge(&self, status: ExitStatus) -> Result<(), Failure> {
-        let role = self.role;
         let codes = self.command.process.success_codes.as_ref();
-        let (code, message) = match (status.code(), status.signal().unwrap_or_default()) {
-            (Some(code), _) if codes.is_none_or(|codes| codes.contains(&(code as u8))) => return Ok(()),
-            (Some(code), _) => (code, format!("the {role} exited with code {code}")),
-            (None, signal) => (128 + signal, format!("the {role} was ended by signal {signal}")),
-        };
-        if self.is_disk_full() {
-            let failure = Failure::from(io::Error::from(io::ErrorKind::StorageFull));
-            return Err(Failure { exit_code: Some(code), message: format!("{message}, and {failure}"), ..failure });
+        if status.code().is_some_and(|code| codes.is_none_or(|codes| codes.contains(&(code as u8)))) {
+            return Ok(());
         }
-        let message = match self.script_from_windows() {
-            Some(name) => format!("{message}; {name} has Windows line ends (CRLF), so save it with LF"),
-            None => format!("{message}; its stderr should say why"),
+        let advice = match self.script_from_windows() {
+            Some(name) => format!("; {name} has Windows line ends (CRLF), so save it with LF"),
+            None => "; its stderr should say why".into(),
         };
-        Err(Failure { exit_code: Some(code), ..Failure::new(Reason::ProgramFailed, message) })
-    }
-
-    fn is_disk_full(&self) -> bool {
-        let disk = rustix::fs::statvfs(self.attempt.working_dir());
-        disk.is_ok_and(|disk| disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < NEARLY_FULL)
+        Err(exit::failure(self.attempt, self.role, status, &advice))
     }
 
     /// What a process in the background prints later would be lost, so the task cannot just end without it.

@@ -10,22 +10,31 @@ use super::{
     step::{self, Position},
 };
 use crate::{
-    engine::{Batch, Sink, Source, merge::Merge, order::Groups, run::Run, secrets},
+    engine::{
+        Batch, Sink, Source,
+        merge::Merge,
+        order::Groups,
+        run::Run,
+        secrets,
+        typed::{Form, key},
+    },
     model::{Counters, TaskOutput},
     plan::Output,
 };
 
 pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
     let share = attempt.workspace.memory / if attempt.output().is_some_and(Output::is_partitioned) { 5 } else { 4 };
+    let reduce = attempt.stage.reduce.as_ref().ok_or_else(|| io::Error::other("the stage has no reduce step"))?;
+    let step = step::start(attempt, &reduce.step, Position::Reducer, share)?;
     let runs = attempt.live.wait(fetch_all(attempt, 2 * share))?;
     let size = *attempt.fetched_size.get_or_init(|| runs.iter().map(Run::size).sum());
     let has_input = !runs.is_empty();
-    let reduce = attempt.stage.reduce.as_ref().ok_or_else(|| io::Error::other("the stage has no reduce step"))?;
-    let step = step::start(attempt, &reduce.step, Position::Reducer, share)?;
+    let form = attempt.shuffle_form();
     let merge = Merge::open(runs, &attempt.workspace.with_memory(share))?;
     let merge = Metered { merge, live: &attempt.live, until_report: 0 };
-    let mut input = Groups::new(merge, &attempt.layout.order);
-    let mut lines = Lines::new(attempt, share)?;
+    let mut input = Groups::new(merge, &attempt.layout.order)
+        .by_fields(attempt.stage.shuffle.group_fields.filter(|_| form == Form::Typed));
+    let mut lines = Lines::new(attempt, reduce.step.gives(form), share)?;
     if has_input || !attempt.stage.keeps_hadoop_rules {
         step.run(&mut input, &mut lines)?;
     } else {
@@ -39,8 +48,11 @@ pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
     counters.count("REDUCE_INPUT_GROUPS", input.groups);
     counters.count("REDUCE_INPUT_RECORDS", input.records);
     counters.count("REDUCE_OUTPUT_RECORDS", lines.records);
-    let mut heaviest_keys = input.heaviest_keys();
-    heaviest_keys.iter_mut().for_each(|(key, _)| *key = secrets::known().hide_in_text(key));
+    let describe = |key: &[u8]| match form {
+        Form::Text => secrets::known().hide_in_text(&String::from_utf8_lossy(key)),
+        Form::Typed => secrets::known().hide_in_text(&key::describe(key)),
+    };
+    let heaviest_keys = input.heaviest_keys().iter().map(|(key, values)| (describe(key), *values)).collect();
     let mut output = TaskOutput { counters, heaviest_keys, ..TaskOutput::default() };
     lines.finish(&mut output).map(|()| output)
 }

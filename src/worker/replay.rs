@@ -9,7 +9,11 @@ use async_trait::async_trait;
 
 use super::{WorkerContext, attempt::Attempt, live::Live, map::map_into, retained::Retained};
 use crate::{
-    engine::{Sink, cut::rest_of_line},
+    engine::{
+        Sink,
+        cut::rest_of_line,
+        typed::{Form, text::Fields},
+    },
     model::{Counters, Failure, TaskOutput},
     protocol::{Assignment, Master, Reply, Request},
 };
@@ -26,12 +30,18 @@ impl Master for NoMaster {
 
 struct Printer<'a, W> {
     out: W,
+    form: Form,
     separator: &'a [u8],
     keeps_hadoop_rules: bool,
 }
 
 impl<W: Write> Sink for Printer<'_, W> {
     fn push(&mut self, key: &[u8], value: &[u8]) -> io::Result<()> {
+        if self.form == Form::Typed {
+            let mut line = Vec::new();
+            Fields::of_output(self.separator).write_line(key, value, &mut line)?;
+            return self.out.write_all(&line).and_then(|()| self.out.write_all(b"\n"));
+        }
         let [separator, value] = rest_of_line(self.separator, value, self.keeps_hadoop_rules);
         [key, separator, value, b"\n"].iter().try_for_each(|piece| self.out.write_all(piece))
     }
@@ -52,6 +62,7 @@ pub async fn replay(
             let attempt = Attempt::prepare(&context, assignment, memory, live, &retained)?;
             let mut printer = Printer {
                 out: BufWriter::new(io::stdout()),
+                form: attempt.form_after_map(),
                 separator: attempt.stage.separator.as_bytes(),
                 keeps_hadoop_rules: attempt.stage.keeps_hadoop_rules,
             };

@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     io,
+    path::PathBuf,
     pin::pin,
     sync::{Arc, Mutex, PoisonError},
 };
@@ -10,7 +11,7 @@ use std::{
 use tempfile::{TempDir, TempPath};
 use tokio::{sync::OnceCell, time::timeout};
 
-use super::{HEARTBEAT, live::Live};
+use super::{HEARTBEAT, host::IdleHosts, live::Live};
 use crate::{
     engine::buffer::Spare,
     model::{AttemptId, StageName},
@@ -23,6 +24,7 @@ pub struct Retained {
     pub files: Arc<Files>,
     /// Reusing it spares the kernel from clearing new pages.
     pub sort_buffer: Spare,
+    pub hosts: IdleHosts,
 }
 
 #[derive(Default)]
@@ -31,6 +33,8 @@ pub struct Files {
     pub shipped: Cache<StageName, (), TempDir>,
     /// Each stage's result as a file, and the attempts that wrote it.
     pub results: Cache<StageName, Vec<AttemptId>, TempPath>,
+    /// The folders of installed packages, by the digest of what was asked for.
+    pub packages: Mutex<BTreeMap<String, PathBuf>>,
 }
 
 impl Files {

@@ -11,8 +11,8 @@ use super::{attempt::Attempt, content, transfer::ObjectReader};
 use crate::{
     engine::{
         Batch, Source,
-        formats::{File, Open, RowBatches, Rows, csv::Csv, json_lines::JsonLines, parquet_in::Parquet},
-        input::{Bytestream, InputRules, PieceReader},
+        formats::{File, Open, Position, RowBatches, Rows, csv::Csv, json_lines::JsonLines, parquet_in::Parquet},
+        input::{Bytestream, PieceReader},
         splits::{InputFile, Piece},
     },
     model::{Failure, InputFormat, Reason},
@@ -24,7 +24,6 @@ const FILES_AHEAD: usize = 16;
 /// The records of a split's pieces, one after another.
 pub struct SplitReader<'a> {
     attempt: &'a Attempt<'a>,
-    rules: &'a InputRules,
     unopened: &'a [(InputFile, Piece)],
     /// How many more pieces the step that is running should get.
     allowance: usize,
@@ -38,12 +37,69 @@ pub struct SplitReader<'a> {
 }
 
 #[expect(clippy::large_enum_variant, reason = "there is only one at a time")]
-enum Reader<'a> {
+pub enum Reader<'a> {
     Lines(PieceReader<'a>),
     Rows(RowBatches<'a>),
 }
 
 impl<'a> Reader<'a> {
+    /// `stored` reads the piece's file as it is stored.
+    pub fn open(
+        attempt: &'a Attempt,
+        next: &'a (InputFile, Piece),
+        stored: impl Open<'a> + Sync + 'a,
+    ) -> io::Result<Self> {
+        match attempt.input.format {
+            InputFormat::Parquet => Self::open_parquet(attempt, next, Arc::new(stored)),
+            _ => Self::open_text(attempt, next, stored),
+        }
+    }
+
+    fn open_text(
+        attempt: &'a Attempt,
+        next @ (_, piece): &'a (InputFile, Piece),
+        stored: impl Open<'a> + 'a,
+    ) -> io::Result<Self> {
+        let Attempt { stage, input, .. } = attempt;
+        let source = content::text(stage, next, stored)?;
+        match input.format {
+            InputFormat::Csv => Csv::open(source, piece, &input.records, input.csv).map(Self::of_rows),
+            InputFormat::JsonLines => JsonLines::open(source, piece, &input.records).map(Self::of_rows),
+            _ => PieceReader::open(piece, source.is_compressed, &input.records, source.open).map(Self::Lines),
+        }
+    }
+
+    fn open_parquet(
+        attempt: &'a Attempt,
+        (file, piece): &'a (InputFile, Piece),
+        stored: Arc<impl Open<'a> + Sync + 'a>,
+    ) -> io::Result<Self> {
+        let Attempt { stage, input, workspace, .. } = attempt;
+        let shared = stored.clone();
+        let source = File { size: file.size, is_compressed: false, open: move |range| shared(range) };
+        let failure = match Parquet::open(source, piece, &input.columns, &workspace.scratch) {
+            Ok(rows) => return Ok(Self::of_rows(rows)),
+            Err(error) => Failure::from(error),
+        };
+        // Few Parquet files are compressed as a whole, so only one that does not open is looked into.
+        if failure.reason == Reason::BadInput
+            && piece.length == file.size
+            && let Some(copy) = content::local_copy(stage, file, stored(0..file.size)?, &workspace.scratch)?
+        {
+            let whole = Piece { length: copy.size, ..*piece };
+            return Parquet::open(copy, &whole, &input.columns, &workspace.scratch).map(Self::of_rows);
+        }
+        Err(failure.into())
+    }
+
+    /// Passes over one record, and says where it was.
+    pub fn skip_record(&mut self) -> io::Result<Option<Position>> {
+        match self {
+            Self::Lines(lines) => Ok(lines.advance()?.then(|| Position::Offset(lines.offset()))),
+            Self::Rows(rows) => rows.skip_row(),
+        }
+    }
+
     fn of_rows(rows: impl Rows + 'a) -> Self {
         Self::Rows(RowBatches::new(rows))
     }
@@ -66,19 +122,8 @@ impl<'a> Reader<'a> {
 impl<'a> SplitReader<'a> {
     pub fn new(attempt: &'a Attempt) -> Self {
         let unopened = &attempt.assignment.pieces[..];
-        let rules = &attempt.input.records;
         let total = unopened.iter().map(|(_, piece)| piece.length).sum();
-        Self {
-            attempt,
-            rules,
-            unopened,
-            allowance: 0,
-            ahead: VecDeque::new(),
-            open: None,
-            opened: 0,
-            total,
-            records: 0,
-        }
+        Self { attempt, unopened, allowance: 0, ahead: VecDeque::new(), open: None, opened: 0, total, records: 0 }
     }
 
     /// Passes over whatever the last step left unread, and then yields the records of `count` pieces.
@@ -124,50 +169,10 @@ impl<'a> SplitReader<'a> {
             };
             Ok(Box::new(Metered { object, attempt, done, total }) as Bytestream<'a>)
         };
-        let reader = match attempt.input.format {
-            InputFormat::Parquet => self.open_parquet(next, Arc::new(open)),
-            _ => self.open_text(next, open),
-        };
+        let reader = Reader::open(attempt, next, open);
         self.open = Some((&file.url, reader.map_err(|error| name_the_file(&file.url, error))?));
         self.opened += piece.length;
         Ok(true)
-    }
-
-    fn open_text(
-        &self,
-        next @ (_, piece): &'a (InputFile, Piece),
-        stored: impl Open<'a> + 'a,
-    ) -> io::Result<Reader<'a>> {
-        let Attempt { stage, input, .. } = self.attempt;
-        let source = content::text(stage, next, stored)?;
-        match input.format {
-            InputFormat::Csv => Csv::open(source, piece, self.rules, input.csv).map(Reader::of_rows),
-            InputFormat::JsonLines => JsonLines::open(source, piece, self.rules).map(Reader::of_rows),
-            _ => PieceReader::open(piece, source.is_compressed, self.rules, source.open).map(Reader::Lines),
-        }
-    }
-
-    fn open_parquet(
-        &self,
-        (file, piece): &'a (InputFile, Piece),
-        stored: Arc<impl Open<'a> + Sync + 'a>,
-    ) -> io::Result<Reader<'a>> {
-        let Attempt { stage, input, workspace, .. } = self.attempt;
-        let shared = stored.clone();
-        let source = File { size: file.size, is_compressed: false, open: move |range| shared(range) };
-        let failure = match Parquet::open(source, piece, &input.columns, &workspace.scratch) {
-            Ok(rows) => return Ok(Reader::of_rows(rows)),
-            Err(error) => Failure::from(error),
-        };
-        // Few Parquet files are compressed as a whole, so only one that does not open is looked into.
-        if failure.reason == Reason::BadInput
-            && piece.length == file.size
-            && let Some(copy) = content::local_copy(stage, file, stored(0..file.size)?, &workspace.scratch)?
-        {
-            let whole = Piece { length: copy.size, ..*piece };
-            return Parquet::open(copy, &whole, &input.columns, &workspace.scratch).map(Reader::of_rows);
-        }
-        Err(failure.into())
     }
 }
 
@@ -184,7 +189,8 @@ impl Source for SplitReader<'_> {
                 return Ok(None);
             }
         }
-        let batch = self.open.as_mut().map(|(_, reader)| reader.batch());
+        let piece = self.attempt.assignment.pieces.len() - self.unopened.len() - 1;
+        let batch = self.open.as_mut().map(|(_, reader)| Batch { piece, ..reader.batch() });
         Ok(batch.inspect(|batch| self.records += batch.records.len() as u64))
     }
 }

@@ -2,14 +2,19 @@
 
 use std::io;
 
-use super::{attempt::Attempt, native, program::Program};
+use super::{attempt::Attempt, native, program::Program, python::PythonStep};
 use crate::{
     engine::{
-        self,
+        self, Sink, Source,
         aggregate::Aggregate,
         builtin::Sum,
         splits::{InputFile, Piece},
         steps::reducing,
+        typed::{
+            self, Form,
+            convert::{PairsAsText, TextToPairs, TypedToPairs, TypedToText},
+            text::Fields,
+        },
     },
     plan::Step,
 };
@@ -34,6 +39,8 @@ impl Position<'_> {
     }
 }
 
+/// The step takes records in the form that is at hand. For a shuffle, it gives them in the shuffle's form.
+///
 /// `memory` is for a built-in step that holds values back.
 pub fn start<'a>(
     attempt: &'a Attempt,
@@ -41,17 +48,51 @@ pub fn start<'a>(
     position: Position<'a>,
     memory: usize,
 ) -> io::Result<Box<dyn engine::Step + 'a>> {
-    Ok(match step {
+    let given = if matches!(position, Position::Mapper(_)) { attempt.input.form } else { attempt.shuffle_form() };
+    let is_combiner = matches!(position, Position::Combiner);
+    let mut started: Box<dyn engine::Step> = match step {
         Step::Command(command) => Box::new(Program::new(attempt, command, position)),
+        Step::Python(python) => Box::new(PythonStep::start(attempt, python, position, given)?),
         Step::Native(name) if matches!(position, Position::Mapper(_)) => native::step(attempt, "mapper", name)?,
         Step::Native(name) => native::step(attempt, "reducer", name)?,
         Step::Identity(_) | Step::Grep { .. } | Step::Words => step.builtin_mapper()?,
+        Step::Sum if given == Form::Typed => Box::new(typed::sum::Sum { is_combiner }),
         Step::Sum => reducing(Sum),
         Step::Aggregate => reducing(Aggregate {
-            combining: matches!(position, Position::Combiner),
+            combining: is_combiner,
             wraps: attempt.stage.keeps_hadoop_rules,
             workspace: attempt.workspace.with_memory(memory),
         }),
+    };
+    if step.takes(given) != given {
+        started = reading_text(started, step);
+    }
+    let feeds_a_shuffle = attempt.assignment.reduces > 0 && !matches!(position, Position::Reducer);
+    Ok(if feeds_a_shuffle { shuffling(started, attempt, step.gives(given), is_combiner) } else { started })
+}
+
+/// For a reducer that needs text, after a shuffle of typed pairs.
+fn reading_text<'a>(started: Box<dyn engine::Step + 'a>, step: &'a Step) -> Box<dyn engine::Step + 'a> {
+    let separator = if let Step::Command(command) = step { command.input_separator.as_deref() } else { None };
+    let fields = Fields { separator: separator.unwrap_or("\t").as_bytes(), are_cut_again: true };
+    Box::new(move |input: &mut dyn Source, output: &mut dyn Sink| {
+        started.run(&mut PairsAsText::new(input, fields, step.is_command()), output)
+    })
+}
+
+fn shuffling<'a>(
+    started: Box<dyn engine::Step + 'a>,
+    attempt: &'a Attempt,
+    gives: Form,
+    is_combiner: bool,
+) -> Box<dyn engine::Step + 'a> {
+    let stage = attempt.stage;
+    let meets_text = stage.inputs_of(attempt.round().number).any(|input| input.mapped_form() == Form::Text);
+    Box::new(move |input: &mut dyn Source, output: &mut dyn Sink| match (gives, attempt.shuffle_form()) {
+        (Form::Text, Form::Text) => started.run(input, output),
+        (Form::Text, Form::Typed) => started.run(input, &mut TextToPairs::new(output)),
+        (Form::Typed, Form::Text) => started.run(input, &mut TypedToText::new(output, &stage.shuffle.cut)),
+        (Form::Typed, Form::Typed) => started.run(input, &mut TypedToPairs::new(output, meets_text && !is_combiner)),
     })
 }
 

@@ -13,6 +13,7 @@ use crate::{
         splits::{InputFile, Piece},
     },
     model::{Failure, Reason, TaskOutput},
+    plan::Step,
 };
 
 /// Returns how many files were mapped.
@@ -72,9 +73,9 @@ fn try_apart(
     Ok(false)
 }
 
-/// It is not the file's fault if a command cannot be started or found, or is killed as the kernel does for memory.
+/// It is not the file's fault if a program cannot be started, found or loaded, or is killed as the kernel does for memory.
 fn has_run(attempt: &Attempt, failure: &Failure) -> bool {
-    !attempt.input.map.is_command() || !matches!(failure.exit_code, None | Some(126 | 127 | 137))
+    matches!(attempt.input.map, Step::Native(_)) || !matches!(failure.exit_code, None | Some(126 | 127 | 137))
 }
 
 /// The local path, which is all that the mapper reads.

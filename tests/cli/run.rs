@@ -17,7 +17,7 @@ fn has_ended(pid: &str) -> bool {
 }
 
 #[test]
-fn the_readmes_first_command_counts_words_and_can_be_repeated() {
+fn the_local_example_counts_words_and_can_be_repeated() {
     let folder = Folder::new();
     let example = Path::new(env!("CARGO_MANIFEST_DIR")).join("manifests/examples/local");
     for name in ["wordcount.yaml", "harbour.txt"] {

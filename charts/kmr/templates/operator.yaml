@@ -61,6 +61,9 @@ spec:
             {{- range .Values.image.architectures }}
             - --image-arch={{ . }}
             {{- end }}
+            {{- with .Values.pythonImage }}
+            - {{ printf "--python-image=%s" . | quote }}
+            {{- end }}
             {{- if ne (include "kmr.user" .) "65532" }}
             - --run-as-user={{ include "kmr.user" . }}
             {{- end }}

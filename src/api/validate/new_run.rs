@@ -1,6 +1,6 @@
 //! The checks that only a new run must pass.
 
-use super::{Check, shared_map};
+use super::Check;
 use crate::{
     api::{InputFormat, InputMap, InputSpec, JobSpec, MapBuiltin, ResolvedStage, in_stage, invalid, properties},
     engine::key_fields::KeyFields,
@@ -25,7 +25,10 @@ impl JobSpec {
     fn check_shuffle_has_a_reducer(&self, stage: &str) -> Result<(), String> {
         let map_only = self.stages.iter().find(|it| it.name == stage && it.reduce.is_none());
         let own = map_only.and_then(|stage| stage.shuffle.as_ref());
-        match ["sortBy", "partitionBy", "partitioner"].into_iter().find(|field| own.is_some_and(|it| it.sets(field))) {
+        match ["sortBy", "partitionBy", "partitioner", "groupFields"]
+            .into_iter()
+            .find(|field| own.is_some_and(|it| it.sets(field)))
+        {
             Some(field) => {
                 Err(format!("shuffle.{field} does nothing without a reduce step; add reduce: {{builtin: identity}}"))
             }
@@ -59,7 +62,7 @@ impl JobSpec {
 fn check_variables(spec: &JobSpec) -> Check {
     let later = spec.combine.iter().map(|it| &it.command).chain(spec.reduce.iter().map(|it| &it.task.command));
     let own = spec.inputs.iter().flat_map(|named| &named.map).map(|map| &map.command);
-    if later.chain(own).chain([&spec.map.task.command]).all(Option::is_none) {
+    if later.chain(own).chain([&spec.map.task.command]).all(Option::is_none) && spec.python_steps().next().is_none() {
         return Ok(());
     }
     let tasks = spec.reduce.iter().map(|reduce| &reduce.task).chain([&spec.map.task]);
@@ -95,9 +98,7 @@ fn fields_in_key(spec: &JobSpec) -> Option<usize> {
         ),
         _ => Some(1),
     };
-    let shared = shared_map(spec);
-    let own_map = |index: usize| spec.inputs.get(index).and_then(|named| named.map.as_ref());
-    let mut of_maps = spec.all_inputs().enumerate().map(|(at, input)| of_map(input, own_map(at).unwrap_or(&shared)));
+    let mut of_maps = spec.mappers().map(|(input, map)| of_map(input, &map));
     of_maps.try_fold(of_combiner?, |most, fields| Some(most.max(fields?)))
 }
 

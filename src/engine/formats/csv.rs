@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    File, Open, Rows,
+    File, Open, Position, Rows,
     csv_rows::{Found, MAX_COLUMNS, RowReader},
     push_json,
 };
@@ -145,6 +145,10 @@ impl<'a, O: Open<'a>> Csv<'a, O> {
 }
 
 impl<'a, O: Open<'a>> Rows for Csv<'a, O> {
+    fn position(&self) -> Position {
+        Position::Offset(self.offset)
+    }
+
     fn next_row(&mut self, json: &mut Vec<u8>) -> io::Result<bool> {
         loop {
             if !self.read()? {

@@ -4,7 +4,7 @@ use std::io;
 
 use serde_json::value::RawValue;
 
-use super::{File, Open, Rows};
+use super::{File, Open, Position, Rows};
 use crate::{
     engine::{
         input::{InputRules, PieceReader},
@@ -29,6 +29,10 @@ pub fn check(line: &[u8]) -> Result<(), String> {
 }
 
 impl<'a, O: Open<'a>> Rows for JsonLines<'a, O> {
+    fn position(&self) -> Position {
+        Position::Offset(self.lines.offset())
+    }
+
     fn next_row(&mut self, json: &mut Vec<u8>) -> io::Result<bool> {
         while self.lines.advance()? {
             let line = self.lines.line().trim_ascii();

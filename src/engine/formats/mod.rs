@@ -24,6 +24,17 @@ use crate::model::{Failure, Reason};
 pub trait Rows: Send {
     /// Appends the next row to `json`, if there is one.
     fn next_row(&mut self, json: &mut Vec<u8>) -> io::Result<bool>;
+
+    /// Where the latest row is in its file.
+    fn position(&self) -> Position;
+}
+
+#[derive(Clone, Copy)]
+pub enum Position {
+    /// At this offset, or at the first text after it.
+    Offset(u64),
+    /// Counted from 1.
+    Row(u64),
 }
 
 /// Gathers rows into batches.
@@ -59,6 +70,13 @@ impl<'a> RowBatches<'a> {
             }
         }
         if self.places.is_empty() { self.error.take().map_or(Ok(false), Err) } else { Ok(true) }
+    }
+
+    /// Passes over one row, and says where it was.
+    pub fn skip_row(&mut self) -> io::Result<Option<Position>> {
+        let Some(rows) = &mut self.rows else { return Ok(None) };
+        self.json.clear();
+        Ok(rows.next_row(&mut self.json)?.then(|| rows.position()))
     }
 
     /// The batch that [`Self::advance`] last found.

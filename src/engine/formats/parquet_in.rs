@@ -21,7 +21,7 @@ use parquet::{
     schema::types::{SchemaDescriptor, Type},
 };
 
-use super::{File, Open, Rows, bad_input, parquet_int96::Int96Times, parquet_json};
+use super::{File, Open, Position, Rows, bad_input, parquet_int96::Int96Times, parquet_json};
 use crate::engine::{is_machines_fault, splits::Piece};
 
 const MAX_FOOTER: u64 = 64 << 20;
@@ -90,6 +90,8 @@ pub struct Parquet<O> {
     schema: Arc<SchemaDescriptor>,
     groups: std::vec::IntoIter<usize>,
     rows: Option<(ReaderIter, Int96Times)>,
+    /// The number of the latest row in the whole file.
+    row: u64,
 }
 
 impl<'a, O: Open<'a>> Parquet<O> {
@@ -105,7 +107,9 @@ impl<'a, O: Open<'a>> Parquet<O> {
         let groups = guarded(|| {
             Ok(Vec::from_iter((0..metadata.num_row_groups()).filter(|&it| owns(start_of(metadata.row_group(it))))))
         })?;
-        Ok(Self { file, copy, reader, schema, groups: groups.into_iter(), rows: None })
+        let earlier = metadata.row_groups().iter().take(groups.first().copied().unwrap_or(0));
+        let row = earlier.map(|group| group.num_rows() as u64).fold(0, u64::saturating_add);
+        Ok(Self { file, copy, reader, schema, groups: groups.into_iter(), rows: None, row })
     }
 
     fn fetch(&mut self, group: usize) -> io::Result<(ReaderIter, Int96Times)> {
@@ -143,6 +147,10 @@ fn select(metadata: &ParquetMetaData, columns: &[String]) -> io::Result<SchemaDe
 }
 
 impl<'a, O: Open<'a>> Rows for Parquet<O> {
+    fn position(&self) -> Position {
+        Position::Row(self.row)
+    }
+
     fn next_row(&mut self, json: &mut Vec<u8>) -> io::Result<bool> {
         loop {
             if let Some((rows, int96)) = &mut self.rows
@@ -152,6 +160,7 @@ impl<'a, O: Open<'a>> Rows for Parquet<O> {
                     parquet_json::push_row(json, &row, Some(self.schema.root_schema()), int96);
                     Ok(())
                 })?;
+                self.row = self.row.saturating_add(1);
                 return Ok(true);
             }
             let Some(group) = self.groups.next() else { return Ok(false) };

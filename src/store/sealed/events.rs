@@ -70,6 +70,7 @@ impl Action<'_> {
             shuffle: _,
             result: _,
             files: _,
+            rejected: _,
             peak_memory: _,
         } = output;
         let keys = heaviest_keys.iter_mut().map(|(key, _)| key);

@@ -74,7 +74,9 @@ async fn fetch(attempt: &Attempt<'_>, pieces: &[ResultPiece]) -> io::Result<Temp
     let mut text = BufWriter::new(tempfile::Builder::new().prefix("result.").tempfile_in(&attempt.context.scratch)?);
     for piece in pieces {
         let own = (&stored).take(piece.stored_size());
-        io::copy(&mut ResultText::new(own, piece, &attempt.staging, attempt.live.activity.clone()), &mut text)?;
+        let separator = attempt.context.job.plan.separator_of(piece.attempt);
+        let mut lines = ResultText::new(own, piece, separator, &attempt.staging, attempt.live.activity.clone());
+        io::copy(&mut lines, &mut text)?;
     }
     let file = text.into_inner()?;
     // No attempt may spoil the file for the next.

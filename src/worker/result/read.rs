@@ -12,6 +12,7 @@ use crate::{
         formats::json_lines,
         input::PieceReader,
         run::{Origin, RunReader},
+        typed::text::Fields,
     },
     model::{Failure, InputFormat, Reason},
     protocol::ResultPiece,
@@ -25,37 +26,61 @@ const PIECES_AHEAD: usize = 16;
 const CHUNKS_AHEAD: u64 = 4;
 
 /// A piece of a result, as the bytes that a text output would have.
-pub struct ResultText<R> {
+pub struct ResultText<'a, R> {
     lines: RunReader<R>,
+    fields: Fields<'a>,
+    /// The current record as a line, if it is typed.
+    typed_line: Vec<u8>,
     /// How much of the current line, with its newline, has not been read.
     unread: usize,
 }
 
-impl<R: Read> ResultText<R> {
-    /// `stored` reads the piece's range of its object.
-    pub fn new(stored: R, piece: &ResultPiece, staging: &Staging, activity: Arc<Activity>) -> Self {
+impl<'a, R: Read> ResultText<'a, R> {
+    /// `stored` reads the piece's range of its object. `separator` is that of the stage that wrote it.
+    pub fn new(stored: R, piece: &ResultPiece, separator: &'a str, staging: &Staging, activity: Arc<Activity>) -> Self {
         let origin = Origin::staged(piece.attempt, piece.range.start, staging.key());
-        Self { lines: RunReader::over(stored, piece.stored_size(), piece.widest_block, origin, activity), unread: 0 }
+        let lines = RunReader::over(stored, piece.stored_size(), piece.widest_block, origin, activity);
+        Self { lines, fields: Fields::of_output(separator.as_bytes()), typed_line: Vec::new(), unread: 0 }
+    }
+
+    /// A record as it is stored.
+    pub fn next_record(&mut self) -> io::Result<Option<(&[u8], &[u8])>> {
+        Ok(self.lines.advance()?.then(|| (self.lines.key(), self.lines.value())))
     }
 
     /// A line as it was written, with any line breaks that are inside it.
     pub fn next_line(&mut self) -> io::Result<Option<&[u8]>> {
-        Ok(self.lines.advance()?.then(|| self.lines.key()))
+        Ok(self.advance()?.then(|| self.line()))
+    }
+
+    #[inline]
+    fn advance(&mut self) -> io::Result<bool> {
+        let has_line = self.lines.advance()?;
+        if has_line && !self.lines.value().is_empty() {
+            self.typed_line.clear();
+            self.fields.write_line(self.lines.key(), self.lines.value(), &mut self.typed_line)?;
+        }
+        Ok(has_line)
+    }
+
+    #[inline]
+    fn line(&self) -> &[u8] {
+        if self.lines.value().is_empty() { self.lines.key() } else { &self.typed_line }
     }
 }
 
-impl<R: Read> Read for ResultText<R> {
+impl<R: Read> Read for ResultText<'_, R> {
     /// It stops at the end of a block, so that all the lines before damaged data are read before the error.
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let mut filled = 0;
         while filled < into.len() {
             if self.unread == 0 {
-                if filled > 0 && self.lines.is_at_end_of_block() || !self.lines.advance()? {
+                if filled > 0 && self.lines.is_at_end_of_block() || !self.advance()? {
                     break;
                 }
-                self.unread = self.lines.key().len() + 1;
+                self.unread = self.line().len() + 1;
             }
-            let line = self.lines.key();
+            let line = self.line();
             let rest = &line[line.len() + 1 - self.unread..];
             let room = &mut into[filled..];
             let count = self.unread.min(room.len());
@@ -102,13 +127,15 @@ impl<'a> Pieces<'a> {
 }
 
 impl<'a> Iterator for Pieces<'a> {
-    type Item = (&'a ResultPiece, ResultText<ObjectReader<'a>>);
+    type Item = (&'a ResultPiece, ResultText<'a, ObjectReader<'a>>);
 
     fn next(&mut self) -> Option<Self::Item> {
         self.open_ahead();
         let (piece, stored) = self.ahead.pop_front()?;
         self.open_ahead();
-        Some((piece, ResultText::new(stored, piece, &self.attempt.staging, self.attempt.live.activity.clone())))
+        let Attempt { context, staging, live, .. } = self.attempt;
+        let separator = context.job.plan.separator_of(piece.attempt);
+        Some((piece, ResultText::new(stored, piece, separator, staging, live.activity.clone())))
     }
 }
 
@@ -212,7 +239,7 @@ mod tests {
         let piece =
             ResultPiece { attempt, range: 0..segments.size(), offset: 0, size: 0, widest_block: segments.widest_block };
         let read = |stored: &[u8], at_once: usize| {
-            let text = ResultText::new(stored, &piece, &staging, Arc::default());
+            let text = ResultText::new(stored, &piece, "\t", &staging, Arc::default());
             io::BufReader::with_capacity(at_once, text).bytes().collect::<io::Result<Vec<u8>>>()
         };
         for at_once in [1, 2, 3, 4, 5, 4096, 1 << 20] {

@@ -45,7 +45,17 @@ impl<'a> ResultWriter<'a> {
         self.line.clear();
         pieces.iter().for_each(|piece| self.line.extend_from_slice(piece));
         self.writer.push(&self.line, b"", 1)?;
-        self.position += self.line.len() as u64 + 1;
+        self.grow(self.line.len())
+    }
+
+    /// Writes a typed record. Its stored size stands in for its size as text.
+    pub fn push_record(&mut self, key: &[u8], payload: &[u8]) -> io::Result<()> {
+        self.writer.push(key, payload, 1)?;
+        self.grow(key.len() + payload.len())
+    }
+
+    fn grow(&mut self, line_length: usize) -> io::Result<()> {
+        self.position += line_length as u64 + 1;
         let is_full = self.position - self.segment_start >= segment_size(self.segment_start, self.split_size);
         if is_full { self.end_segment() } else { Ok(()) }
     }

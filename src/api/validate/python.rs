@@ -1,0 +1,70 @@
+//! Checks a stage's Python steps, and the fields that only they use.
+
+use super::{Check, require};
+use crate::api::{InputFormat, InputMap, InputSpec, JobSpec, TaskSpec};
+
+pub fn check_mapper(input: &InputSpec, map: &InputMap, task: &TaskSpec) -> Check {
+    require(map.batch_size.is_none() || map.python.is_some(), "map.batchSize needs a python step; remove it")?;
+    check_whole_task("map", map.python.is_some(), map.whole_task, task)?;
+    let takes_whole_files = map.python.is_some() && input.format() == InputFormat::WholeFile;
+    require(
+        !takes_whole_files || map.whole_task != Some(true) && map.batch_size.is_none(),
+        "format: WholeFile has one file on the disk at a time, and does not go with wholeTask or batchSize",
+    )?;
+    require(
+        !takes_whole_files || task.max_failed_records.is_none(),
+        "map.maxFailedRecords does not go with format: WholeFile; use input.maxFailedFiles",
+    )
+}
+
+fn check_whole_task(step: &str, is_python: bool, whole_task: Option<bool>, task: &TaskSpec) -> Check {
+    let is_whole_task = whole_task == Some(true);
+    require(!is_whole_task || is_python, format!("{step}.wholeTask needs a python step; remove it"))?;
+    require(
+        !is_whole_task || task.max_failed_records.unwrap_or(0) == 0,
+        format!("{step}: maxFailedRecords cannot go with wholeTask, whose one call has every record; catch the error"),
+    )
+}
+
+pub fn check_stage(spec: &JobSpec) -> Check {
+    let maps_in_python = spec.mappers().any(|(_, map)| map.python.is_some());
+    let limit_needs_python = |step: &str, task: &TaskSpec, is_python: bool| {
+        let problem = format!("{step}.maxFailedRecords needs a python step; remove it, or use maxFailedPercent");
+        require(task.max_failed_records.is_none() || is_python, problem)
+    };
+    limit_needs_python("map", &spec.map.task, maps_in_python)?;
+    if let Some(task) = spec.reduce.as_ref().map(|reduce| &reduce.task) {
+        limit_needs_python("reduce", task, task.python.is_some())?;
+        check_whole_task("reduce", task.python.is_some(), task.whole_task, task)?;
+    }
+    spec.python_steps().try_for_each(|target| check_target(target, spec))?;
+    require(
+        spec.packages.is_empty() || spec.python_steps().next().is_some(),
+        "packages are installed only for python steps; remove them, or put them in the image",
+    )?;
+    require(
+        spec.packages.iter().all(|entry| !entry.trim().is_empty() && !entry.contains(['\n', '\r'])),
+        "packages: write one requirement in each entry",
+    )?;
+    require(
+        spec.shuffle().group_fields.is_none() || spec.reduce.is_none() || !spec.shuffles_text(),
+        "shuffle.groupFields is for Python's tuples, and does not go with sortBy, partitionBy, keyFields, separator, \
+         the KeyFields partitioner or a combiner that works on text; order the tuple's items as they should sort",
+    )
+}
+
+fn check_target(target: &str, spec: &JobSpec) -> Check {
+    let Some((module, _)) = target.rsplit_once(':').filter(|(module, name)| !module.is_empty() && !name.is_empty())
+    else {
+        return Err(format!("python: \"{target:.200}\" names no step; write FILE.py:NAME, as in job.py:words"));
+    };
+    // A ConfigMap's files are not known yet, and the image may have a file at an absolute path.
+    let first = module.trim_start_matches("./").split('/').next().filter(|_| module.ends_with(".py"));
+    let is_there = |first: &str| first.is_empty() || spec.files.iter().any(|it| it.name().is_none_or(|it| it == first));
+    match first.filter(|first| !is_there(first)) {
+        Some(first) => {
+            Err(format!("python: {first:.200} is not among the job's files; add files: [{{url: {first:.200}}}]"))
+        }
+        None => Ok(()),
+    }
+}

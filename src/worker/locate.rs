@@ -1,0 +1,120 @@
+//! Finds where in its file a map's record is. Reading keeps no such account, so this reads the input again.
+
+use std::{fmt, io, ops::Range};
+
+use serde::Serialize;
+
+use super::{attempt::Attempt, content, split::Reader, transfer::ObjectReader};
+use crate::{
+    engine::{
+        formats::Position,
+        input::Bytestream,
+        lines::{LineReader, LineRules},
+    },
+    model::InputFormat,
+};
+
+/// Counting the lines before a piece reads a file once for each of its splits. So they are counted only if they are few
+/// next to the piece, or few in any case.
+const ALWAYS_COUNTED: u64 = 1 << 20;
+const COUNTED_PIECES: u64 = 8;
+/// An attempt fails only once, so more can be spent on that.
+const COUNTED_FOR_A_FAILURE: u64 = 1 << 30;
+const CHUNK: u64 = 256 << 10;
+
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Place {
+    Line(u64),
+    Offset(u64),
+    Row(u64),
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Line(number) => write!(f, "line {number}"),
+            Self::Offset(offset) => write!(f, "the line at byte {offset}"),
+            Self::Row(number) => write!(f, "row {number}"),
+        }
+    }
+}
+
+/// Reads each piece at most once, if it is asked for records in their order.
+pub struct Locator<'a> {
+    attempt: &'a Attempt<'a>,
+    open: Option<OpenPiece<'a>>,
+    always_counted: u64,
+}
+
+struct OpenPiece<'a> {
+    index: usize,
+    records: Reader<'a>,
+    /// How many of its records, and of its file's lines, have been passed.
+    passed_records: u64,
+    passed_lines: u64,
+    lines: Option<LineReader<Bytestream<'a>>>,
+}
+
+impl<'a> Locator<'a> {
+    pub fn new(attempt: &'a Attempt) -> Self {
+        Self { attempt, open: None, always_counted: ALWAYS_COUNTED }
+    }
+
+    pub fn for_a_failure(attempt: &'a Attempt) -> Self {
+        Self { attempt, open: None, always_counted: COUNTED_FOR_A_FAILURE }
+    }
+
+    /// For the record with this number, from 0, in the piece with this index.
+    pub fn find(&mut self, index: usize, number: u64) -> io::Result<Option<Place>> {
+        let usable = self.open.take().filter(|open| open.index == index && open.passed_records <= number);
+        let open =
+            self.open.insert(usable.map_or_else(|| OpenPiece::new(self.attempt, index, self.always_counted), Ok)?);
+        let mut position = None;
+        while open.passed_records <= number {
+            position = open.records.skip_record()?;
+            if position.is_none() {
+                break;
+            }
+            open.passed_records += 1;
+        }
+        Ok(match position {
+            Some(Position::Offset(offset)) => Some(open.place_of(offset, self.attempt.input.format)?),
+            Some(Position::Row(number)) => Some(Place::Row(number)),
+            None => None,
+        })
+    }
+}
+
+impl<'a> OpenPiece<'a> {
+    fn new(attempt: &'a Attempt, index: usize, always_counted: u64) -> io::Result<Self> {
+        let pieces = &attempt.assignment.pieces;
+        let next @ (file, piece) = pieces.get(index).ok_or_else(|| io::Error::other("the task has no such piece"))?;
+        let stored = move |range: Range<u64>| {
+            Ok(Box::new(ObjectReader::open(&attempt.staging.store, &attempt.live, file, range, CHUNK)?) as Bytestream)
+        };
+        let mut lines = None;
+        if attempt.input.format != InputFormat::Parquet
+            && piece.start <= always_counted.max(COUNTED_PIECES * piece.length)
+        {
+            let text = content::text(attempt.stage, next, stored)?;
+            let delimiter = attempt.input.records.lines.delimiter.clone().filter(|delimiter| delimiter == b"\n");
+            let rules = LineRules { delimiter, max_length: CHUNK as usize, skip_from: Some(CHUNK) };
+            lines = Some(LineReader::new((text.open)(0..file.size)?, 0, &rules));
+        }
+        Ok(Self { index, records: Reader::open(attempt, next, stored)?, passed_records: 0, passed_lines: 0, lines })
+    }
+
+    fn place_of(&mut self, offset: u64, format: InputFormat) -> io::Result<Place> {
+        let Some(lines) = &mut self.lines else { return Ok(Place::Offset(offset)) };
+        // A row of CSV starts where the last one ended, which may be before blank lines or inside a CRLF.
+        let mut is_before_the_row = format == InputFormat::Csv;
+        while (lines.position() <= offset || is_before_the_row)
+            && let Some(line) = lines.advance()?
+        {
+            self.passed_lines += 1;
+            is_before_the_row &= line.offset < offset || !line.skipped && lines.line().is_empty();
+        }
+        Ok(Place::Line(self.passed_lines))
+    }
+}

@@ -1,0 +1,172 @@
+//! A step's exceptions: those that fail the attempt, and those that reject a record.
+
+use std::{
+    fs::File,
+    io::{self, BufWriter, Write},
+};
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::PythonStep;
+use crate::{
+    engine::secrets,
+    model::{Failure, InputFormat, REJECTED_KEYS, REJECTED_RECORDS, Reason, TASK_GROUP},
+    worker::{
+        exit,
+        locate::{Locator, Place},
+        step::Position,
+    },
+};
+
+/// A log keeps only its end, which more than these would fill.
+const MAX_LOGGED: u64 = 100;
+const MAX_LOGGED_RECORD: usize = 500;
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Fault {
+    error: String,
+    traceback: String,
+    permanent: bool,
+    over_limit: bool,
+    /// The index of a mapper's piece, and the number of the record in it.
+    input: Option<usize>,
+    number: Option<u64>,
+    record: Option<Box<RawValue>>,
+    key: Option<Box<RawValue>>,
+    key_text: Option<String>,
+}
+
+/// A line in `_rejected/`. Nothing in it differs between attempts.
+#[derive(Serialize)]
+struct Rejected<'a> {
+    #[serde(skip_serializing_if = "str::is_empty")]
+    stage: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    round: Option<u32>,
+    step: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    input: Option<&'a str>,
+    #[serde(flatten)]
+    place: Option<Place>,
+    #[serde(flatten)]
+    subject: Subject<'a>,
+    error: String,
+    traceback: String,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Subject<'a> {
+    Record { record: Option<&'a RawValue> },
+    Key { key: Option<&'a RawValue> },
+}
+
+pub struct Faults<'a> {
+    step: &'a PythonStep<'a>,
+    locator: Locator<'a>,
+    file: Option<BufWriter<File>>,
+    rejected: u64,
+}
+
+impl<'a> Faults<'a> {
+    pub fn new(step: &'a PythonStep) -> Self {
+        Self { step, locator: Locator::new(step.attempt), file: None, rejected: 0 }
+    }
+
+    fn url_of(&self, fault: &Fault) -> Option<&'a str> {
+        self.step.url_of(fault.input?)
+    }
+
+    fn place_of(&mut self, fault: &Fault) -> io::Result<Option<Place>> {
+        let is_in_a_file = self.url_of(fault).is_some() && self.step.attempt.input.format != InputFormat::WholeFile;
+        match fault.input.zip(fault.number).filter(|_| is_in_a_file) {
+            Some((piece, number)) => self.locator.find(piece, number),
+            None => Ok(None),
+        }
+    }
+
+    /// As in " on line 17 of s3://logs/a.txt". It is empty if no record is to blame.
+    fn describe(&self, fault: &Fault, place: Option<Place>) -> String {
+        let source = self.step.attempt.input.stage();
+        match (self.url_of(fault), place, &fault.key_text, fault.number.zip(source)) {
+            (Some(url), Some(place), ..) => format!(" on {place} of {url}"),
+            (Some(url), None, ..) => format!(" on {url}"),
+            (_, _, Some(key), _) => format!(" on the key {key}"),
+            (.., Some((number, stage))) => format!(" on record {} of its share of the stage {stage}", number + 1),
+            _ => String::new(),
+        }
+    }
+
+    fn log(&self, text: &str) {
+        self.step
+            .attempt
+            .live
+            .append_log(format!("kmr: {}\n", secrets::known().hide_in_text(text).trim_end()).as_bytes());
+    }
+
+    pub fn reject(&mut self, fault: &Fault) -> io::Result<()> {
+        let attempt = self.step.attempt;
+        let place = self.place_of(fault)?;
+        let is_reducer = matches!(self.step.position, Position::Reducer);
+        self.rejected += 1;
+        if self.rejected <= MAX_LOGGED {
+            let record = fault.record.as_ref().map_or("", |record| record.get());
+            let shown = secrets::known().hide_start(record.as_bytes(), record.len().min(MAX_LOGGED_RECORD));
+            let heading = format!("rejected: the {} failed{}", self.step.name, self.describe(fault, place));
+            self.log(&format!("{heading}: {}\n{}", fault.error, String::from_utf8_lossy(&shown)));
+        }
+        let line = Rejected {
+            stage: attempt.stage.name.as_str(),
+            round: Some(attempt.round().number).filter(|&round| round > 0),
+            step: &self.step.python.call.target,
+            input: self.url_of(fault),
+            place,
+            subject: match is_reducer {
+                true => Subject::Key { key: fault.key.as_deref() },
+                false => Subject::Record { record: fault.record.as_deref() },
+            },
+            error: secrets::known().hide_in_text(&fault.error),
+            traceback: secrets::known().hide_in_text(&fault.traceback),
+        };
+        let create = || File::create(attempt.rejected_file()).map(BufWriter::new);
+        let file = self.file.take().map_or_else(create, Ok)?;
+        let file = self.file.insert(file);
+        serde_json::to_writer(&mut *file, &line)?;
+        file.write_all(b"\n")?;
+        let mut counters = [REJECTED_RECORDS].into_iter().chain(is_reducer.then_some(REJECTED_KEYS));
+        Ok(counters.try_for_each(|name| attempt.live.count(TASK_GROUP, name, 1))?)
+    }
+
+    pub fn finish(self) -> io::Result<()> {
+        self.file.map_or(Ok(()), |mut file| file.flush())
+    }
+
+    /// Puts the traceback at the end of the log, under the record's place.
+    pub fn fail(&mut self, fault: &Fault, is_loading: bool) -> Failure {
+        let PythonStep { attempt, name, python, .. } = self.step;
+        self.locator = Locator::for_a_failure(attempt);
+        // The exception matters more than the reason why its place is not known.
+        let place = self.place_of(fault).unwrap_or_default();
+        self.url_of(fault).inspect(|url| attempt.live.set_input(url));
+        let heading = match is_loading {
+            true => format!("cannot load the {name}"),
+            false => format!("the {name} failed{}", self.describe(fault, place)),
+        };
+        let details = if fault.traceback.is_empty() { &fault.error } else { &fault.traceback };
+        self.log(&format!("{heading}:\n{details}"));
+        let mut message = format!("{heading}: {}", fault.error);
+        if fault.over_limit {
+            message += &format!("; that is one more than maxFailedRecords, which is {}", python.call.max_rejected);
+        }
+        let reason = match fault {
+            Fault { permanent: true, .. } => Reason::InvalidSpec,
+            Fault { over_limit: true, .. } => Reason::TooManyFailedRecords,
+            _ => Reason::ProgramFailed,
+        };
+        let failure = exit::full_disk(attempt, &message).unwrap_or_else(|| Failure::new(reason, message));
+        // This is the code with which Python exits after an exception.
+        Failure { exit_code: (!is_loading).then_some(1), ..failure }
+    }
+}
