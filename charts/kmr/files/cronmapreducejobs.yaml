@@ -200,10 +200,13 @@ spec:
                             minLength: 1
                             nullable: true
                             type: string
+                          python:
+                            nullable: true
+                            type: string
                         type: object
                         x-kubernetes-validations:
-                        - message: set exactly one of command, builtin and native
-                          rule: '[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)'
+                        - message: set exactly one of command, python, builtin and native
+                          rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].exists_one(given, given)'
                       dependsOn:
                         description: Jobs that must succeed before this one starts. If one of them fails, so does this one.
                         items:
@@ -268,7 +271,7 @@ spec:
                         nullable: true
                         type: boolean
                       image:
-                        description: The image that commands run in. It needs nothing of kmr's. Not needed when every step is built in.
+                        description: The image that steps run in. It needs nothing of kmr's. Built-in steps need none, and Python steps default to the chart's `pythonImage`.
                         minLength: 1
                         nullable: true
                         type: string
@@ -498,6 +501,12 @@ spec:
                             map:
                               nullable: true
                               properties:
+                                batchSize:
+                                  format: int32
+                                  maximum: 1000000.0
+                                  minimum: 1.0
+                                  nullable: true
+                                  type: integer
                                 builtin:
                                   enum:
                                   - identity
@@ -524,10 +533,16 @@ spec:
                                 native:
                                   nullable: true
                                   type: string
+                                python:
+                                  nullable: true
+                                  type: string
+                                wholeTask:
+                                  nullable: true
+                                  type: boolean
                               type: object
                               x-kubernetes-validations:
-                              - message: set exactly one of command, builtin and native
-                                rule: '[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)'
+                              - message: set exactly one of command, python, builtin and native
+                                rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].exists_one(given, given)'
                             maxFailedFiles:
                               format: int32
                               maximum: 10000.0
@@ -599,6 +614,12 @@ spec:
                       map:
                         description: Turns each input record into keys and values.
                         properties:
+                          batchSize:
+                            format: int32
+                            maximum: 1000000.0
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
                           builtin:
                             enum:
                             - identity
@@ -662,6 +683,11 @@ spec:
                             minimum: 0.0
                             nullable: true
                             type: integer
+                          maxFailedRecords:
+                            format: int64
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
                           maxMemory:
                             minimum: 1.0
                             nullable: true
@@ -682,6 +708,9 @@ spec:
                             nullable: true
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
+                          python:
+                            nullable: true
+                            type: string
                           resources:
                             nullable: true
                             properties:
@@ -713,10 +742,13 @@ spec:
                               minimum: 0.0
                               type: integer
                             type: array
+                          wholeTask:
+                            nullable: true
+                            type: boolean
                         type: object
                         x-kubernetes-validations:
-                        - message: set exactly one of command, builtin and native
-                          rule: '[has(self.command), has(self.builtin), has(self.native)].filter(given, given).size() <= 1'
+                        - message: set exactly one of command, python, builtin and native
+                          rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].filter(given, given).size() <= 1'
                         - message: 'builtin: grep and grep.pattern go together'
                           rule: has(self.grep) == (has(self.builtin) && self.builtin == 'grep')
                       maxTasks:
@@ -815,6 +847,12 @@ spec:
                         required:
                         - path
                         type: object
+                      packages:
+                        description: 'What pip installs for Python steps, once for each run: lines of requirements, or the names of requirements files or wheels in `files`.'
+                        items:
+                          type: string
+                        maxItems: 256
+                        type: array
                       parameters:
                         additionalProperties:
                           type: string
@@ -903,6 +941,11 @@ spec:
                             minimum: 0.0
                             nullable: true
                             type: integer
+                          maxFailedRecords:
+                            format: int64
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
                           maxMemory:
                             minimum: 1.0
                             nullable: true
@@ -932,6 +975,9 @@ spec:
                             nullable: true
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
+                          python:
+                            nullable: true
+                            type: string
                           resources:
                             nullable: true
                             properties:
@@ -975,10 +1021,13 @@ spec:
                             minimum: 1.0
                             nullable: true
                             type: integer
+                          wholeTask:
+                            nullable: true
+                            type: boolean
                         type: object
                         x-kubernetes-validations:
-                        - message: set exactly one of command, builtin and native
-                          rule: '[has(self.command), has(self.builtin), has(self.native)].filter(given, given).size() <= 1'
+                        - message: set exactly one of command, python, builtin and native
+                          rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].filter(given, given).size() <= 1'
                       runToken:
                         description: Any change to this text starts a new run.
                         nullable: true
@@ -995,6 +1044,11 @@ spec:
                             minLength: 1
                             nullable: true
                             type: string
+                          groupFields:
+                            format: int32
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
                           keyFields:
                             format: int32
                             minimum: 1.0
@@ -1026,7 +1080,7 @@ spec:
                         - message: partitionBy works only with the KeyFields partitioner
                           rule: '!has(self.partitionBy) || !has(self.partitioner) || self.partitioner == ''KeyFields'''
                       stages:
-                        description: 'In place of `input` and `output`: a graph of stages that read each other''s results. The job''s `image`, `files`, `properties`, `map`, `reduce` and `shuffle` are then defaults for each stage, and hold no step.'
+                        description: 'In place of `input` and `output`: a graph of stages that read each other''s results. The job''s `image`, `files`, `packages`, `properties`, `map`, `reduce` and `shuffle` are then defaults for each stage, and hold no step.'
                         items:
                           properties:
                             checks:
@@ -1079,10 +1133,12 @@ spec:
                                 outputSeparator:
                                   minLength: 1
                                   type: string
+                                python:
+                                  type: string
                               type: object
                               x-kubernetes-validations:
-                              - message: set exactly one of command, builtin and native
-                                rule: '[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)'
+                              - message: set exactly one of command, python, builtin and native
+                                rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].exists_one(given, given)'
                             files:
                               items:
                                 properties:
@@ -1297,6 +1353,11 @@ spec:
                                     type: integer
                                   map:
                                     properties:
+                                      batchSize:
+                                        format: int32
+                                        maximum: 1000000.0
+                                        minimum: 1.0
+                                        type: integer
                                       builtin:
                                         enum:
                                         - identity
@@ -1319,10 +1380,14 @@ spec:
                                         type: object
                                       native:
                                         type: string
+                                      python:
+                                        type: string
+                                      wholeTask:
+                                        type: boolean
                                     type: object
                                     x-kubernetes-validations:
-                                    - message: set exactly one of command, builtin and native
-                                      rule: '[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)'
+                                    - message: set exactly one of command, python, builtin and native
+                                      rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].exists_one(given, given)'
                                   maxFailedFiles:
                                     format: int32
                                     maximum: 10000.0
@@ -1383,6 +1448,11 @@ spec:
                               type: array
                             map:
                               properties:
+                                batchSize:
+                                  format: int32
+                                  maximum: 1000000.0
+                                  minimum: 1.0
+                                  type: integer
                                 builtin:
                                   enum:
                                   - identity
@@ -1437,6 +1507,10 @@ spec:
                                   maximum: 100.0
                                   minimum: 0.0
                                   type: integer
+                                maxFailedRecords:
+                                  format: int64
+                                  minimum: 0.0
+                                  type: integer
                                 maxMemory:
                                   minimum: 1.0
                                   pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
@@ -1452,6 +1526,8 @@ spec:
                                 podTemplate:
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
+                                python:
+                                  type: string
                                 resources:
                                   properties:
                                     limits:
@@ -1480,10 +1556,12 @@ spec:
                                     minimum: 0.0
                                     type: integer
                                   type: array
+                                wholeTask:
+                                  type: boolean
                               type: object
                               x-kubernetes-validations:
-                              - message: set exactly one of command, builtin and native
-                                rule: '[has(self.command), has(self.builtin), has(self.native)].filter(given, given).size() <= 1'
+                              - message: set exactly one of command, python, builtin and native
+                                rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].filter(given, given).size() <= 1'
                               - message: 'builtin: grep and grep.pattern go together'
                                 rule: has(self.grep) == (has(self.builtin) && self.builtin == 'grep')
                             name:
@@ -1567,6 +1645,11 @@ spec:
                               required:
                               - path
                               type: object
+                            packages:
+                              items:
+                                type: string
+                              maxItems: 256
+                              type: array
                             properties:
                               additionalProperties:
                                 type: string
@@ -1619,6 +1702,10 @@ spec:
                                   maximum: 100.0
                                   minimum: 0.0
                                   type: integer
+                                maxFailedRecords:
+                                  format: int64
+                                  minimum: 0.0
+                                  type: integer
                                 maxMemory:
                                   minimum: 1.0
                                   pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
@@ -1641,6 +1728,8 @@ spec:
                                 podTemplate:
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
+                                python:
+                                  type: string
                                 resources:
                                   properties:
                                     limits:
@@ -1679,10 +1768,12 @@ spec:
                                   maximum: 100000.0
                                   minimum: 1.0
                                   type: integer
+                                wholeTask:
+                                  type: boolean
                               type: object
                               x-kubernetes-validations:
-                              - message: set exactly one of command, builtin and native
-                                rule: '[has(self.command), has(self.builtin), has(self.native)].filter(given, given).size() <= 1'
+                              - message: set exactly one of command, python, builtin and native
+                                rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].filter(given, given).size() <= 1'
                             repeat:
                               properties:
                                 maxRounds:
@@ -1702,6 +1793,10 @@ spec:
                                 fieldSeparator:
                                   minLength: 1
                                   type: string
+                                groupFields:
+                                  format: int32
+                                  minimum: 1.0
+                                  type: integer
                                 keyFields:
                                   format: int32
                                   minimum: 1.0
@@ -1839,16 +1934,16 @@ spec:
                       rule: has(self.stages) || has(self.input) != has(self.inputs)
                     - message: output is required
                       rule: has(self.stages) || has(self.output)
-                    - message: 'reduce: set exactly one of command, builtin and native'
-                      rule: has(self.stages) || !has(self.reduce) || has(self.reduce.command) || has(self.reduce.builtin) || has(self.reduce.native)
+                    - message: 'reduce: set exactly one of command, python, builtin and native'
+                      rule: has(self.stages) || !has(self.reduce) || has(self.reduce.command) || has(self.reduce.builtin) || has(self.reduce.native) || has(self.reduce.python)
                     - message: a job with stages cannot have an input, inputs, output or combine of its own; move it into a stage
                       rule: '!has(self.stages) || !has(self.input) && !has(self.inputs) && !has(self.output) && !has(self.combine)'
-                    - message: image is required, in the job or the stage, unless every step of the stage is built in
-                      rule: '!has(self.stages) || has(self.image) || self.stages.all(stage, has(stage.image) || (!has(stage.map) || !has(stage.map.command) && !has(stage.map.native)) && (!has(stage.combine) || has(stage.combine.builtin)) && (!has(stage.reduce) || !has(stage.reduce.command) && !has(stage.reduce.native)) && (!has(stage.inputs) || stage.inputs.all(each, !has(each.map) || has(each.map.builtin))))'
-                    - message: map is required, with one of command, builtin and native
-                      rule: has(self.stages) || has(self.map) && (has(self.map.command) || has(self.map.builtin) || has(self.map.native)) || has(self.inputs) && self.inputs.all(each, has(each.map))
-                    - message: image is required unless every step is built in
-                      rule: has(self.stages) || has(self.image) || (!has(self.map) || !has(self.map.command) && !has(self.map.native)) && (!has(self.combine) || has(self.combine.builtin)) && (!has(self.reduce) || has(self.reduce.builtin)) && (!has(self.inputs) || self.inputs.all(each, !has(each.map) || has(each.map.builtin)))
+                    - message: image is required, in the job or the stage, unless every step of the stage is built in or Python
+                      rule: '!has(self.stages) || has(self.image) || self.stages.all(stage, has(stage.image) || (!has(stage.map) || !has(stage.map.command) && !has(stage.map.native)) && (!has(stage.combine) || has(stage.combine.builtin) || has(stage.combine.python)) && (!has(stage.reduce) || !has(stage.reduce.command) && !has(stage.reduce.native)) && (!has(stage.inputs) || stage.inputs.all(each, !has(each.map) || has(each.map.builtin) || has(each.map.python))))'
+                    - message: map is required, with one of command, python, builtin and native
+                      rule: has(self.stages) || has(self.map) && (has(self.map.command) || has(self.map.builtin) || has(self.map.native) || has(self.map.python)) || has(self.inputs) && self.inputs.all(each, has(each.map))
+                    - message: image is required unless every step is built in or Python
+                      rule: has(self.stages) || has(self.image) || (!has(self.map) || !has(self.map.command) && !has(self.map.native)) && (!has(self.combine) || has(self.combine.builtin) || has(self.combine.python)) && (!has(self.reduce) || has(self.reduce.builtin) || has(self.reduce.python)) && (!has(self.inputs) || self.inputs.all(each, !has(each.map) || has(each.map.builtin) || has(each.map.python)))
                     - message: combine needs a reduce step; add reduce or remove combine
                       rule: '!has(self.combine) || has(self.reduce)'
                 required:

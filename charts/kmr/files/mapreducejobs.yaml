@@ -189,10 +189,14 @@ spec:
                     minLength: 1
                     nullable: true
                     type: string
+                  python:
+                    description: A Python reducer, as for reduce.
+                    nullable: true
+                    type: string
                 type: object
                 x-kubernetes-validations:
-                - message: set exactly one of command, builtin and native
-                  rule: '[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)'
+                - message: set exactly one of command, python, builtin and native
+                  rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].exists_one(given, given)'
               dependsOn:
                 description: Jobs that must succeed before this one starts. If one of them fails, so does this one.
                 items:
@@ -266,7 +270,7 @@ spec:
                 nullable: true
                 type: boolean
               image:
-                description: The image that commands run in. It needs nothing of kmr's. Not needed when every step is built in.
+                description: The image that steps run in. It needs nothing of kmr's. Built-in steps need none, and Python steps default to the chart's `pythonImage`.
                 minLength: 1
                 nullable: true
                 type: string
@@ -540,6 +544,13 @@ spec:
                       description: Its own map step, in place of the one in the job's `map`. The other settings there still apply.
                       nullable: true
                       properties:
+                        batchSize:
+                          description: As in the job's `map`.
+                          format: int32
+                          maximum: 1000000.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
                         builtin:
                           description: As in the job's `map`.
                           enum:
@@ -571,10 +582,18 @@ spec:
                           description: As in the job's `map`.
                           nullable: true
                           type: string
+                        python:
+                          description: As in the job's `map`.
+                          nullable: true
+                          type: string
+                        wholeTask:
+                          description: As in the job's `map`.
+                          nullable: true
+                          type: boolean
                       type: object
                       x-kubernetes-validations:
-                      - message: set exactly one of command, builtin and native
-                        rule: '[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)'
+                      - message: set exactly one of command, python, builtin and native
+                        rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].exists_one(given, given)'
                     maxFailedFiles:
                       description: For WholeFile, the job still succeeds when the mapper fails on up to this many files. Only their own output is lost, and `_SUCCESS` lists them. Default 0.
                       format: int32
@@ -659,6 +678,13 @@ spec:
               map:
                 description: Turns each input record into keys and values.
                 properties:
+                  batchSize:
+                    description: Gives a Python step lists of this many records. A list ends early at the end of a file, or at 8Mi.
+                    format: int32
+                    maximum: 1000000.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
                   builtin:
                     description: 'identity: cuts each line at its first tab. words: each whitespace-separated word, with 1. grep: like identity, for the lines that match.'
                     enum:
@@ -676,7 +702,7 @@ spec:
                     nullable: true
                     type: array
                   env:
-                    description: Environment variables for the command.
+                    description: Environment variables for the command or the Python step.
                     items:
                       properties:
                         name:
@@ -735,6 +761,12 @@ spec:
                     minimum: 0.0
                     nullable: true
                     type: integer
+                  maxFailedRecords:
+                    description: How many records, or keys of a reducer, the Python step may raise an exception for, in all its tasks together. They go to `_rejected/` in the output. Default 0.
+                    format: int64
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   maxMemory:
                     description: After an attempt runs out of memory, pods get twice as much, up to this. By default they get no more.
                     minimum: 1.0
@@ -760,6 +792,10 @@ spec:
                     nullable: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  python:
+                    description: A Python function or class, as FILE.py:NAME for one of `files`, or as MODULE:NAME.
+                    nullable: true
+                    type: string
                   resources:
                     description: 'The resources of each pod. Default: requests of 250m CPU and 1Gi, and a limit of 1Gi.'
                     nullable: true
@@ -797,10 +833,14 @@ spec:
                       minimum: 0.0
                       type: integer
                     type: array
+                  wholeTask:
+                    description: Whether the Python step is called once for each task, with an iterator over its input.
+                    nullable: true
+                    type: boolean
                 type: object
                 x-kubernetes-validations:
-                - message: set exactly one of command, builtin and native
-                  rule: '[has(self.command), has(self.builtin), has(self.native)].filter(given, given).size() <= 1'
+                - message: set exactly one of command, python, builtin and native
+                  rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].filter(given, given).size() <= 1'
                 - message: 'builtin: grep and grep.pattern go together'
                   rule: has(self.grep) == (has(self.builtin) && self.builtin == 'grep')
               maxTasks:
@@ -911,6 +951,12 @@ spec:
                 required:
                 - path
                 type: object
+              packages:
+                description: 'What pip installs for Python steps, once for each run: lines of requirements, or the names of requirements files or wheels in `files`.'
+                items:
+                  type: string
+                maxItems: 256
+                type: array
               parameters:
                 additionalProperties:
                   type: string
@@ -946,7 +992,7 @@ spec:
                 nullable: true
                 properties:
                   builtin:
-                    description: 'identity: every record. sum: each key with the sum of its 64-bit integers. aggregate: Hadoop''s aggregate package.'
+                    description: 'identity: every record. sum: each key with the sum of its 64-bit integers, or of any of Python''s numbers. aggregate: Hadoop''s aggregate package.'
                     enum:
                     - identity
                     - sum
@@ -962,7 +1008,7 @@ spec:
                     nullable: true
                     type: array
                   env:
-                    description: Environment variables for the command.
+                    description: Environment variables for the command or the Python step.
                     items:
                       properties:
                         name:
@@ -1010,6 +1056,12 @@ spec:
                     minimum: 0.0
                     nullable: true
                     type: integer
+                  maxFailedRecords:
+                    description: How many records, or keys of a reducer, the Python step may raise an exception for, in all its tasks together. They go to `_rejected/` in the output. Default 0.
+                    format: int64
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   maxMemory:
                     description: After an attempt runs out of memory, pods get twice as much, up to this. By default they get no more.
                     minimum: 1.0
@@ -1046,6 +1098,10 @@ spec:
                     nullable: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  python:
+                    description: A Python function or class, as FILE.py:NAME for one of `files`, or as MODULE:NAME.
+                    nullable: true
+                    type: string
                   resources:
                     description: 'The resources of each pod. Default: requests of 250m CPU and 1Gi, and a limit of 1Gi.'
                     nullable: true
@@ -1097,10 +1153,14 @@ spec:
                     minimum: 1.0
                     nullable: true
                     type: integer
+                  wholeTask:
+                    description: Whether the Python step is called once for each task, with an iterator over its input.
+                    nullable: true
+                    type: boolean
                 type: object
                 x-kubernetes-validations:
-                - message: set exactly one of command, builtin and native
-                  rule: '[has(self.command), has(self.builtin), has(self.native)].filter(given, given).size() <= 1'
+                - message: set exactly one of command, python, builtin and native
+                  rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].filter(given, given).size() <= 1'
               runToken:
                 description: Any change to this text starts a new run.
                 nullable: true
@@ -1118,6 +1178,12 @@ spec:
                     minLength: 1
                     nullable: true
                     type: string
+                  groupFields:
+                    description: For keys that are Python's tuples, how many of their first items choose the group and the reducer. All of them still set the order.
+                    format: int32
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
                   keyFields:
                     description: How many fields of a line of map output are its key. Default 1.
                     format: int32
@@ -1154,7 +1220,7 @@ spec:
                 - message: partitionBy works only with the KeyFields partitioner
                   rule: '!has(self.partitionBy) || !has(self.partitioner) || self.partitioner == ''KeyFields'''
               stages:
-                description: 'In place of `input` and `output`: a graph of stages that read each other''s results. The job''s `image`, `files`, `properties`, `map`, `reduce` and `shuffle` are then defaults for each stage, and hold no step.'
+                description: 'In place of `input` and `output`: a graph of stages that read each other''s results. The job''s `image`, `files`, `packages`, `properties`, `map`, `reduce` and `shuffle` are then defaults for each stage, and hold no step.'
                 items:
                   properties:
                     checks:
@@ -1209,10 +1275,12 @@ spec:
                         outputSeparator:
                           minLength: 1
                           type: string
+                        python:
+                          type: string
                       type: object
                       x-kubernetes-validations:
-                      - message: set exactly one of command, builtin and native
-                        rule: '[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)'
+                      - message: set exactly one of command, python, builtin and native
+                        rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].exists_one(given, given)'
                     files:
                       description: As a job's `files`, which this list replaces.
                       items:
@@ -1431,6 +1499,11 @@ spec:
                             type: integer
                           map:
                             properties:
+                              batchSize:
+                                format: int32
+                                maximum: 1000000.0
+                                minimum: 1.0
+                                type: integer
                               builtin:
                                 enum:
                                 - identity
@@ -1453,10 +1526,14 @@ spec:
                                 type: object
                               native:
                                 type: string
+                              python:
+                                type: string
+                              wholeTask:
+                                type: boolean
                             type: object
                             x-kubernetes-validations:
-                            - message: set exactly one of command, builtin and native
-                              rule: '[has(self.command), has(self.builtin), has(self.native)].exists_one(given, given)'
+                            - message: set exactly one of command, python, builtin and native
+                              rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].exists_one(given, given)'
                           maxFailedFiles:
                             format: int32
                             maximum: 10000.0
@@ -1518,6 +1595,11 @@ spec:
                     map:
                       description: As a job's `map`, over which it is merged. With no step here, records pass through.
                       properties:
+                        batchSize:
+                          format: int32
+                          maximum: 1000000.0
+                          minimum: 1.0
+                          type: integer
                         builtin:
                           enum:
                           - identity
@@ -1572,6 +1654,10 @@ spec:
                           maximum: 100.0
                           minimum: 0.0
                           type: integer
+                        maxFailedRecords:
+                          format: int64
+                          minimum: 0.0
+                          type: integer
                         maxMemory:
                           minimum: 1.0
                           pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
@@ -1587,6 +1673,8 @@ spec:
                         podTemplate:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
+                        python:
+                          type: string
                         resources:
                           properties:
                             limits:
@@ -1615,10 +1703,12 @@ spec:
                             minimum: 0.0
                             type: integer
                           type: array
+                        wholeTask:
+                          type: boolean
                       type: object
                       x-kubernetes-validations:
-                      - message: set exactly one of command, builtin and native
-                        rule: '[has(self.command), has(self.builtin), has(self.native)].filter(given, given).size() <= 1'
+                      - message: set exactly one of command, python, builtin and native
+                        rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].filter(given, given).size() <= 1'
                       - message: 'builtin: grep and grep.pattern go together'
                         rule: has(self.grep) == (has(self.builtin) && self.builtin == 'grep')
                     name:
@@ -1704,6 +1794,12 @@ spec:
                       required:
                       - path
                       type: object
+                    packages:
+                      description: As a job's `packages`, which this list replaces.
+                      items:
+                        type: string
+                      maxItems: 256
+                      type: array
                     properties:
                       additionalProperties:
                         type: string
@@ -1758,6 +1854,10 @@ spec:
                           maximum: 100.0
                           minimum: 0.0
                           type: integer
+                        maxFailedRecords:
+                          format: int64
+                          minimum: 0.0
+                          type: integer
                         maxMemory:
                           minimum: 1.0
                           pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
@@ -1780,6 +1880,8 @@ spec:
                         podTemplate:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
+                        python:
+                          type: string
                         resources:
                           properties:
                             limits:
@@ -1818,10 +1920,12 @@ spec:
                           maximum: 100000.0
                           minimum: 1.0
                           type: integer
+                        wholeTask:
+                          type: boolean
                       type: object
                       x-kubernetes-validations:
-                      - message: set exactly one of command, builtin and native
-                        rule: '[has(self.command), has(self.builtin), has(self.native)].filter(given, given).size() <= 1'
+                      - message: set exactly one of command, python, builtin and native
+                        rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].filter(given, given).size() <= 1'
                     repeat:
                       description: Runs the stage again, with its last result in place of its first input. Programs find the round in KMR_ROUND, from 1.
                       properties:
@@ -1845,6 +1949,10 @@ spec:
                         fieldSeparator:
                           minLength: 1
                           type: string
+                        groupFields:
+                          format: int32
+                          minimum: 1.0
+                          type: integer
                         keyFields:
                           format: int32
                           minimum: 1.0
@@ -1996,16 +2104,16 @@ spec:
               rule: has(self.stages) || has(self.input) != has(self.inputs)
             - message: output is required
               rule: has(self.stages) || has(self.output)
-            - message: 'reduce: set exactly one of command, builtin and native'
-              rule: has(self.stages) || !has(self.reduce) || has(self.reduce.command) || has(self.reduce.builtin) || has(self.reduce.native)
+            - message: 'reduce: set exactly one of command, python, builtin and native'
+              rule: has(self.stages) || !has(self.reduce) || has(self.reduce.command) || has(self.reduce.builtin) || has(self.reduce.native) || has(self.reduce.python)
             - message: a job with stages cannot have an input, inputs, output or combine of its own; move it into a stage
               rule: '!has(self.stages) || !has(self.input) && !has(self.inputs) && !has(self.output) && !has(self.combine)'
-            - message: image is required, in the job or the stage, unless every step of the stage is built in
-              rule: '!has(self.stages) || has(self.image) || self.stages.all(stage, has(stage.image) || (!has(stage.map) || !has(stage.map.command) && !has(stage.map.native)) && (!has(stage.combine) || has(stage.combine.builtin)) && (!has(stage.reduce) || !has(stage.reduce.command) && !has(stage.reduce.native)) && (!has(stage.inputs) || stage.inputs.all(each, !has(each.map) || has(each.map.builtin))))'
-            - message: map is required, with one of command, builtin and native
-              rule: has(self.stages) || has(self.map) && (has(self.map.command) || has(self.map.builtin) || has(self.map.native)) || has(self.inputs) && self.inputs.all(each, has(each.map))
-            - message: image is required unless every step is built in
-              rule: has(self.stages) || has(self.image) || (!has(self.map) || !has(self.map.command) && !has(self.map.native)) && (!has(self.combine) || has(self.combine.builtin)) && (!has(self.reduce) || has(self.reduce.builtin)) && (!has(self.inputs) || self.inputs.all(each, !has(each.map) || has(each.map.builtin)))
+            - message: image is required, in the job or the stage, unless every step of the stage is built in or Python
+              rule: '!has(self.stages) || has(self.image) || self.stages.all(stage, has(stage.image) || (!has(stage.map) || !has(stage.map.command) && !has(stage.map.native)) && (!has(stage.combine) || has(stage.combine.builtin) || has(stage.combine.python)) && (!has(stage.reduce) || !has(stage.reduce.command) && !has(stage.reduce.native)) && (!has(stage.inputs) || stage.inputs.all(each, !has(each.map) || has(each.map.builtin) || has(each.map.python))))'
+            - message: map is required, with one of command, python, builtin and native
+              rule: has(self.stages) || has(self.map) && (has(self.map.command) || has(self.map.builtin) || has(self.map.native) || has(self.map.python)) || has(self.inputs) && self.inputs.all(each, has(each.map))
+            - message: image is required unless every step is built in or Python
+              rule: has(self.stages) || has(self.image) || (!has(self.map) || !has(self.map.command) && !has(self.map.native)) && (!has(self.combine) || has(self.combine.builtin) || has(self.combine.python)) && (!has(self.reduce) || has(self.reduce.builtin) || has(self.reduce.python)) && (!has(self.inputs) || self.inputs.all(each, !has(each.map) || has(each.map.builtin) || has(each.map.python)))
             - message: combine needs a reduce step; add reduce or remove combine
               rule: '!has(self.combine) || has(self.reduce)'
           status:
