@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import threading
 from pathlib import Path
 from typing import SupportsIndex, TypeVar, overload
 
@@ -40,7 +41,11 @@ def property(name: str, default: object = None) -> object:
 def input_url() -> str | None:
     """Returns the file of the current record, or `None` if the record is not from a file."""
     task = _context.task
-    return None if task is None else task.input_url
+    if task is None:
+        return None
+    if task.reading_thread not in (None, threading.get_ident()):
+        raise RuntimeError("with wholeTask, call input_url() in the thread that takes the records, and pass it on")
+    return task.input_url
 
 
 def output_dir() -> Path:

@@ -22,6 +22,8 @@ class Task:
 
     def __init__(self, send: Send, output_dir: str | None, may_reject: bool) -> None:
         self.input_url: str | None = None
+        # With `wholeTask`, any other thread may be working on a record of an earlier file.
+        self.reading_thread: int | None = None
         self.output_dir = output_dir
         self.times_counted = 0
         self.undecided: dict[tuple[str, str], int] = {}

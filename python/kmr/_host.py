@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import fcntl
 import gc
 import importlib
 import importlib.util
@@ -15,7 +16,7 @@ import threading
 import time
 import unicodedata  # noqa: F401  The compiler imports this when it meets a name that is not ASCII.
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import CodeType, ModuleType
 from typing import Any, NoReturn
 
@@ -72,16 +73,19 @@ class _Host:
     def _run_task(self, step: Step, start: Any) -> int:
         for name, value in start["env"].items():
             if value is None:
-                os.environ.pop(name, None)
+                os.environb.pop(name.encode(), None)
             else:
-                os.environ[name] = value
-        task = _context.task = Task(self._channel.send, start["outputDir"], may_reject=step.rejects is not None)
+                os.environb[name.encode()] = value.encode()
+        output_dir = os.fsdecode(start["outputDir"].encode())
+        task = _context.task = Task(self._channel.send, output_dir, may_reject=step.rejects is not None)
         source = Input(self._channel.receive, task, start["parsesJson"])
         runner = Runner(step, task, source, self._channel.send, start["foldBytes"])
         self._last_progress = runner.progress()
         self._runner = runner
         try:
-            return runner.run()
+            folded = runner.run()
+            _check_all_closed(output_dir)
+            return folded
         finally:
             task.close()
             _context.task = None
@@ -118,6 +122,32 @@ class _Host:
         self._channel.close()
         if self._runner is not None:
             self._runner.abandon()
+
+
+def _check_all_closed(folder: str) -> None:
+    """A file that is still open may have its end in a buffer, and would be committed without it."""
+    paths = [os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names]
+    if _first_open(paths):
+        # A file that nothing refers to any more may only be waiting for the collector.
+        gc.collect()
+    if path := _first_open(paths):
+        raise RuntimeError(f"{os.path.relpath(path, folder)} in output_dir() is still open; write it in a `with` block")
+
+
+def _first_open(paths: list[str]) -> str | None:
+    if not paths:
+        return None
+    written = set()
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        # One of them was the listing's own.
+        with suppress(OSError):
+            if fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY:
+                written.add(_identity(os.fstat(descriptor)))
+    return next((path for path in paths if _identity(os.lstat(path)) in written), None)
+
+
+def _identity(file: os.stat_result) -> tuple[int, int]:
+    return file.st_dev, file.st_ino
 
 
 def _load(request: Any) -> Step:
@@ -186,7 +216,7 @@ def _compile(file: str) -> CodeType:
         return compile(source, os.path.abspath(file), "exec", dont_inherit=True)
     except (SyntaxError, ValueError) as error:
         # Python names no file if the source holds a null byte.
-        where = "" if getattr(error, "filename", None) else f" ({file})"
+        where = "" if getattr(error, "filename", None) else f" ({file}); save it as UTF-8"
         raise InvalidStep(summary(error) + where) from error
 
 

@@ -6,8 +6,7 @@ import marshal
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import compress, islice, repeat
-from operator import length_hint
+from itertools import islice, repeat
 from typing import Any, BinaryIO
 
 from kmr._context import Send
@@ -17,6 +16,9 @@ MARSHAL_VERSION = 2
 _FRAME_BYTES = 64 * 1024
 # This many short pairs fill a frame.
 _CHUNK_RECORDS = 2048
+# Together these bound a frame of columns.
+_LONGEST_IN_COLUMNS = 256
+_MOST_IN_COLUMNS = 1024
 # A sum takes this much beside its key: a place in a dict that may be growing, and an int.
 _SUM_BYTES = 100
 
@@ -25,11 +27,14 @@ class Output:
     """The output of one task.
 
     Each record is marshalled as it is yielded, which copies it and gives its exact size. Version 2 has no references
-    between values, so a list is only a header and its items' bytes.
+    between values, so a list is only a header and its items' bytes. The commonest pairs, a short string with a number
+    or another, cannot change. They wait in two columns, which come after `pending` and are marshalled in bulk.
     """
 
     def __init__(self, send: Send, fold_bytes: int = 0, may_reject: bool = False) -> None:
         self.pending: list[bytes] = []
+        self._keys: list[str] = []
+        self._values: list[Any] = []
         # With `may_reject`, the pending records after this many are from a call that may yet be rejected.
         self.kept = 0
         # Some of that call's records have left `pending`.
@@ -45,23 +50,42 @@ class Output:
         self._sent = 0
         self._held = 0
 
-    def take(self, records: Iterable[Any]) -> None:
+    def take(self, calls: Iterable[Iterable[Any]]) -> None:
+        """Takes the records of each call. Nested loops are faster than `chain`, since Python inlines generators."""
         # A sum cannot be taken back, so records that may be rejected are folded only when they are sent.
         if self._sums is not None and not self._may_reject:
-            records = self._sums.fold(records)
+            calls = [self._sums.fold(calls)]
         atoms, are_atoms, dumps, version = ATOMS, ATOMS.issuperset, marshal.dumps, MARSHAL_VERSION
+        pending, keys, values = self.pending, self._keys, self._values
+        longest = 0 if self._may_reject else _LONGEST_IN_COLUMNS
+        most_keys = _MOST_IN_COLUMNS
         # Older Pythons read locals much faster than built-in names.
-        type_of, size_of, tuple_type = type, len, tuple
-        pending = self.pending
-        room = self._room
-        try:
+        type_of, length, tuple_type, str_type, int_type = type, len, tuple, str, int
+        for records in calls:
             for record in records:
                 # Flat records are checked here, since a call for each would cost more than most steps do.
-                if type_of(record) is tuple_type and size_of(record) == 2:
-                    key, value = record
+                if type_of(record) is tuple_type:
+                    try:
+                        key, value = record
+                    except ValueError:
+                        key, value = plain_record(record)
+                    if (
+                        type_of(key) is str_type
+                        and length(key) < longest
+                        and (
+                            type_of(value) is int_type
+                            or type_of(value) is float
+                            or (type_of(value) is str_type and length(value) < longest)
+                        )
+                    ):
+                        keys.append(key)
+                        values.append(value)
+                        if length(keys) == most_keys:
+                            self._flush()
+                        continue
                     if not (
-                        (type_of(key) in atoms or (type(key) is tuple and are_atoms(map(type, key))))
-                        and (type_of(value) in atoms or (type(value) in (tuple, list) and are_atoms(map(type, value))))
+                        (type(key) in atoms or (type(key) is tuple and are_atoms(map(type, key))))
+                        and (type(value) in atoms or (type(value) in (tuple, list) and are_atoms(map(type, value))))
                     ):
                         record = plain_record(record)
                 elif type(record) is dict:
@@ -69,14 +93,13 @@ class Output:
                         record = plain_record(record)
                 elif type(record) is not str and type(record) is not bytes:
                     record = plain_record(record)
+                if keys:
+                    self._marshal_columns()
                 encoded = dumps(record, version)
                 pending.append(encoded)
-                room -= size_of(encoded)
-                if room <= 0:
+                self._room -= length(encoded)
+                if self._room <= 0:
                     self._flush()
-                    room = _FRAME_BYTES
-        finally:
-            self._room = room
 
     def keep(self) -> None:
         """Says that the current call has succeeded."""
@@ -107,16 +130,35 @@ class Output:
         if self._sums is None:
             return 0
         self._send_checked(self._sums.drain())
-        return self._sums.records_seen() - self._sent
+        return self._sums.folded
 
     def progress(self) -> object:
         """Returns something that changes with each yield. Any thread may call it."""
-        return self._sent, self._held, len(self.pending), self._sums and self._sums.records_seen()
+        return self._sent, self._held, len(self.pending), len(self._keys), self._sums and self._sums.progress()
+
+    def _marshal_columns(self) -> None:
+        for encoded in map(marshal.dumps, zip(self._keys, self._values), repeat(MARSHAL_VERSION)):
+            self.pending.append(encoded)
+            self._room -= len(encoded)
+        self._keys.clear()
+        self._values.clear()
+
+    def _send_columns(self) -> None:
+        keys = "\0".join(self._keys)
+        if keys.count("\0") == len(self._keys) - 1:
+            self._sent += len(self._keys)
+            self._send(b"T", marshal.dumps((keys, self._values), MARSHAL_VERSION))
+        else:
+            self._send_checked(zip(self._keys, self._values))
+        self._keys.clear()
+        self._values.clear()
 
     def _flush(self) -> None:
+        self._room = _FRAME_BYTES
         if not self._may_reject:
             self._send_records(self.pending)
             self.pending.clear()
+            self._send_columns()
             return
         kept, undecided = self.pending[: self.kept], self.pending[self.kept :]
         self.pending.clear()
@@ -124,7 +166,7 @@ class Output:
         if self._sums is None:
             self._send_records(kept)
         else:
-            self._send_checked(self._sums.fold(marshal.loads(_as_list(kept))))
+            self._send_checked(self._sums.fold([marshal.loads(_as_list(kept))]))
         if sum(map(len, undecided)) < _FRAME_BYTES // 2:
             self.pending += undecided
             return
@@ -180,49 +222,57 @@ class _Sums:
     def __init__(self, most_bytes: int) -> None:
         self._sums: dict[Any, int] = {}
         self._most_bytes = self._room = most_bytes
-        # One is taken for each record, which counts the records without running any Python.
-        self._tickets = repeat(True, sys.maxsize)
+        # How many fewer pairs have been drained than were added.
+        self.folded = 0
+        # How far the sums are above the number of pairs in them. Counting each pair would slow the usual case of 1.
+        self._excess = 0
 
-    def records_seen(self) -> int:
-        return sys.maxsize - length_hint(self._tickets)
+    def progress(self) -> object:
+        return self.folded, self._excess, sum(self._sums.values())
 
-    def fold(self, records: Iterable[Any]) -> Iterator[Any]:
+    def fold(self, calls: Iterable[Iterable[Any]]) -> Iterator[Any]:
         """Yields the records that cannot be added up, and the sums whenever they must go."""
         sums = self._sums
-        get = sums.get
-        type_of, tuple_type, int_type, one = type, tuple, int, 1
-        for record in compress(records, self._tickets):
-            if type_of(record) is not tuple_type and not isinstance(record, tuple):
-                yield record
-                continue
-            try:
-                key, value = record
-                total = get(key)
-            except (TypeError, ValueError):
-                # The output says what is wrong with this record.
-                yield record
-                continue
-            # Most values are 1, and identity is the cheapest test.
-            if value is one or type_of(value) is int_type:
-                if total is not None:
-                    sums[key] = total + value
-                    continue
-                if type(key) is str or type(key) is int:
-                    sums[key] = value
-                    self._room -= key.__sizeof__() + _SUM_BYTES
-                else:
-                    key = plain_key(key)
-                    sums[key] = get(key, 0) + value
-                    self._room -= _size(key) + _SUM_BYTES
-                if self._room < 0:
-                    yield from self.drain()
-            else:
-                # The reducer sees the first of 1, 1.0 and True, so the sum must reach the worker before this pair.
-                if total is not None and type(key) is not str and type(key) is not bytes:
+        one = 1
+        for records in calls:
+            for record in records:
+                try:
+                    key, value = record
+                    if value is one:
+                        sums[key] += 1
+                        continue
+                    if type(value) is int:
+                        sums[key] += value
+                        self._excess += value - 1
+                        continue
+                    # The reducer sees the first of 1, 1.0 and True, so a sum must reach the worker before this pair.
+                    follows_sum = type(key) is not str and key in sums
+                except KeyError:
+                    if isinstance(record, tuple):
+                        self._start_sum(key, value)
+                        if self._room < 0:
+                            yield from self.drain()
+                        continue
+                    follows_sum = False
+                except (TypeError, ValueError):
+                    # The output says what is wrong with this record, unless it is a line or a row.
+                    follows_sum = False
+                if follows_sum:
                     yield from self.drain()
                 yield record
 
+    def _start_sum(self, key: Any, value: int) -> None:
+        if type(key) is str:
+            self._room -= key.__sizeof__() + _SUM_BYTES
+        else:
+            key = plain_key(key)
+            self._room -= _size(key) + _SUM_BYTES
+        self._sums[key] = self._sums.get(key, 0) + value
+        self._excess += value - 1
+
     def drain(self) -> Iterator[tuple[Any, int]]:
+        self.folded += sum(self._sums.values()) - self._excess - len(self._sums)
+        self._excess = 0
         yield from self._sums.items()
         self._sums.clear()
         self._room = self._most_bytes

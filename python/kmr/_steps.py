@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import inspect
+import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice, starmap
+from itertools import islice, starmap
 from operator import length_hint
 from typing import Any, Callable
 
@@ -14,7 +15,7 @@ from kmr._context import Send, Task
 from kmr._faults import Failure, InvalidStep, can_reject, encode_fault, key_fields
 from kmr._frames import Block, Input
 from kmr._output import Output
-from kmr._values import type_name
+from kmr._values import is_table, type_name
 
 _RECORD_TYPES = (tuple, str, bytes, dict)
 
@@ -45,11 +46,11 @@ class Step:
             raise InvalidStep(f"{name} takes {signature}, but this {role} is called with {given}")
         self.takes_two = count == 2
 
-    def outputs(self, arguments: Iterable[Any]) -> Iterator[Any]:
-        """Calls the step with each argument, or pair of arguments, and gives all its records."""
+    def outputs(self, arguments: Iterable[Any]) -> Iterable[Iterable[Any]]:
+        """Calls the step with each argument, or pair of arguments, and gives iterators over all its records."""
         if self._is_generator:
-            return chain.from_iterable((starmap if self.takes_two else map)(self._function, arguments))
-        return self._returned(arguments)
+            return starmap(self._function, arguments) if self.takes_two else map(self._function, arguments)
+        return [self._returned(arguments)]
 
     def _returned(self, arguments: Iterable[Any]) -> Iterator[Any]:
         # `map` would take a StopIteration from the step for the end of the input. A generator makes it an error.
@@ -58,7 +59,8 @@ class Step:
             result = function(argument[0], argument[1]) if takes_two else function(argument)
             if result is None:
                 continue
-            if isinstance(result, _RECORD_TYPES):
+            # A table or a mapping would give only its columns' names or its keys, so the output must refuse it.
+            if isinstance(result, _RECORD_TYPES) or (type(result) is not list and is_table(result)):
                 yield result
                 continue
             try:
@@ -226,6 +228,7 @@ class Runner:
             self._reject_or_fail(error, self._last_taken())
 
     def _whole_input(self) -> Iterator[Any]:
+        self._task.reading_thread = threading.get_ident()
         try:
             for arguments in self._runs():
                 if self._step.batch_size:

@@ -22,7 +22,7 @@ _EXTENSION_PARSERS: tuple[Callable[[str], object], ...] = (
 )
 
 _RECORDS = "a step may yield a pair (key, value), a line (str or bytes) or a row (dict)"
-_KEYS = "a key is None, a bool, int, float, str or bytes, or a tuple of those"
+_KEYS = "a key is None, a bool, int, float, str or bytes, or a tuple of those; for a date or time, use isoformat()"
 _VALUES = "convert it to None, a bool, number, str, bytes, tuple, list, dict, Decimal, date, time or datetime"
 _TOO_DEEP = f"cannot send a value that is nested over {MOST_DEPTH} deep, or that holds itself; flatten it"
 
@@ -41,7 +41,20 @@ def plain_record(record: object) -> Any:
         return plain_key(record[0]), _plain_value(record[1], 0)
     if isinstance(record, (str, bytes, dict)):
         return _plain_value(record, 0)
-    raise Unsendable(f"cannot send a record of type {type_name(record)}; {_RECORDS}")
+    raise Unsendable(f"cannot send a record of type {type_name(record)}; {_cure(record) or _RECORDS}")
+
+
+def is_table(value: object) -> bool:
+    """Tells a data frame, a series or a mapping from a collection of records."""
+    return hasattr(type(value), "keys") or hasattr(type(value), "columns")
+
+
+def _cure(value: object) -> str | None:
+    if hasattr(type(value), "__dataclass_fields__"):
+        return "convert it with dataclasses.asdict()"
+    if is_table(value):
+        return 'give its rows as dicts, as with dict(mapping), to_dict("records") in pandas or to_pylist() in Arrow'
+    return None
 
 
 def plain_key(key: Any, depth: int = 0) -> Any:
@@ -91,7 +104,7 @@ def _plain_value(value: Any, depth: int) -> Any:
         return ..., 2, time.isoformat(value)
     plain = _as_builtin(value)
     if plain is value:
-        raise Unsendable(f"cannot send a value of type {type_name(value)}; {_VALUES}")
+        raise Unsendable(f"cannot send a value of type {type_name(value)}; {_cure(value) or _VALUES}")
     return _plain_value(plain, depth)
 
 

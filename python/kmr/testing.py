@@ -138,6 +138,9 @@ class _Job:
     def _take_frame(self, letter: bytes, payload: bytes) -> None:
         if letter == b"R":
             self._records += marshal.loads(payload)
+        elif letter == b"T":
+            keys, values = marshal.loads(payload)
+            self._records += zip(keys.split("\0"), values)
         elif letter == b"H":
             self._held += marshal.loads(payload)
         elif letter == b"K":

@@ -145,3 +145,46 @@ def test_sums_with_long_keys_are_sent_in_bounded_frames(host):
     answer = worker.task(records("", ""), foldBytes=10**7)
     assert answer.records == [(str(number) * 2000, 2) for number in range(300)]
     assert answer.largest_frame <= 128 * 1024
+
+
+def test_pairs_in_columns_keep_their_place_among_other_records(host):
+    draw = random.Random(1).choice
+    kinds = [("a", 1), ("b", 0.5), ("", "c"), ("nul\0", 1), ("k" * 300, 1), (1, 1), ("a", [1]), "line"]
+    given = [record for _ in range(30) for record in [draw(kinds)] * draw([1, 2, 700, 3000])]
+    answer = host(EVALUATE).task(records(*map(repr, given)))
+    assert answer.records == given
+    assert "T" in answer.letters
+
+
+@pytest.mark.parametrize("result", ["collections.UserDict(a='b')", "type('Frame', (list,), {'columns': 1})('ab')"])
+def test_a_returned_table_is_refused_and_not_taken_for_its_column_names(host, result):
+    worker = host("import collections\ndef step(line): return eval(line)")
+    assert "to_dict" in worker.task(records(result)).fault["error"]
+
+
+def test_an_output_file_that_is_left_open_fails_the_task(host):
+    worker = host("""
+        import kmr
+
+        def step(line):
+            global file
+            file = open(kmr.output_dir() / "side.txt", "w")
+            if line == "close":
+                file.close()
+    """)
+    assert worker.task(records("close")).fault is None
+    assert "side.txt in output_dir() is still open" in worker.task(records("keep")).fault["error"]
+
+
+def test_a_whole_tasks_other_threads_are_not_told_a_file_that_may_be_wrong(host):
+    worker = host(
+        """
+        import kmr
+        from concurrent.futures import ThreadPoolExecutor
+
+        def step(lines):
+            yield from ThreadPoolExecutor().map(lambda line: kmr.input_url(), lines)
+        """,
+        wholeTask=True,
+    )
+    assert "in the thread that takes the records" in worker.task(records("a")).fault["error"]

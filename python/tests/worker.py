@@ -134,6 +134,9 @@ class Worker:
             if letter == "R":
                 assert not held
                 answer.records += marshal.loads(payload)
+            elif letter == "T":
+                keys, values = marshal.loads(payload)
+                answer.records += zip(keys.split("\0"), values)
             elif letter == "H":
                 held += marshal.loads(payload)
             elif letter == "K":

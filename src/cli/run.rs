@@ -26,7 +26,11 @@ use crate::{
     model::{Failure, Reason, StageProgress, TaskId, TaskKind},
     report::{Outcome, Record, Report, Standalone, Summary},
     scheduler::Progress,
-    store::{Location, output::Success, staging::Staging},
+    store::{
+        Location,
+        output::{REJECTED, Success},
+        staging::Staging,
+    },
     web::page,
     worker::variables::Variables,
 };
@@ -185,7 +189,10 @@ fn summary(outputs: &[(Location, Success)]) -> String {
     let lines = outputs.iter().map(|(output, Success { files, .. })| {
         let bytes = files.iter().map(|file| file.size).sum::<u64>();
         let plural = if files.len() == 1 { "" } else { "s" };
-        format!("Succeeded: {} file{plural}, {bytes} bytes, in {output}", files.len())
+        let has_rejected = files.iter().any(|file| file.name.split_once('/').is_some_and(|(it, _)| it == REJECTED));
+        let note =
+            if has_rejected { format!("Rejected records are in {}\n", output.join(REJECTED)) } else { String::new() };
+        format!("{note}Succeeded: {} file{plural}, {bytes} bytes, in {output}", files.len())
     });
     counters + &display::skipped(&skipped) + &Vec::from_iter(lines).join("\n")
 }

@@ -147,7 +147,10 @@ impl Staging {
             }
             return Ok(chunks);
         }
-        let missing = || format!("the file {at} does not exist; upload it or fix its url in files");
+        let missing = || match at.local_path().is_some_and(|path| path.is_dir()) {
+            true => format!("{at} in files is a folder; name its files, or a zip or tar of it with extract: true"),
+            false => format!("the file {at} does not exist; upload it or fix its url in files"),
+        };
         let object = self.store.head(at).await?.ok_or_else(|| Failure::new(Reason::InputMissing, missing()))?;
         if object.size > MAX_FILE {
             return too_large();

@@ -11,9 +11,13 @@ use crate::{
         formats::hive,
         order::{Groups, Order},
         partition::Layout,
-        typed::{Form, text::Fields},
+        typed::{
+            Form,
+            text::Fields,
+            value::{Token, Tokens},
+        },
     },
-    model::{Failure, PendingFile, TaskOutput},
+    model::{Failure, PendingFile, Reason, TaskOutput},
     plan::Output,
 };
 
@@ -82,6 +86,12 @@ impl<'a> Lines<'a> {
             result.push_record(key, payload)?;
         }
         let Some((output, parts)) = &mut self.parts else { return Ok(()) };
+        if key.is_empty() && output.is_partitioned() && Tokens::new(payload).read() == Token::Dict {
+            let names = output.settings.partition_by.join(", ");
+            let message =
+                format!("a row needs its partition before it; yield the pair (({names}), row), with their values");
+            return Err(Failure::new(Reason::BadOutput, message).into());
+        }
         self.line.clear();
         Fields { separator: self.separator, are_cut_again: output.is_partitioned() }.write_line(
             key,

@@ -46,6 +46,10 @@ pub fn check_stage(spec: &JobSpec) -> Check {
         spec.packages.iter().all(|entry| !entry.trim().is_empty() && !entry.contains(['\n', '\r'])),
         "packages: write one requirement in each entry",
     )?;
+    let is_a_list = |entry: &&String| entry.ends_with(".txt") && !entry.contains(['/', ' ']);
+    if let Some(missing) = spec.packages.iter().filter(is_a_list).find(|name| !may_have_file(spec, name)) {
+        return Err(not_among_files("packages", missing));
+    }
     require(
         spec.shuffle().group_fields.is_none() || spec.reduce.is_none() || !spec.shuffles_text(),
         "shuffle.groupFields is for Python's tuples, and does not go with sortBy, partitionBy, keyFields, separator, \
@@ -60,11 +64,20 @@ fn check_target(target: &str, spec: &JobSpec) -> Check {
     };
     // A ConfigMap's files are not known yet, and the image may have a file at an absolute path.
     let first = module.trim_start_matches("./").split('/').next().filter(|_| module.ends_with(".py"));
-    let is_there = |first: &str| first.is_empty() || spec.files.iter().any(|it| it.name().is_none_or(|it| it == first));
-    match first.filter(|first| !is_there(first)) {
-        Some(first) => {
-            Err(format!("python: {first:.200} is not among the job's files; add files: [{{url: {first:.200}}}]"))
+    let base = module.rsplit('/').next().unwrap_or(module);
+    match first.filter(|first| !first.is_empty() && !may_have_file(spec, first)) {
+        Some(_) if may_have_file(spec, base) => {
+            Err(format!("python: a file loses its folder on its way to a task; write {base:.200}:NAME"))
         }
+        Some(_) => Err(not_among_files("python", module)),
         None => Ok(()),
     }
+}
+
+fn may_have_file(spec: &JobSpec, name: &str) -> bool {
+    spec.files.iter().any(|file| file.name().is_none_or(|its_name| its_name == name))
+}
+
+fn not_among_files(field: &str, name: &str) -> String {
+    format!("{field}: {name:.200} is not among the job's files; add files: [{{url: {name:.200}}}]")
 }

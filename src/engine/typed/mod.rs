@@ -4,6 +4,7 @@
 //! it was given, unless that is a string, and then the value. A line or a row has an empty key. No payload is empty.
 
 pub mod convert;
+mod decimal;
 pub mod key;
 pub mod strings;
 pub mod sum;

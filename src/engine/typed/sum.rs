@@ -2,11 +2,13 @@
 
 use std::io;
 
-use num_bigint::{BigInt, Sign};
+use num_bigint::BigInt;
 use num_traits::{FromPrimitive, ToPrimitive, Zero};
 
 use super::{
-    TypedRecord, key,
+    TypedRecord,
+    decimal::Decimal,
+    key,
     value::{Extension, Token, Tokens, write_integer},
     value_of,
 };
@@ -14,9 +16,6 @@ use crate::{
     engine::{Sink, Source, Step, builtin::parse_integer, excerpt},
     model::{Failure, Reason},
 };
-
-/// Adding decimals takes as many digits as their exponents are apart.
-const MAX_DECIMAL_EXPONENT: u32 = 1000;
 
 pub struct Sum {
     /// A combiner gives several values for a key, where one could not hold their exact sum.
@@ -179,54 +178,5 @@ impl Floats {
             }
         }
         Ok(sum)
-    }
-}
-
-/// `digits` divided by ten to the `scale`.
-#[derive(Clone, Default)]
-struct Decimal {
-    digits: BigInt,
-    scale: u32,
-}
-
-fn shifted(digits: BigInt, places: u32) -> BigInt {
-    if places == 0 { digits } else { digits * BigInt::from(10).pow(places) }
-}
-
-impl Decimal {
-    fn parse(text: &[u8]) -> Option<Self> {
-        let text = str::from_utf8(text).ok()?;
-        let (number, exponent) = text.split_once(['E', 'e']).unwrap_or((text, "0"));
-        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let digits = format!("{whole}{fraction}").parse().ok()?;
-        let scale = i32::try_from(fraction.len()).ok()?.checked_sub(exponent.parse().ok()?)?;
-        let places = Some(scale.unsigned_abs()).filter(|&places| places <= MAX_DECIMAL_EXPONENT)?;
-        Some(if scale < 0 {
-            Self { digits: shifted(digits, places), scale: 0 }
-        } else {
-            Self { digits, scale: places }
-        })
-    }
-
-    fn plus(self, other: Self) -> Self {
-        let scale = self.scale.max(other.scale);
-        Self { digits: shifted(self.digits, scale - self.scale) + shifted(other.digits, scale - other.scale), scale }
-    }
-
-    /// As Python prints it.
-    fn to_text(&self) -> String {
-        const MOST_LEADING_ZEROS: usize = 5;
-        let sign = if self.digits.sign() == Sign::Minus { "-" } else { "" };
-        let digits = self.digits.magnitude().to_string();
-        let scale = self.scale as usize;
-        let with_point = |digits: &str, at: usize| match digits.split_at(at) {
-            (whole, "") => format!("{sign}{whole}"),
-            (whole, fraction) => format!("{sign}{whole}.{fraction}"),
-        };
-        if scale > digits.len() + MOST_LEADING_ZEROS {
-            return format!("{}E-{}", with_point(&digits, 1), scale + 1 - digits.len());
-        }
-        let padded = format!("{digits:0>width$}", width = scale + 1);
-        with_point(&padded, padded.len() - scale)
     }
 }

@@ -115,6 +115,8 @@ fn a_record_becomes_one_line_or_is_refused() {
     assert_eq!(line(&[Integer(7)], &[None]).unwrap(), "7");
     let row = [Dict, Integer(1), List(2), Float(f64::NAN), Bytes(b"\xFF"), Text(b"\n\xED\xA0\xBD"), None, End];
     assert_eq!(line(&[], &row).unwrap(), r#"{"1":["NaN","/w=="],"\n\ud83d":null}"#);
+    let decimal = |text| Token::Extension(value::Extension::Decimal, text);
+    assert_eq!(line(&[], &[List(2), decimal(b"1E+2"), decimal(b"-0E-8")]).unwrap(), "[100,0.00000000]");
     assert!(line(&[Text(b"a\tb")], &[None]).unwrap_err().contains("holds a tab"));
     assert!(line(&[Text(b"a")], &[Text(b"x\n")]).unwrap_err().contains("holds a newline"));
 }

@@ -6,6 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use num_bigint::BigInt;
 
 use super::{
+    decimal::Decimal,
     strings, tokens_of,
     value::{Extension, Token, Tokens},
 };
@@ -113,6 +114,13 @@ fn write_json(first: Token, rest: &mut Tokens, out: &mut Vec<u8>) -> io::Result<
         Token::Float(f64::NEG_INFINITY) => out.write_all(b"\"-Infinity\""),
         Token::Float(number) if number.is_nan() => out.write_all(b"\"NaN\""),
         Token::Float(number) => out.write_all(of_float(number).as_bytes()),
+        // Parquet output, like many readers, takes no exponent for a decimal.
+        Token::Extension(Extension::Decimal, text)
+            if text.contains(&b'E')
+                && let Some(decimal) = Decimal::parse(text) =>
+        {
+            out.write_all(decimal.without_exponent().as_bytes())
+        }
         Token::Extension(Extension::Decimal, text @ ([b'0'..=b'9', ..] | [b'-', b'0'..=b'9', ..])) => {
             out.write_all(text)
         }

@@ -129,6 +129,22 @@ impl<'a> Reader<'a> {
         self.value(&mut record.payload, 0)
     }
 
+    /// Reads the start of a frame of columns, and returns its keys. Their values are then next.
+    pub fn keys(&mut self) -> io::Result<impl Iterator<Item = &'a [u8]> + use<'a>> {
+        if self.take::<6>()? != *b"(\x02\0\0\0u" {
+            return Err(garbled());
+        }
+        let keys = self.string()?;
+        self.list().map(|_| keys.split(|&byte| byte == 0))
+    }
+
+    /// Reads the value of one of [`Self::keys`].
+    #[inline]
+    pub fn pair(&mut self, key: &[u8], record: &mut TypedRecord) -> io::Result<()> {
+        record.start_with_text_key(key);
+        self.value(&mut record.payload, 0)
+    }
+
     fn value(&mut self, out: &mut Vec<u8>, depth: usize) -> io::Result<()> {
         let [letter] = self.take()?;
         match letter {

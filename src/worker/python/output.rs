@@ -38,7 +38,7 @@ pub fn receive(
     while let Some((kind, payload)) = frames.receive()? {
         attempt.live.activity.note()?;
         match (kind, &mut output) {
-            (b'R', Some(output)) => pass_on(step, payload, &mut record, *output)?,
+            (b'R' | b'T', Some(output)) => pass_on(step, kind, payload, &mut record, *output)?,
             (b'H', Some(_)) => {
                 let file = held.take().map_or_else(|| tempfile::tempfile_in(&attempt.workspace.scratch), Ok)?;
                 FrameWriter(held.insert(file)).send(kind, &[payload])?;
@@ -50,7 +50,7 @@ pub fn receive(
                 let mut frames = FrameReader::new(&mut file, usize::MAX);
                 while let Some((_, payload)) = frames.receive()? {
                     attempt.live.activity.note()?;
-                    pass_on(step, payload, &mut record, *output)?;
+                    pass_on(step, kind, payload, &mut record, *output)?;
                 }
             }
             (b'X', Some(_)) => {
@@ -76,19 +76,28 @@ fn parse<T: DeserializeOwned>(payload: &[u8]) -> io::Result<T> {
     serde_json::from_slice(payload).map_err(|_| garbled())
 }
 
-fn pass_on(step: &PythonStep, payload: &[u8], record: &mut TypedRecord, output: &mut dyn Sink) -> io::Result<()> {
+fn pass_on(
+    step: &PythonStep,
+    kind: u8,
+    payload: &[u8],
+    record: &mut TypedRecord,
+    output: &mut dyn Sink,
+) -> io::Result<()> {
     let max_size = step.attempt.input.printed.rules.max_length;
     let mut reader = Reader(payload);
+    let mut push = |record: &TypedRecord| {
+        let size = record.key.len() + record.payload.len();
+        // A line of exactly the largest size still passes, with its tag and length.
+        if size > max_size + 16 {
+            let message = format!("a record has {size} bytes, which is over input.maxRecordSize; raise that");
+            return Err(Failure::new(Reason::RecordTooLarge, message).into());
+        }
+        output.push(&record.key, &record.payload)
+    };
     let mut push_all = || {
-        for _ in 0..reader.list()? {
-            reader.record(record)?;
-            let size = record.key.len() + record.payload.len();
-            // A line of exactly the largest size still passes, with its tag and length.
-            if size > max_size + 16 {
-                let message = format!("a record has {size} bytes, which is over input.maxRecordSize; raise that");
-                return Err(Failure::new(Reason::RecordTooLarge, message).into());
-            }
-            output.push(&record.key, &record.payload)?;
+        match kind {
+            b'T' => reader.keys()?.try_for_each(|key| reader.pair(key, record).and_then(|()| push(record)))?,
+            _ => (0..reader.list()?).try_for_each(|_| reader.record(record).and_then(|()| push(record)))?,
         }
         if reader.0.is_empty() { Ok(()) } else { Err(garbled()) }
     };
