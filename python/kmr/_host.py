@@ -53,10 +53,10 @@ class _Host:
             step = _load(self._receive(b"L"))
             # What the step has loaded stays for good, so the collector need not visit it again.
             gc.freeze()
-            self._answer(b"D", b'{"folded":0}')
+            self._answer(b"D", b"")
             while True:
-                folded = self._run_task(step, self._receive(b"S"))
-                self._answer(b"D", b'{"folded":%d}' % folded)
+                self._run_task(step, self._receive(b"S"))
+                self._answer(b"D", b"")
         except Failure as failure:
             self._fail(failure.error, failure.fields)
         except InvalidStep as error:
@@ -70,7 +70,7 @@ class _Host:
             raise RuntimeError(f"the host expected the frame {expected!r}, but got {letter!r}")
         return json.loads(payload)
 
-    def _run_task(self, step: Step, start: Any) -> int:
+    def _run_task(self, step: Step, start: Any) -> None:
         for name, value in start["env"].items():
             if value is None:
                 os.environb.pop(name.encode(), None)
@@ -79,13 +79,12 @@ class _Host:
         output_dir = os.fsdecode(start["outputDir"].encode())
         task = _context.task = Task(self._channel.send, output_dir, may_reject=step.rejects is not None)
         source = Input(self._channel.receive, task, start["parsesJson"])
-        runner = Runner(step, task, source, self._channel.send, start["foldBytes"])
+        runner = Runner(step, task, source, self._channel.send)
         self._last_progress = runner.progress()
         self._runner = runner
         try:
-            folded = runner.run()
+            runner.run()
             _check_all_closed(output_dir)
-            return folded
         finally:
             task.close()
             _context.task = None

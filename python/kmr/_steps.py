@@ -123,12 +123,12 @@ def _batch(block: Block, start: int, stop: int | None) -> Iterator[list[Any]]:
 class Runner:
     """Runs one task. The position in the input is read from a list's iterator, and only when it is needed."""
 
-    def __init__(self, step: Step, task: Task, source: Input, send: Send, fold_bytes: int) -> None:
+    def __init__(self, step: Step, task: Task, source: Input, send: Send) -> None:
         self._step = step
         self._task = task
         self._source = source
         self._send = send
-        self._output = Output(send, fold_bytes, may_reject=step.rejects is not None)
+        self._output = Output(send, may_reject=step.rejects is not None)
         self._block: Block | None = None
         self._items: list[Any] = []
         self._cursor: Iterator[Any] = iter(())
@@ -137,8 +137,8 @@ class Runner:
         self._abandoned = False
         self._input_error: Exception | None = None
 
-    def run(self) -> int:
-        """Returns how many pairs were folded away, or raises `Failure`."""
+    def run(self) -> None:
+        """Raises `Failure` if the step fails."""
         if self._step.whole_task:
             self._call_once()
         elif self._step.batch_size:
@@ -152,9 +152,8 @@ class Runner:
                 self._call_each(arguments)
         self._stop_if_abandoned()
         self._source.skip()
-        folded = self._output.finish()
+        self._output.finish()
         self._task.finish()
-        return folded
 
     def progress(self) -> object:
         """Returns something that changes whenever the step reads, yields or counts. Any thread may call it."""

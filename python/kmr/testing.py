@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal, localcontext
-from itertools import groupby
+from itertools import groupby, repeat
 from pathlib import Path
 from typing import Any, Callable, Literal, Union
 
@@ -127,7 +127,7 @@ class _Job:
         task = _context.task = Task(self._take_frame, self._folder, may_reject=rejects is not None)
         source = Input(iter([*frames, (b"E", b"")]).__next__, task, parses_json=False)
         try:
-            Runner(step, task, source, self._take_frame, fold_bytes=0).run()
+            Runner(step, task, source, self._take_frame).run()
             return self._records
         except Failure as failure:
             error = failure.error
@@ -140,7 +140,7 @@ class _Job:
             self._records += marshal.loads(payload)
         elif letter == b"T":
             keys, values = marshal.loads(payload)
-            self._records += zip(keys.split("\0"), values)
+            self._records += zip(keys.split("\0"), values or repeat(1))
         elif letter == b"H":
             self._held += marshal.loads(payload)
         elif letter == b"K":

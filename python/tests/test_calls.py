@@ -1,6 +1,7 @@
 import random
 
 import pytest
+
 from worker import groups, piece, records
 
 GOES_ON = 2

@@ -1,6 +1,7 @@
 import random
 
 import pytest
+
 from worker import groups, piece, records
 
 
@@ -122,9 +123,9 @@ def test_a_rejected_call_leaves_no_records_and_no_counts(host, batch_size):
             for number in range(20)
         ]
         good = [row for row in rows if not row["bad"]]
-        answer = worker.task(piece(), records(*rows[:7]), records(*rows[7:]), foldBytes=seed % 2 * 1000)
+        answer = worker.task(piece(), records(*rows[:7]), records(*rows[7:]))
         assert [key for key, _ in answer.records] == [row["number"] for row in good for _ in range(row["yields"])]
         assert [(fault["number"], fault["record"]) for fault in answer.rejected] == [
             (row["number"], row) for row in rows if row["bad"]
         ]
-        assert (answer.counters["Rows", "all"], answer.folded) == (len(good), 0)
+        assert (answer.counters["Rows", "all"], answer.is_done) == (len(good), True)

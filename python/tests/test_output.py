@@ -1,6 +1,7 @@
 import random
 
 import pytest
+
 from worker import piece, records
 
 EVALUATE = """
@@ -18,8 +19,7 @@ EVALUATE = """
 """
 
 
-@pytest.mark.parametrize("fold_bytes", [0, 1000])
-def test_subclasses_and_extensions_are_sent_in_exact_types(host, fold_bytes):
+def test_subclasses_and_extensions_are_sent_in_exact_types(host):
     worker = host(EVALUATE)
     for given, sent in {
         "Point(Color.RED, Size.SMALL)": ("red", 1),
@@ -33,11 +33,10 @@ def test_subclasses_and_extensions_are_sent_in_exact_types(host, fold_bytes):
         "1, [datetime.date(2020, 1, 2), datetime.time(3)]": (1, [(..., 1, "2020-01-02"), (..., 2, "03:00:00")]),
         "{1: datetime.datetime(2020, 1, 2, tzinfo=datetime.timezone.utc)}": {1: (..., 3, "2020-01-02T00:00:00+00:00")},
     }.items():
-        assert repr(worker.task(records(given), foldBytes=fold_bytes).records) == repr([sent])
+        assert repr(worker.task(records(given)).records) == repr([sent])
     assert worker.task(records("1, nested(100)")).records
 
 
-@pytest.mark.parametrize("fold_bytes", [0, 1000])
 @pytest.mark.parametrize(
     ("given", "words"),
     [
@@ -53,8 +52,8 @@ def test_subclasses_and_extensions_are_sent_in_exact_types(host, fold_bytes):
         ("1, 2, 3", "cannot send a tuple of length 3"),
     ],
 )
-def test_what_cannot_be_sent_is_its_records_fault(host, given, words, fold_bytes):
-    fault = host(EVALUATE).task(piece(), records("'a'", given, "'b'"), foldBytes=fold_bytes).fault
+def test_what_cannot_be_sent_is_its_records_fault(host, given, words):
+    fault = host(EVALUATE).task(piece(), records("'a'", given, "'b'")).fault
     assert fault["error"].startswith(words)
     assert fault["number"] == 1
 
@@ -104,55 +103,37 @@ def test_a_call_without_end_sends_as_it_goes(host, rejects, letter):
     worker = host(
         "import itertools\ndef step(line): return zip(itertools.count(), itertools.repeat(1))", rejects=rejects
     )
-    worker.start(foldBytes=10_000)
+    worker.start()
     worker.send(piece(), records(""))
     assert {worker.receive()[0] for _ in range(3)} - {"P"} == {letter}
 
 
-def totals(pairs):
-    sums = {}
-    for key, value in pairs:
-        sums[key] = sums.get(key, 0) + value
-    return sorted(map(repr, sums.items()))
-
-
-@pytest.mark.parametrize("rejects", [None, 1])
-def test_folding_keeps_each_sum_and_each_keys_first_spelling(host, rejects):
-    worker = host("def step(key, pairs): return pairs", rejects=rejects)
-    keys = [None, 0, 0.0, False, 1, 1.0, True, "a", b"a", (1, "a"), (1.0, "a"), *map(str, range(20))]
-    for seed in range(40):
-        chance = random.Random(seed)
-        values = [1, -3, 2**40] * chance.choice([1, 50]) + [0.5, True]
-        calls = [
-            [(chance.choice(keys), chance.choice(values)) for _ in range(chance.choice([2, 10, 30, 6000]))]
-            for _ in range(4)
-        ]
-        pairs = [pair for call in calls for pair in call]
-        answer = worker.task(records(*enumerate(calls)), foldBytes=chance.choice([500, 10**6]))
-        assert totals(answer.records) == totals(pairs), seed
-        assert answer.folded == len(pairs) - len(answer.records), seed
-
-
-@pytest.mark.parametrize("rejects", [None, 1])
-def test_counting_words_sends_each_once(host, rejects):
-    worker = host("def step(line): return [(word, 1) for word in line.split()]", rejects=rejects)
-    answer = worker.task(records(*["a b a"] * 10_000), foldBytes=10**6)
-    assert (answer.records, answer.folded) == ([("a", 20_000), ("b", 10_000)], 29_998)
-
-
-def test_sums_with_long_keys_are_sent_in_bounded_frames(host):
-    worker = host("def step(line): return [(str(number) * 2000, 1) for number in range(300)]")
-    answer = worker.task(records("", ""), foldBytes=10**7)
-    assert answer.records == [(str(number) * 2000, 2) for number in range(300)]
+@pytest.mark.parametrize("pair", ["(text, 1)", "(text, 2)", "('', text)"])
+@pytest.mark.parametrize("batch_size", [None, 1])
+def test_long_strings_are_sent_in_bounded_frames(host, pair, batch_size):
+    worker = host(f"def step(line):\n    text = 'x' * 2000\n    yield {pair}", batchSize=batch_size)
+    answer = worker.task(records(*[""] * 300))
+    assert len(answer.records) == 300
     assert answer.largest_frame <= 128 * 1024
 
 
 def test_pairs_in_columns_keep_their_place_among_other_records(host):
     draw = random.Random(1).choice
-    kinds = [("a", 1), ("b", 0.5), ("", "c"), ("nul\0", 1), ("k" * 300, 1), (1, 1), ("a", [1]), "line"]
+    kinds = [
+        ("a", 1),
+        ("a", 1.0),
+        ("a", True),
+        ("b", 0.5),
+        ("", "c"),
+        ("nul\0", 1),
+        ("k" * 300, 1),
+        (1, 1),
+        ("a", [1]),
+        "line",
+    ]
     given = [record for _ in range(30) for record in [draw(kinds)] * draw([1, 2, 700, 3000])]
     answer = host(EVALUATE).task(records(*map(repr, given)))
-    assert answer.records == given
+    assert repr(answer.records) == repr(given)
     assert "T" in answer.letters
 
 

@@ -1,6 +1,7 @@
 import os
 
 import pytest
+
 from worker import PATIENCE_SECONDS, groups, piece, records
 
 # The host is made to look for progress often, so that these tests need not wait for seconds.
@@ -26,7 +27,7 @@ def test_progress_is_sent_only_when_the_step_moves(host, tmp_path):
     os.mkfifo(tmp_path / "0" / "gate")
     with open(tmp_path / "0" / "gate", "r+b", buffering=0) as gate:
         worker = host(WATCHED, role="reducer")
-        worker.start(foldBytes=1000)
+        worker.start()
         worker.send(groups(("a", [1, 2, 3])), (b"E", b""))
         for order in [b"", b"r", b"c", b"y", b"y"]:
             gate.write(order)

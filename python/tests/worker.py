@@ -14,6 +14,7 @@ import threading
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import repeat
 from pathlib import Path
 from typing import Optional
 
@@ -59,7 +60,7 @@ class Answer:
     rejected: list = field(default_factory=list)
     counters: Counter = field(default_factory=Counter)
     largest_frame: int = 0
-    folded: Optional[int] = None
+    is_done: bool = False
     fault: Optional[dict] = None
 
 
@@ -136,7 +137,7 @@ class Worker:
                 answer.records += marshal.loads(payload)
             elif letter == "T":
                 keys, values = marshal.loads(payload)
-                answer.records += zip(keys.split("\0"), values)
+                answer.records += zip(keys.split("\0"), values or repeat(1))
             elif letter == "H":
                 held += marshal.loads(payload)
             elif letter == "K":
@@ -150,7 +151,7 @@ class Worker:
                     answer.counters[group, name] += amount
             elif letter == "D":
                 assert not held
-                answer.folded = strict_json(payload)["folded"]
+                answer.is_done = True
                 return answer
             elif letter == "F":
                 answer.fault = strict_json(payload)

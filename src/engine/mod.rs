@@ -32,7 +32,7 @@ mod run_origin;
 mod run_record;
 #[cfg(test)]
 mod run_tests;
-mod scan;
+pub mod scan;
 pub mod secrets;
 mod short_sums;
 pub mod splits;

@@ -46,16 +46,28 @@ impl Sums {
     }
 
     /// Adds each record's value to its key's sum, in order. It calls `relieve` whenever the tables may have grown.
-    pub fn add_batch(&mut self, batch: &Batch, mut relieve: impl FnMut(&mut Self) -> io::Result<()>) -> io::Result<()> {
+    pub fn add_batch(&mut self, batch: &Batch, relieve: impl FnMut(&mut Self) -> io::Result<()>) -> io::Result<()> {
+        self.add_amounts(batch, parse_integer, relieve)
+    }
+
+    /// As [`Self::add_batch`], for values that `parse` reads.
+    #[inline]
+    pub fn add_amounts(
+        &mut self,
+        batch: &Batch,
+        parse: impl Fn(&[u8]) -> Option<i64> + Copy,
+        mut relieve: impl FnMut(&mut Self) -> io::Result<()>,
+    ) -> io::Result<()> {
         // Short keys are all hashed before any is looked up, so that their cache misses overlap.
         let mut hashed = [(ShortKey::NONE, 0, 0); 64];
         for records in batch.records.chunks(hashed.len()) {
             for (entry, record) in hashed.iter_mut().zip(records) {
-                *entry = self.hash_if_short(batch, record).unwrap_or((ShortKey::NONE, 0, 0));
+                *entry = self.hash_if_short(batch, record, parse).unwrap_or((ShortKey::NONE, 0, 0));
             }
             for (&(key, hash, amount), record) in hashed.iter().zip(records) {
                 if key.is_none() {
-                    self.add(record.key, integer_value(record.key, record.value)?)?;
+                    let amount = parse(record.value).map_or_else(|| integer_value(record.key, record.value), Ok)?;
+                    self.add(record.key, amount)?;
                     relieve(self)?;
                 } else if self.short.add(key, hash, amount)? {
                     relieve(self)?;
@@ -67,10 +79,15 @@ impl Sums {
 
     /// A record's key, hash and amount, if it has them in the form that is quickest to add.
     #[inline]
-    fn hash_if_short(&self, batch: &Batch, record: &Record) -> Option<(ShortKey, usize, i64)> {
+    fn hash_if_short(
+        &self,
+        batch: &Batch,
+        record: &Record,
+        parse: impl Fn(&[u8]) -> Option<i64>,
+    ) -> Option<(ShortKey, usize, i64)> {
         let bytes = batch.key_and_beyond(record.key).filter(|_| record.key.len() <= MAX_KEY)?;
         let key = ShortKey::new(bytes, record.key.len());
-        Some((key, self.short.hash(key), parse_integer(record.value)?))
+        Some((key, self.short.hash(key), parse(record.value)?))
     }
 
     fn add_long(&mut self, key: &[u8], amount: i64) -> io::Result<()> {

@@ -15,7 +15,7 @@ use crate::{
     engine::{
         Batch, Record, Sink,
         collector::Collector,
-        combine::{Combiner, SortingCombiner, SumCombiner},
+        combine::{Combiner, SortingCombiner, SumCombiner, TypedSumCombiner},
         order::Order,
         typed::Form,
     },
@@ -79,6 +79,11 @@ fn combine_into(
     let records = match (combine, &attempt.layout.order) {
         (Step::Sum, Order::Bytes) if attempt.shuffle_form() == Form::Text => {
             through(&mut SumCombiner::new(memory, &mut combined))?
+        }
+        (Step::Sum, Order::Bytes) => {
+            let step = step::start(attempt, combine, Position::Combiner, 0)?;
+            let others = SortingCombiner::new(&*step, &attempt.layout, memory / 2, &mut combined);
+            through(&mut TypedSumCombiner::new(memory / 2, others))?
         }
         _ => {
             let step = step::start(attempt, combine, Position::Combiner, memory / 4)?;

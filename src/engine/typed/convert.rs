@@ -75,6 +75,13 @@ impl Sink for TypedToPairs<'_> {
             _ => self.pairs.sink.push(key, payload),
         }
     }
+
+    fn push_batch(&mut self, batch: &Batch) -> io::Result<()> {
+        match batch.records.iter().all(|record| key::as_text(record.key).is_some()) {
+            true => self.pairs.sink.push_batch(batch),
+            false => batch.records.iter().try_for_each(|record| self.push(record.key, record.value)),
+        }
+    }
 }
 
 #[cold]

@@ -25,7 +25,7 @@ const ZERO: u8 = 0x22;
 const POSITIVE: u8 = 0x23;
 const INFINITY: u8 = 0x24;
 const NAN: u8 = 0x25;
-const TEXT: u8 = 0x30;
+pub const TEXT: u8 = 0x30;
 const BYTES: u8 = 0x40;
 const TUPLE: u8 = 0x50;
 

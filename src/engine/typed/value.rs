@@ -112,6 +112,16 @@ pub fn write_integer(number: &BigInt, out: &mut Vec<u8>) {
     }
 }
 
+/// The stored value, if it is an integer of up to 32 bits.
+#[inline]
+pub fn small_integer(stored: &[u8]) -> Option<i32> {
+    match stored {
+        [tag @ FIRST_SMALL_INTEGER..=u8::MAX] => Some((tag - FIRST_SMALL_INTEGER).into()),
+        [INTEGER, ..] if let Token::Integer(number) = Tokens::new(stored).read() => number.try_into().ok(),
+        _ => None,
+    }
+}
+
 /// Reads values that kmr itself has written. Checksums guard them in staging, so it panics on any other bytes.
 #[derive(Clone)]
 pub struct Tokens<'a> {

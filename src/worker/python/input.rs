@@ -174,7 +174,9 @@ impl Groups {
 pub fn send_groups(form: Form, input: &mut dyn Source, frames: &mut FrameWriter) -> io::Result<()> {
     let mut groups = Groups::default();
     while let Some(batch) = input.next()? {
-        for record in batch.records {
+        // The copies of a folded record share their bytes, and are converted once.
+        for copies in batch.records.chunk_by(|a, b| std::ptr::eq(a.value, b.value) && !b.starts_group) {
+            let record = copies[0];
             if groups.is_full() {
                 groups.send(!record.starts_group, frames)?;
             }
@@ -185,11 +187,14 @@ pub fn send_groups(form: Form, input: &mut dyn Source, frames: &mut FrameWriter)
                     Form::Typed => groups.keys.writer.value(&mut tokens_of(record.key, record.value)),
                 }
             }
-            groups.list_length += 1;
+            let writer = &mut groups.values.writer;
+            let start = writer.bytes.len();
             match form {
-                Form::Text => write_text(&mut groups.values.writer, record.value),
-                Form::Typed => groups.values.writer.value(&mut Tokens::new(value_of(record.key, record.value))),
+                Form::Text => write_text(writer, record.value),
+                Form::Typed => writer.value(&mut Tokens::new(value_of(record.key, record.value))),
             }
+            writer.repeat_from(start, copies.len());
+            groups.list_length += copies.len();
         }
     }
     if groups.keys.count > 0 { groups.send(false, frames) } else { Ok(()) }

@@ -83,6 +83,15 @@ impl Writer {
         }
     }
 
+    /// Repeats what was written from `start` on, so that it is there this many times.
+    #[inline]
+    pub fn repeat_from(&mut self, start: usize, times: usize) {
+        let end = start + (self.bytes.len() - start) * times;
+        while self.bytes.len() < end {
+            self.bytes.extend_from_within(start..self.bytes.len().min(start + end - self.bytes.len()));
+        }
+    }
+
     /// `words` are the magnitude, with the lowest first. The last is not zero.
     fn long(&mut self, is_negative: bool, words: &[u64]) {
         let word = |index: u64| u128::from(words.get(index as usize).copied().unwrap_or(0));
@@ -129,20 +138,14 @@ impl<'a> Reader<'a> {
         self.value(&mut record.payload, 0)
     }
 
-    /// Reads the start of a frame of columns, and returns its keys. Their values are then next.
-    pub fn keys(&mut self) -> io::Result<impl Iterator<Item = &'a [u8]> + use<'a>> {
-        if self.take::<6>()? != *b"(\x02\0\0\0u" {
-            return Err(garbled());
-        }
-        let keys = self.string()?;
-        self.list().map(|_| keys.split(|&byte| byte == 0))
+    /// Returns a frame's joined keys, and how many values follow.
+    pub fn start_of_columns(&mut self) -> io::Result<(&'a [u8], usize)> {
+        if self.take::<6>()? == *b"(\x02\0\0\0u" { Ok((self.string()?, self.list()?)) } else { Err(garbled()) }
     }
 
-    /// Reads the value of one of [`Self::keys`].
     #[inline]
-    pub fn pair(&mut self, key: &[u8], record: &mut TypedRecord) -> io::Result<()> {
-        record.start_with_text_key(key);
-        self.value(&mut record.payload, 0)
+    pub fn whole_value(&mut self, out: &mut Vec<u8>) -> io::Result<()> {
+        self.value(out, 0)
     }
 
     fn value(&mut self, out: &mut Vec<u8>, depth: usize) -> io::Result<()> {

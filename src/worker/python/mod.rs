@@ -1,5 +1,6 @@
 //! Runs a Python function as a step, in a host.
 
+mod columns;
 mod faults;
 mod input;
 mod interpreter;
@@ -21,7 +22,7 @@ use super::{
 };
 use crate::{
     engine::{Sink, Source, Step, typed::Form},
-    model::{InputFormat, TASK_GROUP},
+    model::InputFormat,
     plan::{self, Python},
 };
 
@@ -130,32 +131,23 @@ impl<'a> PythonStep<'a> {
         let mut faults = Faults::new(self);
         let ended =
             host.exchange(self.attempt, &self.name, send, |frames| output::receive(self, frames, output, &mut faults));
-        let folded = ended?.map_err(|fault| faults.fail(&fault, is_loading))?;
-        faults.finish()?;
-        if folded > 0 {
-            self.attempt.live.count(TASK_GROUP, "MAP_OUTPUT_RECORDS", folded)?;
-            self.attempt.live.count(TASK_GROUP, "COMBINE_INPUT_RECORDS", folded)?;
-        }
-        Ok(())
+        ended?.map_err(|fault| faults.fail(&fault, is_loading))?;
+        faults.finish()
     }
 
     fn start_task(&self, frames: &mut FrameWriter) -> io::Result<()> {
-        let Attempt { stage, input, workspace, .. } = self.attempt;
+        let input = self.attempt.input;
         let mut variables = Command::new("");
         environment::apply(&mut variables, self.attempt, &self.python.process.env, None);
         // The host keeps its own temporary folder.
         let env = variables.get_envs().filter(|(name, _)| *name != "TMPDIR");
         let env = env.map(|(name, value)| (name.to_string_lossy(), value.map(|value| value.to_string_lossy())));
         let is_mapper = matches!(self.position, Position::Mapper(_));
-        let folds = is_mapper
-            && matches!(stage.combine, Some(plan::Step::Sum))
-            && stage.shuffle_form(self.attempt.round().number) == Form::Typed;
         let has_rows = matches!(input.format, InputFormat::Csv | InputFormat::JsonLines | InputFormat::Parquet);
         let start = json!({
             "env": BTreeMap::from_iter(env),
             "outputDir": self.attempt.extra_files_dir().to_string_lossy(),
             "parsesJson": is_mapper && has_rows,
-            "foldBytes": if folds { workspace.memory / 3 } else { 0 },
         });
         frames.send_json(b'S', &start)
     }

@@ -5,40 +5,41 @@ use std::{
     io::{self, BufReader, Seek},
 };
 
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 
 use super::{
     PythonStep,
+    columns::Columns,
     faults::{Fault, Faults},
     marshal::{Reader, garbled},
 };
 use crate::{
-    engine::{Sink, secrets, typed::TypedRecord},
+    engine::{Record, Sink, secrets, typed::TypedRecord},
     model::{Failure, Reason},
     worker::host::{FrameReader, FrameWriter},
 };
 
-#[derive(Deserialize)]
-struct Done {
-    #[serde(default)]
-    folded: i64,
+#[derive(Default)]
+struct Room {
+    record: TypedRecord,
+    columns: Columns,
 }
 
-/// Returns how many pairs the host has folded, or its fault, or `None` if it has died.
+/// Returns how the load or the task has ended, or `None` if the host has died.
 pub fn receive(
     step: &PythonStep,
     frames: &mut FrameReader,
     mut output: Option<&mut dyn Sink>,
     faults: &mut Faults,
-) -> io::Result<Option<Result<i64, Fault>>> {
+) -> io::Result<Option<Result<(), Fault>>> {
     let attempt = step.attempt;
-    let mut record = TypedRecord::default();
+    let mut room = Room::default();
     // This has the frames of a call that may yet be rejected.
     let mut held: Option<File> = None;
     while let Some((kind, payload)) = frames.receive()? {
         attempt.live.activity.note()?;
         match (kind, &mut output) {
-            (b'R' | b'T', Some(output)) => pass_on(step, kind, payload, &mut record, *output)?,
+            (b'R' | b'T', Some(output)) => pass_on(step, kind, payload, &mut room, *output)?,
             (b'H', Some(_)) => {
                 let file = held.take().map_or_else(|| tempfile::tempfile_in(&attempt.workspace.scratch), Ok)?;
                 FrameWriter(held.insert(file)).send(kind, &[payload])?;
@@ -50,7 +51,7 @@ pub fn receive(
                 let mut frames = FrameReader::new(&mut file, usize::MAX);
                 while let Some((_, payload)) = frames.receive()? {
                     attempt.live.activity.note()?;
-                    pass_on(step, kind, payload, &mut record, *output)?;
+                    pass_on(step, kind, payload, &mut room, *output)?;
                 }
             }
             (b'X', Some(_)) => {
@@ -64,7 +65,7 @@ pub fn receive(
                 }
             }
             (b'P', _) => {}
-            (b'D', _) if held.is_none() => return Ok(Some(Ok(parse::<Done>(payload)?.folded))),
+            (b'D', _) if held.is_none() => return Ok(Some(Ok(()))),
             (b'F', _) => return Ok(Some(Err(parse(payload)?))),
             _ => return Err(garbled()),
         }
@@ -76,28 +77,32 @@ fn parse<T: DeserializeOwned>(payload: &[u8]) -> io::Result<T> {
     serde_json::from_slice(payload).map_err(|_| garbled())
 }
 
-fn pass_on(
-    step: &PythonStep,
-    kind: u8,
-    payload: &[u8],
-    record: &mut TypedRecord,
-    output: &mut dyn Sink,
-) -> io::Result<()> {
+fn pass_on(step: &PythonStep, kind: u8, payload: &[u8], room: &mut Room, output: &mut dyn Sink) -> io::Result<()> {
     let max_size = step.attempt.input.printed.rules.max_length;
     let mut reader = Reader(payload);
-    let mut push = |record: &TypedRecord| {
-        let size = record.key.len() + record.payload.len();
+    let check_size = |size: usize| {
         // A line of exactly the largest size still passes, with its tag and length.
-        if size > max_size + 16 {
-            let message = format!("a record has {size} bytes, which is over input.maxRecordSize; raise that");
-            return Err(Failure::new(Reason::RecordTooLarge, message).into());
+        if size <= max_size + 16 {
+            return Ok(());
         }
-        output.push(&record.key, &record.payload)
+        let message = format!("a record has {size} bytes, which is over input.maxRecordSize; raise that");
+        Err(Failure::new(Reason::RecordTooLarge, message))
     };
     let mut push_all = || {
-        match kind {
-            b'T' => reader.keys()?.try_for_each(|key| reader.pair(key, record).and_then(|()| push(record)))?,
-            _ => (0..reader.list()?).try_for_each(|_| reader.record(record).and_then(|()| push(record)))?,
+        if kind == b'T' {
+            room.columns.read(&mut reader, |batch| {
+                if payload.len() > max_size {
+                    batch.records.iter().map(Record::size).try_for_each(check_size)?;
+                }
+                output.push_batch(batch)
+            })?;
+        } else {
+            let record = &mut room.record;
+            for _ in 0..reader.list()? {
+                reader.record(record)?;
+                check_size(record.key.len() + record.payload.len())?;
+                output.push(&record.key, &record.payload)?;
+            }
         }
         if reader.0.is_empty() { Ok(()) } else { Err(garbled()) }
     };

@@ -62,15 +62,20 @@ fn floats_add_up_as_in_fsum_however_the_input_is_split() {
 }
 
 #[test]
-fn pairs_that_are_added_inside_the_host_are_still_counted() {
+fn a_combiner_adds_small_integers_apart_and_loses_no_other_number() {
     let code = "
-        def parity(line):
-            yield int(line) % 2, 1
+        def amounts(line):
+            number = int(line)
+            yield 'ones', 1
+            yield 'a key that is too long for the quickest table', -200
+            if number > 2990:
+                yield 'mixed', [1, 2**62, 0.5, -3, True][number % 5]
     ";
     let folder = Folder::new();
-    job(folder.write("in", numbers(1001)), code, summing("parity", true)).succeeds();
-    assert_eq!(folder.output(), "0\t500\n1\t501\n");
-    assert_eq!(counter(&folder, "Task", "MAP_OUTPUT_RECORDS"), 1001);
+    job(folder.write("in", numbers(3001)), code, summing("amounts", true)).succeeds();
+    let long = "a key that is too long for the quickest table\t-600200";
+    assert_eq!(folder.output(), format!("{long}\nmixed\t1.3835058055282164e+19\nones\t3001\n"));
+    assert_eq!(counter(&folder, "Task", "MAP_OUTPUT_RECORDS"), 6013);
 }
 
 #[test]
