@@ -193,7 +193,9 @@ class Input:
         frame = self._next_frame()
         if frame is None:
             return None
-        keys, lists = _decode(frame[1])
+        keys, lists, *repeats = _decode(frame[1])
+        for index, length in repeats:
+            lists[index] *= length
         return keys, lists, bool(frame[1][0] & GROUP_GOES_ON)
 
     def skip(self) -> None:

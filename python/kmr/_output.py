@@ -13,10 +13,12 @@ from kmr._values import ATOMS, plain_record
 
 MARSHAL_VERSION = 2
 _FRAME_BYTES = 64 * 1024
-# Columns take their room in steps of this many characters, because Python allocates no integer up to this one.
-_STEP = 256
-# A character in a column counts as this many bytes, so that a frame's strings stay in the processor's cache.
-_CHARACTER_BYTES = 3
+# Keys in a column are measured this many at a time.
+_STEP = 64
+# Each length is sent as one byte.
+_LONGEST_IN_COLUMN = 255
+# A pair in the columns counts as this much. A frame's objects then stay in the cache, or take 8Mi at the very most.
+_PAIR_BYTES = 20
 _NO_VALUE = object()
 
 
@@ -31,6 +33,8 @@ class Output:
     def __init__(self, send: Send, may_reject: bool = False) -> None:
         self.pending: list[bytes] = []
         self._keys: list[str] = []
+        # These are the lengths of the keys that have been measured.
+        self._lengths = bytearray()
         # This is empty for as long as every value is 1.
         self._values: list[Any] = []
         # With `may_reject`, the pending records after this many are from a call that may yet be rejected.
@@ -57,7 +61,7 @@ class Output:
         pending, keys, values = self.pending, self._keys, self._values
         column_key_type = None if self._may_reject else str
         implied_value = _NO_VALUE if values else 1
-        paid_characters = 0
+        until_measuring = 1
         for records in calls:
             for record in records:
                 if type_of(record) is tuple_type:
@@ -68,20 +72,20 @@ class Output:
                     if type_of(key) is column_key_type:
                         if value is implied_value:
                             keys.append(key)
-                            paid_characters -= length(key) + 1
-                            if paid_characters < 0:
-                                paid_characters = self._pay_for_columns(-paid_characters)
+                            until_measuring -= 1
+                            if not until_measuring:
+                                until_measuring = self._measure_columns()
                             continue
                         kind = type_of(value)
-                        if kind is int or kind is float or kind is str:
+                        if kind is int or kind is float or (kind is str and length(value) <= _LONGEST_IN_COLUMN):
                             if implied_value is not _NO_VALUE:
                                 values += repeat(implied_value, length(keys))
                                 implied_value = _NO_VALUE
                             keys.append(key)
                             values.append(value)
-                            paid_characters -= length(key) + (length(value) + 2 if kind is str else 2)
-                            if paid_characters < 0:
-                                paid_characters = self._pay_for_columns(-paid_characters)
+                            until_measuring -= 1
+                            if not until_measuring:
+                                until_measuring = self._measure_columns()
                             continue
                     if not (
                         (type_of(key) in atoms or (type(key) is tuple and are_atoms(map(type, key))))
@@ -131,36 +135,59 @@ class Output:
         """Returns something that changes with each yield. Any thread may call it."""
         return self._flushes, len(self.pending), len(self._keys)
 
-    def _pay_for_columns(self, owed_characters: int) -> int:
-        """Returns how many more characters the columns may take before they pay again."""
-        self._room -= (owed_characters + _STEP) * _CHARACTER_BYTES
+    def _measure_columns(self) -> int:
+        """Returns how many more pairs the columns may take before they are measured again."""
+        are_short = self._measure_keys()
         if self._room <= 0:
             self._flush()
-        return _STEP
+        return _STEP if are_short else 1
+
+    def _measure_keys(self) -> bool:
+        """Returns whether all the keys can stay in their column."""
+        try:
+            lengths = bytes(map(len, self._keys[len(self._lengths) :]))
+        except ValueError:
+            self._marshal_columns()
+            return False
+        self._lengths += lengths
+        self._room -= len(lengths) * _PAIR_BYTES
+        return True
 
     def _marshal_columns(self) -> None:
-        self.pending += map(marshal.dumps, zip(self._keys, self._values or repeat(1)), repeat(MARSHAL_VERSION))
+        for pair in zip(self._keys, self._values or repeat(1)):
+            self.pending.append(marshal.dumps(pair, MARSHAL_VERSION))
+            self._room -= len(self.pending[-1])
+            if self._room <= 0:
+                self._send_pending()
+        self._clear_columns()
+
+    def _clear_columns(self) -> None:
         self._keys.clear()
+        self._lengths.clear()
         self._values.clear()
 
     def _flush(self) -> None:
-        self._room = _FRAME_BYTES
-        self._flushes += 1
         if self._may_reject:
             self._send_or_hold()
             return
-        if "\0" in "".join(self._keys):
-            self._marshal_columns()
-        self._send_records(self.pending)
-        self.pending.clear()
+        self._measure_keys()
+        self._send_pending()
         if self._keys:
-            self._send(b"T", marshal.dumps(("\0".join(self._keys), self._values), MARSHAL_VERSION))
-            self._keys.clear()
-            self._values.clear()
+            self._send(b"T", marshal.dumps(("".join(self._keys), self._lengths, self._values), MARSHAL_VERSION))
+            self._clear_columns()
+
+    def _send_pending(self) -> None:
+        self._send_records(self.pending)
+        self._start_frame()
+
+    def _start_frame(self) -> None:
+        self.pending.clear()
+        self._room = _FRAME_BYTES
+        self._flushes += 1
 
     def _send_or_hold(self) -> None:
         kept, undecided = self.pending[: self.kept], self.pending[self.kept :]
-        self.pending.clear()
+        self._start_frame()
         self.kept = 0
         self._send_records(kept)
         if sum(map(len, undecided)) < _FRAME_BYTES // 2:

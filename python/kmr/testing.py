@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import marshal
 import math
@@ -139,8 +140,8 @@ class _Job:
         if letter == b"R":
             self._records += marshal.loads(payload)
         elif letter == b"T":
-            keys, values = marshal.loads(payload)
-            self._records += zip(keys.split("\0"), values or repeat(1))
+            joined, lengths, values = marshal.loads(payload)
+            self._records += zip(map(io.StringIO(joined, newline="").read, lengths), values or repeat(1))
         elif letter == b"H":
             self._held += marshal.loads(payload)
         elif letter == b"K":

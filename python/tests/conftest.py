@@ -1,5 +1,4 @@
 import pytest
-
 from worker import Worker, ship
 
 

@@ -1,7 +1,6 @@
 import random
 
 import pytest
-
 from worker import groups, piece, records
 
 GOES_ON = 2

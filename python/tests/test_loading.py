@@ -3,7 +3,6 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-
 from worker import Worker, piece, records
 
 ECHO = "def step(line):\n    yield line\n"

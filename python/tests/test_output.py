@@ -1,7 +1,6 @@
 import random
 
 import pytest
-
 from worker import piece, records
 
 EVALUATE = """

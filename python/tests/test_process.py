@@ -1,7 +1,6 @@
 import os
 
 import pytest
-
 from worker import PATIENCE_SECONDS, groups, piece, records
 
 # The host is made to look for progress often, so that these tests need not wait for seconds.
@@ -37,7 +36,7 @@ def test_progress_is_sent_only_when_the_step_moves(host, tmp_path):
                 assert worker.receive() == ("P", b"")
                 assert not worker.has_sent(0.1)
         gate.write(b" ")
-        assert worker.answer().records == [("a", 2)]
+        assert worker.answer().records == [("a", 1)] * 2
         assert not worker.has_sent(0.1)
 
 

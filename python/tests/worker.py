@@ -1,5 +1,6 @@
 """A fake worker, which speaks the protocol to a real host process."""
 
+import io
 import json
 import marshal
 import os
@@ -136,8 +137,8 @@ class Worker:
                 assert not held
                 answer.records += marshal.loads(payload)
             elif letter == "T":
-                keys, values = marshal.loads(payload)
-                answer.records += zip(keys.split("\0"), values or repeat(1))
+                joined, lengths, values = marshal.loads(payload)
+                answer.records += zip(map(io.StringIO(joined, newline="").read, lengths), values or repeat(1))
             elif letter == "H":
                 held += marshal.loads(payload)
             elif letter == "K":

@@ -32,7 +32,7 @@ mod run_origin;
 mod run_record;
 #[cfg(test)]
 mod run_tests;
-pub mod scan;
+mod scan;
 pub mod secrets;
 mod short_sums;
 pub mod splits;

@@ -31,29 +31,9 @@ pub fn find_either(a: u8, b: u8, bytes: &[u8]) -> Option<usize> {
 /// A bit for each byte that is not ASCII whitespace.
 #[inline]
 fn letters(block: &[u8; 64]) -> u64 {
-    bits_of(block, |byte| (byte != b' ') & (byte.wrapping_sub(b'\t') > b'\r' - b'\t'))
-}
-
-#[inline]
-fn bits_of(block: &[u8; 64], is_wanted: impl Fn(u8) -> bool) -> u64 {
-    let flags = block.map(|byte| u8::from(is_wanted(byte)));
+    let flags = block.map(|byte| u8::from((byte != b' ') & (byte.wrapping_sub(b'\t') > b'\r' - b'\t')));
     let gather = |flags: &[u8; 8]| (u64::from_le_bytes(*flags) & LOW_BITS).wrapping_mul(0x0102_0408_1020_4080) >> 56;
     flags.as_chunks().0.iter().rev().fold(0, |bits, flags| bits << 8 | gather(flags))
-}
-
-/// Calls `each` with the place of every zero byte.
-#[inline]
-pub fn each_zero(bytes: &[u8], mut each: impl FnMut(usize)) {
-    let (blocks, tail) = bytes.as_chunks::<64>();
-    let mut last = [1; 64];
-    last[..tail.len()].copy_from_slice(tail);
-    for (block, base) in blocks.iter().chain([&last]).zip((0..).step_by(64)) {
-        let mut zeros = bits_of(block, |byte| byte == 0);
-        while zeros != 0 {
-            each(base + zeros.trailing_zeros() as usize);
-            zeros &= zeros - 1;
-        }
-    }
 }
 
 /// Calls `each` with the start and end of every word.

@@ -40,7 +40,7 @@ const EXIT_GRACE: Duration = Duration::from_secs(2);
 /// A rejected record comes as JSON, which may take this many bytes for each of its own.
 const MAX_GROWTH: usize = 6;
 /// A frame holds some small records besides a large one.
-const FRAME_SLACK: usize = 4 << 20;
+const FRAME_SLACK: usize = 8 << 20;
 
 /// A working directory and a temporary folder that outlive attempts, since a step may keep their paths.
 pub struct HostFolder {

@@ -1,11 +1,10 @@
-//! Reads a frame of columns: string keys joined by zero bytes, and a list of their values.
+//! Reads a frame of columns: string keys one after another, their lengths, and a list of their values.
 
 use std::io;
 
 use super::marshal::{Reader, garbled};
 use crate::engine::{
     Batch, Record,
-    scan::each_zero,
     typed::{key, value::Token},
 };
 
@@ -19,17 +18,35 @@ pub struct Columns {
     value_ends: Vec<usize>,
 }
 
+/// Most keys are shorter, and a fixed number of bytes is copied without a call.
+const SHORT_KEY: usize = 16;
+
 impl Columns {
-    pub fn read(&mut self, frame: &mut Reader, mut push: impl FnMut(&Batch) -> io::Result<()>) -> io::Result<()> {
-        let (joined, value_count) = frame.start_of_columns()?;
+    /// `lengths` count characters.
+    fn read_keys(&mut self, mut joined: &[u8], lengths: &[u8]) -> Option<()> {
+        let is_ascii = joined.is_ascii();
         self.key_ends.clear();
-        each_zero(joined, |at| self.key_ends.push(at + 1));
-        self.key_ends.push(joined.len() + 1);
-        // A string's sort key is a tag and its bytes, so each tag takes the place of a separator.
-        self.keys.clear();
-        self.keys.push(key::TEXT);
-        self.keys.extend(joined.iter().map(|&byte| if byte == 0 { key::TEXT } else { byte }));
-        self.keys.extend([0; 16]);
+        self.keys.resize(joined.len() + lengths.len() + SHORT_KEY, 0);
+        let mut end = 0;
+        for length in lengths.iter().map(|&length| usize::from(length)) {
+            let size = if is_ascii { length } else { size_of_characters(joined, length) };
+            // A string's sort key is a tag and its bytes.
+            self.keys[end] = key::TEXT;
+            let room = &mut self.keys[end + 1..];
+            match joined.first_chunk::<SHORT_KEY>().filter(|_| size <= SHORT_KEY) {
+                Some(bytes) => room[..SHORT_KEY].copy_from_slice(bytes),
+                None => room.get_mut(..size)?.copy_from_slice(joined.get(..size)?),
+            }
+            joined = &joined[size..];
+            end += 1 + size;
+            self.key_ends.push(end);
+        }
+        joined.is_empty().then_some(())
+    }
+
+    pub fn read(&mut self, frame: &mut Reader, mut push: impl FnMut(&Batch) -> io::Result<()>) -> io::Result<()> {
+        let (joined, lengths, value_count) = frame.start_of_columns()?;
+        self.read_keys(joined, lengths).ok_or_else(garbled)?;
 
         self.values.clear();
         self.value_ends.clear();
@@ -59,4 +76,10 @@ impl Columns {
         }
         Ok(())
     }
+}
+
+/// The size of the first `count` characters of UTF-8.
+fn size_of_characters(text: &[u8], count: usize) -> usize {
+    let mut starts = text.iter().enumerate().filter(|(_, byte)| !(0x80..0xC0).contains(*byte));
+    starts.nth(count).map_or(text.len(), |(at, _)| at)
 }

@@ -6,7 +6,7 @@ use num_bigint::{BigInt, BigUint, Sign};
 
 use crate::{
     engine::typed::{
-        TypedRecord,
+        TypedRecord, strings,
         value::{Extension, Token, Tokens, write_integer},
     },
     model::{Failure, Reason},
@@ -17,11 +17,10 @@ const MAX_DEPTH: usize = 110;
 /// A long integer is a list of digits with this many bits.
 const DIGIT_BITS: u64 = 15;
 
-/// Writes the items of one list, whose length is filled in at the end.
 #[derive(Default)]
 pub struct Writer {
     pub bytes: Vec<u8>,
-    pub has_extensions: bool,
+    has_extensions: bool,
 }
 
 /// A type's letter, and a length or an integer.
@@ -32,6 +31,25 @@ pub fn header(letter: u8, number: usize) -> [u8; 5] {
 }
 
 impl Writer {
+    /// Python's objects for a frame of this size still fit the processor's cache.
+    pub const FULL_FRAME: usize = 64 << 10;
+
+    /// The frame's flags, as far as they follow from its values.
+    pub fn flags(&self) -> u8 {
+        self.has_extensions.into()
+    }
+
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.has_extensions = false;
+    }
+
+    /// Writes the string that stands for these bytes.
+    #[inline]
+    pub fn text(&mut self, bytes: &[u8]) {
+        self.string(b'u', &strings::from_bytes(bytes));
+    }
+
     #[inline]
     pub fn header(&mut self, letter: u8, number: usize) {
         self.bytes.extend_from_slice(&header(letter, number));
@@ -118,7 +136,7 @@ pub fn garbled() -> io::Error {
 impl<'a> Reader<'a> {
     /// Reads the start of a list, and returns its length.
     pub fn list(&mut self) -> io::Result<usize> {
-        if self.take::<1>()? == *b"[" { self.length() } else { Err(garbled()) }
+        self.expect(b"[").and_then(|()| self.length())
     }
 
     /// Reads a pair, a line or a row.
@@ -138,9 +156,17 @@ impl<'a> Reader<'a> {
         self.value(&mut record.payload, 0)
     }
 
-    /// Returns a frame's joined keys, and how many values follow.
-    pub fn start_of_columns(&mut self) -> io::Result<(&'a [u8], usize)> {
-        if self.take::<6>()? == *b"(\x02\0\0\0u" { Ok((self.string()?, self.list()?)) } else { Err(garbled()) }
+    /// Returns a frame's joined keys, their lengths, and how many values follow.
+    pub fn start_of_columns(&mut self) -> io::Result<(&'a [u8], &'a [u8], usize)> {
+        self.expect(b"(\x03\0\0\0u")?;
+        let keys = self.string()?;
+        self.expect(b"s")?;
+        Ok((keys, self.string()?, self.list()?))
+    }
+
+    fn expect(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.0 = self.0.strip_prefix(bytes).ok_or_else(garbled)?;
+        Ok(())
     }
 
     #[inline]

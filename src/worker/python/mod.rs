@@ -2,11 +2,12 @@
 
 mod columns;
 mod faults;
-mod input;
+mod groups;
 mod interpreter;
 mod marshal;
 mod output;
 mod packages;
+mod records;
 
 use std::{collections::BTreeMap, fs, io, process::Command};
 
@@ -168,8 +169,8 @@ impl Step for PythonStep<'_> {
         let send = |frames: &mut FrameWriter| {
             self.start_task(frames)?;
             match self.position {
-                Position::Mapper(_) => input::send_records(self, input, frames)?,
-                Position::Combiner | Position::Reducer => input::send_groups(self.form, input, frames)?,
+                Position::Mapper(_) => records::send(self, input, frames)?,
+                Position::Combiner | Position::Reducer => groups::send(self.form, input, frames)?,
             }
             frames.send(b'E', &[])
         };

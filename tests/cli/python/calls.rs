@@ -206,3 +206,31 @@ fn each_task_has_its_own_output_dir_and_the_host_keeps_its_other_folders() {
     assert_eq!(sorted(&folder.output()), ["False", "False", "True", "True"]);
     assert_eq!(folder.names("tmp"), [""; 0]);
 }
+
+#[test]
+fn runs_of_one_value_and_keys_of_any_script_reach_the_reducer_as_they_were_yielded() {
+    let code = "
+        import itertools, random
+
+        def pairs():
+            draw = random.Random(1).choice
+            keys = ['', 'a', 'é', '語' * 255, 'x' * 256, '\\0', '😀b', '\\udcff', 'seventeen letters']
+            values = [1, 1, 1.0, 2, 'a', None, [], 2**70]
+            for number in range(300):
+                yield from [(draw(keys) + draw(['', str(number)]), draw(values))] * draw([1, 2, 7, 8, 300, 300])
+            yield from [('long', 1)] * 200_000 + [('long', 2)]
+
+        def give(line):
+            return pairs()
+
+        def check(groups):
+            expected = sorted(pairs(), key=lambda pair: pair[0])
+            found = [(key, value) for key, values in groups for value in values]
+            lists = [id(value) for _, value in found if value == []]
+            yield str(repr(found) == repr(expected) and len(set(lists)) == len(lists) > 1)
+    ";
+    let folder = Folder::new();
+    let steps = json!({"map": {"python": "job.py:give"}, "reduce": {"python": "job.py:check", "wholeTask": true}});
+    job(folder.write("in", "x\n"), code, steps).succeeds();
+    assert_eq!(folder.output(), "True\n");
+}
