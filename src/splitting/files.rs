@@ -25,7 +25,7 @@ use crate::{
 
 const CONCURRENT_FILES: usize = 4;
 const CONCURRENT_HEADS: usize = 32;
-const CHUNK: u64 = 2 << 20;
+pub(super) const CHUNK: u64 = 2 << 20;
 
 /// `total` is the size of the files of all the stage's inputs. `None` if there would be more than `limit` splits.
 pub async fn split(
@@ -36,6 +36,7 @@ pub async fn split(
     total: u64,
     limit: usize,
 ) -> Result<Option<Vec<Split>>, Failure> {
+    super::columns::check(store, input, files).await?;
     let strategy = match input.split_rule {
         SplitRule::Lines(lines) => return split_by_lines(store, stage, files, lines, limit).await,
         SplitRule::Size(_) => Strategy::Packed(split_size(stage, input, total)),
@@ -96,7 +97,9 @@ async fn look<'a>(store: &Store, file: &'a mut InputFile) -> Result<(&'a InputFi
 }
 
 /// Runs `work` on a thread of its own, and stops its reads if this future is dropped.
-async fn scan<T: Send + 'static>(work: impl FnOnce(&Live) -> io::Result<T> + Send + 'static) -> Result<T, Failure> {
+pub(super) async fn scan<T: Send + 'static>(
+    work: impl FnOnce(&Live) -> io::Result<T> + Send + 'static,
+) -> Result<T, Failure> {
     struct StopOnDrop(Arc<Live>);
     impl Drop for StopOnDrop {
         fn drop(&mut self) {

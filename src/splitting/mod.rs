@@ -3,6 +3,7 @@
 //! The files of all stages are listed and split once, when the run starts. The rest of a round is planned when the
 //! results that it reads are ready.
 
+mod columns;
 mod file_splits;
 mod files;
 mod round;

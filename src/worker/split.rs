@@ -11,7 +11,12 @@ use super::{attempt::Attempt, content, transfer::ObjectReader};
 use crate::{
     engine::{
         Batch, Source,
-        formats::{File, Open, Position, RowBatches, Rows, csv::Csv, json_lines::JsonLines, parquet_in::Parquet},
+        formats::{
+            File, Open, Position, RowBatches, Rows,
+            csv::Csv,
+            json_lines::JsonLines,
+            parquet_in::{self, Parquet},
+        },
         input::{Bytestream, PieceReader},
         splits::{InputFile, Piece},
     },
@@ -75,9 +80,16 @@ impl<'a> Reader<'a> {
         stored: Arc<impl Open<'a> + Sync + 'a>,
     ) -> io::Result<Self> {
         let Attempt { stage, input, workspace, .. } = attempt;
+        let options = parquet_in::Options {
+            columns: &input.columns,
+            binary_as_string: false,
+            times_as_text: false,
+            max_record_size: input.records.lines.max_length,
+            memory: workspace.memory,
+        };
         let shared = stored.clone();
         let source = File { size: file.size, is_compressed: false, open: move |range| shared(range) };
-        let failure = match Parquet::open(source, piece, &input.columns, &workspace.scratch) {
+        let failure = match Parquet::open(source, piece, options, &workspace.scratch) {
             Ok(rows) => return Ok(Self::of_rows(rows)),
             Err(error) => Failure::from(error),
         };
@@ -87,7 +99,7 @@ impl<'a> Reader<'a> {
             && let Some(copy) = content::local_copy(stage, file, stored(0..file.size)?, &workspace.scratch)?
         {
             let whole = Piece { length: copy.size, ..*piece };
-            return Parquet::open(copy, &whole, &input.columns, &workspace.scratch).map(Self::of_rows);
+            return Parquet::open(copy, &whole, options, &workspace.scratch).map(Self::of_rows);
         }
         Err(failure.into())
     }

@@ -1,12 +1,12 @@
 //! Formats that are more than lines. Their rows reach a mapper, and leave a reducer, as lines of JSON.
 
+mod batch_json;
 pub mod csv;
 mod csv_rows;
+mod extension;
 pub mod hive;
 pub mod json_lines;
 pub mod parquet_in;
-mod parquet_int96;
-mod parquet_json;
 pub mod parquet_out;
 
 use std::{

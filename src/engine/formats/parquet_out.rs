@@ -23,9 +23,10 @@ use parquet::{
 };
 use serde_json::value::RawValue;
 
-use super::{bad_output, parquet_json::EPOCH};
+use super::bad_output;
 use crate::model::{Column, ColumnType, Compression};
 
+const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 /// The size of a row group does not depend on the pod's memory, so that every attempt writes the same bytes.
 const ROW_GROUP: usize = 16 << 20;
 const DECIMAL_DIGITS: i32 = 18;
