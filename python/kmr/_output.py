@@ -13,7 +13,7 @@ from kmr._values import ATOMS, plain_record
 
 MARSHAL_VERSION = 2
 _FRAME_BYTES = 64 * 1024
-# Keys in a column are measured this many at a time.
+# Keys in a column are measured this many at a time, so the host may hold as many long ones before it notices.
 _STEP = 64
 # Each length is sent as one byte.
 _LONGEST_IN_COLUMN = 255
@@ -61,6 +61,7 @@ class Output:
         pending, keys, values = self.pending, self._keys, self._values
         column_key_type = None if self._may_reject else str
         implied_value = _NO_VALUE if values else 1
+        least_integer, most_integer = -(2**63), 2**63
         until_measuring = 1
         for records in calls:
             for record in records:
@@ -77,7 +78,11 @@ class Output:
                                 until_measuring = self._measure_columns()
                             continue
                         kind = type_of(value)
-                        if kind is int or kind is float or (kind is str and length(value) <= _LONGEST_IN_COLUMN):
+                        if (
+                            (kind is int and least_integer <= value <= most_integer)
+                            or kind is float
+                            or (kind is str and length(value) <= _LONGEST_IN_COLUMN)
+                        ):
                             if implied_value is not _NO_VALUE:
                                 values += repeat(implied_value, length(keys))
                                 implied_value = _NO_VALUE

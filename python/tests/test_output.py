@@ -107,7 +107,7 @@ def test_a_call_without_end_sends_as_it_goes(host, rejects, letter):
     assert {worker.receive()[0] for _ in range(3)} - {"P"} == {letter}
 
 
-@pytest.mark.parametrize("pair", ["(text, 1)", "(text, 2)", "('', text)"])
+@pytest.mark.parametrize("pair", ["(text, 1)", "(text, 2)", "('', text)", "('', 1 << 16000)"])
 @pytest.mark.parametrize("batch_size", [None, 1])
 def test_long_strings_are_sent_in_bounded_frames(host, pair, batch_size):
     worker = host(f"def step(line):\n    text = 'x' * 2000\n    yield {pair}", batchSize=batch_size)

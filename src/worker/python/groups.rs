@@ -55,8 +55,8 @@ impl Groups {
         write(&mut self.lists);
         if self.is_repeating {
             let (first, value) = self.lists.bytes[self.values_start..].split_at(start - self.values_start);
-            // A step may change a list or a dict, so no two values may share one.
-            let may_repeat = value.len() <= MAX_REPEATED_SIZE && !b"([{".contains(&value[0]);
+            // No two values may share a list or a dict, which a step can change, or a NaN, which equals only itself.
+            let may_repeat = value.len() <= MAX_REPEATED_SIZE && !b"([{g".contains(&value[0]);
             if may_repeat && (first.is_empty() || first == value) {
                 self.lists.bytes.truncate(self.values_start + value.len());
                 self.list_length += copies;
