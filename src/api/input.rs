@@ -25,6 +25,13 @@ pub struct InputSpec {
     pub format: Option<InputFormat>,
     /// For Csv.
     pub csv: Option<CsvSpec>,
+    /// For JsonLines.
+    pub json: Option<JsonSpec>,
+    /// For Parquet.
+    pub parquet: Option<ParquetSpec>,
+    /// The encoding of text files that have no byte order mark, such as windows-1252, utf-16le or shift_jis. Steps get UTF-8. Default: UTF-8.
+    #[schemars(length(min = 1, max = 40))]
+    pub encoding: Option<String>,
     /// For Parquet, the columns to read. Default: all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub columns: Vec<String>,
@@ -70,12 +77,54 @@ pub struct InputSpec {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct CsvSpec {
-    /// The one ASCII character between fields. Default: a comma.
+    /// The one ASCII character between fields. Default: what a first line such as `sep=;` names, or a comma.
     #[schemars(regex(pattern = r"^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$"))]
     pub delimiter: Option<String>,
     /// Whether each file's first row names its columns. Rows are then JSON objects, and otherwise arrays. Default true.
     pub header: Option<bool>,
+    /// The ASCII punctuation mark around a quoted field, or "" if fields are never quoted. Default: a double quote.
+    #[schemars(regex(pattern = r"^[\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e]?$"))]
+    pub quote: Option<String>,
+    /// The ASCII punctuation mark before a quote that is data, such as Spark's backslash. With no `quote`, it escapes delimiters and newlines. By default quotes are only doubled.
+    #[schemars(regex(pattern = r"^[\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e]?$"))]
+    pub escape: Option<String>,
+    /// Whether rows may differ in length. Missing fields are then null, and extra ones are named by position, such as `_c7`. By default such a row is an error.
+    pub ragged: Option<bool>,
+    /// Whether a name that the header repeats becomes `id_1`, `id_2` and so on. By default it is an error.
+    pub rename_duplicates: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct JsonSpec {
+    /// Whether each file is an array whose items are the rows. Such a file is never cut. By default an array is one row.
+    pub array: Option<bool>,
+    /// Whether values may span lines anywhere in a file, which is then never cut. An array of several lines is then one row. With false, none may. By default a file's first 4Ki decide whether it is cut.
+    pub multi_line: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ParquetSpec {
+    /// Whether columns of bytes with no annotation are strings, as old Impala, Hive and Spark wrote them. By default they are base64.
+    pub binary_as_string: Option<bool>,
+}
+
+impl CsvSpec {
+    pub fn delimiter(&self) -> Option<u8> {
+        self.delimiter.as_ref().and_then(|text| text.bytes().next())
+    }
+
+    pub fn quote(&self) -> Option<u8> {
+        self.quote.as_ref().map_or(Some(b'"'), |text| text.bytes().next())
+    }
+
+    /// A quote that escapes itself is only doubled, which needs no escape.
+    pub fn escape(&self) -> Option<u8> {
+        self.escape.as_ref().and_then(|text| text.bytes().next()).filter(|&escape| Some(escape) != self.quote())
+    }
 }
 
 /// One of a job's several inputs.

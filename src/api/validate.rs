@@ -179,6 +179,9 @@ fn check_input(input: &InputSpec, map: &InputMap, task: &TaskSpec) -> Check {
         ("linesPerSplit", input.lines_per_split.is_some(), format == NLine),
         ("keySeparator", input.key_separator.is_some(), format == KeyValue),
         ("csv", input.csv.is_some(), format == Csv),
+        ("json", input.json.is_some(), format == JsonLines),
+        ("parquet", input.parquet.is_some(), format == Parquet),
+        ("encoding", input.encoding.is_some(), !matches!(format, Parquet | WholeFile)),
         ("columns", !input.columns.is_empty(), format == Parquet),
         ("maxFailedFiles", input.max_failed_files.is_some(), format == WholeFile),
         ("skipHeaderLines", input.skip_header_lines.is_some(), !matches!(format, Parquet | WholeFile)),
@@ -197,10 +200,26 @@ fn check_input(input: &InputSpec, map: &InputMap, task: &TaskSpec) -> Check {
         format != WholeFile || map.builtin.is_none(),
         "format: WholeFile needs a command, a python step or a native mapper",
     )?;
+    check_text_settings(input)?;
     require(are_distinct(input.columns.iter()), "input.columns names a column twice")?;
     let packs = input.split_size.is_some() || input.max_files_per_split.is_some();
     let one_way = at_most_one(&[format == NLine, packs, input.hadoop_splits.is_some()]);
     require(one_way, "input: choose one of splitSize or maxFilesPerSplit, hadoopSplits, and format: NLine")
+}
+
+fn check_text_settings(input: &InputSpec) -> Check {
+    if let Some(csv) = &input.csv {
+        let delimiter = csv.delimiter().unwrap_or(b',');
+        require(
+            ![csv.quote(), csv.escape()].contains(&Some(delimiter)),
+            "input.csv: the delimiter is also the quote or the escape; change one",
+        )?;
+    }
+    let spans_lines = input.json.as_ref().is_some_and(|json| [json.array, json.multi_line].contains(&Some(true)));
+    require(
+        !spans_lines || input.skip_records_from.is_none(),
+        "input.skipRecordsFrom drops lines, so it does not go with json.array or json.multiLine; remove it",
+    )
 }
 
 fn check_output(output: &OutputSpec) -> Check {

@@ -4,6 +4,8 @@ use file_format::FileFormat;
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
+use super::encoding::has_wide_mark;
+
 /// How much of a file's start is looked at.
 pub const HEAD: usize = 4 << 10;
 
@@ -42,6 +44,9 @@ impl FileType {
     pub fn of(name: &str, head: &[u8]) -> Self {
         // Every binary format that kmr knows has a control character near its start, except zlib.
         if head.iter().all(|&byte| byte >= b' ' || matches!(byte, b'\t'..=b'\r' | 0x1B)) && !is_zlib(head) {
+            return Self::Text;
+        }
+        if has_wide_mark(head) {
             return Self::Text;
         }
         by_signature(head).or_else(|| by_structure(name, head)).or_else(|| by_name(name, head)).unwrap_or(Self::Text)
@@ -143,7 +148,8 @@ fn hadoop_blocks(name: &str, head: &[u8]) -> Option<Compression> {
     let [0, a, b, c, 0, d, e, f, ref rest @ ..] = *head else { return None };
     let block = u32::from_be_bytes([0, a, b, c]) as usize;
     let stored = u32::from_be_bytes([0, d, e, f]) as usize;
-    if stored == 0 || block == 0 || stored > snap::raw::max_compress_len(block) {
+    let is_utf16_text = [b, e] == [0, 0] && [a, c, d, f].iter().all(|byte| byte >= &b' ' || byte.is_ascii_whitespace());
+    if is_utf16_text || stored == 0 || block == 0 || stored > snap::raw::max_compress_len(block) {
         return None;
     }
     let Some(chunk) = rest.get(..stored) else {

@@ -142,6 +142,13 @@ impl Source for PieceReader<'_> {
     }
 }
 
+/// Returns up to `count` bytes from the start of `stream`, and a stream that still has them.
+pub fn peek(mut stream: Bytestream<'_>, count: usize) -> io::Result<(Vec<u8>, Bytestream<'_>)> {
+    let mut head = Vec::with_capacity(count);
+    stream.by_ref().take(count as u64).read_to_end(&mut head)?;
+    Ok((head.clone(), Box::new(io::Cursor::new(head).chain(stream))))
+}
+
 /// Drops the byte order mark from a file's first line.
 #[inline]
 fn without_mark(offset: u64, line: &[u8]) -> &[u8] {
@@ -156,7 +163,12 @@ pub fn end_of_header<'a>(
     if rules.skip_lines == 0 {
         return Ok(0);
     }
-    let mut lines = LineReader::new(open(0..0)?, 0, &rules.lines);
+    end_of_skipped_lines(open(0..0)?, rules)
+}
+
+/// As [`end_of_header`], for a file that is open at its start.
+pub fn end_of_skipped_lines(content: Bytestream, rules: &InputRules) -> io::Result<u64> {
+    let mut lines = LineReader::new(content, 0, &rules.lines);
     (0..rules.skip_lines).try_for_each(|_| lines.advance().map(drop))?;
     Ok(lines.position())
 }

@@ -15,6 +15,7 @@ pub mod collector;
 pub mod combine;
 pub mod cut;
 pub mod decompress;
+pub mod encoding;
 pub mod file_type;
 pub mod formats;
 pub mod input;

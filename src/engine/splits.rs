@@ -30,6 +30,10 @@ pub enum Detected {
     NotYet,
     Plain,
     Compressed(Compression),
+    /// Text that is not compressed, and has to be decoded.
+    Encoded,
+    /// JSON that is not compressed, and whose rows are not lines.
+    JsonStream,
 }
 
 impl Detected {
@@ -44,11 +48,16 @@ impl InputFile {
         length * if self.compression().is_some() { 5 } else { 1 }
     }
 
+    /// Whether its content can be read only from its start.
+    pub fn is_sequential(&self) -> bool {
+        self.compression().is_some() || self.detected == Detected::Encoded
+    }
+
     /// The file's compression. If planning did not open the file, its name decides.
     pub fn compression(&self) -> Option<Compression> {
         match self.detected {
             Detected::NotYet => Codec::of_name(&self.url).map(Codec::compression),
-            Detected::Plain => None,
+            Detected::Plain | Detected::Encoded | Detected::JsonStream => None,
             Detected::Compressed(compression) => Some(compression),
         }
     }
@@ -137,7 +146,7 @@ pub fn plan(files: &[InputFile], strategy: Strategy, limit: usize) -> Result<Vec
 /// The pieces of a file of lines.
 pub fn cut(file: &InputFile, index: u32, strategy: Strategy) -> impl Iterator<Item = Piece> {
     let whole = match file.compression() {
-        None => false,
+        None => matches!(file.detected, Detected::Encoded | Detected::JsonStream),
         // Hadoop cuts bzip2 files, and the number of parts must match. The first piece still reads everything.
         Some(Compression::Bzip2) => matches!(strategy, Strategy::Packed(_)),
         Some(_) => true,

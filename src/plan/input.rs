@@ -6,7 +6,8 @@ use crate::{
     engine::{
         self,
         cut::Cut,
-        formats::csv::Dialect,
+        encoding::Decoding,
+        formats::{csv::Dialect, json_lines::Layout},
         input::{InputKey, InputRules},
         lines::LineRules,
         typed::Form,
@@ -22,7 +23,11 @@ pub struct Input {
     pub source: Source,
     pub format: InputFormat,
     pub records: InputRules,
+    pub decoding: Decoding,
     pub csv: Dialect,
+    pub json: Layout,
+    #[allow(dead_code, reason = "the reader of Parquet does not take it yet")]
+    pub parquet_binary_as_string: bool,
     /// For Parquet, the columns to read. All are read if it is empty.
     pub columns: Vec<String>,
     pub split_rule: SplitRule,
@@ -120,12 +125,7 @@ pub(super) fn compile(spec: &JobSpec, steps: &Steps, index: usize, input: &Input
         skip_from: input.skip_records_from.map(|size| size.0),
     };
     let skip_lines = input.skip_header_lines.unwrap_or(0) as usize;
-    let csv = input.csv.clone().unwrap_or_default();
-    let csv = Dialect {
-        delimiter: csv.delimiter.and_then(|text| text.bytes().next()),
-        has_header: csv.header.unwrap_or(true),
-        is_header_placed: input.skip_header_lines.is_some(),
-    };
+    let csv = csv_dialect(spec, input);
     let source = match &input.stage {
         Some(name) => Source::Stage(name.parse().map_err(invalid)?),
         None => Source::Files(file_set(spec, input, csv.has_header)),
@@ -135,7 +135,10 @@ pub(super) fn compile(spec: &JobSpec, steps: &Steps, index: usize, input: &Input
         source,
         format: input.format(),
         records: InputRules { lines, key, marks_empty_value: steps.input_marks_empty_value(input, map), skip_lines },
+        decoding: decoding(spec, input)?,
         csv,
+        json: json_layout(spec, input),
+        parquet_binary_as_string: input.parquet.as_ref().is_some_and(|parquet| parquet.binary_as_string == Some(true)),
         columns: input.columns.clone(),
         split_rule: split_rule(input),
         max_files_per_split: input.max_files_per_split.map(|files| files as usize),
@@ -166,6 +169,44 @@ pub(super) fn fed_back(stage: StageName, first: &InputSpec) -> InputSpec {
 
 pub(super) fn key_separator(input: &InputSpec) -> u8 {
     input.key_separator.as_ref().and_then(|text| text.bytes().next()).unwrap_or(b'\t')
+}
+
+fn decoding(spec: &JobSpec, input: &InputSpec) -> Result<Decoding, Failure> {
+    let is_text = !matches!(input.format(), InputFormat::Parquet | InputFormat::WholeFile);
+    match &input.encoding {
+        Some(label) => Decoding::named(label).ok_or_else(|| {
+            invalid(format!("input.encoding: {label:?} is unknown; use a name such as windows-1252 or utf-16le"))
+        }),
+        None if is_text && !spec.keeps_hadoop_rules() => Ok(Decoding::by_mark()),
+        None => Ok(Decoding::Never),
+    }
+}
+
+fn csv_dialect(spec: &JobSpec, input: &InputSpec) -> Dialect {
+    let csv = input.csv.clone().unwrap_or_default();
+    Dialect {
+        delimiter: csv.delimiter(),
+        quote: csv.quote(),
+        is_quote_named: csv.quote.is_some(),
+        escape: csv.escape(),
+        has_header: csv.header.unwrap_or(true),
+        is_header_placed: input.skip_header_lines.is_some(),
+        is_ragged: csv.ragged == Some(true),
+        renames_duplicates: csv.rename_duplicates == Some(true),
+        reads_as_0_1: spec.keeps_hadoop_rules(),
+    }
+}
+
+fn json_layout(spec: &JobSpec, input: &InputSpec) -> Layout {
+    let json = input.json.clone().unwrap_or_default();
+    match json.multi_line {
+        _ if json.array == Some(true) => Layout::Array,
+        Some(true) => Layout::MultiLine,
+        Some(false) => Layout::Lines,
+        None if spec.keeps_hadoop_rules() => Layout::StrictLines,
+        None if input.skip_records_from.is_some() => Layout::Lines,
+        None => Layout::Unstated,
+    }
 }
 
 fn file_set(spec: &JobSpec, input: &InputSpec, has_header: bool) -> FileSet {

@@ -6,6 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::{
     engine::{
+        encoding::Decoding,
         file_type::{FileType, HEAD},
         formats::{File, csv::Csv, parquet_in},
         input::Bytestream,
@@ -38,7 +39,7 @@ pub async fn split(
 ) -> Result<Option<Vec<Split>>, Failure> {
     super::columns::check(store, input, files).await?;
     let strategy = match input.split_rule {
-        SplitRule::Lines(lines) => return split_by_lines(store, stage, files, lines, limit).await,
+        SplitRule::Lines(lines) => return split_by_lines(store, stage, input.decoding, files, lines, limit).await,
         SplitRule::Size(_) => Strategy::Packed(split_size(stage, input, total)),
         SplitRule::Hadoop { maps, min_size, block_size } => {
             Strategy::Hadoop(splits::hadoop_split_size(total, maps, min_size, block_size))
@@ -74,23 +75,28 @@ pub async fn split(
     }
 }
 
-/// Reads the start of each file, and notes whether it is compressed. That costs a request for each.
+/// Reads the start of each file, and notes whether it can be cut. That costs a request for each.
 pub(super) async fn look_into<'a>(
     store: &Store,
     stage: &Stage,
     mut files: Vec<&'a mut InputFile>,
 ) -> Result<Vec<(&'a InputFile, FileType)>, Failure> {
     files.retain(|file| file.detected == Detected::NotYet && !stage.is_staged_by_0_1);
-    let looks = Vec::from_iter(files.into_iter().map(|file| look(store, file)));
+    let looks = Vec::from_iter(files.into_iter().map(|file| look(store, &stage.inputs[file.input], file)));
     stream::iter(looks).buffered(CONCURRENT_HEADS).try_collect().await
 }
 
-async fn look<'a>(store: &Store, file: &'a mut InputFile) -> Result<(&'a InputFile, FileType), Failure> {
+async fn look<'a>(store: &Store, input: &Input, file: &'a mut InputFile) -> Result<(&'a InputFile, FileType), Failure> {
     let at: Location = file.url.parse().map_err(|why| Failure::new(Reason::Internal, why))?;
     let head = store.read(&at, 0..file.size.min(HEAD as u64), Some(&file.version)).await;
-    let file_type = FileType::of(&file.url, &head.map_err(|error| blame_input(&at, error))?);
+    let head = head.map_err(|error| blame_input(&at, error))?;
+    let file_type = FileType::of(&file.url, &head);
     file.detected = match file_type {
         FileType::Compressed(compression) => Detected::Compressed(compression),
+        _ if input.decoding.applies_to(&head) => Detected::Encoded,
+        _ if input.format == InputFormat::JsonLines && input.json.forbids_cuts(&head, input.records.skip_lines) => {
+            Detected::JsonStream
+        }
         _ => Detected::Plain,
     };
     Ok((file, file_type))
@@ -117,7 +123,7 @@ fn needs_cuts(input: &Input, file: &InputFile, total: u64, size: u64) -> bool {
             InputFormat::Parquet => !matches!(file.detected, Detected::Compressed(_)),
             // Finding a file's rows takes a pass over it, which pays only if the file would hold up the job.
             InputFormat::Csv => {
-                file.compression().is_none() && (input.split_rule != SplitRule::Size(None) || file.size > total / 16)
+                !file.is_sequential() && (input.split_rule != SplitRule::Size(None) || file.size > total / 16)
             }
             _ => false,
         }
@@ -157,6 +163,7 @@ async fn find_cuts(store: &Store, input: &Input, file: &InputFile, total: u64, s
 async fn split_by_lines(
     store: &Store,
     stage: &Stage,
+    decoding: Decoding,
     files: &mut [InputFile],
     per_split: usize,
     limit: usize,
@@ -164,21 +171,28 @@ async fn split_by_lines(
     // Every file counts as plain, since the scan below refuses a compressed one.
     files.iter_mut().for_each(|file| file.detected = Detected::Plain);
     let store = store.clone();
-    let files = files.to_vec();
+    let mut scanned = files.to_vec();
     let is_staged_by_0_1 = stage.is_staged_by_0_1;
     // Only where lines end matters, so each is skipped rather than held.
     let rules = LineRules { skip_from: Some(1), ..LineRules::newlines(1 << 20) };
-    scan(move |live| {
+    let found = scan(move |live| {
         let mut splits = Vec::new();
-        for (file, index) in files.iter().zip(0..) {
+        for (file, index) in scanned.iter_mut().zip(0..) {
             let stored = Box::new(ObjectReader::open(&store, live, file, 0..file.size, 1 << 20)?);
-            let text = plain_text(is_staged_by_0_1, file, stored).map_err(|error| name_the_file(&file.url, error))?;
+            let text = plain_text(is_staged_by_0_1, file, stored).and_then(|text| decoding.apply(text));
+            let (text, was_decoded) = text.map_err(|error| name_the_file(&file.url, error))?;
+            if was_decoded {
+                file.detected = Detected::Encoded;
+            }
             let mut lines = LineReader::new(text, 0, &rules);
-            while lines.position() < file.size {
+            loop {
                 let start = lines.position();
                 let mut count = 0;
-                while count < per_split && lines.advance()?.is_some() {
+                while count < per_split && lines.advance().map_err(|error| name_the_file(&file.url, error))?.is_some() {
                     count += 1;
+                }
+                if count == 0 {
+                    break;
                 }
                 if splits.len() == limit {
                     return Ok(None);
@@ -186,9 +200,11 @@ async fn split_by_lines(
                 splits.push(vec![splits::piece_of_lines(index, start..lines.position())]);
             }
         }
-        Ok(Some(splits))
-    })
-    .await
+        Ok(Some((splits, scanned)))
+    });
+    let Some((splits, scanned)) = found.await? else { return Ok(None) };
+    files.clone_from_slice(&scanned);
+    Ok(Some(splits))
 }
 
 fn plain_text<'a>(is_staged_by_0_1: bool, file: &InputFile, stored: Bytestream<'a>) -> io::Result<Bytestream<'a>> {

@@ -105,13 +105,12 @@ async fn of_files(
     let mut files = BTreeMap::from_iter(windows.iter().map(|&(index, _)| (index, files[index].clone())));
     look_into(store, stage, files.values_mut().filter(|file| file.size > WINDOW).collect()).await?;
     let files = &files;
-    // A compressed file can be read only from its start.
-    let is_read_from_start = |file: &InputFile| file.compression().is_some() || file.size <= WINDOW;
+    let is_read_from_start = |file: &InputFile| file.is_sequential() || file.size <= WINDOW;
     windows.iter_mut().filter(|(index, _)| is_read_from_start(&files[index])).for_each(|(_, start)| *start = 0);
     windows.dedup();
     let reads = stream::iter(windows).map(|(index, start)| async move {
         let file = &files[&index];
-        let end = file.size.min(start + if file.compression().is_some() { COMPRESSED_WINDOW } else { WINDOW });
+        let end = file.size.min(start + if file.is_sequential() { COMPRESSED_WINDOW } else { WINDOW });
         let at: Location = file.url.parse().map_err(|why| Failure::new(Reason::Internal, why))?;
         let bytes = store.read(&at, start..end, Some(&file.version)).await.map_err(|error| blame_input(&at, error))?;
         Ok::<_, Failure>((bytes, file, start == 0))
@@ -121,7 +120,10 @@ async fn of_files(
     while let Some((bytes, file, head)) = reads.try_next().await? {
         let piece = Piece { file: 0, start: 0, length: bytes.len() as u64, head };
         let open = |_| match Box::new(&bytes[..]) as Bytestream {
-            stored if head => content::from_start(stage.is_staged_by_0_1, file, stored).map(|content| content.stream),
+            stored if head => {
+                let content = content::from_start(stage.is_staged_by_0_1, file, stored)?;
+                stage.inputs[file.input].decoding.apply(content.stream).map(|(text, _)| text)
+            }
             stored => Ok(stored),
         };
         // A window at the start may grow as it is decompressed.

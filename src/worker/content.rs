@@ -17,7 +17,8 @@ use crate::{
         input::Bytestream,
         splits::{Detected, InputFile, Piece},
     },
-    plan::Stage,
+    model::InputFormat,
+    plan::{Input, Stage},
 };
 
 /// `stored` reads `file` from its start.
@@ -33,17 +34,24 @@ pub fn from_start<'a>(is_staged_by_0_1: bool, file: &InputFile, stored: Bytestre
     Ok(Content { stream, file_type: FileType::Text, was_compressed })
 }
 
-/// A file of lines or rows of text. `stored` reads it as it is stored.
+/// A file of lines or rows of text, in UTF-8. `stored` reads it as it is stored.
 pub fn text<'a>(
     stage: &'a Stage,
+    input: &'a Input,
     (file, piece): &'a (InputFile, Piece),
     stored: impl Open<'a>,
 ) -> io::Result<File<impl Open<'a>>> {
+    let unpack = move |stored: Bytestream<'a>| -> io::Result<(Bytestream<'a>, bool)> {
+        let content = from_start(stage.is_staged_by_0_1, file, stored)?.into_text()?;
+        let (text, was_decoded) = input.decoding.apply(content.stream)?;
+        Ok((text, content.was_compressed || was_decoded))
+    };
     // Planning has looked into every file that it cut.
     let is_unknown = file.detected == Detected::NotYet && piece.head && piece.length == file.size;
-    let first =
-        is_unknown.then(|| from_start(stage.is_staged_by_0_1, file, stored(0..file.size)?)?.into_text()).transpose()?;
-    let is_compressed = first.as_ref().map_or(file.compression().is_some(), |content| content.was_compressed);
+    let first = is_unknown.then(|| unpack(stored(0..file.size)?)).transpose()?;
+    let is_sequential = first.as_ref().map_or(file.is_sequential(), |(_, was_changed)| *was_changed);
+    // NLine must cut every file, so its pieces are ranges of the decoded text.
+    let is_cut_as_decoded = input.format == InputFormat::NLine && file.detected == Detected::Encoded;
     let first = Mutex::new(first);
     let open = move |range: Range<u64>| match first
         .lock()
@@ -51,13 +59,15 @@ pub fn text<'a>(
         .and_then(|mut first| first.take())
         .filter(|_| range.start == 0)
     {
-        Some(content) => Ok(content.stream),
-        None if is_compressed => {
-            Ok(from_start(stage.is_staged_by_0_1, file, stored(0..file.size)?)?.into_text()?.stream)
+        Some((text, _)) => Ok(text),
+        None if is_sequential => {
+            let (mut text, _) = unpack(stored(0..file.size)?)?;
+            io::copy(&mut text.by_ref().take(range.start), &mut io::sink())?;
+            Ok(text)
         }
         None => stored(range),
     };
-    Ok(File { size: file.size, is_compressed, open })
+    Ok(File { size: file.size, is_compressed: is_sequential && !is_cut_as_decoded, open })
 }
 
 /// A decompressed copy of a file that is read out of order, or `None` if it is not compressed.

@@ -97,7 +97,7 @@ impl<'a> OpenPiece<'a> {
         if attempt.input.format != InputFormat::Parquet
             && piece.start <= always_counted.max(COUNTED_PIECES * piece.length)
         {
-            let text = content::text(attempt.stage, next, stored)?;
+            let text = content::text(attempt.stage, attempt.input, next, stored)?;
             let delimiter = attempt.input.records.lines.delimiter.clone().filter(|delimiter| delimiter == b"\n");
             let rules = LineRules { delimiter, max_length: CHUNK as usize, skip_from: Some(CHUNK) };
             lines = Some(LineReader::new((text.open)(0..file.size)?, 0, &rules));

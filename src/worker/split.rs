@@ -12,10 +12,8 @@ use crate::{
     engine::{
         Batch, Source,
         formats::{
-            File, Open, Position, RowBatches, Rows,
-            csv::Csv,
-            json_lines::JsonLines,
-            parquet_in::{self, Parquet},
+            File, Open, Position, RowBatches, Rows, csv::Csv, csv_json::CsvAsJson, json_lines::JsonLines,
+            json_stream::JsonStream, parquet_in::{self, Parquet},
         },
         input::{Bytestream, PieceReader},
         splits::{InputFile, Piece},
@@ -66,10 +64,15 @@ impl<'a> Reader<'a> {
         stored: impl Open<'a> + 'a,
     ) -> io::Result<Self> {
         let Attempt { stage, input, .. } = attempt;
-        let source = content::text(stage, next, stored)?;
+        let source = content::text(stage, input, next, stored)?;
         match input.format {
-            InputFormat::Csv => Csv::open(source, piece, &input.records, input.csv).map(Self::of_rows),
-            InputFormat::JsonLines => JsonLines::open(source, piece, &input.records).map(Self::of_rows),
+            InputFormat::Csv => {
+                Csv::open(source, piece, &input.records, input.csv).map(CsvAsJson::new).map(Self::of_rows)
+            }
+            InputFormat::JsonLines if input.json.is_streamed(&source, piece) => {
+                JsonStream::open(source, &input.records, input.json).map(Self::of_rows)
+            }
+            InputFormat::JsonLines => JsonLines::open(source, piece, &input.records, input.json).map(Self::of_rows),
             _ => PieceReader::open(piece, source.is_compressed, &input.records, source.open).map(Self::Lines),
         }
     }

@@ -53,9 +53,9 @@ fn each_kind_of_file_is_read_or_refused_by_name() {
     assert!(!cases.is_empty() && problems.is_empty(), "{}", problems.join("\n"));
 }
 
-fn gzip(text: &str) -> Vec<u8> {
+pub fn gzip(text: impl AsRef<[u8]>) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-    encoder.write_all(text.as_bytes()).and_then(|()| encoder.finish()).unwrap()
+    encoder.write_all(text.as_ref()).and_then(|()| encoder.finish()).unwrap()
 }
 
 #[test]
@@ -87,7 +87,7 @@ fn a_large_compressed_file_with_no_suffix_is_never_cut() {
 fn total_order_samples_the_content_of_a_compressed_file_with_no_suffix() {
     let folder = Folder::new();
     let mut random = fastrand::Rng::with_seed(1);
-    folder.write("in", gzip(&String::from_iter((0..30_000).map(|_| format!("{:08}\n", random.u32(..100_000_000))))));
+    folder.write("in", gzip(String::from_iter((0..30_000).map(|_| format!("{:08}\n", random.u32(..100_000_000))))));
     let reduce = json!({"builtin": "identity", "tasks": 2});
     folder.job(json!({"shuffle": {"partitioner": "TotalOrder"}, "reduce": reduce})).succeeds();
     assert!(folder.output().lines().is_sorted() && folder.parts("out").values().all(|part| part.len() > 100_000));

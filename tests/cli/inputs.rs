@@ -53,7 +53,7 @@ fn json_lines_may_have_blank_lines_and_nothing_else_that_is_not_json() {
     folder.write("in", "\u{feff}{\"a\": 1}\r\n\r\n [2]\r\n").job(input(json!({"format": "JsonLines"}))).succeeds();
     assert_eq!(folder.output(), "{\"a\": 1}\n[2]\n");
     folder
-        .write("in", "1\n\n{\n}\n")
+        .write("in", "1\n\n{\n2\n")
         .job(input(json!({"format": "JsonLines"})))
         .fails_with(&["in: line 3 is not JSON"]);
 }

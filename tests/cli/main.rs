@@ -19,4 +19,5 @@ mod server;
 mod stage_tasks;
 mod stages;
 mod streaming;
+mod text_files;
 mod views;

@@ -1,33 +1,29 @@
-//! CSV. Only a reader that starts at a row can tell a quoted newline from the end of one, so pieces start at rows.
+//! The names and rows of a CSV file. Only a reader that starts at a row can tell a quoted newline from the end of one,
+//! so pieces start at rows.
 
 use std::{
-    collections::BTreeSet,
     io::{self, Read},
     ops::Range,
 };
 
+pub use super::csv_dialect::Dialect;
 use super::{
-    File, Open, Position, Rows,
+    File, Open, bad_input,
+    csv_dialect::{OTHER_DELIMITERS, SEP_LINE_ROOM, SepLine, rival_delimiter},
+    csv_names::Names,
     csv_rows::{Found, MAX_COLUMNS, RowReader},
-    push_json,
 };
 use crate::{
     engine::{
-        excerpt,
         input::{self, BYTE_ORDER_MARK, InputRules},
         splits::Piece,
     },
     model::Reason,
 };
 
-#[derive(Clone, Copy, Debug)]
-pub struct Dialect {
-    /// `None` if the job names no delimiter.
-    pub delimiter: Option<u8>,
-    pub has_header: bool,
-    /// Whether the job says how many lines are above the header.
-    pub is_header_placed: bool,
-}
+const QUOTING_ADVICE: &str =
+    r#"set input.csv.escape if a backslash escapes quotes, or input.csv.quote to "" if fields are not quoted"#;
+const HAS_NUL: &str = "has a NUL byte; remove it or, if the file is UTF-16 with no byte order mark, set input.encoding";
 
 pub struct Csv<'a, O> {
     file: File<O>,
@@ -36,23 +32,37 @@ pub struct Csv<'a, O> {
     began: u64,
     offset: u64,
     max_length: usize,
-    /// For each column, its name as JSON with a colon, or nothing without a header.
-    labels: Vec<Vec<u8>>,
+    /// How many fields the file's first row has.
+    width: usize,
+    names: Names,
     dialect: Dialect,
 }
 
 impl<'a, O: Open<'a>> Csv<'a, O> {
-    pub fn open(file: File<O>, piece: &Piece, rules: &InputRules, dialect: Dialect) -> io::Result<Self> {
-        let first = input::end_of_header(rules, &file.open)?;
+    pub fn open(file: File<O>, piece: &Piece, rules: &InputRules, mut dialect: Dialect) -> io::Result<Self> {
         let end = if file.is_compressed { u64::MAX } else { piece.start + piece.length };
         // A piece in the middle of the file reads only the first row here, to learn the columns.
-        let content =
-            Box::new(file.content(first..if piece.head { end } else { first })?.take(end.saturating_sub(first)));
+        let wanted_from = |start: u64| start..if piece.head { end } else { start };
+        let skips_lines = rules.skip_lines > 0;
+        let (head, mut content) =
+            input::peek(file.content(if skips_lines { 0..0 } else { wanted_from(0) })?, SEP_LINE_ROOM)?;
+        let sep_line = SepLine::find(&head).filter(|_| !dialect.reads_as_0_1);
+        if let Some(line) = sep_line.as_ref().filter(|_| !skips_lines || dialect.delimiter.is_none()) {
+            dialect.delimiter = Some(delimiter_of(line, &dialect)?);
+        }
+        let mut first = sep_line.map_or(0, |line| line.end);
+        if skips_lines {
+            first = input::end_of_skipped_lines(content, rules)?;
+            content = file.content(wanted_from(first))?;
+        } else {
+            io::copy(&mut content.by_ref().take(first), &mut io::sink())?;
+        }
         let max_length = rules.lines.max_length;
-        let reader = RowReader::new(content, dialect.delimiter.unwrap_or(b','), max_length);
-        let mut csv = Self { file, reader, began: first, offset: first, max_length, labels: Vec::new(), dialect };
+        let reader = RowReader::new(Box::new(content.take(end.saturating_sub(first))), dialect.syntax(), max_length)?;
+        let names = Names::default();
+        let mut csv = Self { file, reader, began: first, offset: first, max_length, width: 0, names, dialect };
         if csv.read()? {
-            csv.labels = csv.labels().map_err(|problem| csv.blame(&problem))?;
+            csv.learn_columns()?;
             if !piece.head || !dialect.has_header {
                 csv.restart(if piece.head { first } else { piece.start }..end)?;
             }
@@ -62,17 +72,20 @@ impl<'a, O: Open<'a>> Csv<'a, O> {
 
     fn restart(&mut self, range: Range<u64>) -> io::Result<()> {
         let content = self.file.content(range.clone())?.take(range.end - range.start);
-        self.reader = RowReader::new(Box::new(content), self.dialect.delimiter.unwrap_or(b','), self.max_length);
+        self.reader = RowReader::new(Box::new(content), self.dialect.syntax(), self.max_length)?;
         self.began = range.start;
         Ok(())
     }
 
-    fn blame(&self, problem: &str) -> io::Error {
+    /// An error that names the current row's line.
+    pub fn blame(&self, problem: &str) -> io::Error {
         self.file.blame(self.offset, Reason::BadInput, problem)
     }
 
     fn read(&mut self) -> io::Result<bool> {
-        self.offset = self.began + self.reader.position;
+        // A mark that the reader has dropped is still part of its line.
+        let is_first = self.reader.row.width() == 0;
+        self.offset = self.began + if is_first { 0 } else { self.reader.position };
         match self.reader.advance()? {
             Found::Row => Ok(true),
             Found::End => Ok(false),
@@ -86,45 +99,106 @@ impl<'a, O: Open<'a>> Csv<'a, O> {
                 Err(self.file.blame(self.offset, Reason::RecordTooLarge, &problem))
             }
             Found::UnclosedQuote => {
-                Err(self.blame("opens a quote that is never closed; close it, and double any quote inside a field"))
+                Err(self.blame(&format!("opens a quote that is never closed; close it, or {QUOTING_ADVICE}")))
+            }
+            Found::TextAfterQuote(byte) if self.dialect.delimiter.is_none() && OTHER_DELIMITERS.contains(&byte) => {
+                Err(self.blame(&format!("has {:?} after a closing quote; set input.csv.delimiter", char::from(byte))))
+            }
+            Found::TextAfterQuote(0) => Err(self.blame(HAS_NUL)),
+            Found::TextAfterQuote(_) => Err(self.blame(&format!(
+                "starts a row with text after a closing quote; double each quote inside a field, or {QUOTING_ADVICE}"
+            ))),
+        }
+    }
+
+    fn learn_columns(&mut self) -> io::Result<()> {
+        let Dialect { delimiter, has_header, is_header_placed, is_ragged, .. } = self.dialect;
+        let fields = self.fields().collect::<Result<Vec<_>, _>>().map_err(|problem| self.blame(problem))?;
+        if delimiter.is_none() {
+            self.check_comma()?;
+        }
+        // A spreadsheet pads a title to the width of the table. One that is not padded would pass for ragged.
+        let is_like_a_title = (fields.len() > 2 || is_ragged) && fields[1..].iter().all(|name| name.is_empty());
+        if has_header && !is_header_placed && is_like_a_title {
+            return Err(self.blame("looks like a title; set input.skipHeaderLines, to 0 if it is the header"));
+        }
+        if has_header {
+            self.names =
+                Names::of_header(&fields, self.dialect.renames_duplicates).map_err(|problem| self.blame(&problem))?;
+        }
+        self.width = self.reader.row.width();
+        Ok(())
+    }
+
+    /// Refuses a file whose first row may have another delimiter.
+    fn check_comma(&self) -> io::Result<()> {
+        let first = &self.reader.row;
+        let (other, problem) = match first.width() {
+            1 => (first.bytes().iter().copied().find(|byte| OTHER_DELIMITERS.contains(byte)), "and no comma"),
+            _ if self.dialect.reads_as_0_1 => return Ok(()),
+            _ => {
+                let open = || self.file.content(self.began..self.began);
+                (rival_delimiter(first, self.dialect.syntax(), open)?, "and commas, and either may be between fields")
+            }
+        };
+        match other.map(char::from) {
+            Some(other) => Err(self.blame(&format!("has {other:?} {problem}; set input.csv.delimiter"))),
+            None => Ok(()),
+        }
+    }
+
+    /// Moves to the piece's next row, if it has one.
+    pub fn advance(&mut self) -> io::Result<bool> {
+        loop {
+            if !self.read()? {
+                return Ok(false);
+            }
+            let row = &self.reader.row;
+            let is_blank_line = self.width > 1 && row.width() == 1 && row.bytes().trim_ascii().is_empty();
+            if !is_blank_line {
+                break;
             }
         }
+        if self.dialect.may_have_swallowed_rows(&self.reader.row) {
+            return Err(self.blame(
+                r#"opens a quote around lines that look like rows; set input.csv.quote, to "" if fields are not quoted"#,
+            ));
+        }
+        let found = self.reader.row.width();
+        let wanted = self.width;
+        if found != wanted && !self.dialect.is_ragged {
+            return Err(self.blame(&format!(
+                "has {found} fields, and the first row has {wanted}; mend it, or set input.csv.ragged, \
+                 input.csv.quote for another quote, or input.skipHeaderLines for a title above the header"
+            )));
+        }
+        if found > wanted && self.dialect.has_header {
+            self.names.widen_to(found);
+        }
+        Ok(true)
     }
 
-    fn labels(&self) -> Result<Vec<Vec<u8>>, String> {
-        let names = self.fields().collect::<Result<Vec<_>, _>>()?;
-        if let ([only], None) = (&names[..], self.dialect.delimiter)
-            && let Some(other) = only.chars().find(|c| ";\t|".contains(*c))
-        {
-            return Err(format!("has {other:?} and no comma; set input.csv.delimiter"));
-        }
-        if !self.dialect.has_header {
-            return Ok(vec![Vec::new(); names.len()]);
-        }
-        // A spreadsheet pads a title to the width of the table.
-        if !self.dialect.is_header_placed && names.len() > 2 && names[1..].iter().all(|name| name.is_empty()) {
-            return Err("looks like a title; set input.skipHeaderLines, to 0 if it is the header".into());
-        }
-        let mut seen = BTreeSet::new();
-        let label = |(index, name): (usize, &&str)| {
-            let name = if name.is_empty() { format!("_c{index}") } else { name.to_string() };
-            let label = format!("{}:", serde_json::Value::from(&*name)).into_bytes();
-            let twice = || {
-                format!(
-                    "names the column {} twice; rename one, or set input.csv.header to false",
-                    excerpt(name.as_bytes())
-                )
-            };
-            seen.insert(label.clone()).then_some(label).ok_or_else(twice)
-        };
-        names.iter().enumerate().map(label).collect()
+    /// Where the current row is, or the blank lines before it.
+    pub fn offset(&self) -> u64 {
+        self.offset
     }
 
-    fn fields(&self) -> impl Iterator<Item = Result<&str, String>> {
-        let not_text = || "is not UTF-8; save the file as CSV UTF-8".to_owned();
-        self.reader
-            .fields()
-            .map(move |field| str::from_utf8(field).ok().filter(|text| !text.contains('\0')).ok_or_else(not_text))
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// `None` without a header. A ragged file gains names as longer rows are read.
+    pub fn names(&self) -> Option<&[String]> {
+        self.dialect.has_header.then(|| self.names.in_order())
+    }
+
+    /// The current row's fields. An error is for [`Self::blame`].
+    pub fn fields(&self) -> impl Iterator<Item = Result<&str, &'static str>> {
+        self.reader.row.fields().map(|field| match str::from_utf8(field) {
+            Ok(text) if text.contains('\0') => Err(HAS_NUL),
+            Ok(text) => Ok(text),
+            Err(_) => Err("is not UTF-8; set input.encoding, such as to windows-1252, or save the file as CSV UTF-8"),
+        })
     }
 
     /// Reads to the end, and returns offsets of rows that are about `distance` apart.
@@ -136,7 +210,7 @@ impl<'a, O: Open<'a>> Csv<'a, O> {
             let is_far_enough =
                 self.offset >= cuts.last().unwrap_or(&0) + distance && self.offset + distance / 10 < self.file.size;
             // A reader drops a byte order mark at its start, so no piece may start on a row that begins with one.
-            if is_far_enough && !self.reader.row().starts_with(BYTE_ORDER_MARK) {
+            if is_far_enough && !self.reader.row.bytes().starts_with(BYTE_ORDER_MARK) {
                 cuts.push(self.offset);
             }
         }
@@ -144,122 +218,12 @@ impl<'a, O: Open<'a>> Csv<'a, O> {
     }
 }
 
-impl<'a, O: Open<'a>> Rows for Csv<'a, O> {
-    fn position(&self) -> Position {
-        Position::Offset(self.offset)
-    }
-
-    fn next_row(&mut self, json: &mut Vec<u8>) -> io::Result<bool> {
-        loop {
-            if !self.read()? {
-                return Ok(false);
-            }
-            let is_blank_line =
-                self.labels.len() > 1 && self.reader.columns == 1 && self.reader.row().trim_ascii().is_empty();
-            if !is_blank_line {
-                break;
-            }
-        }
-        let found = self.reader.columns;
-        let wanted = self.labels.len();
-        if found != wanted {
-            let advice = "mend it or, if a title is above the header, set input.skipHeaderLines";
-            return Err(self.blame(&format!("has {found} fields, and the first row has {wanted}; {advice}")));
-        }
-        let [open, close] = if self.dialect.has_header { *b"{}" } else { *b"[]" };
-        for (index, (label, field)) in self.labels.iter().zip(self.fields()).enumerate() {
-            json.push(if index == 0 { open } else { b',' });
-            json.extend_from_slice(label);
-            push_json(json, field.map_err(|problem| self.blame(&problem))?);
-        }
-        json.push(close);
-        Ok(true)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::engine::{
-        input::{Bytestream, InputKey},
-        lines::LineRules,
-        splits::{InputFile, cut_at},
+fn delimiter_of(line: &SepLine, dialect: &Dialect) -> io::Result<u8> {
+    let is_usable = |byte: &u8| byte.is_ascii() && ![dialect.quote, dialect.escape].contains(&Some(*byte));
+    let problem = match u8::try_from(line.delimiter).ok().filter(is_usable) {
+        Some(byte) if dialect.delimiter.is_none_or(|named| named == byte) => return Ok(byte),
+        Some(_) => "input.csv.delimiter names another; remove that, or drop the line with input.skipHeaderLines",
+        None => "it must be ASCII, and neither the quote nor the escape; save the file with another",
     };
-
-    /// The rows of `bytes`, read in pieces of about `distance`.
-    fn rows(bytes: &[u8], skip_lines: usize, has_header: bool, distance: u64) -> io::Result<Vec<String>> {
-        let size = bytes.len() as u64;
-        let dialect = Dialect { delimiter: None, has_header, is_header_placed: false };
-        let open = |range: Range<u64>| Ok(Box::new(&bytes[range.start as usize..]) as Bytestream);
-        let rules =
-            InputRules { lines: LineRules::newlines(100), key: InputKey::None, marks_empty_value: false, skip_lines };
-        let csv = |piece: &Piece| Csv::open(File { size, is_compressed: false, open }, piece, &rules, dialect);
-        let cuts = csv(&Piece { file: 0, start: 0, length: size, head: true })?.cuts(distance)?;
-        let mut rows = Vec::new();
-        for piece in cut_at(&InputFile { size, ..InputFile::default() }, 0, cuts) {
-            let mut csv = csv(&piece)?;
-            let mut json = Vec::new();
-            while csv.next_row(&mut json)? {
-                rows.push(String::from_utf8(std::mem::take(&mut json)).unwrap());
-            }
-        }
-        Ok(rows)
-    }
-
-    #[test]
-    fn any_table_reads_back_whole_however_it_is_saved_and_cut() {
-        let mut random = fastrand::Rng::with_seed(1);
-        let alphabet = Vec::from_iter("a,\"\n\r é\u{feff}".chars());
-        for _ in 0..2000 {
-            let mut field =
-                || String::from_iter((0..random.usize(..4)).map(|_| alphabet[random.usize(..alphabet.len())]));
-            let table: Vec<_> =
-                std::iter::once(["x".into(), "y".into()]).chain((0..6).map(|_| [field(), field()])).collect();
-            let end = ["\n", "\r\n", "\r"][random.usize(..3)];
-            let skip = random.usize(..3);
-            let has_header = random.bool();
-            let quote = |text: &String| {
-                if text.contains([',', '"', '\n', '\r']) {
-                    format!("\"{}\"", text.replace('"', "\"\""))
-                } else {
-                    text.clone()
-                }
-            };
-            let lines = vec!["a \"title".into(); skip]
-                .into_iter()
-                .chain(table.iter().map(|row| row.each_ref().map(quote).join(",")));
-            let text =
-                [["", "\u{feff}"][random.usize(..2)], &Vec::from_iter(lines).join(end), &end.repeat(random.usize(..3))]
-                    .concat();
-            let json = |[x, y]: &[String; 2]| {
-                if has_header { serde_json::json!({"x": x, "y": y}) } else { serde_json::json!([x, y]) }
-            };
-            let expected: Vec<_> = table[has_header.into()..].iter().map(|row| json(row).to_string()).collect();
-            assert_eq!(rows(text.as_bytes(), skip, has_header, random.u64(1..40)).unwrap(), expected, "{text:?}");
-        }
-    }
-
-    #[test]
-    fn a_mistake_is_named_with_its_line() {
-        let endless = [&b"a,b\n1,\""[..], &[b'x'; 300_000]].concat();
-        let commas = [b','; 2 * MAX_COLUMNS];
-        let commas_later = [&b"a,b\n"[..], &commas].concat();
-        for (bytes, words) in [
-            (&b"a,b\r\n\"1\r\n\",2\r\n\r\n3\r\n"[..], "line 5 has 1 fields"),
-            (b"a,b\n1,2\n3,\"4\n5,6\n", "line 3 opens a quote"),
-            (b"a,b\ncaf\xE9,2\n", "line 2 is not UTF-8"),
-            (b"a\0,\0b\0\n\0", "line 1 is not UTF-8"),
-            (b"a;b\n1,5;2\n", "set input.csv.delimiter"),
-            (b"a,a\n1,2\n", "twice"),
-            (b"Sales,,\na,b,c\n", "line 1 looks like a title"),
-            (&endless, "line 2 starts a row that is over"),
-            (&commas, "line 1 has over 250000 columns"),
-            (&commas_later, "line 2 has over 250000 columns"),
-        ] {
-            let error = rows(bytes, 0, true, 1).unwrap_err().to_string();
-            assert!(error.contains(words), "{error}");
-        }
-        assert_eq!(rows(b",a,\n  \n1,2,3", 0, true, 1).unwrap(), [r#"{"_c0":"1","a":"2","_c2":"3"}"#]);
-        assert!([&b""[..], b"a,b\n"].iter().all(|bytes| rows(bytes, 0, true, 1).unwrap().is_empty()));
-    }
+    Err(bad_input(format!("line 1 names the delimiter {:?} with sep=, but {problem}", line.delimiter)))
 }

@@ -1,88 +1,244 @@
-//! Parses rows of CSV, holding no more than the limits on a row's length and on its columns allow.
+//! Cuts CSV into rows and fields, holding no more than the limits on a row's length and on its columns allow.
+//!
+//! The csv-core crate takes any text after a closing quote for data, which hides a file that is quoted in another way.
 
-use std::io::{self, BufRead, BufReader, Chain, Read};
+use std::io::{self, BufRead, BufReader};
 
-use csv_core::ReadRecordResult;
+use memchr::{memchr, memchr2};
 
-use crate::engine::input::Bytestream;
+use crate::engine::input::{BYTE_ORDER_MARK, Bytestream, peek};
 
 /// Each column costs a reader about 200 bytes, for its name.
 pub const MAX_COLUMNS: usize = 250_000;
 const BUFFER: usize = 64 << 10;
-/// A row that is appended to the content to detect an unclosed quote. The library accepts such a quote at the end of a
-/// file, but this row then becomes part of the quoted field.
-const END: &[u8] = b"\n\xFF\xFE\xFD\xFC\xFB\xFA\xF9\xF8\n";
 
-#[derive(PartialEq)]
+#[derive(Clone, Copy, Debug)]
+pub struct Syntax {
+    pub delimiter: u8,
+    pub quote: Option<u8>,
+    pub escape: Option<u8>,
+    pub allows_text_after_quote: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
 pub enum Found {
     Row,
     End,
     TooLong,
     TooManyColumns,
     UnclosedQuote,
+    /// This byte follows a closing quote.
+    TextAfterQuote(u8),
 }
 
-pub struct RowReader<'a> {
-    source: BufReader<Chain<Bytestream<'a>, &'static [u8]>>,
-    parser: csv_core::Reader,
-    max_length: usize,
-    /// How many bytes have been parsed.
-    pub position: u64,
-    /// The current row's fields one after another, and where each ends. Both have room to spare.
+#[derive(Clone, Copy)]
+enum State {
+    RowStart,
+    FieldStart,
+    Bare,
+    BareAfterEscape,
+    Quoted,
+    QuotedAfterEscape,
+    /// The quote closes its field, unless another follows.
+    AfterQuote,
+    Closed,
+}
+
+#[derive(Default)]
+pub struct Row {
+    /// The fields one after another, and where each ends.
     bytes: Vec<u8>,
     ends: Vec<usize>,
-    pub columns: usize,
+    pub has_quotes: bool,
 }
 
-impl<'a> RowReader<'a> {
-    pub fn new(content: Bytestream<'a>, delimiter: u8, max_length: usize) -> Self {
-        Self {
-            source: BufReader::with_capacity(BUFFER, content.chain(END)),
-            parser: csv_core::ReaderBuilder::new().delimiter(delimiter).build(),
-            max_length,
-            position: 0,
-            bytes: vec![0; 1 << 10],
-            ends: vec![0; 64],
-            columns: 0,
-        }
+impl Row {
+    /// All the fields, with nothing between them.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
     }
 
-    pub fn advance(&mut self) -> io::Result<Found> {
-        let mut length = 0;
-        self.columns = 0;
-        loop {
-            let (result, parsed, written, ended) = self.parser.read_record(
-                self.source.fill_buf()?,
-                &mut self.bytes[length..],
-                &mut self.ends[self.columns..],
-            );
-            self.source.consume(parsed);
-            self.position += parsed as u64;
-            length += written;
-            self.columns += ended;
-            match result {
-                ReadRecordResult::End => return Ok(Found::End),
-                ReadRecordResult::Record if self.columns == 1 && self.row() == END.trim_ascii() => {
-                    return Ok(Found::End);
-                }
-                _ if length > self.max_length + END.len() => return Ok(Found::TooLong),
-                _ if self.columns > MAX_COLUMNS => return Ok(Found::TooManyColumns),
-                ReadRecordResult::Record if self.row().ends_with(END) => return Ok(Found::UnclosedQuote),
-                ReadRecordResult::Record if length > self.max_length => return Ok(Found::TooLong),
-                ReadRecordResult::Record => return Ok(Found::Row),
-                ReadRecordResult::InputEmpty => {}
-                ReadRecordResult::OutputFull => self.bytes.resize((2 * length).min(self.max_length + BUFFER), 0),
-                ReadRecordResult::OutputEndsFull => self.ends.resize(2 * self.columns, 0),
-            }
-        }
-    }
-
-    /// All the current row's fields, with nothing between them.
-    pub fn row(&self) -> &[u8] {
-        &self.bytes[..self.ends[..self.columns].last().copied().unwrap_or(0)]
+    pub fn width(&self) -> usize {
+        self.ends.len()
     }
 
     pub fn fields(&self) -> impl Iterator<Item = &[u8]> {
-        self.ends[..self.columns].iter().scan(0, |start, &end| Some(&self.bytes[std::mem::replace(start, end)..end]))
+        self.ends.iter().scan(0, |start, &end| Some(&self.bytes[std::mem::replace(start, end)..end]))
+    }
+
+    fn end_field(&mut self) {
+        self.ends.push(self.bytes.len());
+    }
+}
+
+struct Parser {
+    syntax: Syntax,
+    /// For each byte, whether it is more than data in a field with no quotes.
+    is_special: [bool; 256],
+    state: State,
+}
+
+impl Parser {
+    fn new(syntax: Syntax) -> Self {
+        let mut is_special = [false; 256];
+        for byte in [b'\n', b'\r', syntax.delimiter].into_iter().chain(syntax.escape) {
+            is_special[usize::from(byte)] = true;
+        }
+        Self { syntax, is_special, state: State::RowStart }
+    }
+
+    /// Adds to `row`. Returns how many bytes it took, and what it found unless it needs more.
+    #[inline]
+    fn parse(&mut self, input: &[u8], row: &mut Row) -> (usize, Option<Found>) {
+        let Syntax { delimiter, quote, escape, allows_text_after_quote } = self.syntax;
+        let mut state = self.state;
+        let mut at = 0;
+        while let Some(&byte) = input.get(at) {
+            state = match state {
+                State::RowStart if matches!(byte, b'\n' | b'\r') => {
+                    at += 1;
+                    State::RowStart
+                }
+                State::RowStart | State::FieldStart if Some(byte) == quote => {
+                    at += 1;
+                    row.has_quotes = true;
+                    State::Quoted
+                }
+                State::RowStart | State::FieldStart | State::Bare => {
+                    let rest = &input[at..];
+                    let length = rest.iter().position(|&byte| self.is_special[usize::from(byte)]).unwrap_or(rest.len());
+                    row.bytes.extend_from_slice(&rest[..length]);
+                    at += rest.len().min(length + 1);
+                    match rest.get(length) {
+                        None => State::Bare,
+                        Some(&byte) if byte == delimiter => {
+                            row.end_field();
+                            State::FieldStart
+                        }
+                        Some(b'\n' | b'\r') => return (at, Some(self.end_row(row))),
+                        Some(_) => State::BareAfterEscape,
+                    }
+                }
+                State::BareAfterEscape => {
+                    // Spark leaves a backslash as it is in a field that needs no quotes.
+                    let is_escaped = quote.map_or(self.is_special[usize::from(byte)], |quote| byte == quote);
+                    row.bytes.extend(if is_escaped { Some(byte) } else { escape });
+                    at += usize::from(is_escaped);
+                    State::Bare
+                }
+                State::Quoted => {
+                    let rest = &input[at..];
+                    let length = self.quoted_length(rest);
+                    row.bytes.extend_from_slice(&rest[..length]);
+                    at += rest.len().min(length + 1);
+                    match rest.get(length) {
+                        None => State::Quoted,
+                        Some(&byte) if Some(byte) == quote => State::AfterQuote,
+                        Some(_) => State::QuotedAfterEscape,
+                    }
+                }
+                State::QuotedAfterEscape => {
+                    let is_escaped = Some(byte) == quote || Some(byte) == escape;
+                    row.bytes.extend(if is_escaped { Some(byte) } else { escape });
+                    at += usize::from(is_escaped);
+                    State::Quoted
+                }
+                State::AfterQuote if Some(byte) == quote => {
+                    at += 1;
+                    row.bytes.push(byte);
+                    State::Quoted
+                }
+                State::AfterQuote | State::Closed => {
+                    at += 1;
+                    if byte == delimiter {
+                        row.end_field();
+                        State::FieldStart
+                    } else if matches!(byte, b'\n' | b'\r') {
+                        return (at, Some(self.end_row(row)));
+                    } else if byte == b' ' || allows_text_after_quote {
+                        row.bytes.push(byte);
+                        if allows_text_after_quote { State::Bare } else { State::Closed }
+                    } else {
+                        return (at, Some(Found::TextAfterQuote(byte)));
+                    }
+                }
+            };
+        }
+        self.state = state;
+        (at, None)
+    }
+
+    /// How many bytes come before the next quote or escape.
+    #[inline]
+    fn quoted_length(&self, bytes: &[u8]) -> usize {
+        let stop = self.syntax.quote.and_then(|quote| match self.syntax.escape {
+            Some(escape) => memchr2(quote, escape, bytes),
+            None => memchr(quote, bytes),
+        });
+        stop.unwrap_or(bytes.len())
+    }
+
+    fn end_row(&mut self, row: &mut Row) -> Found {
+        row.end_field();
+        self.state = State::RowStart;
+        Found::Row
+    }
+
+    fn end_file(&mut self, row: &mut Row) -> Found {
+        match self.state {
+            State::RowStart => Found::End,
+            State::Quoted | State::QuotedAfterEscape => Found::UnclosedQuote,
+            State::BareAfterEscape => {
+                row.bytes.extend(self.syntax.escape);
+                self.end_row(row)
+            }
+            _ => self.end_row(row),
+        }
+    }
+}
+
+pub struct RowReader<'a> {
+    source: BufReader<Bytestream<'a>>,
+    parser: Parser,
+    max_length: usize,
+    /// How many bytes have been parsed.
+    pub position: u64,
+    pub row: Row,
+}
+
+impl<'a> RowReader<'a> {
+    /// Drops a byte order mark at the start of `content`.
+    pub fn new(content: Bytestream<'a>, syntax: Syntax, max_length: usize) -> io::Result<Self> {
+        let (head, content) = peek(content, BYTE_ORDER_MARK.len())?;
+        let mut source = BufReader::with_capacity(BUFFER, content);
+        let mark = if head == BYTE_ORDER_MARK { head.len() } else { 0 };
+        io::Read::read_exact(&mut source, &mut [0; BYTE_ORDER_MARK.len()][..mark])?;
+        Ok(Self { source, parser: Parser::new(syntax), max_length, position: mark as u64, row: Row::default() })
+    }
+
+    pub fn advance(&mut self) -> io::Result<Found> {
+        let row = &mut self.row;
+        row.bytes.clear();
+        row.ends.clear();
+        row.has_quotes = false;
+        loop {
+            let input = self.source.fill_buf()?;
+            // An escape at the end of one buffer may be written with the next.
+            let most_added = input.len() + 1;
+            if row.bytes.capacity() - row.bytes.len() < most_added {
+                // Doubling would pass the limit by as much again.
+                row.bytes.reserve_exact(most_added + row.bytes.len().min(self.max_length - row.bytes.len()));
+            }
+            let (parsed, found) =
+                if input.is_empty() { (0, Some(self.parser.end_file(row))) } else { self.parser.parse(input, row) };
+            self.source.consume(parsed);
+            self.position += parsed as u64;
+            match found {
+                _ if row.bytes.len() > self.max_length => return Ok(Found::TooLong),
+                _ if row.width() > MAX_COLUMNS => return Ok(Found::TooManyColumns),
+                Some(found) => return Ok(found),
+                None => {}
+            }
+        }
     }
 }

@@ -2,10 +2,19 @@
 
 mod batch_json;
 pub mod csv;
+mod csv_dialect;
+pub mod csv_json;
+mod csv_names;
 mod csv_rows;
+#[cfg(test)]
+mod csv_tests;
 mod extension;
 pub mod hive;
 pub mod json_lines;
+mod json_scan;
+pub mod json_stream;
+#[cfg(test)]
+mod json_tests;
 pub mod parquet_in;
 pub mod parquet_out;
 
@@ -20,6 +29,9 @@ use super::{
     lines::{LineReader, LineRules},
 };
 use crate::model::{Failure, Reason};
+
+/// The most that is held of a line while lines are counted.
+const COUNTED_LINE: usize = 1 << 20;
 
 pub trait Rows: Send {
     /// Appends the next row to `json`, if there is one.
@@ -89,7 +101,7 @@ impl<'a> RowBatches<'a> {
 #[derive(Clone, Copy)]
 pub struct File<O> {
     pub size: u64,
-    /// In a compressed file, `size` is not that of the content, and a range must start at 0.
+    /// Also true of a file that is decoded. Then `size` is not that of the content, and a range must start at 0.
     pub is_compressed: bool,
     pub open: O,
 }
@@ -108,12 +120,11 @@ impl<'a, O: Open<'a>> File<O> {
         Ok(content)
     }
 
-    /// An error that names the first line with text at or after `offset`. A piece does not know its line numbers, so
-    /// this reads the file from its start to count them.
+    /// An error that names the first line with text at or after `offset`.
     #[cold]
     fn blame(&self, offset: u64, reason: Reason, problem: &str) -> io::Error {
         let count = || {
-            let rules = LineRules { skip_from: Some(1 << 20), ..LineRules::newlines(1 << 20) };
+            let rules = LineRules { skip_from: Some(COUNTED_LINE as u64), ..LineRules::newlines(COUNTED_LINE) };
             let mut lines = LineReader::new(self.content(0..offset)?, 0, &rules);
             let mut number = 1u64;
             while lines.advance()?.is_some_and(|line| line.offset < offset || !line.skipped && lines.line().is_empty())
@@ -122,8 +133,29 @@ impl<'a, O: Open<'a>> File<O> {
             }
             Ok(number)
         };
-        count().map_or_else(|error| error, |number| Failure::new(reason, format!("line {number} {problem}")).into())
+        at_line(count(), reason, problem)
     }
+
+    /// An error that names the line which holds the byte at `offset`.
+    #[cold]
+    fn blame_line_around(&self, offset: u64, reason: Reason, problem: &str) -> io::Error {
+        // The rest of the line is left unread, as it may be all of a large file.
+        let count = || {
+            let rules = LineRules { skip_from: Some(1), ..LineRules::newlines(COUNTED_LINE) };
+            let mut lines = LineReader::new(self.content(0..offset)?.take(offset), 0, &rules);
+            let mut number = 1;
+            while lines.advance()?.is_some_and(|line| line.terminated) {
+                number += 1;
+            }
+            Ok(number)
+        };
+        at_line(count(), reason, problem)
+    }
+}
+
+/// A piece does not know its line numbers, so they are counted from the file's start, which may fail.
+fn at_line(number: io::Result<u64>, reason: Reason, problem: &str) -> io::Error {
+    number.map_or_else(|error| error, |number| Failure::new(reason, format!("line {number} {problem}")).into())
 }
 
 fn bad_input(problem: impl Into<String>) -> io::Error {

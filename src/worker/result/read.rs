@@ -199,7 +199,7 @@ fn keep_json(batch: &mut Batch) -> io::Result<()> {
         !line.value.is_empty()
     });
     for (index, line) in batch.records.iter().enumerate() {
-        if let Err(why) = json_lines::check(line.value) {
+        if let Err(why) = json_lines::check_row(line.value) {
             let message = format!("the line {} is not JSON ({why}); mend the step that wrote it", excerpt(line.value));
             batch.records.truncate(index);
             return Err(Failure::new(Reason::BadInput, message).into());

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::{gzip, job, numbers, once, step, step_with, tasks};
 use crate::folder::{Folder, Outcome, shell};
+use crate::text_files::utf16;
 
 const FRAGILE: &str = "
     def check(value):
@@ -25,12 +26,16 @@ const FRAGILE: &str = "
 #[test]
 fn an_exception_names_the_file_and_line_of_its_record() {
     let lines = numbers(5000);
+    let array = format!("[\n{}\n]", lines.trim_end().replace('\n', ",\n"));
     for (name, content, input, place) in [
         ("plain.txt", lines.clone().into_bytes(), json!({}), "line 4321"),
         ("cut.txt", lines.clone().into_bytes(), json!({"splitSize": 5000}), "line 4321"),
         ("titled.txt", format!("title\n{lines}").into_bytes(), json!({"skipHeaderLines": 1}), "line 4322"),
         ("packed.gz", gzip(&lines), json!({}), "line 4321"),
         ("spaced.jsonl", format!("\n\n{lines}").into_bytes(), json!({"format": "JsonLines"}), "line 4323"),
+        ("sep.csv", format!("sep=;\nn\n{lines}").into_bytes(), json!({"format": "Csv"}), "line 4323"),
+        ("wide.txt", utf16(&lines), json!({"splitSize": 5000}), "line 4321"),
+        ("array.json", array.into_bytes(), json!({"format": "JsonLines", "json": {"array": true}}), "line 4322"),
         ("quoted.csv", format!("n\n\"a\nb\"\n{lines}").into_bytes(), json!({"format": "Csv"}), "line 4324"),
         ("cut.csv", format!("n\n{lines}").into_bytes(), json!({"format": "Csv", "splitSize": 5000}), "line 4322"),
     ] {

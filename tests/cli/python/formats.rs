@@ -44,6 +44,11 @@ fn a_mapper_of_csv_gets_dicts_or_lists_of_strings() {
 }
 
 #[test]
+fn a_mapper_gets_floats_for_nan_and_infinity() {
+    assert_eq!(shown(json!({"format": "JsonLines"}), "[NaN][-Infinity]"), "[nan]\n[-inf]\n");
+}
+
+#[test]
 fn a_mapper_of_json_lines_gets_what_json_loads_gives() {
     let content = "{\"b\": 1.0, \"a\": [null, true]}\n\n123456789012345678901234567890\n\"\\u00e9\"\nnull\n";
     let expected = "{'b': 1.0, 'a': [None, True]}\n123456789012345678901234567890\n'\\xe9'\nNone\n";
