@@ -40,7 +40,8 @@ fn an_exception_names_the_file_and_line_of_its_record() {
         ("cut.csv", format!("n\n{lines}").into_bytes(), json!({"format": "Csv", "splitSize": 5000}), "line 4322"),
     ] {
         let folder = Folder::new();
-        folder.write("in/a-neighbour", "1\n").write(&format!("in/{name}"), content);
+        let neighbour = if name == "array.json" { "[1]" } else { "1\n" };
+        folder.write("in/a-neighbour", neighbour).write(&format!("in/{name}"), content);
         job(&folder, FRAGILE, json!({"input": input, "map": once("read")})).fails_with(&[
             name,
             place,
