@@ -110,6 +110,8 @@ pub struct JsonSpec {
 pub struct ParquetSpec {
     /// Whether columns of bytes with no annotation are strings, as old Impala, Hive and Spark wrote them. By default they are base64.
     pub binary_as_string: Option<bool>,
+    /// Whether durations, and times of day in nanoseconds, are text in ISO 8601. By default they are numbers.
+    pub times_as_text: Option<bool>,
 }
 
 impl CsvSpec {

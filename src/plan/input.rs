@@ -26,8 +26,8 @@ pub struct Input {
     pub decoding: Decoding,
     pub csv: Dialect,
     pub json: Layout,
-    #[allow(dead_code, reason = "the reader of Parquet does not take it yet")]
     pub parquet_binary_as_string: bool,
+    pub parquet_times_as_text: bool,
     /// For Parquet, the columns to read. All are read if it is empty.
     pub columns: Vec<String>,
     pub split_rule: SplitRule,
@@ -139,6 +139,7 @@ pub(super) fn compile(spec: &JobSpec, steps: &Steps, index: usize, input: &Input
         csv,
         json: json_layout(spec, input),
         parquet_binary_as_string: input.parquet.as_ref().is_some_and(|parquet| parquet.binary_as_string == Some(true)),
+        parquet_times_as_text: input.parquet.as_ref().is_some_and(|parquet| parquet.times_as_text == Some(true)),
         columns: input.columns.clone(),
         split_rule: split_rule(input),
         max_files_per_split: input.max_files_per_split.map(|files| files as usize),

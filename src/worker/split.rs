@@ -12,8 +12,12 @@ use crate::{
     engine::{
         Batch, Source,
         formats::{
-            File, Open, Position, RowBatches, Rows, csv::Csv, csv_json::CsvAsJson, json_lines::JsonLines,
-            json_stream::JsonStream, parquet_in::{self, Parquet},
+            File, Open, Position, RowBatches, Rows,
+            csv::Csv,
+            csv_json::CsvAsJson,
+            json_lines::JsonLines,
+            json_stream::JsonStream,
+            parquet_in::{self, Parquet},
         },
         input::{Bytestream, PieceReader},
         splits::{InputFile, Piece},
@@ -85,8 +89,8 @@ impl<'a> Reader<'a> {
         let Attempt { stage, input, workspace, .. } = attempt;
         let options = parquet_in::Options {
             columns: &input.columns,
-            binary_as_string: false,
-            times_as_text: false,
+            binary_as_string: input.parquet_binary_as_string,
+            times_as_text: input.parquet_times_as_text,
             max_record_size: input.records.lines.max_length,
             memory: workspace.memory,
         };
