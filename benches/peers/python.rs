@@ -24,8 +24,8 @@ fn time(bench: &Bench, command: &str) -> Usage {
 fn run(bench: &Bench, workers: usize, input: &str, mut spec: Value) -> f64 {
     spec["input"]["paths"] = json!([input]);
     spec["output"] = json!({"path": "out"});
-    spec["files"] =
-        json!(["steps.py", "mapper.py", "reducer.py"].map(|name| json!({"url": format!("{SCRIPTS}/{name}")})));
+    let names = ["steps", "plain_mapper", "plain_reducer", "tuned_mapper", "tuned_reducer"];
+    spec["files"] = json!(names.map(|name| json!({"url": format!("{SCRIPTS}/{name}.py")})));
     bench.write_jobs(&[manifest("bench", spec)]);
     bench.shell("rm -rf out");
     time(bench, &format!(r#""$KMR" run --workers {workers} job.yaml"#)).seconds
@@ -76,18 +76,20 @@ pub fn spark(bench: &Bench) {
 /// Neither side has a combiner, so all 40 million pairs go through the shuffle.
 pub fn streaming(bench: &Bench) {
     let input = data::words(bench);
-    let scripts = json!({
-        "map": {"command": ["python3", "mapper.py"]},
-        "reduce": {"command": ["python3", "reducer.py"], "tasks": 2},
-    });
     let steps = json!({"map": {"python": "steps.py:words"}, "reduce": {"python": "steps.py:total", "tasks": 2}});
-    compare("Streaming scripts", 3, || {
-        let theirs = run(bench, WORKERS, input, scripts.clone());
-        bench.shell("mv out expected");
-        let ours = run(bench, WORKERS, input, steps.clone());
-        assert_same_lines(bench, "expected/part-*");
-        [theirs, ours]
-    });
+    for style in ["plain", "tuned"] {
+        let scripts = json!({
+            "map": {"command": ["python3", format!("{style}_mapper.py")]},
+            "reduce": {"command": ["python3", format!("{style}_reducer.py")], "tasks": 2},
+        });
+        compare(&format!("{style} scripts"), 3, || {
+            let theirs = run(bench, WORKERS, input, scripts.clone());
+            bench.shell("mv out expected");
+            let ours = run(bench, WORKERS, input, steps.clone());
+            assert_same_lines(bench, "expected/part-*");
+            [theirs, ours]
+        });
+    }
 }
 
 /// Makes a folder of `count` files of one line each, and returns its name.
