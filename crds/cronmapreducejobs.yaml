@@ -304,12 +304,31 @@ spec:
                                 nullable: true
                                 pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
                                 type: string
+                              escape:
+                                nullable: true
+                                pattern: ^[\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e]?$
+                                type: string
                               header:
+                                nullable: true
+                                type: boolean
+                              quote:
+                                nullable: true
+                                pattern: ^[\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e]?$
+                                type: string
+                              ragged:
+                                nullable: true
+                                type: boolean
+                              renameDuplicates:
                                 nullable: true
                                 type: boolean
                             type: object
                           delimiter:
                             maxLength: 256
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          encoding:
+                            maxLength: 40
                             minLength: 1
                             nullable: true
                             type: string
@@ -353,6 +372,16 @@ spec:
                           ignoreSubfolders:
                             nullable: true
                             type: boolean
+                          json:
+                            nullable: true
+                            properties:
+                              array:
+                                nullable: true
+                                type: boolean
+                              multiLine:
+                                nullable: true
+                                type: boolean
+                            type: object
                           keySeparator:
                             nullable: true
                             pattern: ^[\x00-\x7f]$
@@ -381,6 +410,16 @@ spec:
                           nearNodes:
                             additionalProperties:
                               type: string
+                            type: object
+                          parquet:
+                            nullable: true
+                            properties:
+                              binaryAsString:
+                                nullable: true
+                                type: boolean
+                              timesAsText:
+                                nullable: true
+                                type: boolean
                             type: object
                           paths:
                             items:
@@ -440,12 +479,31 @@ spec:
                                   nullable: true
                                   pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
                                   type: string
+                                escape:
+                                  nullable: true
+                                  pattern: ^[\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e]?$
+                                  type: string
                                 header:
+                                  nullable: true
+                                  type: boolean
+                                quote:
+                                  nullable: true
+                                  pattern: ^[\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e]?$
+                                  type: string
+                                ragged:
+                                  nullable: true
+                                  type: boolean
+                                renameDuplicates:
                                   nullable: true
                                   type: boolean
                               type: object
                             delimiter:
                               maxLength: 256
+                              minLength: 1
+                              nullable: true
+                              type: string
+                            encoding:
+                              maxLength: 40
                               minLength: 1
                               nullable: true
                               type: string
@@ -489,6 +547,16 @@ spec:
                             ignoreSubfolders:
                               nullable: true
                               type: boolean
+                            json:
+                              nullable: true
+                              properties:
+                                array:
+                                  nullable: true
+                                  type: boolean
+                                multiLine:
+                                  nullable: true
+                                  type: boolean
+                              type: object
                             keySeparator:
                               nullable: true
                               pattern: ^[\x00-\x7f]$
@@ -566,6 +634,16 @@ spec:
                             nearNodes:
                               additionalProperties:
                                 type: string
+                              type: object
+                            parquet:
+                              nullable: true
+                              properties:
+                                binaryAsString:
+                                  nullable: true
+                                  type: boolean
+                                timesAsText:
+                                  nullable: true
+                                  type: boolean
                               type: object
                             paths:
                               items:
@@ -1193,11 +1271,25 @@ spec:
                                     delimiter:
                                       pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
                                       type: string
+                                    escape:
+                                      pattern: ^[\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e]?$
+                                      type: string
                                     header:
+                                      type: boolean
+                                    quote:
+                                      pattern: ^[\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e]?$
+                                      type: string
+                                    ragged:
+                                      type: boolean
+                                    renameDuplicates:
                                       type: boolean
                                   type: object
                                 delimiter:
                                   maxLength: 256
+                                  minLength: 1
+                                  type: string
+                                encoding:
+                                  maxLength: 40
                                   minLength: 1
                                   type: string
                                 format:
@@ -1233,6 +1325,13 @@ spec:
                                   type: object
                                 ignoreSubfolders:
                                   type: boolean
+                                json:
+                                  properties:
+                                    array:
+                                      type: boolean
+                                    multiLine:
+                                      type: boolean
+                                  type: object
                                 keySeparator:
                                   pattern: ^[\x00-\x7f]$
                                   type: string
@@ -1256,6 +1355,13 @@ spec:
                                 nearNodes:
                                   additionalProperties:
                                     type: string
+                                  type: object
+                                parquet:
+                                  properties:
+                                    binaryAsString:
+                                      type: boolean
+                                    timesAsText:
+                                      type: boolean
                                   type: object
                                 paths:
                                   items:
@@ -1304,11 +1410,25 @@ spec:
                                       delimiter:
                                         pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
                                         type: string
+                                      escape:
+                                        pattern: ^[\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e]?$
+                                        type: string
                                       header:
+                                        type: boolean
+                                      quote:
+                                        pattern: ^[\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e]?$
+                                        type: string
+                                      ragged:
+                                        type: boolean
+                                      renameDuplicates:
                                         type: boolean
                                     type: object
                                   delimiter:
                                     maxLength: 256
+                                    minLength: 1
+                                    type: string
+                                  encoding:
+                                    maxLength: 40
                                     minLength: 1
                                     type: string
                                   format:
@@ -1344,6 +1464,13 @@ spec:
                                     type: object
                                   ignoreSubfolders:
                                     type: boolean
+                                  json:
+                                    properties:
+                                      array:
+                                        type: boolean
+                                      multiLine:
+                                        type: boolean
+                                    type: object
                                   keySeparator:
                                     pattern: ^[\x00-\x7f]$
                                     type: string
@@ -1408,6 +1535,13 @@ spec:
                                   nearNodes:
                                     additionalProperties:
                                       type: string
+                                    type: object
+                                  parquet:
+                                    properties:
+                                      binaryAsString:
+                                        type: boolean
+                                      timesAsText:
+                                        type: boolean
                                     type: object
                                   paths:
                                     items:

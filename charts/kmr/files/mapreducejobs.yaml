@@ -304,18 +304,42 @@ spec:
                     nullable: true
                     properties:
                       delimiter:
-                        description: 'The one ASCII character between fields. Default: a comma.'
+                        description: 'The one ASCII character between fields. Default: what a first line such as `sep=;` names, or a comma.'
                         nullable: true
                         pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
                         type: string
+                      escape:
+                        description: The ASCII punctuation mark before a quote that is data, such as Spark's backslash. With no `quote`, it escapes delimiters and newlines. By default quotes are only doubled.
+                        nullable: true
+                        pattern: ^[\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e]?$
+                        type: string
                       header:
                         description: Whether each file's first row names its columns. Rows are then JSON objects, and otherwise arrays. Default true.
+                        nullable: true
+                        type: boolean
+                      quote:
+                        description: 'The ASCII punctuation mark around a quoted field, or "" if fields are never quoted. Default: a double quote.'
+                        nullable: true
+                        pattern: ^[\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e]?$
+                        type: string
+                      ragged:
+                        description: Whether rows may differ in length. Missing fields are then null, and extra ones are named by position, such as `_c7`. By default such a row is an error.
+                        nullable: true
+                        type: boolean
+                      renameDuplicates:
+                        description: Whether a name that the header repeats becomes `id_1`, `id_2` and so on. By default it is an error.
                         nullable: true
                         type: boolean
                     type: object
                   delimiter:
                     description: 'What ends a record. Default: LF, CRLF or CR.'
                     maxLength: 256
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  encoding:
+                    description: 'The encoding of text files that have no byte order mark, such as windows-1252, utf-16le or shift_jis. Steps get UTF-8. Default: UTF-8.'
+                    maxLength: 40
                     minLength: 1
                     nullable: true
                     type: string
@@ -366,6 +390,19 @@ spec:
                     description: Whether to pass over the folders inside an input folder, when `recursive` is off.
                     nullable: true
                     type: boolean
+                  json:
+                    description: For JsonLines.
+                    nullable: true
+                    properties:
+                      array:
+                        description: Whether each file is an array whose items are the rows. Such a file is never cut. By default an array is one row.
+                        nullable: true
+                        type: boolean
+                      multiLine:
+                        description: Whether values may span lines anywhere in a file, which is then never cut. An array of several lines is then one row. With false, none may. By default a file's first 4Ki decide whether it is cut.
+                        nullable: true
+                        type: boolean
+                    type: object
                   keySeparator:
                     description: 'For KeyValue, the one ASCII character between key and value. Default: tab.'
                     nullable: true
@@ -400,6 +437,19 @@ spec:
                     additionalProperties:
                       type: string
                     description: Labels of the nodes close to the data. Map pods prefer those nodes.
+                    type: object
+                  parquet:
+                    description: For Parquet.
+                    nullable: true
+                    properties:
+                      binaryAsString:
+                        description: Whether columns of bytes with no annotation are strings, as old Impala, Hive and Spark wrote them. By default they are base64.
+                        nullable: true
+                        type: boolean
+                      timesAsText:
+                        description: Whether durations, and times of day in nanoseconds, are text in ISO 8601. By default they are numbers.
+                        nullable: true
+                        type: boolean
                     type: object
                   paths:
                     description: Objects, folders or globs (`*`, `**`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped, but for partition folders such as `_year=2026`. A file that several paths match is read once. Compressed files are decompressed, whatever their names.
@@ -467,18 +517,42 @@ spec:
                       nullable: true
                       properties:
                         delimiter:
-                          description: 'The one ASCII character between fields. Default: a comma.'
+                          description: 'The one ASCII character between fields. Default: what a first line such as `sep=;` names, or a comma.'
                           nullable: true
                           pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
                           type: string
+                        escape:
+                          description: The ASCII punctuation mark before a quote that is data, such as Spark's backslash. With no `quote`, it escapes delimiters and newlines. By default quotes are only doubled.
+                          nullable: true
+                          pattern: ^[\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e]?$
+                          type: string
                         header:
                           description: Whether each file's first row names its columns. Rows are then JSON objects, and otherwise arrays. Default true.
+                          nullable: true
+                          type: boolean
+                        quote:
+                          description: 'The ASCII punctuation mark around a quoted field, or "" if fields are never quoted. Default: a double quote.'
+                          nullable: true
+                          pattern: ^[\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e]?$
+                          type: string
+                        ragged:
+                          description: Whether rows may differ in length. Missing fields are then null, and extra ones are named by position, such as `_c7`. By default such a row is an error.
+                          nullable: true
+                          type: boolean
+                        renameDuplicates:
+                          description: Whether a name that the header repeats becomes `id_1`, `id_2` and so on. By default it is an error.
                           nullable: true
                           type: boolean
                       type: object
                     delimiter:
                       description: 'What ends a record. Default: LF, CRLF or CR.'
                       maxLength: 256
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    encoding:
+                      description: 'The encoding of text files that have no byte order mark, such as windows-1252, utf-16le or shift_jis. Steps get UTF-8. Default: UTF-8.'
+                      maxLength: 40
                       minLength: 1
                       nullable: true
                       type: string
@@ -529,6 +603,19 @@ spec:
                       description: Whether to pass over the folders inside an input folder, when `recursive` is off.
                       nullable: true
                       type: boolean
+                    json:
+                      description: For JsonLines.
+                      nullable: true
+                      properties:
+                        array:
+                          description: Whether each file is an array whose items are the rows. Such a file is never cut. By default an array is one row.
+                          nullable: true
+                          type: boolean
+                        multiLine:
+                          description: Whether values may span lines anywhere in a file, which is then never cut. An array of several lines is then one row. With false, none may. By default a file's first 4Ki decide whether it is cut.
+                          nullable: true
+                          type: boolean
+                      type: object
                     keySeparator:
                       description: 'For KeyValue, the one ASCII character between key and value. Default: tab.'
                       nullable: true
@@ -622,6 +709,19 @@ spec:
                       additionalProperties:
                         type: string
                       description: Labels of the nodes close to the data. Map pods prefer those nodes.
+                      type: object
+                    parquet:
+                      description: For Parquet.
+                      nullable: true
+                      properties:
+                        binaryAsString:
+                          description: Whether columns of bytes with no annotation are strings, as old Impala, Hive and Spark wrote them. By default they are base64.
+                          nullable: true
+                          type: boolean
+                        timesAsText:
+                          description: Whether durations, and times of day in nanoseconds, are text in ISO 8601. By default they are numbers.
+                          nullable: true
+                          type: boolean
                       type: object
                     paths:
                       description: Objects, folders or globs (`*`, `**`, `?`, `[a-c]`, `{a,b}`). Names that start with `_` or `.` are skipped, but for partition folders such as `_year=2026`. A file that several paths match is read once. Compressed files are decompressed, whatever their names.
@@ -1338,11 +1438,25 @@ spec:
                             delimiter:
                               pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
                               type: string
+                            escape:
+                              pattern: ^[\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e]?$
+                              type: string
                             header:
+                              type: boolean
+                            quote:
+                              pattern: ^[\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e]?$
+                              type: string
+                            ragged:
+                              type: boolean
+                            renameDuplicates:
                               type: boolean
                           type: object
                         delimiter:
                           maxLength: 256
+                          minLength: 1
+                          type: string
+                        encoding:
+                          maxLength: 40
                           minLength: 1
                           type: string
                         format:
@@ -1378,6 +1492,13 @@ spec:
                           type: object
                         ignoreSubfolders:
                           type: boolean
+                        json:
+                          properties:
+                            array:
+                              type: boolean
+                            multiLine:
+                              type: boolean
+                          type: object
                         keySeparator:
                           pattern: ^[\x00-\x7f]$
                           type: string
@@ -1401,6 +1522,13 @@ spec:
                         nearNodes:
                           additionalProperties:
                             type: string
+                          type: object
+                        parquet:
+                          properties:
+                            binaryAsString:
+                              type: boolean
+                            timesAsText:
+                              type: boolean
                           type: object
                         paths:
                           items:
@@ -1450,11 +1578,25 @@ spec:
                               delimiter:
                                 pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
                                 type: string
+                              escape:
+                                pattern: ^[\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e]?$
+                                type: string
                               header:
+                                type: boolean
+                              quote:
+                                pattern: ^[\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e]?$
+                                type: string
+                              ragged:
+                                type: boolean
+                              renameDuplicates:
                                 type: boolean
                             type: object
                           delimiter:
                             maxLength: 256
+                            minLength: 1
+                            type: string
+                          encoding:
+                            maxLength: 40
                             minLength: 1
                             type: string
                           format:
@@ -1490,6 +1632,13 @@ spec:
                             type: object
                           ignoreSubfolders:
                             type: boolean
+                          json:
+                            properties:
+                              array:
+                                type: boolean
+                              multiLine:
+                                type: boolean
+                            type: object
                           keySeparator:
                             pattern: ^[\x00-\x7f]$
                             type: string
@@ -1554,6 +1703,13 @@ spec:
                           nearNodes:
                             additionalProperties:
                               type: string
+                            type: object
+                          parquet:
+                            properties:
+                              binaryAsString:
+                                type: boolean
+                              timesAsText:
+                                type: boolean
                             type: object
                           paths:
                             items:
