@@ -2,9 +2,12 @@
 
 use std::io::{self, Read};
 
-use encoding_rs::{DecoderResult, Encoding, UTF_8};
+use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16LE};
 
-use super::input::{Bytestream, peek};
+use super::{
+    file_type::HEAD,
+    input::{Bytestream, peek},
+};
 use crate::model::{Failure, Reason};
 
 const BUFFER: usize = 64 << 10;
@@ -45,7 +48,9 @@ impl Decoding {
             [0xFF, 0xFE, 0, 0, ..] => Some((Charset::Utf32(u32::from_le_bytes), 4)),
             [0, 0, 0xFE, 0xFF, ..] => Some((Charset::Utf32(u32::from_be_bytes), 4)),
             _ => {
-                let (encoding, mark) = Encoding::for_bom(head).unwrap_or((unmarked, 0));
+                let is_chance = |(marked, _): &(&Encoding, usize)| *marked != UTF_8 && has_lines_of_bytes(head, marked);
+                let marked = Encoding::for_bom(head).filter(|marked| unmarked != UTF_8 || !is_chance(marked));
+                let (encoding, mark) = marked.unwrap_or((unmarked, 0));
                 (encoding != UTF_8).then_some((Charset::Library(encoding), mark))
             }
         }
@@ -56,7 +61,7 @@ impl Decoding {
         if matches!(self, Self::Never) {
             return Ok((content, false));
         }
-        let (head, mut source) = peek(content, LONGEST_MARK)?;
+        let (head, mut source) = peek(content, HEAD)?;
         let Some((charset, mark)) = self.charset_and_mark(&head) else { return Ok((source, false)) };
         source.read_exact(&mut [0; LONGEST_MARK][..mark])?;
         let decoder = match charset {
@@ -67,6 +72,13 @@ impl Decoding {
         let decoded = Decoded { source, decoder, block: Vec::new(), text, offset: mark as u64, next: Next::Block };
         Ok((Box::new(decoded), true))
     }
+}
+
+/// Whether `head` has the byte of a newline, and no line end of this UTF-16. A job's binary key may look like a mark.
+fn has_lines_of_bytes(head: &[u8], utf16: &Encoding) -> bool {
+    let head = &head[..head.len().min(HEAD)];
+    let unit_of = if utf16 == UTF_16LE { u16::from_le_bytes } else { u16::from_be_bytes };
+    head.contains(&b'\n') && !head.as_chunks().0.iter().any(|&unit| matches!(unit_of(unit), 0x0A | 0x0D))
 }
 
 /// Whether `head` starts with a mark of UTF-16 or UTF-32.
@@ -198,6 +210,14 @@ mod tests {
                 assert!(read(Decoding::named("latin1").unwrap(), &bytes).unwrap() == text);
                 assert!(!Decoding::Never.applies_to(&bytes));
             }
+        }
+    }
+
+    #[test]
+    fn lines_of_bytes_that_only_start_like_a_mark_are_left_alone() {
+        for bytes in [b"\xFF\xFEkey\tvalue\n", b"\xFE\xFFkey\tvalue\n"] {
+            assert!(!Decoding::by_mark().applies_to(bytes));
+            assert!(Decoding::named("utf-16").unwrap().applies_to(bytes));
         }
     }
 
