@@ -58,7 +58,6 @@ def test_what_cannot_be_sent_is_its_records_fault(host, given, words):
 
 
 def test_numpys_values_become_pythons(host):
-    pytest.importorskip("numpy")
     source = """
         import numpy
 
