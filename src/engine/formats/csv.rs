@@ -113,7 +113,8 @@ impl<'a, O: Open<'a>> Csv<'a, O> {
 
     fn learn_columns(&mut self) -> io::Result<()> {
         let Dialect { delimiter, has_header, is_header_placed, is_ragged, .. } = self.dialect;
-        let fields = self.fields().collect::<Result<Vec<_>, _>>().map_err(|problem| self.blame(problem))?;
+        let fields =
+            self.fields().map(as_text).collect::<Result<Vec<_>, _>>().map_err(|problem| self.blame(problem))?;
         if delimiter.is_none() {
             self.check_comma()?;
         }
@@ -192,13 +193,14 @@ impl<'a, O: Open<'a>> Csv<'a, O> {
         self.dialect.has_header.then(|| self.names.in_order())
     }
 
-    /// The current row's fields. An error is for [`Self::blame`].
-    pub fn fields(&self) -> impl Iterator<Item = Result<&str, &'static str>> {
-        self.reader.row.fields().map(|field| match str::from_utf8(field) {
-            Ok(text) if text.contains('\0') => Err(HAS_NUL),
-            Ok(text) => Ok(text),
-            Err(_) => Err("is not UTF-8; set input.encoding, such as to windows-1252, or save the file as CSV UTF-8"),
-        })
+    /// All of the current row's fields, with nothing between them.
+    pub fn bytes(&self) -> &[u8] {
+        self.reader.row.bytes()
+    }
+
+    /// The current row's fields, which [`as_text`] has yet to check.
+    pub fn fields(&self) -> impl Iterator<Item = &[u8]> {
+        self.reader.row.fields()
     }
 
     /// Reads to the end, and returns offsets of rows that are about `distance` apart.
@@ -215,6 +217,15 @@ impl<'a, O: Open<'a>> Csv<'a, O> {
             }
         }
         Ok(cuts)
+    }
+}
+
+/// An error is for [`Csv::blame`].
+pub fn as_text(field: &[u8]) -> Result<&str, &'static str> {
+    match str::from_utf8(field) {
+        Ok(text) if text.contains('\0') => Err(HAS_NUL),
+        Ok(text) => Ok(text),
+        Err(_) => Err("is not UTF-8; set input.encoding, such as to windows-1252, or save the file as CSV UTF-8"),
     }
 }
 

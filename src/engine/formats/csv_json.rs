@@ -2,7 +2,11 @@
 
 use std::io;
 
-use super::{Open, Position, Rows, csv::Csv, push_json};
+use super::{
+    Open, Position, Rows,
+    csv::{Csv, as_text},
+    push_json,
+};
 
 pub struct CsvAsJson<'a, O> {
     csv: Csv<'a, O>,
@@ -29,11 +33,18 @@ impl<'a, O: Open<'a>> Rows for CsvAsJson<'a, O> {
         let unlabelled = &names.unwrap_or_default()[self.labels.len()..];
         self.labels.extend(unlabelled.iter().map(|name| format!("{}:", serde_json::Value::from(&**name)).into_bytes()));
         let [open, close] = if names.is_some() { *b"{}" } else { *b"[]" };
+        let are_all_plain = is_plain(self.csv.bytes());
         let mut written = 0;
         for field in self.csv.fields() {
             json.push(if written == 0 { open } else { b',' });
             json.extend_from_slice(self.labels.get(written).map_or(&[], Vec::as_slice));
-            push_json(json, field.map_err(|problem| self.csv.blame(problem))?);
+            if are_all_plain || is_plain(field) {
+                json.push(b'"');
+                json.extend_from_slice(field);
+                json.push(b'"');
+            } else {
+                push_json(json, as_text(field).map_err(|problem| self.csv.blame(problem))?);
+            }
             written += 1;
         }
         for missing in self.labels.iter().take(self.csv.width()).skip(written) {
@@ -44,4 +55,11 @@ impl<'a, O: Open<'a>> Rows for CsvAsJson<'a, O> {
         json.push(close);
         Ok(true)
     }
+}
+
+/// Whether it is ASCII that JSON takes with no escape. Having no early exit lets the compiler test many bytes at once.
+#[inline]
+fn is_plain(text: &[u8]) -> bool {
+    text.iter()
+        .fold(true, |is_plain, &byte| is_plain & (b' '..=b'~').contains(&byte) & (byte != b'"') & (byte != b'\\'))
 }
