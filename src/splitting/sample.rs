@@ -58,8 +58,7 @@ pub async fn boundaries(
     let stride = (total.sum::<u64>() / windows).max(1);
     let mut sample = Vec::new();
     // All files are cut into keys as those of the first input are, since the parts of existing jobs rest on that.
-    let mut inputs = (0..stage.inputs.len()).map(|index| stage.input(round.id.number, index));
-    if let Some(input) = inputs.find(|input| input.files().is_some()) {
+    if let Some(input) = stage.inputs_of(round.id.number).find(|input| input.files().is_some()) {
         sample = of_files(&staging.store, stage, &Sampler::new(stage, input, form)?, files, stride).await?;
     }
     for (index, shares) in results {

@@ -64,7 +64,7 @@ fn facts<'a>(attempt: &Attempt) -> Vec<(&'a str, String)> {
     let job_number = u64::from(attempt.round().number) * JOB_NUMBERS_PER_ROUND + position + 1;
     let job_id = format!("{}_{job_number:04}", job.start_time);
     let task_id = format!("{job_id}_{}_{:06}", if is_map { 'm' } else { 'r' }, id.task.index);
-    let read = (0..attempt.stage.inputs.len()).map(|index| attempt.stage.input(attempt.round().number, index));
+    let read = attempt.stage.inputs_of(attempt.round().number);
     let paths = read.filter_map(Input::files).flat_map(|files| &files.paths);
     let inputs = Vec::from_iter(paths.map(|path| uri(path)));
     let mut facts = vec![

@@ -4,6 +4,7 @@ use std::{
     collections::VecDeque,
     io,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    thread::ScopedJoinHandle,
 };
 
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -146,6 +147,11 @@ impl State {
         let end: Vec<u8> = self.log.range(self.log.len().saturating_sub(length)..).copied().collect();
         (!end.is_empty()).then(|| String::from_utf8_lossy(&end).into_owned())
     }
+}
+
+/// Waits for one of an attempt's threads. If that has panicked, so does this one.
+pub fn join<T>(thread: ScopedJoinHandle<T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 pub fn kill_group(group: Pid) {

@@ -19,7 +19,7 @@ use rustix::process::{Pid, WaitOptions, waitpgid};
 use super::{
     attempt::Attempt,
     environment, exit,
-    live::kill_group,
+    live::{join, kill_group},
     pipe::{self, Pipe},
     stderr,
     step::Position,
@@ -231,9 +231,6 @@ impl<'a> Program<'a> {
         let errors = Pipe::of_default_size(errors, activity, has_ended)?;
         // Whichever side fails ends the program, and so frees the other sides from their pipes.
         let or_kill = |outcome: io::Result<()>| outcome.inspect_err(|_| kill_group(group));
-        let join = |thread: thread::ScopedJoinHandle<io::Result<()>>| {
-            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        };
         thread::scope(|scope| {
             let feeding = scope.spawn(|| or_kill(self.feed(input, stdin)));
             let listening = scope.spawn(|| or_kill(stderr::listen(errors, self.attempt)));

@@ -28,7 +28,7 @@ use crate::{
         attempt::Attempt,
         exit,
         files::LinkedFiles,
-        live::kill_group,
+        live::{join, kill_group},
         pipe::{self, closes_within},
         stderr,
         watchdog::Watch,
@@ -150,9 +150,6 @@ impl Host {
         let max_frame = attempt.input.printed.rules.max_length.saturating_mul(MAX_GROWTH).saturating_add(FRAME_SLACK);
         // Whichever side fails ends the host, and so frees the other sides from their pipes.
         let or_kill = |outcome: io::Result<()>| outcome.inspect_err(|_| self.kill());
-        let join = |thread: thread::ScopedJoinHandle<io::Result<()>>| {
-            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        };
         attempt.live.adopt(self.group);
         let outcome = thread::scope(|scope| {
             let sending = scope.spawn(|| {

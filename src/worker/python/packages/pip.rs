@@ -17,7 +17,7 @@ use crate::{
     worker::{
         attempt::Attempt,
         exit,
-        live::kill_group,
+        live::{join, kill_group},
         pipe::Pipe,
         python::interpreter::{Interpreter, cannot_start},
         stderr,
@@ -97,7 +97,7 @@ fn run(attempt: &Attempt, command: &mut Command) -> io::Result<ExitStatus> {
         let status = child.wait();
         kill_group(group);
         has_ended.store(true, Ordering::Release);
-        listening.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(status)
+        join(listening).and(status)
     });
     attempt.live.release(group);
     attempt.live.activity.note().and(outcome)
