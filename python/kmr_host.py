@@ -21,10 +21,6 @@ if __name__ == "__main__":
     if folder not in sys.path:
         sys.path.insert(0, folder)
 
-    # Since 3.15 the standard library puts some imports off, and by then a job's file may have the same name.
-    set_filter = getattr(sys, "set_lazy_imports_filter", lambda is_lazy: None)
-    set_filter(lambda *details: False)
     from kmr._host import main
 
-    set_filter(None)
     main(int(sys.argv[1]), int(sys.argv[2]))

@@ -15,6 +15,8 @@ from typing import Any
 from kmr._values import Unsendable, to_json, valid_unicode
 
 _MOST_ERROR_CHARACTERS = 500
+# A refusal ends with its cure, and has no traceback to hold the rest.
+_MOST_REFUSAL_CHARACTERS = 1500
 _MOST_TRACEBACK_CHARACTERS = 16 * 1024
 _MOST_KEY_CHARACTERS = 200
 _MOST_EXCEPTIONS = 20
@@ -56,7 +58,8 @@ def encode_fault(error: BaseException, fields: dict[str, Any]) -> bytes:
     # Python wraps a StopIteration that leaves a generator, and the wrapper says nothing about the step.
     if type(error) is RuntimeError and isinstance(error.__cause__, StopIteration) and not _user_frames(error):
         error = error.__cause__
-    line = _cut(" ".join(_tidy(summary(error)).splitlines()), _MOST_ERROR_CHARACTERS)
+    most = _MOST_REFUSAL_CHARACTERS if isinstance(error, InvalidStep) else _MOST_ERROR_CHARACTERS
+    line = _cut(" ".join(_tidy(summary(error)).splitlines()), most)
     traceback = _cut_middle(_tidy(_traceback(error, [])), _MOST_TRACEBACK_CHARACTERS)
     return to_json({"error": line, "traceback": traceback, **fields}).encode()
 

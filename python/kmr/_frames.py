@@ -12,12 +12,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, Callable, NoReturn
 
 from kmr._context import Task
-from kmr._output import MARSHAL_VERSION
-from kmr._values import to_json, with_extensions
+from kmr._values import MARSHAL_VERSION, to_json, with_extensions
 
 HAS_EXTENSIONS = 1
 GROUP_GOES_ON = 2
@@ -98,8 +97,11 @@ class Block:
         # If this is set, the records are not ready, and each must go through it. It may raise that record's fault.
         self.prepare: Callable[[Any], Any] | None = None
         self.records: list[Any] = _decode(payload)
-        if parses_json and not self._parse_all():
-            self.prepare = _parse_row
+        if parses_json:
+            if (rows := _parse_rows(self.records)) is None:
+                self.prepare = _parse_row
+            else:
+                self.records = rows
 
     def fresh_part(self, start: int, stop: int) -> Block:
         payload = self._payload[:1] + marshal.dumps(self._as_sent[start:stop], MARSHAL_VERSION)
@@ -120,16 +122,17 @@ class Block:
     def _as_sent(self) -> Any:
         return marshal.loads(memoryview(self._payload)[1:])
 
-    def _parse_all(self) -> bool:
-        try:
-            parsed = json.loads("[" + f",{_ROW_SEPARATOR},".join(self.records) + "]")
-        except (TypeError, ValueError, RecursionError):
-            return False
-        separators = len(self.records) - 1
-        if len(parsed) != 2 * separators + 1 or parsed[1::2].count(_ROW_SEPARATOR) != separators:
-            return False
-        self.records = parsed[::2]
-        return True
+
+def _parse_rows(records: list[Any]) -> list[Any] | None:
+    """Parses all the records at once, or returns `None` if they must be parsed one by one."""
+    try:
+        parsed: list[Any] = json.loads("[" + f",{_ROW_SEPARATOR},".join(records) + "]")
+    except (TypeError, ValueError, RecursionError):
+        return None
+    separators = len(records) - 1
+    if len(parsed) != 2 * separators + 1 or parsed[1::2].count(_ROW_SEPARATOR) != separators:
+        return None
+    return parsed[::2]
 
 
 def _parse_row(record: Any) -> Any:
@@ -210,6 +213,25 @@ class Input:
             self.frames_read += 1
             self._ended = frame[0] == b"E"
             return None if self._ended else frame
+
+
+class JsonInput(Input):
+    """The input of a task with `parsesJson`, where a reducer's keys and values are JSON too."""
+
+    def next_groups(self) -> _Groups | None:
+        frame = super().next_groups()
+        if frame is None:
+            return None
+        texts, lists, goes_on = frame
+        keys = [tuple(key) if type(key) is list else key for key in _parse_rows(texts) or map(_parse_row, texts)]
+        parsed: list[Any]
+        if (rows := _parse_rows(list(chain.from_iterable(lists)))) is None:
+            # A row that cannot be parsed must fail the call of its own key.
+            parsed = [map(_parse_row, values) for values in lists]
+        else:
+            cursor = iter(rows)
+            parsed = [list(islice(cursor, len(values))) for values in lists]
+        return keys, parsed, goes_on
 
 
 # The keys of a frame, their lists of values, and whether the last list goes on in the next frame.

@@ -1,8 +1,10 @@
-"""The host process: it loads a step, and then runs the tasks that the worker sends."""
+"""The host process: it loads a step or DuckDB, and then runs the tasks or queries that the worker sends.
+
+What only steps, Arrow or queries need is imported once the worker has said which it wants.
+"""
 
 from __future__ import annotations
 
-import difflib
 import fcntl
 import gc
 import importlib
@@ -10,23 +12,33 @@ import importlib.util
 import io
 import json
 import os
+import re
 import site
 import sys
 import threading
 import time
-import unicodedata  # noqa: F401  The compiler imports this when it meets a name that is not ASCII.
+import types
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from types import CodeType, ModuleType
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, Callable, NoReturn
 
 from kmr import _context, _faults
 from kmr._context import Task
 from kmr._faults import Failure, InvalidStep, encode_fault, summary
-from kmr._frames import Channel, Input, flush_logs, leave
-from kmr._steps import Runner, Step
+from kmr._frames import Channel, Input, JsonInput, flush_logs, leave
+
+if TYPE_CHECKING:
+    from kmr._arrow import ArrowRunner
+    from kmr._steps import Runner, Step
 
 _SECONDS_BETWEEN_LOOKS = 1.0
+
+_PYARROW = "27.0.0"
+# These are the last versions that have wheels for older Pythons.
+_PYARROW_BY_PYTHON = {(3, 9): "21.0.0", (3, 10): "25.0.1"}
+_OLDEST_PYARROW = 14
+_FIRST_PYARROW_WITHOUT_NUMPY = 18
 
 
 def main(input_descriptor: int, output_descriptor: int) -> NoReturn:
@@ -43,20 +55,23 @@ def main(input_descriptor: int, output_descriptor: int) -> NoReturn:
 class _Host:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
-        self._runner: Runner | None = None
+        self._runner: Runner | ArrowRunner | None = None
+        # This is set only while a task or a query runs.
+        self._progress: Callable[[], object] | None = None
         self._last_progress: object = None
         os.register_at_fork(after_in_child=self._disown)
         threading.Thread(target=self._watch, args=(os.getppid(),), name="kmr-liveness", daemon=True).start()
 
     def serve(self) -> NoReturn:
         try:
-            step = _load(self._receive(b"L"))
-            # What the step has loaded stays for good, so the collector need not visit it again.
-            gc.freeze()
-            self._answer(b"D", b"")
-            while True:
-                self._run_task(step, self._receive(b"S"))
-                self._answer(b"D", b"")
+            letter, request = self._receive(b"W", b"L")
+            if letter == b"W":
+                self._reply(_requirements(request["module"], request["packages"]))
+                _, request = self._receive(b"L")
+            if request.get("protocol") == "Sql":
+                self._serve_queries(request["packages"])
+            else:
+                self._serve_tasks(_load(request))
         except Failure as failure:
             self._fail(failure.error, failure.fields)
         except InvalidStep as error:
@@ -64,11 +79,37 @@ class _Host:
         except BaseException as error:
             self._fail(error, {})
 
-    def _receive(self, expected: bytes) -> Any:
+    def _serve_tasks(self, step: Step) -> NoReturn:
+        # What the step has loaded stays for good, so the collector need not visit it again.
+        gc.freeze()
+        self._answer(b"D", b"")
+        while True:
+            _, start = self._receive(b"S")
+            self._run_task(step, start)
+            self._answer(b"D", b"")
+
+    def _serve_queries(self, packages: list[str]) -> NoReturn:
+        _add_packages(packages)
+        from kmr._sql import Queries
+
+        queries = Queries()
+        gc.freeze()
+        self._answer(b"D", b"")
+        while True:
+            _, request = self._receive(b"Q")
+            self._follow(queries.progress)
+            try:
+                answer = queries.answer(request)
+            except InvalidStep as error:
+                # A query has no frames of the user's, and those of DuckDB would not help.
+                raise error from None
+            self._reply(answer)
+
+    def _receive(self, *expected: bytes) -> tuple[bytes, Any]:
         letter, payload = self._channel.receive()
-        if letter != expected:
-            raise RuntimeError(f"the host expected the frame {expected!r}, but got {letter!r}")
-        return json.loads(payload)
+        if letter not in expected:
+            raise RuntimeError(f"the host expected the frame {b' or '.join(expected).decode()}, but got {letter!r}")
+        return letter, json.loads(payload)
 
     def _run_task(self, step: Step, start: Any) -> None:
         for name, value in start["env"].items():
@@ -78,10 +119,8 @@ class _Host:
                 os.environb[name.encode()] = value.encode()
         output_dir = os.fsdecode(start["outputDir"].encode())
         task = _context.task = Task(self._channel.send, output_dir, may_reject=step.rejects is not None)
-        source = Input(self._channel.receive, task, start["parsesJson"])
-        runner = Runner(step, task, source, self._channel.send)
-        self._last_progress = runner.progress()
-        self._runner = runner
+        runner = self._runner = self._new_runner(step, task, start)
+        self._follow(runner.progress)
         try:
             runner.run()
             _check_all_closed(output_dir)
@@ -89,12 +128,31 @@ class _Host:
             task.close()
             _context.task = None
 
+    def _new_runner(self, step: Step, task: Task, start: Any) -> Runner | ArrowRunner:
+        receive, send = self._channel.receive, self._channel.send
+        if step.takes_arrow:
+            from kmr._arrow import ArrowRunner
+
+            return ArrowRunner(step, task, start.get("by") or [], receive, send)
+        from kmr._steps import Runner
+
+        kind = JsonInput if start["parsesJson"] else Input
+        return Runner(step, task, kind(receive, task, start["parsesJson"]), send)
+
+    def _follow(self, progress: Callable[[], object]) -> None:
+        self._last_progress = progress()
+        self._progress = progress
+
+    def _reply(self, value: object) -> None:
+        self._answer(b"A", json.dumps(value).encode())
+        self._answer(b"D", b"")
+
     def _answer(self, letter: bytes, payload: bytes) -> None:
         if self._channel.closed:
             leave(0)
         flush_logs()
         with self._channel.send_lock:
-            self._runner = None
+            self._runner = self._progress = None
             self._channel.send(letter, payload)
 
     def _fail(self, error: BaseException, fields: dict[str, Any]) -> NoReturn:
@@ -111,8 +169,9 @@ class _Host:
         # A step that hangs would never notice that the worker has died.
         while os.getppid() == parent:
             time.sleep(_SECONDS_BETWEEN_LOOKS)
-            with self._channel.send_lock:
-                if self._runner is not None and (progress := self._runner.progress()) != self._last_progress:
+            # A query may end just as it is asked for its progress, and this thread must outlive that.
+            with self._channel.send_lock, suppress(Exception):
+                if self._progress is not None and (progress := self._progress()) != self._last_progress:
                     self._last_progress = progress
                     self._channel.send(b"P", b"")
         os._exit(1)
@@ -149,11 +208,56 @@ def _identity(file: os.stat_result) -> tuple[int, int]:
     return file.st_dev, file.st_ino
 
 
+def _requirements(module: str, packages: list[str]) -> list[str]:
+    """Leaves the module unimported and the path as it was, since the worker may yet put a folder ahead of these."""
+    path = sys.path.copy()
+    _add_packages(packages)
+    try:
+        if module == "duckdb":
+            from kmr._sql import requirements
+
+            return requirements()
+        return [] if _has_pyarrow() else [f"pyarrow=={_PYARROW_BY_PYTHON.get(sys.version_info[:2], _PYARROW)}"]
+    finally:
+        sys.path[:] = path
+        importlib.invalidate_caches()
+
+
+def _has_pyarrow() -> bool:
+    spec = importlib.util.find_spec("pyarrow")
+    if spec is None or spec.origin is None:
+        return False
+    # Asking `importlib.metadata` would be slow, and might describe another copy.
+    try:
+        with open(os.path.join(os.path.dirname(spec.origin), "_generated_version.py"), "rb") as file:
+            found = re.search(rb"""version = ['"](\d+)""", file.read())
+    except OSError:
+        found = None
+    if found and int(found[1]) >= _FIRST_PYARROW_WITHOUT_NUMPY:
+        return True
+    # An older one works only beside a NumPy that suits it, so another process tries it.
+    import subprocess
+
+    check = f"sys.exit(int(pyarrow.__version__.split('.')[0]) < {_OLDEST_PYARROW})"
+    command = [sys.executable, "-c", f"import sys; sys.path[:] = sys.argv[1:]; import pyarrow; {check}", *sys.path]
+    return subprocess.run(command, capture_output=True).returncode == 0
+
+
 def _load(request: Any) -> Step:
+    takes_arrow = request.get("protocol") == "Arrow"
     _context.properties = request["properties"]
     _faults.roots.append(os.getcwd())
-    if request["packages"]:
-        _add_packages(os.path.abspath(request["packages"]))
+    with _eager_imports():
+        import difflib  # noqa: F401  This is for `_suggestion`.
+        import unicodedata  # noqa: F401  The compiler imports this when it meets a name that is not ASCII.
+
+        from kmr._steps import Step
+
+        _finish_lazy_imports()
+    _add_packages(request["packages"])
+    if takes_arrow:
+        with _eager_imports(), _permanent_errors():
+            import kmr._arrow  # noqa: F401
     # The host has made all its own imports by now, so the job's files can have any names.
     sys.path.insert(0, os.getcwd())
 
@@ -168,10 +272,40 @@ def _load(request: Any) -> Step:
                 _find(module, other_place, other_name)
             elif other_place.endswith(".py"):
                 _compile(other_place)
-        return Step(found, target, request["role"], request["batchSize"], request["wholeTask"], request["rejects"])
+        role, batch_size, whole_task = request["role"], request["batchSize"], request["wholeTask"]
+        return Step(found, target, role, batch_size, whole_task, request["rejects"], takes_arrow)
 
 
-def _add_packages(folder: str) -> None:
+@contextmanager
+def _eager_imports() -> Iterator[None]:
+    """Since 3.15 the standard library puts some imports off, and by then a job's file may have the same name."""
+    set_filter = getattr(sys, "set_lazy_imports_filter", lambda is_lazy: None)
+    set_filter(lambda *details: False)
+    try:
+        yield
+    finally:
+        set_filter(None)
+
+
+def _finish_lazy_imports() -> None:
+    """Makes the imports that were put off while the host did not yet know that it would run a step."""
+    lazy = getattr(types, "LazyImportType", None)
+    if lazy is None:
+        return
+    # Those of `site` are slow, and it has no use for them once the packages are added.
+    for module in [module for module in sys.modules.values() if module is not site]:
+        for name in [name for name, value in getattr(module, "__dict__", {}).items() if type(value) is lazy]:
+            # Some are of modules that only other systems have.
+            with suppress(ImportError):
+                getattr(module, name)
+
+
+def _add_packages(folders: list[str]) -> None:
+    for folder in folders:
+        _add_folder(os.path.abspath(folder))
+
+
+def _add_folder(folder: str) -> None:
     """Puts the folder, and those that its .pth files name, after the standard library and before the image's."""
     _faults.roots.append(folder)
     installed = {*site.getsitepackages(), site.getusersitepackages()}
@@ -246,5 +380,7 @@ def _find(module: ModuleType, place: str, name: str) -> object:
 
 
 def _suggestion(name: str, candidates: Iterable[str]) -> str:
+    import difflib
+
     close = difflib.get_close_matches(name, sorted(candidates), n=1, cutoff=0.7)
     return f"; did you mean `{close[0]}`?" if close else ""

@@ -9,9 +9,8 @@ from itertools import repeat
 from typing import Any, BinaryIO
 
 from kmr._context import Send
-from kmr._values import ATOMS, plain_record
+from kmr._values import ATOMS, MARSHAL_VERSION, plain_record
 
-MARSHAL_VERSION = 2
 _FRAME_BYTES = 64 * 1024
 # Keys in a column are measured this many at a time, so the host may hold as many long ones before it notices.
 _STEP = 64

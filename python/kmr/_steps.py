@@ -24,18 +24,32 @@ class Step:
     """A function or class of the user's that suits its role. A class is made here."""
 
     def __init__(
-        self, target: Any, name: str, role: str, batch_size: int | None, whole_task: bool, rejects: int | None
+        self,
+        target: Any,
+        name: str,
+        role: str,
+        batch_size: int | None,
+        whole_task: bool,
+        rejects: int | None,
+        takes_arrow: bool = False,
     ) -> None:
         self.is_mapper = role == "mapper"
         self.batch_size = batch_size
         self.whole_task = whole_task
         self.rejects = None if whole_task else rejects
-        self._function = _function_of(target, name)
-        self._is_generator = inspect.isgeneratorfunction(self._function)
+        self.takes_arrow = takes_arrow
+        self.function = _function_of(target, name)
+        self._is_generator = inspect.isgeneratorfunction(self.function)
 
-        signature = _signature(self._function)
+        signature = _signature(self.function)
         if whole_task:
             count, given = 1, "one argument, an iterator over the task's input"
+        elif takes_arrow and self.is_mapper:
+            count, given = 1, "one argument, a batch"
+        elif takes_arrow:
+            count, given = 2, "two arguments, a key and its batches"
+            if _accepts(signature, 1):
+                given += ", since one batch may hold only part of a group; take (key, batches), or set wholeTask: true"
         elif not self.is_mapper:
             count, given = 2, "two arguments, a key and its values"
         elif batch_size:
@@ -49,12 +63,12 @@ class Step:
     def outputs(self, arguments: Iterable[Any]) -> Iterable[Iterable[Any]]:
         """Calls the step with each argument, or pair of arguments, and gives iterators over all its records."""
         if self._is_generator:
-            return starmap(self._function, arguments) if self.takes_two else map(self._function, arguments)
+            return starmap(self.function, arguments) if self.takes_two else map(self.function, arguments)
         return [self._returned(arguments)]
 
     def _returned(self, arguments: Iterable[Any]) -> Iterator[Any]:
         # `map` would take a StopIteration from the step for the end of the input. A generator makes it an error.
-        function, takes_two = self._function, self.takes_two
+        function, takes_two = self.function, self.takes_two
         for argument in arguments:
             result = function(argument[0], argument[1]) if takes_two else function(argument)
             if result is None:

@@ -12,6 +12,7 @@ from typing import Any, Callable
 
 ATOMS: frozenset[type] = frozenset({type(None), bool, int, float, str, bytes})
 MOST_DEPTH = 100
+MARSHAL_VERSION = 2
 
 # The place of each is the number of its extension.
 _EXTENSION_PARSERS: tuple[Callable[[str], object], ...] = (
@@ -165,7 +166,10 @@ def to_json(value: Any, depth: int = 0) -> str:
     if isinstance(value, dict):
         fields = [f"{_json_name(key)}:{to_json(item, depth + 1)}" for key, item in value.items()]
         return "{" + ",".join(fields) + "}"
-    return "[" + ",".join([to_json(item, depth + 1) for item in value]) + "]"
+    if isinstance(value, (list, tuple)):
+        return "[" + ",".join([to_json(item, depth + 1) for item in value]) + "]"
+    # A key from Arrow may be of yet another type, such as a UUID.
+    return to_json(str(value))
 
 
 def _json_name(key: object) -> str:

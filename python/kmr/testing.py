@@ -18,9 +18,8 @@ from kmr import _context
 from kmr._context import Task
 from kmr._faults import Failure, InvalidStep
 from kmr._frames import HAS_EXTENSIONS, Input
-from kmr._output import MARSHAL_VERSION
 from kmr._steps import Runner, Step
-from kmr._values import plain_record, to_json, type_name, with_extensions
+from kmr._values import MARSHAL_VERSION, plain_record, to_json, type_name, with_extensions
 
 __all__ = ["Result", "run"]
 

@@ -80,6 +80,23 @@ def test_a_whole_task_cannot_swallow_a_bad_row(host):
     assert host(source, wholeTask=True).task(piece(), records("1", "{", "2"), parsesJson=True).fault["number"] == 1
 
 
+def test_a_reducers_keys_and_rows_are_parsed(host):
+    worker = host("def step(key, rows): yield repr(key), list(rows)", role="reducer")
+    first = groups(("null", ["{}"]), ('"7"', ['{"a": 1}', '{"a": [2]}']), ("[1, [2]]", ["3"]), flags=GOES_ON)
+    assert worker.task(first, groups(("[1, [2]]", ["4"])), parsesJson=True).records == [
+        ("None", [{}]),
+        ("'7'", [{"a": 1}, {"a": [2]}]),
+        ("(1, [2])", [3, 4]),
+    ]
+    assert worker.task(groups(("7", ["{}"]))).records == [("'7'", ["{}"])]
+
+
+def test_a_row_that_cannot_be_parsed_costs_only_its_key(host):
+    worker = host("def step(key, rows): yield key, list(rows)", role="reducer", rejects=1)
+    answer = worker.task(groups(("1", ["{}"]), ("2", ["[1", "2]"]), ("3", ["{}"])), parsesJson=True)
+    assert (answer.records, [fault["key"] for fault in answer.rejected]) == ([(1, [{}]), (3, [{}])], [2])
+
+
 def cut_into_frames(data, chance):
     frames, frame = [], []
     for key, values in data:

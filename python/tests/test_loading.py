@@ -119,8 +119,17 @@ def test_packages_come_before_the_images_and_their_pth_files_count(host, tmp_pat
     (packages / "more.pth").write_text("more\n")
     (packages / "more" / "pluggy.py").write_text("MINE = True")
     (packages / "pytest.py").write_text("from pluggy import MINE\ndef step(line):\n    raise KeyError(line)")
-    fault = host(target="pytest:step", packages=str(packages)).task(piece(), records("a")).fault
+    fault = host(target="pytest:step", packages=[str(packages)]).task(piece(), records("a")).fault
     assert 'File "pytest.py", line 3' in fault["traceback"]
+
+
+def test_the_first_folder_of_packages_that_has_a_module_wins(host, tmp_path):
+    for folder, module in [("first", "both"), ("second", "both"), ("second", "one")]:
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / f"{module}.py").write_text(f"FOLDER = {folder!r}")
+    source = "import both, one\ndef step(line): return both.FOLDER, one.FOLDER"
+    worker = host(source, packages=[str(tmp_path / "first"), str(tmp_path / "second")])
+    assert worker.task(records("")).records == [("first", "second")]
 
 
 def test_a_class_is_made_once_and_can_read_properties(host):

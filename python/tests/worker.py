@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Optional
 
 SOURCE = Path(__file__).parent.parent
-SHIPPED = ["__init__", "_context", "_frames", "_values", "_steps", "_faults", "_output", "_host"]
+SHIPPED = ["__init__", "_context", "_frames", "_values", "_steps", "_faults", "_output", "_host", "_arrow"]
 PATIENCE_SECONDS = 30
 
 
@@ -29,6 +29,8 @@ def ship(folder):
     (folder / "kmr").mkdir()
     for name in SHIPPED:
         shutil.copy(SOURCE / "kmr" / f"{name}.py", folder / "kmr")
+    for path in (SOURCE / "kmr").glob("_sql*.py"):
+        shutil.copy(path, folder / "kmr")
     return Path(shutil.copy(SOURCE / "kmr_host.py", folder))
 
 
@@ -58,6 +60,8 @@ def strict_json(payload):
 class Answer:
     letters: str = ""
     records: list = field(default_factory=list)
+    streams: list = field(default_factory=list)
+    values: list = field(default_factory=list)
     rejected: list = field(default_factory=list)
     counters: Counter = field(default_factory=Counter)
     largest_frame: int = 0
@@ -96,10 +100,14 @@ class Worker:
         return self._log.read_text()
 
     def load(self, target="job.py:step", role="mapper", **options):
-        defaults = {"others": [], "packages": None, "properties": {}, "batchSize": None, "wholeTask": False}
+        defaults = {"others": [], "packages": [], "properties": {}, "batchSize": None, "wholeTask": False}
         self.send((b"L", json.dumps({"target": target, "role": role, "rejects": None, **defaults, **options}).encode()))
         self.loaded = self.answer()
         return self
+
+    def ask(self, letter, request):
+        self.send((letter, json.dumps(request).encode()))
+        return self.answer()
 
     def start(self, **options):
         defaults = {"env": {}, "outputDir": str(self.folder / "out"), "parsesJson": False, "foldBytes": 0}
@@ -139,6 +147,10 @@ class Worker:
             elif letter == "T":
                 joined, lengths, values = marshal.loads(payload)
                 answer.records += zip(map(io.StringIO(joined, newline="").read, lengths), values or repeat(1))
+            elif letter == "B":
+                answer.streams.append(payload)
+            elif letter == "A":
+                answer.values.append(strict_json(payload))
             elif letter == "H":
                 held += marshal.loads(payload)
             elif letter == "K":
