@@ -91,6 +91,7 @@ class Queries:
         # A long chain of UNION ALL is a deep tree.
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _MOST_PYTHON_FRAMES))
         self._duckdb = duckdb
+        self._is_version_1 = duckdb.__version__.startswith("1.")
         self._database: Any = None
         self._sandbox: tuple[object, ...] | None = None
         self._allowed: set[str] = set()
@@ -161,8 +162,11 @@ class Queries:
             raise InvalidStep("it holds a null character")
         result = self._serialize(sql)
         if result.get("error_type") == "parser":
-            line = f" (line {sql.count(chr(10), 0, int(result['position'])) + 1})" if "position" in result else ""
-            raise InvalidStep(f"Parser Error: {result['error_message']}{line}")
+            # Version 1 counts the position in characters, and version 2 in bytes.
+            position = int(result.get("position", len(sql.encode())))
+            before = sql[:position].encode() if self._is_version_1 else sql.encode()[:position]
+            line = before.count(b"\n") + 1
+            raise InvalidStep(f"Parser Error: {result['error_message']} (line {line})")
         if result.get("error") and "Only SELECT" not in result["error_message"]:
             raise InvalidStep(result["error_message"])
         statements = result.get("statements", [])
@@ -172,13 +176,16 @@ class Queries:
             pivot = ", and a PIVOT must list its values with IN" if "pivot" in fold(sql) else ""
             raise InvalidStep(f"it must be one SELECT statement{pivot}")
         functions = {fold(node["function"]["function_name"]) for node in nodes if node.get("type") == "TABLE_FUNCTION"}
+        text = self._without_semicolon(sql, statements[0]["node"])
+        has_summary = any(node.get("type") == "SHOW_REF" for node in nodes)
         parse = self._parses[sql] = _Parse(
-            text=self._without_semicolon(sql, statements[0]["node"]),
+            # Version 1 takes SUMMARIZE as a part of another statement only in FROM.
+            text=f"from ({text}\n)" if has_summary else text,
             tree=statements[0]["node"],
             parameters={node["identifier"] for node in nodes if node.get("class") == "PARAMETER"},
             table_paths={table_path(node) for node in nodes if node.get("type") == "BASE_TABLE"},
             ctes={fold(cte["key"]) for node in nodes if "cte_map" in node for cte in node["cte_map"]["map"]},
-            is_pure=functions <= PURE_TABLE_FUNCTIONS and all(node.get("type") != "SHOW_REF" for node in nodes),
+            is_pure=functions <= PURE_TABLE_FUNCTIONS and not has_summary,
         )
         return parse
 
@@ -218,13 +225,15 @@ class Queries:
             shapes = self._make_inputs(query, parse)
             for name, file in files.items():
                 self._make_side_table(name, file)
+            # Binding comes before the rule, so that a misspelt name gets DuckDB's message.
+            shape = self._describe(parse.text, values)
             # The same query comes for task after task, and only the paths of its tables change.
-            key = json.dumps([query["sql"], query["cut"], query["files"], [t["by"] for t in query["tables"]], shapes])
+            key = json.dumps([{**query, "tables": [table["by"] for table in query["tables"]]}, shapes])
             if key not in self._accepted:
                 self._refuse_wide_decimals(query, shapes)
                 check_cut(parse.tree, query, self._is_aggregate, Catalog(shapes, partial(self._describe_source, query)))
                 self._accepted.add(key)
-            self._write(parse, values, output)
+            self._write(parse, values, shape, output)
         finally:
             if not parse.is_pure:
                 self._close()
@@ -251,16 +260,20 @@ class Queries:
 
     def _make_inputs(self, query: Any, parse: _Parse) -> dict[str, Shape]:
         """Makes a view of each table, which also hides the scan's file names and row numbers."""
+        named = {fold(spelling) for path in parse.table_paths for spelling in (path, _last_part(path))}
+        has_union = all(fold(table["name"] or "input") != "input" for table in query["tables"])
+        needs_all = not parse.is_pure or (has_union and "input" in named)
         shapes = {}
         for table in query["tables"]:
             name = table["name"] or "input"
+            if not needs_all and fold(name) not in named:
+                continue
             paths = _list([os.path.abspath(path) for path in table["paths"]])
             columns = ", ".join(map(quoted, table["columns"])) or "*"
             scan = _READERS["parquet"].format(paths)
             self._execute(f"create or replace view {quoted(name)} as select {columns} from {scan}")
             shapes[name] = self._describe(f"from {quoted(name)}")
-        may_use_input = not parse.is_pure or any(_last_part(path) == "input" for path in parse.table_paths)
-        if may_use_input and "input" not in map(fold, shapes):
+        if needs_all and has_union:
             union = " union all by name ".join(f"from {quoted(name)}" for name in shapes)
             self._execute(f"create or replace view input as {union}")
         return shapes
@@ -278,8 +291,8 @@ class Queries:
 
     def _refuse_wide_decimals(self, query: Any, shapes: dict[str, Shape]) -> None:
         """DuckDB would read these as DOUBLE, with no warning."""
-        for table, shape in zip(query["tables"], shapes.values()):
-            if any("DOUBLE" in kind for _, kind in shape):
+        for table in query["tables"]:
+            if any("DOUBLE" in kind for _, kind in shapes.get(table["name"] or "input", ())):
                 schema = f"parquet_schema({literal(os.path.abspath(table['paths'][0]))})"
                 for (name,) in self._execute(f"select name from {schema} where precision > {_MOST_DECIMAL_DIGITS}"):
                     raise InvalidStep(
@@ -292,6 +305,8 @@ class Queries:
 
     def _describe_source(self, query: Any, source: Node) -> Shape | None:
         """Returns the columns of a side table or a file that a part of the parse reads."""
+        if (name := source.get("table_name")) and fold(name) in self._side_tables and name == table_path(source):
+            return self._describe(f"from {quoted(name)}")
         statement = self._serialize("from t")
         statement["statements"][0]["node"]["from_table"] = source
         # It cannot be bound alone if it uses a column of another table.
@@ -300,15 +315,16 @@ class Queries:
             return self._describe(text, _bound_values(self._parse(text), query))
         return None
 
-    def _write(self, parse: _Parse, values: dict[str, str], output: str) -> None:
+    def _write(self, parse: _Parse, values: dict[str, str], shape: Shape, output: str) -> None:
         # The query starts on the first line of each statement, so that DuckDB's line numbers are the user's.
-        shape = self._describe(parse.text, values)
         replacements = written_columns(shape, self._database.dtype)
         select = f"select * replace ({replacements}) from ({parse.text}\n)" if replacements else parse.text
         cells = sum(1 + kind.count(", ") for _, kind in shape)
-        rows = max(_LEAST_GROUP_ROWS, min(_MOST_GROUP_ROWS, _GROUP_CELLS // cells))
+        # Version 1 cannot also end a row group by its size, so it needs room for long strings.
+        most_rows = _MOST_GROUP_ROWS // 4 if self._is_version_1 else _MOST_GROUP_ROWS
+        rows = max(_LEAST_GROUP_ROWS, min(most_rows, _GROUP_CELLS // cells))
         options = f"format parquet, compression uncompressed, dictionary_size_limit 0, row_group_size {rows}"
-        if not self._duckdb.__version__.startswith("1."):
+        if not self._is_version_1:
             options += ", row_group_size_bytes '16MiB'"
         try:
             self._execute(f"copy ({select}\n) to {literal(output)} ({options}, use_tmp_file false)", values)

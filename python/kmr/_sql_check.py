@@ -181,7 +181,7 @@ class _Checker:
         self._inspect_condition(node["where_clause"], rows, scope, ctes)
         self._inspect(node["group_expressions"], rows, scope, ctes)
 
-        outputs = scope.project(node["select_list"])
+        outputs = replace(scope, is_select_list=True).project(node["select_list"])
         keys = [scope.target(item, outputs) for item in node["group_expressions"]]
         sets = node["group_sets"] or ([range(len(keys))] if keys else [])
         for members in sets:
@@ -191,11 +191,11 @@ class _Checker:
         if len(sets) > 1:
             optional = [key for index, key in enumerate(keys) if not all(index in members for members in sets)]
             scope.nulled = rooted(mark for key in optional for mark in key.loose)
-            outputs = scope.project(node["select_list"])
+            outputs = replace(scope, is_select_list=True).project(node["select_list"])
 
         result = Relation(outputs, rows.origins)
         late = replace(scope, is_late=True)
-        aggregates = self._inspect(node["select_list"], rows, scope, ctes)
+        aggregates = self._inspect(node["select_list"], rows, replace(scope, is_select_list=True), ctes)
         aggregates += self._inspect_condition(node["having"], rows, late, ctes)
         aggregates += self._inspect_condition(node["qualify"], rows, late, ctes)
         aggregates += self._inspect(node["modifiers"], rows, late, ctes)
@@ -251,24 +251,12 @@ class _Checker:
                 if name in _OF_THE_TASK or (name in _RANDOM and not rows.origins):
                     raise self.refusal(f"{name}()", "would give each task another value here")
                 if name in USUAL_AGGREGATES or (name not in USUAL_SCALARS and self._is_aggregate(name)):
-                    self._require_own_aggregate(node, scope)
+                    if scope.is_outer_aggregate(node):
+                        raise self.refusal(f"{name}() of a column of an outer query")
                     aggregates.append(name)
             elif kind is not None and kind not in _EXPRESSIONS:
                 raise self._unknown(kind)
         return aggregates
-
-    def _require_own_aggregate(self, call: Node, scope: Scope) -> None:
-        """An aggregate that uses only the columns of an outer query aggregates that query's rows."""
-
-        def names(into_queries: bool) -> list[list[str]]:
-            nodes = walk(call, into_queries)
-            return [[fold(name) for name in node["column_names"]] for node in nodes if "column_names" in node]
-
-        for name in names(into_queries=False):
-            if any(c.name or not self._is_strict or c.table == name[0] for c in scope.candidates(name)):
-                return
-        if scope.outer is not None and any(map(scope.outer.may_have, names(into_queries=True))):
-            raise self.refusal(f"{call['function_name']}() of a column of an outer query")
 
     def _subquery(self, node: Node, scope: Scope, ctes: dict[str, _Cte], is_filter: bool) -> None:
         relation = self.query(node["subquery"]["node"], ctes, scope)
@@ -419,7 +407,7 @@ class _Checker:
                 if column not in side.columns:
                     column.name = name
                     side.columns.append(column)
-            pairs.append(Equality(*found))
+            pairs.append(Equality(found[0], found[1]))
         return pairs
 
     def _require_matches(self, kind: str, manner: str, left: Relation, right: Relation, on: list[Equality]) -> None:

@@ -1,7 +1,8 @@
 """Resolves the names in DuckDB's parse of a query, and traces which columns still hold the shuffle's key.
 
-Each task has a share of the rows of a *cut* relation, and all of a *whole* one. A row of a cut relation has a key, which
-chose its task. Each mention of a cut table is an `Origin`, whose rows have keys of their own until a join equates them.
+Each task has a share of the rows of a *cut* relation, and all of a *whole* one. A row of a cut relation has a key,
+which chose its task. Each mention of a cut table is an `Origin`, whose rows have keys of their own until a join equates
+them with another's.
 """
 
 from __future__ import annotations
@@ -192,10 +193,10 @@ def settle(relation: Relation, width: int, is_strict: bool) -> None:
                     has_changed = True
         met = [origin for e in relation.equalities for origin, _ in e.marks(e.left) | e.marks(e.right)]
         for origin in list(relation.origins):
-            for other in dict.fromkeys(met):
-                if other.root() is not origin and len(shared_parts(relation.equalities, origin, other.root())) == width:
-                    # If the other is of an outer query, this task has all the rows that its row can match.
-                    origin.merged_into = other
+            for partner in dict.fromkeys(map(Origin.root, met)):
+                if partner is not origin and len(shared_parts(relation.equalities, origin, partner)) == width:
+                    # If the partner is of an outer query, this task has all the rows that its row can match.
+                    origin.merged_into = partner
                     relation.origins.remove(origin)
                     has_changed = True
                     break
@@ -252,7 +253,8 @@ def aligned(branches: list[Relation], by_name: bool, is_strict: bool) -> list[li
 class Scope:
     """The names that an expression can use.
 
-    A strict scope marks a column only if that is certain. A lenient one lacks the tables' columns, and hopes for the best.
+    A strict scope marks a column only if that is certain. A lenient one lacks the tables' columns, and marks
+    whatever they might allow.
     """
 
     columns: list[Column]
@@ -260,6 +262,8 @@ class Scope:
     is_strict: bool
     is_cut: bool = False
     aliases: dict[str, Node | None] = field(default_factory=dict)
+    # In the select list, an alias that is defined further on does not hide a column of an outer query.
+    is_select_list: bool = False
     # After the select list, DuckDB prefers an alias in some places and a column in others.
     is_late: bool = False
     # A COLUMNS expression may give a computed value any name.
@@ -305,8 +309,24 @@ class Scope:
 
     def may_have(self, names: list[str]) -> bool:
         """Says whether the name may belong to this scope or to one around it, if that is cut."""
-        is_here = self.candidates(names) or names[0] in self.aliases or any(c.table in names for c in self.columns)
-        return bool(self.is_cut and is_here) or (self.outer is not None and self.outer.may_have(names))
+        return (self.is_cut and self._has(names)) or (self.outer is not None and self.outer.may_have(names))
+
+    def _has(self, names: list[str]) -> bool:
+        return bool(self.candidates(names)) or names[0] in self.aliases or any(c.table in names for c in self.columns)
+
+    def is_outer_aggregate(self, call: Node) -> bool:
+        """An aggregate that uses only the columns of an outer query aggregates that query's rows."""
+        lambdas = [node for node in walk(call) if node.get("class") == "LAMBDA"]
+        shadowed = [name for node in lambdas for name in _column_names(node["lhs"])]
+        for name in _column_names(call, into_queries=False):
+            is_own = any(c.name or not self.is_strict or c.table == name[0] for c in self.candidates(name))
+            if is_own and (name not in shadowed or self.outer is None):
+                return False
+        names = _column_names(call)
+        if self.outer is not None:
+            return any(map(self.outer.may_have, names))
+        # A CTE is checked with no outer scope, though it may have one.
+        return bool(names) and not any(self._has(name) for name in names)
 
     def _find(self, names: list[str]) -> Column:
         candidates = self.candidates(names)
@@ -323,8 +343,8 @@ class Scope:
         if self.is_strict and (candidates or self.has_unknown_aliases or any(c.table in names for c in self.columns)):
             return Column()
         if has_alias:
-            # An alias that is defined further on does not hide a column of an outer query.
-            return Column() if self.is_strict and self.outer and self.outer.may_have(names) else self._alias(names)
+            is_unsure = self.is_select_list and self.is_strict and self.outer and self.outer.may_have(names)
+            return Column() if is_unsure else self._alias(names)
         found = Column() if self.outer is None or is_qualified else self.outer.masked(self.outer._find(names))
         if candidates and not found.loose and len(names) == 1 + is_qualified:
             # The guess is kept, so that what a join shows of it is there for later clauses.
@@ -338,7 +358,7 @@ class Scope:
         others = {name: other for name, other in self.aliases.items() if name != names[0]}
         if node is None or len(names) > 1:
             return Column()
-        return replace(self, aliases=others, is_late=False, outer=None).trace(node)
+        return replace(self, aliases=others, is_late=False, is_select_list=True).trace(node)
 
     def add_aliases(self, select_list: list[Node]) -> None:
         for item in select_list:
@@ -396,6 +416,10 @@ class Scope:
         if not self.is_strict:
             result += [self.trace(node).output(name) for name, node in replaced.items() if name not in names]
         return result
+
+
+def _column_names(root: Node, into_queries: bool = True) -> list[list[str]]:
+    return [[*map(fold, node["column_names"])] for node in walk(root, into_queries) if "column_names" in node]
 
 
 def _has_star(item: Node) -> bool:
