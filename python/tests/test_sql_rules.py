@@ -134,6 +134,7 @@ REFUSED_BY_KEY = [
     ("select k, count(*) from a t(j, k) group by k", "GROUP BY"),
     ("select k, count(*) from input group by k", "GROUP BY"),
     ("select a.k, count(*) from (select {'k': v} as a from a) t group by a.k", "GROUP BY"),
+    ("select distinct id from (select id from a join c on k = id group by k, rollup (id))", "DISTINCT"),
     ("select distinct k::varchar collate nocase from a", "DISTINCT"),
     ("select distinct on (k) v as k from a", "DISTINCT ON"),
     ("select distinct on (k) columns('k') % 2 from a", "DISTINCT ON"),

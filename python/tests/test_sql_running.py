@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from test_sql_support import query, run
 from worker import Worker
@@ -171,6 +173,12 @@ def test_what_parquet_cannot_hold_is_refused_with_the_cure(task):
         ("1 as X, 2", "two columns named `x`"),
     ]:
         assert cure in task.refusal(f"select {value} as x")
+
+
+def test_a_decimal_that_duckdb_would_round_is_refused(task):
+    pq.write_table(pa.table({"k": pa.array([[1]], pa.list_(pa.decimal256(50, 2)))}), "wide.parquet")
+    task.tables[0].update(columns=["k"], paths=["wide.parquet"])
+    assert "over 38 digits" in task.refusal("from input")
 
 
 def test_no_rows_still_have_columns(task):
