@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 
 pub use crate::model::Boundaries;
 use crate::{
-    engine::splits::{InputFile, Piece},
+    engine::{
+        splits::{InputFile, Piece},
+        table::ipc::StoredSchema,
+    },
     model::{AttemptId, Failure, Heartbeat, ResultOutput, ShuffleOutput, StageName, TaskOutput, WorkerId},
 };
 
@@ -81,6 +84,8 @@ pub struct Assignment {
     /// A worker need not keep these stages' files.
     pub finished_stages: Vec<StageName>,
     pub boundaries: Arc<Boundaries>,
+    /// For each of the stage's inputs, the columns of its files if they are read as one table.
+    pub columns: Vec<Option<StoredSchema>>,
     /// A merge's input, in the order of the maps.
     pub to_merge: Vec<(AttemptId, ShuffleOutput)>,
     /// Whether to fill in [`ShuffleOutput::partition_ends`].

@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use crate::model::sha256;
 
-const RESULT_FIELDS: [&str; 17] = [
+const RESULT_FIELDS: [&str; 18] = [
     "image",
     "input",
     "inputs",
@@ -21,6 +21,7 @@ const RESULT_FIELDS: [&str; 17] = [
     "runToken",
     "stages",
     "parameters",
+    "queryValues",
     "checks",
 ];
 const TASK_TUNING: [&str; 7] =

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{InputMap, Size};
+use super::{Column, InputMap, Size};
 pub use crate::model::InputFormat;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -18,10 +18,10 @@ pub struct InputSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 10_000), inner(regex(pattern = r"^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+|^\$\(")))]
     pub paths: Vec<String>,
-    /// In place of `paths`: the stage whose result to read. A result is lines, so the format may be Text, KeyValue or JsonLines.
+    /// In place of `paths`: the stage whose result to read. A table keeps its columns. For lines, the format may be Text, KeyValue or JsonLines.
     #[schemars(length(max = 40))]
     pub stage: Option<String>,
-    /// Text (default): one record a line. KeyValue: each line is cut at `keySeparator`. NLine: `linesPerSplit` lines for each task. Combine: one mapper process reads all the files of a split. Csv, JsonLines and Parquet: each row as a line of JSON. WholeFile: the mapper runs once for each file, and gets its local path.
+    /// Text (default): one record a line. KeyValue: each line is cut at `keySeparator`. NLine: `linesPerSplit` lines for each task. Combine: one mapper process reads all the files of a split. Csv, JsonLines and Parquet: a table, or for a step that reads lines, each row as JSON. WholeFile: the mapper runs once for each file, and gets its local path.
     pub format: Option<InputFormat>,
     /// For Csv.
     pub csv: Option<CsvSpec>,
@@ -32,9 +32,18 @@ pub struct InputSpec {
     /// The encoding of text files that have no byte order mark, such as windows-1252, utf-16le or shift_jis. Steps get UTF-8. Default: UTF-8.
     #[schemars(length(min = 1, max = 40))]
     pub encoding: Option<String>,
-    /// For Parquet, the columns to read. Default: all.
+    /// For a table, the columns to read. Default: all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub columns: Vec<String>,
+    /// The types of some or all of a table's columns.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 10_000))]
+    pub schema: Vec<Column>,
+    /// Whether folders such as `day=2026-01-31` are read, and become columns.
+    pub hive_partitions: Option<bool>,
+    /// How many rows may go to `_rejected/` because they do not parse or fit `schema`. Default 0.
+    #[schemars(range(min = 0))]
+    pub max_bad_records: Option<i64>,
     /// How many lines to drop from the start of each file. For Csv, those above the header.
     #[schemars(range(min = 0, max = 1000))]
     pub skip_header_lines: Option<i32>,
@@ -50,7 +59,7 @@ pub struct InputSpec {
     pub recursive: Option<bool>,
     /// Whether to pass over the folders inside an input folder, when `recursive` is off.
     pub ignore_subfolders: Option<bool>,
-    /// The input for each map task. Large files are cut and small ones packed. Default: a sixteenth of the input, within 8Mi (64Mi for built-in steps) and 128Mi.
+    /// The input for each map task. Large files are cut and small ones packed. Default: a sixteenth of the input, within 8Mi (up to 64Mi for built-in steps and queries) and 128Mi.
     pub split_size: Option<Size>,
     /// Cuts the input as Hadoop would, so that there are as many map tasks and each gets the same records.
     pub hadoop_splits: Option<HadoopSplits>,
@@ -137,6 +146,10 @@ pub struct NamedInput {
     pub name: String,
     /// Its own map step, in place of the one in the job's `map`. The other settings there still apply.
     pub map: Option<InputMap>,
+    /// Its own names for the columns of `shuffle.by`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub by: Vec<String>,
     #[serde(flatten)]
     pub input: InputSpec,
 }
@@ -166,7 +179,7 @@ impl InputSpec {
 
     /// As in Hadoop, a command gets the offsets of `NLine` and `Combine` unasked. A Python step does not.
     pub fn sends_key_to(&self, map: &InputMap) -> bool {
-        if map.python.is_some() {
+        if map.python.is_some() || map.takes_tables() {
             self.send_key.unwrap_or(self.format() == InputFormat::KeyValue)
         } else {
             self.send_key()

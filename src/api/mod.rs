@@ -13,6 +13,7 @@ mod output;
 mod parameters;
 pub mod placeholders;
 mod pod;
+pub mod query;
 pub mod reference;
 pub mod schema;
 mod spec;

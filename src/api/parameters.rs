@@ -46,6 +46,7 @@ impl JobSpec {
             fill(stage).map_err(|problem| invalid(format!("in the stage {:.100}, {problem}", written.name)))?;
         }
         job["stages"] = stages;
+        job["queryValues"] = to_json(&filler.query_values);
         serde_path_to_error::deserialize(job).map_err(|error| invalid(format!("spec.{error}")))
     }
 }
@@ -79,17 +80,23 @@ struct Filler<'a> {
     parameters: &'a Parameters,
     placeholders: usize,
     bytes: usize,
+    query_values: BTreeMap<String, String>,
 }
 
 impl<'a> Filler<'a> {
     fn new(parameters: &'a Parameters) -> Self {
-        Self { parameters, placeholders: 0, bytes: 0 }
+        Self { parameters, placeholders: 0, bytes: 0, query_values: BTreeMap::new() }
     }
 
     fn fill(&mut self, text: &str, place: Place) -> Result<String, String> {
         match place {
             Place::Glob | Place::Path => self.fill_path(text, place),
             Place::Text => placeholders::replace(text, |placeholder| self.value_of(placeholder)),
+            Place::Query => placeholders::replace(text, |placeholder| {
+                let value = self.value_of(placeholder)?;
+                self.query_values.extend(value.map(|value| (placeholder.text.to_owned(), value)));
+                Ok(None)
+            }),
             Place::Content => Ok(text.to_owned()),
             Place::Elsewhere => placeholders::replace(text, |placeholder| self.refuse_if_declared(placeholder)),
             // Kubernetes reads `$$` as `$`, so it leaves `$$(NAME)` unexpanded.
@@ -109,7 +116,7 @@ impl<'a> Filler<'a> {
             return Ok(None);
         }
         Err(format!(
-            "{} is filled in only in paths, url, env, properties and dependsOn; pass it to a program in env, \
+            "{} is filled in only in paths, url, env, properties, dependsOn, partitions and sql; pass it to a program in env, \
              or rename the parameter if this text is meant for a shell",
             placeholder.text
         ))

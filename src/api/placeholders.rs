@@ -26,6 +26,8 @@ pub enum Place {
     Elsewhere,
     /// An inline file, which may be in any language.
     Content,
+    /// A query, whose values are bound and never pasted.
+    Query,
 }
 
 impl Place {
@@ -33,8 +35,9 @@ impl Place {
         match name {
             "paths" => Self::Glob,
             "path" | "url" => Self::Path,
-            "env" | "properties" | "dependsOn" | "parameters" => Self::Text,
+            "env" | "properties" | "dependsOn" | "parameters" | "partitions" => Self::Text,
             "content" => Self::Content,
+            "sql" => Self::Query,
             _ => Self::Elsewhere,
         }
     }

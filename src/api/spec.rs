@@ -36,24 +36,24 @@ use super::{
     {"rule": "has(self.stages) || has(self.input) != has(self.inputs)", "message": "set exactly one of input and inputs"},
     {"rule": "has(self.stages) || has(self.output)", "message": "output is required"},
     {
-        "rule": "has(self.stages) || !has(self.reduce) || has(self.reduce.command) || has(self.reduce.builtin) || has(self.reduce.native) || has(self.reduce.python)",
-        "message": "reduce: set exactly one of command, python, builtin and native",
+        "rule": "has(self.stages) || !has(self.reduce) || has(self.reduce.command) || has(self.reduce.builtin) || has(self.reduce.native) || has(self.reduce.python) || has(self.reduce.sql) || has(self.inputs) || has(self.shuffle) && has(self.shuffle.schema) || has(self.map) && (has(self.map.sql) || has(self.map.protocol)) || has(self.input) && has(self.input.format) && self.input.format in ['Csv', 'JsonLines', 'Parquet']",
+        "message": "reduce: set exactly one of command, python, sql, builtin and native",
     },
     {
         "rule": "!has(self.stages) || !has(self.input) && !has(self.inputs) && !has(self.output) && !has(self.combine)",
         "message": "a job with stages cannot have an input, inputs, output or combine of its own; move it into a stage",
     },
     {
-        "rule": "!has(self.stages) || has(self.image) || self.stages.all(stage, has(stage.image) || (!has(stage.map) || !has(stage.map.command) && !has(stage.map.native)) && (!has(stage.combine) || has(stage.combine.builtin) || has(stage.combine.python)) && (!has(stage.reduce) || !has(stage.reduce.command) && !has(stage.reduce.native)) && (!has(stage.inputs) || stage.inputs.all(each, !has(each.map) || has(each.map.builtin) || has(each.map.python))))",
-        "message": "image is required, in the job or the stage, unless every step of the stage is built in or Python",
+        "rule": "!has(self.stages) || has(self.image) || self.stages.all(stage, has(stage.image) || (!has(stage.map) || !has(stage.map.command) && !has(stage.map.native)) && (!has(stage.combine) || has(stage.combine.builtin) || has(stage.combine.python)) && (!has(stage.reduce) || !has(stage.reduce.command) && !has(stage.reduce.native)) && (!has(stage.inputs) || stage.inputs.all(each, !has(each.map) || has(each.map.builtin) || has(each.map.python) || has(each.map.sql))))",
+        "message": "image is required, in the job or the stage, unless every step of the stage is built in, Python or a query",
     },
     {
-        "rule": "has(self.stages) || has(self.map) && (has(self.map.command) || has(self.map.builtin) || has(self.map.native) || has(self.map.python)) || has(self.inputs) && self.inputs.all(each, has(each.map))",
-        "message": "map is required, with one of command, python, builtin and native",
+        "rule": "has(self.stages) || has(self.map) && (has(self.map.command) || has(self.map.builtin) || has(self.map.native) || has(self.map.python) || has(self.map.sql)) || has(self.input) && has(self.input.format) && self.input.format in ['Csv', 'JsonLines', 'Parquet'] || has(self.inputs) && self.inputs.all(each, has(each.map) || has(each.format) && each.format in ['Csv', 'JsonLines', 'Parquet'])",
+        "message": "map is required unless the input is a table, with one of command, python, sql, builtin and native",
     },
     {
-        "rule": "has(self.stages) || has(self.image) || (!has(self.map) || !has(self.map.command) && !has(self.map.native)) && (!has(self.combine) || has(self.combine.builtin) || has(self.combine.python)) && (!has(self.reduce) || has(self.reduce.builtin) || has(self.reduce.python)) && (!has(self.inputs) || self.inputs.all(each, !has(each.map) || has(each.map.builtin) || has(each.map.python)))",
-        "message": "image is required unless every step is built in or Python",
+        "rule": "has(self.stages) || has(self.image) || (!has(self.map) || !has(self.map.command) && !has(self.map.native)) && (!has(self.combine) || has(self.combine.builtin) || has(self.combine.python)) && (!has(self.reduce) || !has(self.reduce.command) && !has(self.reduce.native)) && (!has(self.inputs) || self.inputs.all(each, !has(each.map) || has(each.map.builtin) || has(each.map.python) || has(each.map.sql)))",
+        "message": "image is required unless every step is built in, Python or a query",
     },
     {
         "rule": "!has(self.combine) || has(self.reduce)",
@@ -61,7 +61,7 @@ use super::{
     },
 ]))]
 pub struct JobSpec {
-    /// The image that steps run in. It needs nothing of kmr's. Built-in steps need none, and Python steps default to the chart's `pythonImage`.
+    /// The image that steps run in. It needs nothing of kmr's. Built-in steps need none, and Python steps and queries default to the chart's `pythonImage`.
     #[schemars(length(min = 1))]
     pub image: Option<String>,
     /// The data to read.
@@ -78,7 +78,7 @@ pub struct JobSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(min = 1, max = 32))]
     pub stages: Vec<StageSpec>,
-    /// Values for `$(name)` in paths, url, env, properties and dependsOn. A date takes an offset and a format, as in `$(day-1d:%Y/%m/%d)`. Put numbers in quotes. `--set name=value` changes one.
+    /// Values for `$(name)` in paths, url, env, properties, dependsOn, partitions and sql. A date takes an offset and a format, as in `$(day-1d:%Y/%m/%d)`. Put numbers in quotes. `--set name=value` changes one.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 64))]
     pub parameters: Parameters,
@@ -94,7 +94,7 @@ pub struct JobSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
     pub packages: Vec<String>,
-    /// Turns each input record into keys and values.
+    /// Turns each input record into keys and values. A table needs none.
     #[serde(default, skip_serializing_if = "is_default")]
     pub map: MapSpec,
     /// Shrinks map output before the shuffle. It may run any number of times, or never.
@@ -151,6 +151,10 @@ pub struct JobSpec {
     pub suspend: Option<bool>,
     /// Any change to this text starts a new run.
     pub run_token: Option<String>,
+    /// Once parameters are filled in, the value of each placeholder in a query, which is bound and never pasted.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(skip)]
+    pub query_values: BTreeMap<String, String>,
     /// Set when reading a run that 0.1 staged, whose remaining tasks must match its finished ones.
     #[serde(skip)]
     pub is_staged_by_0_1: bool,
@@ -317,6 +321,30 @@ impl JobSpec {
         [&self.map.task.python].into_iter().chain(own).chain(later).filter_map(Option::as_deref)
     }
 
+    /// The text of each query.
+    pub fn queries(&self) -> impl Iterator<Item = &str> {
+        let own = self.inputs.iter().flat_map(|named| &named.map).map(|map| &map.sql);
+        let later = self.reduce.iter().map(|reduce| &reduce.task.sql);
+        [&self.map.task.sql].into_iter().chain(own).chain(later).filter_map(Option::as_deref)
+    }
+
+    /// Whether any step runs in a Python host.
+    pub fn needs_python(&self) -> bool {
+        self.python_steps().chain(self.queries()).next().is_some()
+    }
+
+    /// Whether the shuffle names columns, which only a table has.
+    pub fn shuffles_by_columns(&self) -> bool {
+        let has_columns = |it: &ShuffleSpec| !(it.by.is_empty() && it.order_by.is_empty() && it.schema.is_empty());
+        self.shuffle.as_ref().is_some_and(has_columns) || self.inputs.iter().any(|named| !named.by.is_empty())
+    }
+
+    /// Whether maps that have no step ask DuckDB which columns the reducers' query needs.
+    pub fn maps_serve_a_query(&self) -> bool {
+        self.reduce.as_ref().is_some_and(|reduce| reduce.task.sql.is_some())
+            && self.mappers().all(|(_, map)| map.builtin.is_some())
+    }
+
     /// Whether the shuffle or the combiner works on text, so that typed records must become lines before them.
     pub fn shuffles_text(&self) -> bool {
         let shuffle = self.shuffle();
@@ -334,6 +362,7 @@ impl JobSpec {
     pub fn maps_run_user_code(&self) -> bool {
         let mut own = self.inputs.iter().flat_map(|named| &named.map);
         self.map.task.has_own_step()
+            || self.maps_serve_a_query()
             || own.any(|map| map.builtin.is_none())
             || self.combine.as_ref().is_some_and(|combine| combine.builtin.is_none())
     }
@@ -366,8 +395,9 @@ impl JobSpec {
             self.output.compression = Some(self.output.compression());
         }
         let shuffle = self.shuffle();
-        // The default of one reducer rests on there being no partitioner.
-        let partitioner = self.reason_for_one_reducer().is_none().then(|| shuffle.partitioner());
+        // The default of one reducer rests on there being no partitioner, and a table's default rests on its columns.
+        let is_left_open = self.reason_for_one_reducer().is_some() || self.shuffles_by_columns();
+        let partitioner = if is_left_open { shuffle.partitioner } else { Some(shuffle.partitioner()) };
         self.shuffle = Some(ShuffleSpec {
             partitioner,
             key_fields: Some(shuffle.key_fields() as i32),

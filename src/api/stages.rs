@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    CheckSpec, CombineSpec, FileSpec, InputSpec, JobSpec, MapBuiltin, MapSpec, NamedInput, OutputSpec, ReduceSpec,
-    RepeatSpec, ShuffleSpec, invalid, spec::is_default,
+    CheckSpec, CombineSpec, FileSpec, InputSpec, JobSpec, MapBuiltin, MapSpec, NamedInput, OutputSpec, ReduceBuiltin,
+    ReduceSpec, RepeatSpec, ShuffleSpec, invalid, spec::is_default,
 };
 use crate::model::{Failure, StageName};
 
@@ -55,7 +55,7 @@ pub struct StageSpec {
     pub map: Option<Overrides<MapSpec>>,
     /// As a job's `combine`.
     pub combine: Option<CombineSpec>,
-    /// As a job's `reduce`, over which it is merged. Without it the stage is map-only.
+    /// As a job's `reduce`, over which it is merged. Without it, or columns in `shuffle`, the stage is map-only.
     pub reduce: Option<Overrides<ReduceSpec>>,
     /// As a job's `shuffle`, over which it is merged.
     pub shuffle: Option<Overrides<ShuffleSpec>>,
@@ -86,7 +86,13 @@ impl JobSpec {
     pub fn resolved_stages(&self) -> Result<Vec<ResolvedStage>, Failure> {
         let job = self.filled()?;
         if job.stages.is_empty() {
-            let spec = JobSpec { checks: Vec::new(), ..job.into_owned() };
+            let mut spec = JobSpec { checks: Vec::new(), ..job.into_owned() };
+            // For text, a job with no step is more likely a slip than a wish to copy it.
+            let without_own = |(index, _): &(usize, _)| spec.inputs.get(*index).is_none_or(|it| it.map.is_none());
+            if spec.all_inputs().enumerate().filter(without_own).all(|(_, input)| input.format().has_rows()) {
+                spec.imply_map();
+            }
+            spec.imply_reduce();
             graph::check_reads_no_stage(&spec).map_err(invalid)?;
             return Ok(vec![ResolvedStage { name: StageName::default(), spec, repeat: None, checks: Vec::new() }]);
         }
@@ -120,6 +126,33 @@ impl JobSpec {
     pub fn stages_read(&self) -> impl Iterator<Item = &str> {
         let as_input = self.all_inputs().filter_map(|input| input.stage.as_deref());
         as_input.chain(self.files.iter().filter_map(|file| file.stage.as_deref()))
+    }
+
+    fn imply_map(&mut self) {
+        if !self.map.task.has_own_step() && self.map.builtin.is_none() {
+            self.map.builtin = Some(MapBuiltin::Identity);
+            self.map.task.is_implied = true;
+        }
+    }
+
+    /// Only a table can pass through a `reduce` with no step, which the plan checks.
+    fn imply_reduce(&mut self) {
+        if self.shuffles_by_columns() {
+            self.reduce.get_or_insert_default();
+        }
+        let serves_a_query = self.maps_serve_a_query();
+        let Some(ReduceSpec { builtin, task, .. }) = &mut self.reduce else { return };
+        if !task.has_own_step() && builtin.is_none() {
+            *builtin = Some(ReduceBuiltin::Identity);
+            task.is_implied = true;
+        }
+        // These maps may be the first to install DuckDB, which may take the reducers' variables or volumes.
+        let map = &mut self.map.task;
+        if serves_a_query && map.env.is_empty() && map.env_from.is_empty() && map.pod_template.is_none() {
+            map.env = task.env.clone();
+            map.env_from = task.env_from.clone();
+            map.pod_template = task.pod_template.clone();
+        }
     }
 
     /// What each stage starts from.
@@ -162,7 +195,13 @@ impl JobSpec {
             stage.input = job.input;
             stage.inputs = job.inputs;
             stage.output = stage.output.is_some().then_some(job.output);
-            stage.shuffle = job.shuffle.as_ref().map(Overrides::from);
+            // Written out for a map-only stage, the job's default columns would give it a reducer.
+            let shuffle = job.shuffle.map(|shuffle| match job.reduce {
+                Some(_) => shuffle,
+                None => ShuffleSpec { by: Vec::new(), order_by: Vec::new(), ..shuffle },
+            });
+            let own = stage.shuffle.take().unwrap_or_default();
+            stage.shuffle = shuffle.as_ref().map(|shuffle| Overrides::from(shuffle).with_rest_of(own));
         }
     }
 }
@@ -198,20 +237,28 @@ impl StageSpec {
         if let Some(map) = &self.map {
             job.map = map.over(job.map, "map")?;
         }
-        if !job.map.task.has_own_step() {
-            job.map.builtin.get_or_insert(MapBuiltin::Identity);
-        }
-        job.reduce = match &self.reduce {
-            Some(reduce) => Some(reduce.over(job.reduce.unwrap_or_default(), "reduce")?),
-            None => None,
-        };
+        job.imply_map();
+        let usual_reduce = job.reduce.take().unwrap_or_default();
         if let Some(shuffle) = &self.shuffle {
             job.shuffle = Some(shuffle.over(job.shuffle(), "shuffle")?);
         }
-        let has_python = job.python_steps().next().is_some();
+        job.reduce = match &self.reduce {
+            Some(reduce) => Some(reduce.over(usual_reduce, "reduce")?),
+            None => self.names_columns().then_some(usual_reduce),
+        };
+        if job.reduce.is_some() {
+            job.imply_reduce();
+        }
+        let has_python = job.needs_python();
         job.packages = self.packages.clone().unwrap_or(if has_python { job.packages } else { Vec::new() });
         self.drop_pythons_defaults(&mut job);
         Ok(job)
+    }
+
+    /// The job's own `shuffle` is only a default for the stages that have a shuffle anyway.
+    pub(super) fn names_columns(&self) -> bool {
+        self.shuffle.as_ref().is_some_and(|shuffle| ["by", "orderBy"].into_iter().any(|field| shuffle.sets(field)))
+            || self.inputs.iter().any(|named| !named.by.is_empty())
     }
 
     /// The job's defaults for Python steps do not apply to other steps. What a stage states itself is checked.

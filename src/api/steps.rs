@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Amount, Open, Size};
+use super::{Amount, Column, Open, Size};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
     {
-        "rule": "[has(self.command), has(self.builtin), has(self.native), has(self.python)].filter(given, given).size() <= 1",
-        "message": "set exactly one of command, python, builtin and native",
+        "rule": "[has(self.command), has(self.builtin), has(self.native), has(self.python), has(self.sql)].filter(given, given).size() <= 1",
+        "message": "set exactly one of command, python, sql, builtin and native",
     },
     {
         "rule": "has(self.grep) == (has(self.builtin) && self.builtin == 'grep')",
@@ -40,6 +40,10 @@ impl MapSpec {
             grep: self.grep.clone(),
             native: self.task.native.clone(),
             python: self.task.python.clone(),
+            sql: self.task.sql.clone(),
+            partial: self.task.partial,
+            protocol: self.task.protocol,
+            is_implied: self.task.is_implied,
             batch_size: self.batch_size,
             whole_task: self.task.whole_task,
         }
@@ -50,8 +54,8 @@ impl MapSpec {
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
     {
-        "rule": "[has(self.command), has(self.builtin), has(self.native), has(self.python)].exists_one(given, given)",
-        "message": "set exactly one of command, python, builtin and native",
+        "rule": "[has(self.command), has(self.builtin), has(self.native), has(self.python), has(self.sql)].exists_one(given, given)",
+        "message": "set exactly one of command, python, sql, builtin and native",
     },
 ]))]
 pub struct InputMap {
@@ -71,6 +75,28 @@ pub struct InputMap {
     pub batch_size: Option<i32>,
     /// As in the job's `map`.
     pub whole_task: Option<bool>,
+    /// As in the job's `map`.
+    pub sql: Option<String>,
+    /// As in the job's `map`.
+    pub partial: Option<bool>,
+    /// As in the job's `map`.
+    pub protocol: Option<Protocol>,
+    /// See [`TaskSpec::is_implied`].
+    #[serde(skip)]
+    pub is_implied: bool,
+}
+
+impl InputMap {
+    /// Whether the step itself takes and gives Arrow batches.
+    pub fn takes_tables(&self) -> bool {
+        self.sql.is_some() || self.protocol == Some(Protocol::Arrow)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Protocol {
+    Lines,
+    Arrow,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -127,8 +153,8 @@ pub struct CombineSpec {
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
     {
-        "rule": "[has(self.command), has(self.builtin), has(self.native), has(self.python)].filter(given, given).size() <= 1",
-        "message": "set exactly one of command, python, builtin and native",
+        "rule": "[has(self.command), has(self.builtin), has(self.native), has(self.python), has(self.sql)].filter(given, given).size() <= 1",
+        "message": "set exactly one of command, python, sql, builtin and native",
     },
 ]))]
 pub struct ReduceSpec {
@@ -169,6 +195,13 @@ pub struct TaskSpec {
     pub native: Option<String>,
     /// A Python function or class, as FILE.py:NAME for one of `files`, or as MODULE:NAME.
     pub python: Option<String>,
+    /// A query in DuckDB, over `input`, each of `inputs` by its name, and the tables in `files`. One whose answer would depend on how the rows are cut is refused.
+    #[schemars(length(min = 1))]
+    pub sql: Option<String>,
+    /// Whether the query's rows are parts for a later step to finish, so that any query is allowed.
+    pub partial: Option<bool>,
+    /// Lines (default), or Arrow: an IPC stream on a command's stdin and stdout, or pyarrow's batches for a Python step.
+    pub protocol: Option<Protocol>,
     /// Whether the Python step is called once for each task, with an iterator over its input.
     pub whole_task: Option<bool>,
     /// How many records, or keys of a reducer, the Python step may raise an exception for, in all its tasks together. They go to `_rejected/` in the output. Default 0.
@@ -209,12 +242,20 @@ pub struct TaskSpec {
     pub max_attempts: Option<i32>,
     /// Whether a task that lags far behind the others gets a second attempt beside the first. Default true.
     pub speculative: Option<bool>,
+    /// Set in a resolved stage whose spec named no step here, so that `builtin: identity` stands in for one.
+    #[serde(skip)]
+    pub is_implied: bool,
 }
 
 impl TaskSpec {
     /// Whether it names a step of the user's.
     pub fn has_own_step(&self) -> bool {
-        self.command.is_some() || self.native.is_some() || self.python.is_some()
+        self.command.is_some() || self.native.is_some() || self.python.is_some() || self.sql.is_some()
+    }
+
+    /// Whether the step itself takes and gives Arrow batches.
+    pub fn takes_tables(&self) -> bool {
+        self.sql.is_some() || self.protocol == Some(Protocol::Arrow)
     }
 
     pub fn resources(&self) -> Resources {
@@ -331,6 +372,18 @@ pub struct ShuffleSpec {
     /// For keys that are Python's tuples, how many of their first items choose the group and the reducer. All of them still set the order.
     #[schemars(range(min = 1))]
     pub group_fields: Option<i32>,
+    /// For a table, the columns that choose a row's reducer.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub by: Vec<String>,
+    /// For a table, the order of rows after `by`, such as `[cents desc, id]`. Alone, it implies TotalOrder.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub order_by: Vec<String>,
+    /// The columns of the mappers' rows, if those are lines of JSON or dicts and are shuffled as a table.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 10_000))]
+    pub schema: Vec<Column>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -3,14 +3,15 @@
 mod new_run;
 mod python;
 mod results;
+mod tables;
 
 use std::collections::BTreeSet;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
 use super::{
-    CheckSpec, ColumnType, Compression, FileSpec, GrepSpec, InputFormat, InputMap, InputSpec, JobSpec, MapBuiltin,
-    OutputFormat, OutputMode, OutputSpec, Partitioner, ResolvedStage, TaskSpec, in_stage, invalid, names,
+    CheckSpec, Compression, FileSpec, GrepSpec, InputFormat, InputMap, InputSpec, JobSpec, MapBuiltin, OutputFormat,
+    OutputMode, OutputSpec, Partitioner, ResolvedStage, TaskSpec, in_stage, invalid, names,
 };
 use crate::{
     engine::key_fields::KeyFields,
@@ -83,6 +84,7 @@ fn check_stage(stage: &ResolvedStage) -> Check {
     check_output(&spec.output)?;
     check_files(&spec.files)?;
     python::check_stage(spec)?;
+    tables::check_stage(spec)?;
     super::pod::check_steps(spec)
 }
 
@@ -106,12 +108,14 @@ fn exactly_one(given: &[bool]) -> bool {
     at_most_one(given) && given.contains(&true)
 }
 
-fn one_kind(step: &str, given: [bool; 4]) -> Check {
-    require(exactly_one(&given), format!("{step}: set exactly one of command, python, builtin and native"))
+fn one_kind(step: &str, given: &[bool]) -> Check {
+    let sql = if step == "combine" { "" } else { " sql," };
+    require(exactly_one(given), format!("{step}: set exactly one of command, python,{sql} builtin and native"))
 }
 
 fn check_map(map: &InputMap) -> Check {
-    one_kind("map", [map.command.is_some(), map.builtin.is_some(), map.native.is_some(), map.python.is_some()])?;
+    let InputMap { command, builtin, native, python, sql, .. } = map;
+    one_kind("map", &[command.is_some(), builtin.is_some(), native.is_some(), python.is_some(), sql.is_some()])?;
     let greps = map.builtin == Some(MapBuiltin::Grep);
     require(greps == map.grep.is_some(), "map: builtin: grep and grep.pattern go together")?;
     // A short pattern can take seconds and much memory to compile, so that waits until the job's own AppMaster plans.
@@ -125,13 +129,16 @@ fn check_later_steps(spec: &JobSpec) -> Check {
     if let Some(combine) = &spec.combine {
         one_kind(
             "combine",
-            [combine.command.is_some(), combine.builtin.is_some(), combine.native.is_some(), combine.python.is_some()],
+            &[combine.command.is_some(), combine.builtin.is_some(), combine.native.is_some(), combine.python.is_some()],
         )?;
         require(spec.reduce.is_some(), "combine needs a reduce step; add reduce or remove combine")?;
     }
     if let Some(reduce) = &spec.reduce {
-        let TaskSpec { command, native, python, .. } = &reduce.task;
-        one_kind("reduce", [command.is_some(), reduce.builtin.is_some(), native.is_some(), python.is_some()])?;
+        let TaskSpec { command, native, python, sql, .. } = &reduce.task;
+        one_kind(
+            "reduce",
+            &[command.is_some(), reduce.builtin.is_some(), native.is_some(), python.is_some(), sql.is_some()],
+        )?;
         check_task("reduce", &reduce.task)?;
     }
     let shuffle = spec.shuffle();
@@ -174,6 +181,8 @@ fn check_input(input: &InputSpec, map: &InputMap, task: &TaskSpec) -> Check {
     use InputFormat::*;
     python::check_mapper(input, map, task)?;
     let format = input.format();
+    // Only the plan knows whether a stage's result is a table.
+    let has_columns = format.has_rows() || input.stage.is_some();
     require(input.max_record_size().0 <= MAX_RECORD_SIZE, "input.maxRecordSize may be at most 1Gi")?;
     for (field, is_set, applies) in [
         ("linesPerSplit", input.lines_per_split.is_some(), format == NLine),
@@ -182,7 +191,10 @@ fn check_input(input: &InputSpec, map: &InputMap, task: &TaskSpec) -> Check {
         ("json", input.json.is_some(), format == JsonLines),
         ("parquet", input.parquet.is_some(), format == Parquet),
         ("encoding", input.encoding.is_some(), !matches!(format, Parquet | WholeFile)),
-        ("columns", !input.columns.is_empty(), format == Parquet),
+        ("columns", !input.columns.is_empty(), has_columns),
+        ("schema", !input.schema.is_empty(), has_columns),
+        ("hivePartitions", input.hive_partitions == Some(true), format.has_rows()),
+        ("maxBadRecords", input.max_bad_records.is_some(), format.has_rows()),
         ("maxFailedFiles", input.max_failed_files.is_some(), format == WholeFile),
         ("skipHeaderLines", input.skip_header_lines.is_some(), !matches!(format, Parquet | WholeFile)),
         ("delimiter", input.delimiter.is_some(), format.is_plain()),
@@ -224,7 +236,6 @@ fn check_text_settings(input: &InputSpec) -> Check {
 
 fn check_output(output: &OutputSpec) -> Check {
     let is_parquet = output.format() == OutputFormat::Parquet;
-    require(is_parquet != output.schema.is_empty(), "output: format: Parquet and schema go together")?;
     let is_compressible = match output.compression() {
         Compression::Snappy => is_parquet,
         Compression::Bzip2 | Compression::Deflate => !is_parquet,
@@ -234,13 +245,7 @@ fn check_output(output: &OutputSpec) -> Check {
         is_compressible,
         format!("output.compression cannot be {:?} for this format; use Zstd", output.compression()),
     )?;
-    let names = output.schema.iter().map(|column| &column.name).chain(&output.partition_by);
-    require(
-        are_distinct(names),
-        "output: a name is twice in schema and partitionBy; a partition is not also a column",
-    )?;
-    let scales_fit = output.schema.iter().all(|column| column.scale.is_none() || column.kind == ColumnType::Decimal);
-    require(scales_fit, "output.schema: scale needs type: Decimal")?;
+    require(are_distinct(output.partition_by.iter()), "output.partitionBy has a name twice")?;
     let is_partitioned = !output.partition_by.is_empty();
     let needs_partitions = output.mode() == OutputMode::OverwritePartitions || output.max_partitions.is_some();
     require(is_partitioned || !needs_partitions, "output: OverwritePartitions and maxPartitions need partitionBy")?;

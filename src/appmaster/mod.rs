@@ -156,7 +156,14 @@ impl AppMaster {
             Ok(manifest) => manifest,
             Err(failure) => return Ok(Err(failure)),
         };
-        match commit::prepare(&self.staging, &self.job.identity, manifest).await {
+        let prepared = async {
+            let with_outputs = self.job.plan.stages.iter().filter(|stage| stage.output.is_some());
+            for (stage, output) in with_outputs.zip(&manifest.outputs) {
+                splitting::check_fits_the_rest(&self.staging, stage, &output.files).await?;
+            }
+            commit::prepare(&self.staging, &self.job.identity, manifest).await
+        };
+        match prepared.await {
             Err(failure) => unless_outage(failure).map(Err),
             prepared => Ok(prepared),
         }
@@ -215,8 +222,8 @@ async fn find_or_make_splits(
     journal: &Journal,
     progress: &watch::Sender<Progress>,
 ) -> Verdict<FileSplits> {
-    if let Some(splits) = staging.find_plan().await? {
-        return Ok(splits);
+    if let Some(splits) = staging.find_plan::<FileSplits>().await? {
+        return splits.check_row_encoding().map(|()| splits);
     }
     admission::check_in_app_master(&staging.store, job).await?;
     // The input's writer may have begun again while this job waited for its turn.

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::source::{ParameterArgs, Source};
 use crate::{
     api::{self, JobSpec},
-    engine::splits::Piece,
+    engine::{splits::Piece, table::type_names::name_of},
     model::{Check, Failure, OutputMode, Repeat, TaskKind},
     plan::{self, Input, Output, Plan, Stage, Step},
     splitting::{self, FileSplits},
@@ -41,6 +41,7 @@ async fn describe(name: &str, spec: JobSpec) -> anyhow::Result<Value> {
     let mut stages = BTreeMap::new();
     for stage in &plan.stages {
         let mut described = if stage.name.is_empty() { Fields::new() } else { wiring(stage) };
+        described.extend(fields([("columns", columns(&splits, stage))]));
         described.extend(tasks(&plan, &splits, stage)?);
         if let Some(output) = &stage.output {
             described.extend(effect_on(&store, output).await?);
@@ -116,6 +117,7 @@ fn step(step: &Step) -> Value {
     match step {
         Step::Command(command) => json!({"command": command.words}),
         Step::Python(python) => json!({"python": python.call.target}),
+        Step::Sql(query) => json!({"sql": query.sql}),
         Step::Native(name) => json!({"native": name}),
         Step::Grep { pattern, .. } => json!({"builtin": "grep", "grep": {"pattern": pattern}}),
         Step::Identity(_) => json!({"builtin": "identity"}),
@@ -131,6 +133,20 @@ fn checks(checks: &[Check]) -> Value {
         json!({"counter": counter.to_string(), "per": per, "min": min, "max": max})
     };
     if checks.is_empty() { Value::Null } else { checks.iter().map(check).collect() }
+}
+
+/// Those of each input whose files are read as one table, as `input.schema` would give them.
+fn columns(splits: &FileSplits, stage: &Stage) -> Value {
+    let of_input = |index: usize| {
+        let fields = splits.columns(stage.name, index)?.fields().iter();
+        Some(Value::from_iter(fields.map(|field| json!({"name": field.name(), "type": name_of(field)}))))
+    };
+    let named =
+        stage.inputs.iter().enumerate().filter_map(|(index, input)| Some((input.name.clone()?, of_input(index)?)));
+    match Fields::from_iter(named) {
+        by_name if by_name.is_empty() => of_input(0).into(),
+        by_name => by_name.into(),
+    }
 }
 
 /// The tasks of a stage's first round, as far as they are known before anything has run.
@@ -171,11 +187,13 @@ async fn effect_on(store: &Store, Output { location, settings, .. }: &Output) ->
     Ok(match settings.mode {
         OutputMode::ErrorIfExists => Fields::new(),
         OutputMode::Overwrite => fields([("deletes", json!(old.await?))]),
-        // Which partitions a job writes is known only once it has run.
+        // Which partitions a job writes is known only once it has run, unless it names them.
         OutputMode::OverwritePartitions => {
             let mut old = old.await?;
-            old.retain(|file| file.parent() != *location);
-            fields([("mayDelete", json!(old))])
+            old.retain(|file| {
+                file.parent().below(location).is_some_and(|folder| !folder.is_empty() && settings.owns(folder))
+            });
+            fields([(if settings.owned.is_empty() { "mayDelete" } else { "deletes" }, json!(old))])
         }
     })
 }

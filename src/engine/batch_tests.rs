@@ -47,7 +47,11 @@ fn read_all(mut source: impl Source) -> (Pairs, Option<Reason>) {
 }
 
 fn lines<'a>(stream: impl Read + Send + 'a, key: InputKey, lines: LineRules) -> PieceReader<'a> {
-    PieceReader::of_stream(Box::new(stream), 0, &InputRules { lines, key, marks_empty_value: false, skip_lines: 0 })
+    PieceReader::of_stream(
+        Box::new(stream),
+        0,
+        &InputRules { lines, key, marks_empty_value: false, skip_lines: 0, skips_bad_rows: false },
+    )
 }
 
 /// Stretches of short, middling and long values, so that batches fill up both ways.

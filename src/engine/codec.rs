@@ -76,6 +76,16 @@ impl<W: Write> Encoder<W> {
         }
     }
 
+    pub fn sink(&self) -> &W {
+        match self {
+            Self::Plain(sink) => sink,
+            Self::Gzip(encoder) => encoder.get_ref(),
+            Self::Bzip2(encoder) => encoder.get_ref(),
+            Self::Deflate(encoder) => encoder.get_ref(),
+            Self::Zstd(encoder) => encoder.get_ref(),
+        }
+    }
+
     pub fn finish(self) -> io::Result<W> {
         match self {
             Self::Plain(sink) => Ok(sink),

@@ -42,6 +42,12 @@ impl<'a> Collector<'a> {
         self.sorter.spilled_records
     }
 
+    /// Takes a record whose key is a sort key already, and whose partition the caller has chosen.
+    #[inline]
+    pub fn push_to(&mut self, partition: u32, sort_key: &[u8], payload: &[u8]) -> io::Result<()> {
+        self.sorter.push_to(partition, (sort_key, payload), 1)
+    }
+
     /// Writes one segment for each partition.
     pub fn finish(&mut self, writer: &mut RunWriter<impl Write>) -> io::Result<()> {
         self.flush()?.finish(writer)
@@ -90,11 +96,16 @@ struct Sorter<'a> {
 impl Sorter<'_> {
     #[inline]
     fn push(&mut self, key: &[u8], (sort_key, payload): (&[u8], &[u8]), copies: u32) -> io::Result<()> {
+        self.push_to(self.layout.partition(key, sort_key), (sort_key, payload), copies)
+    }
+
+    #[inline]
+    fn push_to(&mut self, partition: u32, (sort_key, payload): (&[u8], &[u8]), copies: u32) -> io::Result<()> {
         if !self.filling.has_room(sort_key, payload) {
             let full = self.filling.take();
             self.start_spill(full)?;
         }
-        self.filling.push(self.layout.partition(key, sort_key), sort_key, payload, copies);
+        self.filling.push(partition, sort_key, payload, copies);
         Ok(())
     }
 

@@ -35,6 +35,8 @@ pub struct InputRules {
     pub marks_empty_value: bool,
     /// How many lines to skip at the start of a file.
     pub skip_lines: usize,
+    /// Whether a reader of rows can go on after one that is bad.
+    pub skips_bad_rows: bool,
 }
 
 pub type Bytestream<'a> = Box<dyn Read + Send + 'a>;

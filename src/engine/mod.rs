@@ -19,6 +19,7 @@ pub mod encoding;
 pub mod file_type;
 pub mod formats;
 pub mod input;
+mod json_scan;
 pub mod key_fields;
 pub mod lines;
 pub mod merge;
@@ -39,6 +40,7 @@ mod short_sums;
 pub mod splits;
 pub mod steps;
 mod sums;
+pub mod table;
 #[cfg(test)]
 mod tests;
 pub mod typed;

@@ -89,9 +89,9 @@ pub enum Strategy {
 #[derive(Debug, PartialEq, Eq)]
 pub struct TooManySplits;
 
-/// A built-in step reads 64Mi in less time than another pod takes to start.
-pub fn default_split_size(total: u64, is_built_in: bool) -> u64 {
-    total.div_ceil(16).clamp(if is_built_in { 64 << 20 } else { 8 << 20 }, 128 << 20)
+/// `least` is what the step reads in about the time that another pod takes to start.
+pub fn default_split_size(total: u64, least: u64) -> u64 {
+    total.div_ceil(16).clamp(least, 128 << 20)
 }
 
 pub fn hadoop_split_size(total: u64, maps: u64, min_size: u64, block_size: u64) -> u64 {

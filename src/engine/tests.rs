@@ -57,6 +57,7 @@ fn records_of(mut bytes: &[u8], delimiter: Option<&[u8]>) -> Pairs {
 
 fn read_pieces(bytes: &[u8], pieces: &[Piece], delimiter: Option<Vec<u8>>) -> Pairs {
     let rules = InputRules {
+        skips_bad_rows: false,
         lines: LineRules { delimiter, max_length: 100, skip_from: None },
         key: InputKey::Offset,
         marks_empty_value: false,

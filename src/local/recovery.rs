@@ -133,7 +133,12 @@ mod tests {
                 upload.send("line\n".into()).await.unwrap();
                 files.push(upload.leave_pending(name.into()).await.unwrap());
             }
-            let settings = OutputSettings { mode: OutputMode::ErrorIfExists, partition_by: vec![], max_partitions: 1 };
+            let settings = OutputSettings {
+                mode: OutputMode::ErrorIfExists,
+                partition_by: vec![],
+                max_partitions: 1,
+                owned: Default::default(),
+            };
             manifest.outputs.push(OutputManifest { location: output.clone(), settings, files, skipped: Vec::new() });
         }
         let plan = commit::prepare(&staging, &job.identity, manifest).await.unwrap();

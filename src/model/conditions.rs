@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use super::{Counters, Failure, REJECTED_KEYS, REJECTED_RECORDS, Reason, TASK_GROUP};
+use super::{BAD_RECORDS, BAD_RECORDS_GROUP, Counters, Failure, REJECTED_KEYS, REJECTED_RECORDS, Reason, TASK_GROUP};
 
 /// Written `Group/Name`. Only the name may have a slash.
 #[derive(Clone, Debug, PartialEq)]
@@ -87,18 +87,31 @@ impl Check {
 }
 
 /// How many records a stage's mappers may reject, and how many keys its reducers may.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct RejectionLimits {
     pub records: u64,
     pub keys: u64,
+    /// For each input that may have bad rows, its name if it has one, and how many.
+    pub bad_rows: Vec<(Option<String>, u64)>,
 }
 
 impl RejectionLimits {
     /// `counters` are to be added up.
     pub fn test<'a>(&self, counters: impl Iterator<Item = &'a Counters> + Clone) -> Result<(), Failure> {
-        let total = |name| counters.clone().filter_map(|it| it.get(TASK_GROUP, name)).fold(0, i64::saturating_add);
+        let total_in = |group, name| counters.clone().filter_map(|it| it.get(group, name)).fold(0, i64::saturating_add);
+        let total = |name| total_in(TASK_GROUP, name);
+        for (input, limit) in &self.bad_rows {
+            let found = input.as_ref().map_or(total(BAD_RECORDS), |input| total_in(BAD_RECORDS_GROUP, input));
+            if found > *limit as i64 {
+                let input = input.as_ref().map_or(String::new(), |name| format!(" {name}"));
+                let advice = "the maps' logs have the rows, so mend the data or input.schema, or raise that";
+                let message =
+                    format!("the input{input} has {found} bad rows, and its maxBadRecords is {limit}; {advice}");
+                return Err(Failure::new(Reason::TooManyFailedRecords, message));
+            }
+        }
         let keys = total(REJECTED_KEYS);
-        let records = total(REJECTED_RECORDS).saturating_sub(keys);
+        let records = total(REJECTED_RECORDS).saturating_sub(keys).saturating_sub(total(BAD_RECORDS));
         let (found, field, limit) = match self {
             _ if records > self.records as i64 => {
                 (format!("the mappers failed on {records} records"), "map", self.records)

@@ -13,6 +13,10 @@ pub const INPUTS_GROUP: &str = "Inputs";
 /// What mappers and reducers have rejected together, and what reducers have.
 pub const REJECTED_RECORDS: &str = "REJECTED_RECORDS";
 pub const REJECTED_KEYS: &str = "REJECTED_KEYS";
+/// The rows that could not be read, which are among the rejected records too.
+pub const BAD_RECORDS: &str = "BAD_RECORDS";
+/// Those of each of several inputs.
+pub const BAD_RECORDS_GROUP: &str = "BadRecords";
 
 /// The most counters that a job's own programs may define.
 pub const MAX_USER_COUNTERS: usize = 1000;

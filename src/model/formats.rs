@@ -20,6 +20,10 @@ impl InputFormat {
     pub fn is_plain(self) -> bool {
         matches!(self, Self::Text | Self::KeyValue | Self::NLine | Self::Combine)
     }
+
+    pub fn has_rows(self) -> bool {
+        matches!(self, Self::Csv | Self::JsonLines | Self::Parquet)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -29,37 +33,26 @@ pub enum OutputMode {
     OverwritePartitions,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub enum OutputFormat {
     Text,
     JsonLines,
     Parquet,
+    Csv,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Column {
-    /// The column's name, and that of the field that fills it.
+    /// The column's name.
     #[schemars(length(min = 1))]
     pub name: String,
-    /// String, Boolean, Int32, Int64, Double, Decimal, Date, Timestamp or Json. A value may also be given as text, such as "12.50".
+    /// Such as String, Boolean, Int64, Double, Decimal(12, 2), Date, Timestamp, Json, List<String> or Struct<id: Int64>.
     #[serde(rename = "type")]
-    pub kind: ColumnType,
-    /// For Decimal, how many of its 18 digits follow the point. Default 0.
+    #[schemars(length(max = 65_536))]
+    pub kind: String,
+    /// For plain Decimal, how many of its 18 digits follow the point.
     #[schemars(range(min = 0, max = 18))]
     pub scale: Option<i32>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum ColumnType {
-    String,
-    Boolean,
-    Int32,
-    Int64,
-    Double,
-    Decimal,
-    Date,
-    Timestamp,
-    Json,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -70,4 +63,14 @@ pub enum Compression {
     Deflate,
     Zstd,
     Snappy,
+}
+
+/// The value in the name of a partition's folder that stands for null.
+pub const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
+
+/// The `dt` of a folder named `dt=2026-01-31`.
+pub fn partition_column(name: &str) -> Option<&str> {
+    let (column, _) = name.split_once('=')?;
+    // A local run stages an output `dt=1` in `_kmr-dt=1`.
+    Some(column).filter(|column| !column.is_empty() && !column.starts_with('.') && !column.starts_with("_kmr-"))
 }

@@ -1,9 +1,12 @@
 //! From a spec to a plan.
 
-use super::{Output, Plan, Reduce, Shuffle, Stage, input, invalid, places, python::TypedResults, step::Steps};
+use super::{
+    Output, Plan, QueryCut, Reduce, Shuffle, Stage, TableShuffle, forms::Forms, input, invalid, places, step::Steps,
+    table,
+};
 use crate::{
-    api::{self, CheckSpec, JobSpec, RepeatSpec, ResolvedStage, in_stage},
-    engine::{key_fields::KeyFields, order::Order, partition::Partitioner, typed::Form},
+    api::{self, CheckSpec, JobSpec, ReduceSpec, RepeatSpec, ResolvedStage, in_stage},
+    engine::{key_fields::KeyFields, order::Order, partition::Partitioner, table::type_names::fields_of, typed::Form},
     model::Failure,
     store::{Location, check_buckets, staging::default_root},
 };
@@ -25,6 +28,7 @@ pub fn compile_begun(spec: &JobSpec) -> Result<Plan, Failure> {
     let plan = translate(spec)?;
     places::check(&plan, spec.staging().is_some())?;
     plan.stages.iter().try_for_each(check_groups_have_tuples)?;
+    plan.stages.iter().try_for_each(table::check)?;
     Ok(plan)
 }
 
@@ -41,11 +45,11 @@ fn check_groups_have_tuples(stage: &Stage) -> Result<(), Failure> {
 pub(super) fn translate(spec: &JobSpec) -> Result<Plan, Failure> {
     let resolved = spec.resolved_stages()?;
     let mut stages = Vec::new();
-    let mut typed = TypedResults::default();
+    let mut forms = Forms::default();
     for stage in &resolved {
-        typed.add(stage.name.as_str(), &stage.spec);
+        forms.add(stage.name.as_str(), &stage.spec);
         stages
-            .push(translate_stage(stage, &resolved, &typed).map_err(|failure| invalid(in_stage(stage.name, failure)))?);
+            .push(translate_stage(stage, &resolved, &forms).map_err(|failure| invalid(in_stage(stage.name, failure)))?);
     }
     let first_output = stages.iter().find_map(|stage| stage.output.as_ref());
     let first_output =
@@ -64,24 +68,19 @@ pub(super) fn translate(spec: &JobSpec) -> Result<Plan, Failure> {
     })
 }
 
-fn translate_stage(stage: &ResolvedStage, all: &[ResolvedStage], typed: &TypedResults) -> Result<Stage, Failure> {
+fn translate_stage(stage: &ResolvedStage, all: &[ResolvedStage], forms: &Forms) -> Result<Stage, Failure> {
     let spec = &stage.spec;
     let is_read = all.iter().any(|other| other.spec.stages_read().any(|name| name == stage.name.as_str()));
     let all_inputs = all.iter().flat_map(|other| other.spec.all_inputs());
     let readers = all_inputs.filter(|input| input.stage.as_deref() == Some(stage.name.as_str()));
-    let steps = Steps::of(spec, typed);
+    let steps = Steps::of(spec, forms);
     let inputs = spec.all_inputs().enumerate().map(|(index, given)| input::compile(spec, &steps, index, given));
     let first = spec.all_inputs().next().filter(|_| stage.repeat.is_some());
     let fed_back =
-        first.map(|first| input::compile(spec, &steps, 0, &input::fed_back(stage.name, first))).transpose()?;
-    let reason_for_one_task = spec.reason_for_one_reducer();
-    let reduce = spec.reduce.as_ref().map(|reduce| Reduce {
-        step: steps.reducer(reduce),
-        tasks: reduce.tasks.map(|tasks| tasks as u32).or(reason_for_one_task.map(|_| 1)),
-        reason_for_one_task,
-    });
+        first.map(|first| input::compile(spec, &steps, 0, &input::fed_back(stage.name, first, &steps))).transpose()?;
+    let reduce = spec.reduce.as_ref().map(|given| reduce(spec, given, &steps)).transpose()?;
     let output = match spec.output() {
-        Some(output) => Some(Output::compile(output, parse("output.path", &output.path)?)),
+        Some(output) => Some(Output::compile(output, parse("output.path", &output.path)?)?),
         None => None,
     };
     let urls = spec.files.iter().filter_map(|file| file.url.as_deref());
@@ -94,6 +93,7 @@ fn translate_stage(stage: &ResolvedStage, all: &[ResolvedStage], typed: &TypedRe
         combine: spec.combine.as_ref().zip(spec.reduce.as_ref()).map(|(own, reduce)| steps.combiner(own, reduce)),
         shuffle: shuffle(spec, &steps)?,
         reduce,
+        result_form: forms.of_result(stage.name.as_str()),
         separator: steps.output_separator().to_owned(),
         output,
         copied_files: urls.map(|url| parse("files.url", url)).collect::<Result<_, _>>()?,
@@ -110,6 +110,25 @@ fn translate_stage(stage: &ResolvedStage, all: &[ResolvedStage], typed: &TypedRe
     })
 }
 
+fn reduce(spec: &JobSpec, reduce: &ReduceSpec, steps: &Steps) -> Result<Reduce, Failure> {
+    let is_table = steps.forms.shuffles_a_table(spec);
+    if reduce.task.is_implied && !is_table {
+        return Err(invalid("reduce: set exactly one of command, python, sql, builtin and native"));
+    }
+    let has_groups = !table::keys_of(spec, 0).by.is_empty();
+    let needs_all_rows = is_table && !has_groups && reduce.builtin.is_none() && reduce.tasks.is_none();
+    let reason_for_one_task = spec.reason_for_one_reducer().or(needs_all_rows.then_some(
+        "with no shuffle.by, the reducer may need to see all the rows; for more reducers, set shuffle.by or reduce.tasks",
+    ));
+    let tasks = reduce.tasks.map(|tasks| tasks as u32).or(reason_for_one_task.map(|_| 1));
+    let cut = match tasks {
+        Some(1) => QueryCut::None,
+        _ if has_groups => QueryCut::Groups,
+        _ => QueryCut::Rows,
+    };
+    Ok(Reduce { step: steps.reducer(reduce, cut), tasks, reason_for_one_task })
+}
+
 fn shuffle(spec: &JobSpec, steps: &Steps) -> Result<Shuffle, Failure> {
     let shuffle = spec.shuffle();
     let fields = |options: &Option<String>| {
@@ -117,7 +136,11 @@ fn shuffle(spec: &JobSpec, steps: &Steps) -> Result<Shuffle, Failure> {
         let parsed = parsed.transpose().map_err(invalid)?;
         Ok::<_, Failure>(parsed.map(|fields| fields.with_hadoop_rules(spec.keeps_hadoop_rules())))
     };
+    let keys = table::keys_of(spec, 0);
+    let is_table = steps.forms.shuffles_a_table(spec);
     let partitioner = match shuffle.partitioner() {
+        _ if is_table && keys.ranged().is_empty() => Partitioner::Hash,
+        _ if is_table && keys.by.is_empty() && shuffle.partitioner.is_none() => Partitioner::Ranges(Vec::new()),
         api::Partitioner::Hash => Partitioner::Hash,
         api::Partitioner::KeyFields => Partitioner::KeyFields(fields(&shuffle.partition_by)?),
         api::Partitioner::TotalOrder => Partitioner::Ranges(Vec::new()),
@@ -131,6 +154,11 @@ fn shuffle(spec: &JobSpec, steps: &Steps) -> Result<Shuffle, Failure> {
         needs_text: spec.shuffles_text(),
         cut: steps.map_cut(),
         group_fields: shuffle.group_fields.map(|fields| fields as usize),
+        table: is_table
+            .then(|| fields_of(&shuffle.schema))
+            .transpose()
+            .map_err(invalid)?
+            .map(|schema| TableShuffle { schema }),
     })
 }
 

@@ -1,6 +1,8 @@
 //! What a stage reads, and how that becomes records and splits.
 
-use super::{Step, invalid, step::Steps};
+use arrow_schema::Fields;
+
+use super::{Step, invalid, step::Steps, table};
 use crate::{
     api::{InputSpec, JobSpec},
     engine::{
@@ -10,13 +12,14 @@ use crate::{
         formats::{csv::Dialect, json_lines::Layout},
         input::{InputKey, InputRules},
         lines::LineRules,
+        table::{keys::KeyColumns, type_names::fields_of},
         typed::Form,
     },
     model::{Failure, InputFormat, StageName},
     store::listing::{FileSet, rules::Rules},
 };
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Input {
     /// `None` for the only input of a stage that has no `inputs`.
     pub name: Option<String>,
@@ -28,8 +31,16 @@ pub struct Input {
     pub json: Layout,
     pub parquet_binary_as_string: bool,
     pub parquet_times_as_text: bool,
-    /// For Parquet, the columns to read. All are read if it is empty.
+    /// For a table, the columns to read. All are read if it is empty.
     pub columns: Vec<String>,
+    /// The columns that `input.schema` gives a type.
+    pub declared: Fields,
+    pub has_hive_partitions: bool,
+    pub max_bad_rows: u64,
+    /// What its rows are shuffled by, if they are shuffled as a table.
+    pub keys: KeyColumns,
+    /// Whether it is a result that is a table.
+    pub is_stored_as_table: bool,
     pub split_rule: SplitRule,
     pub max_files_per_split: Option<usize>,
     pub max_failed_files: usize,
@@ -46,7 +57,7 @@ pub struct Input {
     identity_cut: Option<Cut>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Source {
     Files(FileSet),
     /// The result of an earlier stage, or of this stage's round before.
@@ -66,7 +77,7 @@ pub enum SplitRule {
 }
 
 /// Where the lines that a command prints end.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct PrintedLines {
     pub rules: LineRules,
     /// Whether a CR before a line's end is part of that end.
@@ -87,6 +98,18 @@ impl Input {
             Source::Files(_) => None,
             Source::Stage(name) => Some(name),
         }
+    }
+
+    /// Whether its files are read as one table, whose columns are fixed when the run starts.
+    pub fn has_fixed_columns(&self) -> bool {
+        let has_types = !self.declared.is_empty() || self.has_hive_partitions;
+        self.files().is_some()
+            && match self.format {
+                InputFormat::Parquet => self.form == Form::Table || has_types,
+                InputFormat::Csv => self.form == Form::Table || has_types || !self.columns.is_empty(),
+                InputFormat::JsonLines => self.form == Form::Table || !self.columns.is_empty(),
+                _ => false,
+            }
     }
 
     /// The form of the mapper's records.
@@ -130,17 +153,24 @@ pub(super) fn compile(spec: &JobSpec, steps: &Steps, index: usize, input: &Input
         Some(name) => Source::Stage(name.parse().map_err(invalid)?),
         None => Source::Files(file_set(spec, input, csv.has_header)),
     };
+    let max_bad_rows = input.max_bad_records.unwrap_or(0) as u64;
+    let marks_empty_value = steps.input_marks_empty_value(input, map);
     Ok(Input {
         name: spec.inputs.get(index).map(|named| named.name.clone()),
         source,
         format: input.format(),
-        records: InputRules { lines, key, marks_empty_value: steps.input_marks_empty_value(input, map), skip_lines },
+        records: InputRules { lines, key, marks_empty_value, skip_lines, skips_bad_rows: max_bad_rows > 0 },
         decoding: decoding(spec, input)?,
         csv,
         json: json_layout(spec, input),
         parquet_binary_as_string: input.parquet.as_ref().is_some_and(|parquet| parquet.binary_as_string == Some(true)),
         parquet_times_as_text: input.parquet.as_ref().is_some_and(|parquet| parquet.times_as_text == Some(true)),
         columns: input.columns.clone(),
+        declared: fields_of(&input.schema).map_err(invalid)?,
+        has_hive_partitions: input.hive_partitions == Some(true),
+        max_bad_rows,
+        keys: table::keys_of(spec, index),
+        is_stored_as_table: steps.forms.stored(input) == Form::Table,
         split_rule: split_rule(input),
         max_files_per_split: input.max_files_per_split.map(|files| files as usize),
         max_failed_files: input.max_failed_files(),
@@ -153,11 +183,17 @@ pub(super) fn compile(spec: &JobSpec, steps: &Steps, index: usize, input: &Input
     })
 }
 
-/// How the rounds after the first read the result that replaces `first`. A table's rows have become lines by then.
-pub(super) fn fed_back(stage: StageName, first: &InputSpec) -> InputSpec {
+/// How the rounds after the first read the result that replaces `first`.
+pub(super) fn fed_back(stage: StageName, first: &InputSpec, steps: &Steps) -> InputSpec {
+    // Rows that a line step has made into JSON become a table again for a mapper that took one.
+    let needs_types = steps.input_form(first, steps.map_of(0)) == Form::Table
+        && steps.forms.has_columns(first)
+        && steps.forms.of_result(stage.as_str()) != Form::Table;
+    let format = first.format.filter(|format| matches!(format, InputFormat::KeyValue | InputFormat::JsonLines));
     InputSpec {
         stage: Some(stage.to_string()),
-        format: first.format.filter(|format| matches!(format, InputFormat::KeyValue | InputFormat::JsonLines)),
+        format: if needs_types { Some(InputFormat::JsonLines) } else { format },
+        schema: if needs_types { first.schema.clone() } else { Vec::new() },
         delimiter: first.delimiter.clone(),
         send_key: first.send_key,
         key_separator: first.key_separator.clone(),
@@ -205,15 +241,16 @@ fn json_layout(spec: &JobSpec, input: &InputSpec) -> Layout {
         Some(true) => Layout::MultiLine,
         Some(false) => Layout::Lines,
         None if spec.keeps_hadoop_rules() => Layout::StrictLines,
-        None if input.skip_records_from.is_some() => Layout::Lines,
+        None if input.skip_records_from.is_some() || input.max_bad_records > Some(0) => Layout::Lines,
         None => Layout::Unstated,
     }
 }
 
 fn file_set(spec: &JobSpec, input: &InputSpec, has_header: bool) -> FileSet {
+    let is_recursive = input.recursive.or(input.hive_partitions) == Some(true);
     FileSet {
         paths: input.paths.clone(),
-        rules: Rules { is_hadoops: spec.keeps_hadoop_rules(), is_recursive: input.recursive == Some(true) },
+        rules: Rules { is_hadoops: spec.keeps_hadoop_rules(), is_recursive },
         is_parquet: input.format() == InputFormat::Parquet,
         needs_header: input.format() == InputFormat::Csv && has_header,
         may_be_empty: input.allow_empty == Some(true),

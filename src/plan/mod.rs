@@ -4,12 +4,14 @@
 //! pod settings may be edited while a job runs, so they stay in the spec.
 
 mod compile;
+mod forms;
 mod input;
 mod job;
 mod output;
 mod places;
 mod python;
 mod step;
+mod table;
 #[cfg(test)]
 mod tests;
 
@@ -19,8 +21,9 @@ pub use compile::{compile, compile_begun};
 pub use input::{Input, Source, SplitRule};
 pub use job::{Job, spec_of, spec_to_stage};
 pub use output::Output;
-pub use python::{Call, Python};
+pub use python::{Call, Python, Query, QueryCut};
 pub use step::{Command, Step};
+pub use table::TableShuffle;
 
 use crate::{
     engine::{
@@ -55,6 +58,8 @@ pub struct Stage {
     pub combine: Option<Step>,
     pub shuffle: Shuffle,
     pub reduce: Option<Reduce>,
+    /// That of the records in the result and on their way to the output.
+    pub result_form: Form,
     /// What stands between key and value in the lines of the result and the output.
     pub separator: String,
     pub output: Option<Output>,
@@ -91,6 +96,8 @@ pub struct Shuffle {
     pub cut: Cut,
     /// How many of a tuple's first items choose its group and its partition.
     pub group_fields: Option<usize>,
+    /// Set if it moves a table's rows. Each input then has its own names for the key.
+    pub table: Option<TableShuffle>,
 }
 
 #[derive(Debug)]
@@ -161,6 +168,9 @@ impl Stage {
 
     /// If only some mappers give typed records, the others' records become pairs of strings.
     pub fn shuffle_form(&self, round: u32) -> Form {
+        if self.shuffle.table.is_some() {
+            return Form::Table;
+        }
         let has_types = self.inputs_of(round).any(|input| input.mapped_form() == Form::Typed)
             || matches!(self.combine, Some(Step::Python(_)));
         if has_types && !self.shuffle.needs_text { Form::Typed } else { Form::Text }
@@ -183,16 +193,24 @@ impl Stage {
         self.inputs.iter().map(|input| &input.map).chain(&self.combine).chain(reduce)
     }
 
-    /// `None` if no step may reject a record.
+    /// `None` if no record may be rejected.
     pub fn rejection_limits(&self) -> Option<RejectionLimits> {
         let limit = |step: &Step| step.python().map_or(0, |python| python.call.max_rejected);
         let records = self.inputs.iter().map(|input| limit(&input.map)).max().unwrap_or(0);
         let keys = self.reduce.as_ref().map_or(0, |reduce| limit(&reduce.step));
-        (records > 0 || keys > 0).then_some(RejectionLimits { records, keys })
+        let tolerant = self.inputs.iter().filter(|input| input.max_bad_rows > 0);
+        let bad_rows = Vec::from_iter(tolerant.map(|input| (input.name.clone(), input.max_bad_rows)));
+        (records > 0 || keys > 0 || !bad_rows.is_empty()).then_some(RejectionLimits { records, keys, bad_rows })
+    }
+
+    /// The reducers' query, if the maps have no step and so may ask DuckDB which columns it needs.
+    pub fn query_served_by_maps(&self) -> Option<&Query> {
+        self.reduce.as_ref()?.step.query().filter(|_| !self.inputs.iter().any(|input| input.map.is_user_code()))
     }
 
     pub fn runs_user_code(&self, kind: TaskKind) -> bool {
         match kind {
+            TaskKind::Map if self.query_served_by_maps().is_some() => true,
             TaskKind::Map => self.inputs.iter().map(|input| &input.map).chain(&self.combine).any(Step::is_user_code),
             TaskKind::Merge => false,
             TaskKind::Reduce => self.reduce.as_ref().is_some_and(|reduce| reduce.step.is_user_code()),

@@ -1,9 +1,12 @@
-//! Where a stage publishes its lines, and in what form.
+//! Where a stage publishes its lines or rows, and in what form.
 
+use arrow_schema::Fields;
+
+use super::invalid;
 use crate::{
-    api::OutputSpec,
-    engine::codec::Codec,
-    model::{Column, Compression, OutputFormat, OutputMode},
+    api::{OutputSpec, Outside},
+    engine::{codec::Codec, formats::csv_out::CsvStyle, table::type_names::fields_of},
+    model::{Compression, Failure, OutputFormat, OutputMode},
     store::{Location, old_output::OutputSettings},
 };
 
@@ -13,33 +16,53 @@ pub struct Output {
     pub location: Location,
     pub settings: OutputSettings,
     pub format: OutputFormat,
-    /// For Parquet, its columns.
-    pub schema: Vec<Column>,
+    /// The columns that the spec gives, if any. Those of partitions may be among them.
+    pub schema: Fields,
+    pub csv: CsvStyle,
     pub compression: Compression,
     /// What a part's name ends with.
-    pub suffix: &'static str,
+    pub suffix: String,
     /// What ends each of the leading fields that choose a line's partition.
     pub partition_separator: String,
     /// Whether a part that would be empty is left out.
     pub is_lazy: bool,
+    /// Whether a row of a partition that the run does not own is dropped. Otherwise it fails the job.
+    pub drops_outside: bool,
+    pub max_file_size: Option<u64>,
+    pub max_rows_per_file: Option<u64>,
 }
 
 impl Output {
-    pub(super) fn compile(spec: &OutputSpec, location: Location) -> Self {
-        Self {
+    pub(super) fn compile(spec: &OutputSpec, location: Location) -> Result<Self, Failure> {
+        let csv = spec.csv.clone().unwrap_or_default();
+        Ok(Self {
             location,
             settings: OutputSettings {
                 mode: spec.mode(),
                 partition_by: spec.partition_by.clone(),
                 max_partitions: spec.max_partitions(),
+                owned: spec.partitions.clone(),
             },
             format: spec.format(),
-            schema: spec.schema.clone(),
+            schema: fields_of(&spec.schema).map_err(invalid)?,
+            csv: CsvStyle {
+                delimiter: csv.delimiter.and_then(|text| text.bytes().next()).unwrap_or(b','),
+                has_header: csv.header.unwrap_or(true),
+                escapes_formulas: csv.escape_formulas == Some(true),
+            },
             compression: spec.compression(),
             suffix: spec.suffix(),
             partition_separator: spec.separator.clone().unwrap_or_else(|| "\t".into()),
             is_lazy: spec.lazy == Some(true),
-        }
+            drops_outside: spec.outside == Some(Outside::Drop),
+            max_file_size: spec.max_file_size.map(|size| size.0),
+            max_rows_per_file: spec.max_rows_per_file.map(|rows| rows as u64),
+        })
+    }
+
+    /// The columns of a file that is made from lines.
+    pub fn columns_of_lines(&self) -> Fields {
+        self.schema.iter().filter(|field| !self.settings.partition_by.contains(field.name())).cloned().collect()
     }
 
     /// Whether a commit deletes files that are there.

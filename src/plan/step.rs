@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use super::{
+    forms::Forms,
     input,
-    python::{Call, Python, TypedResults},
+    python::{Call, Python, Query, QueryCut},
 };
 use crate::{
-    api::{CombineSpec, InputMap, InputSpec, JobSpec, MapBuiltin, ReduceBuiltin, ReduceSpec, TaskSpec},
+    api::{
+        CombineSpec, InputMap, InputSpec, JobSpec, MapBuiltin, Protocol, ReduceBuiltin, ReduceSpec, TaskSpec, query,
+    },
     engine::{
         self,
         builtin::{Grep, Identity, Words},
@@ -22,6 +25,7 @@ use crate::{
 pub enum Step {
     Command(Command),
     Python(Python),
+    Sql(Query),
     /// The name of a Rust step in the user's own build of kmr.
     Native(String),
     /// Passes records on. With a cut, each is a whole line, and is first cut into key and value.
@@ -38,7 +42,7 @@ pub enum Step {
     Aggregate,
 }
 
-/// A program that speaks the Hadoop Streaming protocol.
+/// A program that speaks the Hadoop Streaming protocol, or Arrow's.
 #[derive(Clone, Debug)]
 pub struct Command {
     pub words: Vec<String>,
@@ -49,6 +53,8 @@ pub struct Command {
     /// For the lines that it prints.
     pub cut: Cut,
     pub may_stop_reading: bool,
+    /// Whether it reads and writes an Arrow IPC stream in place of lines.
+    pub is_arrow: bool,
 }
 
 #[derive(Debug)]
@@ -61,7 +67,20 @@ pub struct Process {
 
 impl Step {
     pub fn is_user_code(&self) -> bool {
-        matches!(self, Self::Command(_) | Self::Python(_) | Self::Native(_))
+        matches!(self, Self::Command(_) | Self::Python(_) | Self::Sql(_) | Self::Native(_))
+    }
+
+    pub fn query(&self) -> Option<&Query> {
+        if let Self::Sql(query) = self { Some(query) } else { None }
+    }
+
+    /// Whether the step itself takes and gives Arrow batches, whose columns only running it can tell.
+    pub fn takes_tables(&self) -> bool {
+        match self {
+            Self::Command(command) => command.is_arrow,
+            Self::Python(python) => python.call.is_arrow,
+            other => other.query().is_some(),
+        }
     }
 
     pub fn python(&self) -> Option<&Python> {
@@ -70,12 +89,17 @@ impl Step {
 
     /// The form in which the step takes records that are at hand in `given`.
     pub fn takes(&self, given: Form) -> Form {
-        if matches!(self, Self::Python(_) | Self::Identity(None) | Self::Sum) { given } else { Form::Text }
+        match self {
+            _ if self.takes_tables() => Form::Table,
+            Self::Identity(None) => given,
+            Self::Python(_) | Self::Sum if given == Form::Typed => given,
+            _ => Form::Text,
+        }
     }
 
     /// The form of what the step makes of such records.
     pub fn gives(&self, given: Form) -> Form {
-        if matches!(self, Self::Python(_)) { Form::Typed } else { self.takes(given) }
+        if matches!(self, Self::Python(_)) && !self.takes_tables() { Form::Typed } else { self.takes(given) }
     }
 
     pub fn is_command(&self) -> bool {
@@ -110,7 +134,7 @@ enum After {
 /// Compiles the steps of one stage.
 pub(super) struct Steps<'a> {
     spec: &'a JobSpec,
-    typed: &'a TypedResults,
+    pub forms: &'a Forms,
     /// The step of the inputs that have none of their own.
     shared_map: InputMap,
     map_process: Arc<Process>,
@@ -118,14 +142,14 @@ pub(super) struct Steps<'a> {
 }
 
 impl<'a> Steps<'a> {
-    pub fn of(spec: &'a JobSpec, typed: &'a TypedResults) -> Self {
+    pub fn of(spec: &'a JobSpec, forms: &'a Forms) -> Self {
         let task = &spec.map.task;
         let map_separator = task.input_separator().into();
-        Self { spec, typed, shared_map: spec.map.step(), map_process: process(task), map_separator }
+        Self { spec, forms, shared_map: spec.map.step(), map_process: process(task), map_separator }
     }
 
     pub fn input_form(&self, input: &InputSpec, map: &InputMap) -> Form {
-        if self.typed.reads(self.spec, input, map) { Form::Typed } else { Form::Text }
+        self.forms.read(self.spec, input, map)
     }
 
     /// The map step of the input with this index, as the spec has it.
@@ -134,9 +158,14 @@ impl<'a> Steps<'a> {
     }
 
     pub fn mapper(&self, input: &InputSpec, map: &InputMap) -> Step {
+        let is_arrow = map.protocol == Some(Protocol::Arrow);
+        if let Some(sql) = &map.sql {
+            let cut = if map.partial == Some(true) { QueryCut::None } else { QueryCut::Rows };
+            return self.query(sql, cut, self.map_process.clone());
+        }
         if let Some(target) = &map.python {
             let batch_size = map.batch_size.map(|size| size as usize);
-            let call = Call { batch_size, ..call(target, map.whole_task, &self.spec.map.task) };
+            let call = Call { batch_size, is_arrow, ..call(target, map.whole_task, &self.spec.map.task) };
             return Step::Python(Python { call, process: self.map_process.clone() });
         }
         if let Some(words) = &map.command {
@@ -148,6 +177,7 @@ impl<'a> Steps<'a> {
                 // A whole file's path is in the environment too.
                 may_stop_reading: self.spec.map.task.may_stop_reading == Some(true)
                     || input.format() == InputFormat::WholeFile,
+                is_arrow,
             });
         }
         match (&map.native, &map.grep, map.builtin) {
@@ -163,7 +193,7 @@ impl<'a> Steps<'a> {
                 cut: self.identity_cut(input),
             },
             (.., Some(MapBuiltin::Words)) => Step::Words,
-            _ if self.input_form(input, map) == Form::Typed => Step::Identity(None),
+            _ if self.input_form(input, map) != Form::Text => Step::Identity(None),
             _ => Step::Identity(self.identity_cut(input)),
         }
     }
@@ -185,12 +215,26 @@ impl<'a> Steps<'a> {
                 ..Cut::new(combine.output_separator.as_deref().unwrap_or(shuffle.separator()), key_fields)
             },
             may_stop_reading: combine.may_stop_reading == Some(true),
+            is_arrow: false,
         })
     }
 
-    pub fn reducer(&self, reduce: &ReduceSpec) -> Step {
+    fn query(&self, sql: &str, cut: QueryCut, process: Arc<Process>) -> Step {
+        // Validation has refused a query that cannot be bound.
+        let bound = query::bind(sql, &self.spec.query_values);
+        let (sql, values) = bound.map_or_else(|_| (sql.to_owned(), Vec::new()), |bound| (bound.sql, bound.values));
+        Step::Sql(Query { sql, values, cut, process })
+    }
+
+    /// `cut` says how a table's rows are shared among the reducers.
+    pub fn reducer(&self, reduce: &ReduceSpec, cut: QueryCut) -> Step {
+        let is_arrow = reduce.task.protocol == Some(Protocol::Arrow);
+        if let Some(sql) = &reduce.task.sql {
+            let cut = if reduce.task.partial == Some(true) { QueryCut::None } else { cut };
+            return self.query(sql, cut, process(&reduce.task));
+        }
         if let Some(target) = &reduce.task.python {
-            let call = call(target, reduce.task.whole_task, &reduce.task);
+            let call = Call { is_arrow, ..call(target, reduce.task.whole_task, &reduce.task) };
             return Step::Python(Python { call, process: process(&reduce.task) });
         }
         let Some(words) = &reduce.task.command else { return in_process(reduce.builtin, &reduce.task.native) };
@@ -198,12 +242,14 @@ impl<'a> Steps<'a> {
         Step::Command(Command {
             words: words.clone(),
             process: process(&reduce.task),
-            input_separator: Some(reduce.task.input_separator().into()),
+            // A table's row has its key among its columns.
+            input_separator: (!self.forms.shuffles_a_table(self.spec)).then(|| reduce.task.input_separator().into()),
             cut: Cut {
                 marks_empty_value: self.marks_empty_value(After::Reduce),
                 ..Cut::new(reduce.output_separator.as_deref().unwrap_or("\t"), key_fields)
             },
             may_stop_reading: reduce.task.may_stop_reading == Some(true),
+            is_arrow,
         })
     }
 
@@ -275,7 +321,7 @@ fn in_process(builtin: Option<ReduceBuiltin>, native: &Option<String>) -> Step {
 
 fn call(target: &str, whole_task: Option<bool>, task: &TaskSpec) -> Call {
     let max_rejected = task.max_failed_records.unwrap_or(0) as u64;
-    Call { target: target.to_owned(), batch_size: None, is_whole_task: whole_task == Some(true), max_rejected }
+    Call { target: target.to_owned(), is_whole_task: whole_task == Some(true), max_rejected, ..Call::default() }
 }
 
 fn process(task: &TaskSpec) -> Arc<Process> {

@@ -123,8 +123,12 @@ impl Run {
         let address = json!({"name": "KMR_POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}});
         let mut container = self.main_container(APP_MASTER_ROLE, "operator", command, &resources, address);
         container["ports"] = json!([{"name": "workers", "containerPort": PORT}]);
+        // Planning copies there the part of a Parquet file that it samples, or all of one that is compressed.
+        let scratch = json!({"name": "kmr-tmp", "mountPath": "/tmp"});
+        container["volumeMounts"].as_array_mut().into_iter().for_each(|mounts| mounts.push(scratch.clone()));
         let own = json!({"spec": {
             "containers": [container],
+            "volumes": [{"name": "kmr-tmp", "emptyDir": {}}],
             "serviceAccountName": APP_MASTER_ACCOUNT,
             "terminationGracePeriodSeconds": COMMIT_GRACE.as_secs(),
         }});

@@ -120,7 +120,7 @@ impl Scheduler {
     /// Returns whether the stage has just finished, or asked for a round.
     fn advance_stage(&mut self, stage_index: usize) -> Result<bool, Failure> {
         let stage = &self.stages[stage_index];
-        if let Some(limits) = stage.shape.rejection_limits.filter(|_| !stage.is_done) {
+        if let Some(limits) = stage.shape.rejection_limits.as_ref().filter(|_| !stage.is_done) {
             let groups = self.groups.iter().filter(|group| group.plan.stage == stage_index);
             limits.test(groups.map(|group| &group.counters).chain([&stage.history.earlier.counters]))?;
         }

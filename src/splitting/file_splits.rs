@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use arrow_schema::SchemaRef;
 use serde::{Deserialize, Serialize};
 
-use super::{files, round, too_many_tasks};
+use super::{files, round, table_columns, too_many_tasks};
 use crate::{
     engine::{
         codec::{Codec, has_suffix},
         splits::{self, InputFile, Split},
+        table::{ipc::StoredSchema, rows::ROW_ENCODING},
     },
     model::{AttemptId, Boundaries, Failure, InputFormat, Reason, RoundId, RoundPlan, StageName, TaskKind},
     plan::{Input, Job, Plan, Stage},
@@ -18,6 +20,7 @@ use crate::{
         listing::{check_count, list_input},
         output::Sources,
     },
+    worker::table::columns::key_types,
 };
 
 /// Past this many offsets in all, reducers read each object's own index and the journal stays small.
@@ -33,6 +36,7 @@ pub struct FileSplits {
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct StageSplits {
     pub name: StageName,
     pub repeats: bool,
@@ -40,6 +44,12 @@ pub(super) struct StageSplits {
     pub files: Vec<InputFile>,
     /// In a stage that repeats, those of the first input come last, so that later rounds keep the numbers of the rest.
     pub splits: Vec<Split>,
+    /// For each input, the columns of its files if they are read as one table.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<Option<StoredSchema>>,
+    /// How rows are encoded, if the stage shuffles a table.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub row_encoding: Option<u32>,
 }
 
 /// The fields of either format. Format 1 had one stage, and fixed its reducers here and not in the journal.
@@ -76,6 +86,23 @@ impl FileSplits {
     /// The list that the pieces of the stage's splits point into.
     pub fn files(&self, stage: StageName) -> &[InputFile] {
         self.stage(stage).map_or(&[], |stage| &stage.files)
+    }
+
+    /// Those of the files of the stage's input with this index, if they are read as one table.
+    pub fn columns(&self, stage: StageName, input: usize) -> Option<&SchemaRef> {
+        self.stage(stage)?.columns.get(input)?.as_ref().map(|stored| &stored.0)
+    }
+
+    /// Maps that another version finished must not be merged with those of this one, if their keys would differ.
+    pub fn check_row_encoding(&self) -> Result<(), Failure> {
+        match self.stages.iter().flat_map(|stage| stage.row_encoding).find(|&encoding| encoding != ROW_ENCODING) {
+            Some(encoding) => {
+                let message =
+                    format!("the run shuffles rows in encoding {encoding}, which this version lacks; rerun the job");
+                Err(Failure::new(Reason::VersionMismatch, message))
+            }
+            None => Ok(()),
+        }
     }
 
     /// The files that the round reads.
@@ -124,6 +151,7 @@ impl FileSplits {
             result_files: Vec::new(),
             finished_stages: Vec::new(),
             boundaries: if is_map { round.boundaries.clone() } else { Arc::default() },
+            columns: self.stage(round.id.stage).map_or(Vec::new(), |stage| stage.columns.clone()),
             to_merge: Vec::new(),
             report_offsets: is_for_reducers
                 && u64::from(round.sources()) * u64::from(round.reduces) <= MAX_JOURNALED_OFFSETS,
@@ -145,9 +173,16 @@ pub async fn split_files(store: &Store, plan: &Plan) -> Result<FileSplits, Failu
     for stage in &plan.stages {
         let files = list(store, plan, stage, file_count).await?;
         file_count += files.len();
-        let reduces = round::count_reduces(stage, files.iter().map(|file| file.size).sum());
+        let reduces = round::count_reduces(stage, &files, 0);
         room = room.checked_sub(reduces as usize).ok_or_else(|| too_many_tasks(plan))?;
-        stages.push(StageSplits { name: stage.name, repeats: stage.repeat.is_some(), files, splits: Vec::new() });
+        stages.push(StageSplits {
+            name: stage.name,
+            repeats: stage.repeat.is_some(),
+            columns: fix_columns(store, stage, &files).await?,
+            files,
+            splits: Vec::new(),
+            row_encoding: stage.shuffle.table.as_ref().map(|_| ROW_ENCODING),
+        });
     }
     for (stage, listed) in plan.stages.iter().zip(&mut stages) {
         listed.splits = split(store, stage, &mut listed.files, room).await?.ok_or_else(|| too_many_tasks(plan))?;
@@ -170,6 +205,28 @@ async fn list(store: &Store, plan: &Plan, stage: &Stage, listed_before: usize) -
         check_count(listed_before + files.len())?;
     }
     Ok(files)
+}
+
+/// It also refuses a key that does not suit the columns, if those are known by now.
+async fn fix_columns(store: &Store, stage: &Stage, files: &[InputFile]) -> Result<Vec<Option<StoredSchema>>, Failure> {
+    if !stage.inputs.iter().any(Input::has_fixed_columns) {
+        return Ok(Vec::new());
+    }
+    let mut fixed = Vec::new();
+    for (index, input) in stage.inputs.iter().enumerate() {
+        let [first, end] = [index, index + 1].map(|index| files.partition_point(|file| file.input < index));
+        fixed.push(match input.has_fixed_columns() {
+            true => Some(table_columns::of(store, input, &files[first..end]).await?),
+            false => None,
+        });
+    }
+    if !fixed.contains(&None) && stage.shuffle.table.is_some() && !stage.inputs.iter().any(|it| it.map.is_user_code()) {
+        key_types(stage, &fixed, None).map_err(|error| {
+            let failure = Failure::from(error);
+            Failure { stage: Some(stage.name.to_string()).filter(|name| !name.is_empty()), ..failure }
+        })?;
+    }
+    Ok(fixed.into_iter().map(|schema| schema.map(StoredSchema)).collect())
 }
 
 /// `None` if there would be more than `limit` splits.

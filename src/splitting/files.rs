@@ -12,6 +12,7 @@ use crate::{
         input::Bytestream,
         lines::{LineReader, LineRules},
         splits::{self, Detected, InputFile, Piece, Split, Strategy},
+        typed::Form,
     },
     model::{Failure, InputFormat, Reason, TaskKind},
     plan::{Input, SplitRule, Stage},
@@ -133,7 +134,18 @@ fn needs_cuts(input: &Input, file: &InputFile, total: u64, size: u64) -> bool {
 pub(super) fn split_size(stage: &Stage, input: &Input, total: u64) -> u64 {
     match input.split_rule {
         SplitRule::Size(Some(size)) => size,
-        _ => splits::default_split_size(total, !stage.runs_user_code(TaskKind::Map) && input.format.is_plain()),
+        _ => splits::default_split_size(total, least_split_size(stage, input)),
+    }
+}
+
+/// About what the maps read in the time that another pod takes to start.
+fn least_split_size(stage: &Stage, input: &Input) -> u64 {
+    let stays_in_columns = input.form == Form::Table && (input.map.query().is_some() || !input.map.is_user_code());
+    match input.format {
+        InputFormat::Parquet if stays_in_columns => 64 << 20,
+        _ if stays_in_columns => 32 << 20,
+        format if format.is_plain() && !stage.runs_user_code(TaskKind::Map) => 64 << 20,
+        _ => 8 << 20,
     }
 }
 

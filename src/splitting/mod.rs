@@ -6,13 +6,18 @@
 mod columns;
 mod file_splits;
 mod files;
+mod reading;
 mod round;
 mod sample;
+mod table_columns;
+mod table_rest;
+mod table_sample;
 #[cfg(test)]
 mod tests;
 
 pub use file_splits::{FileSplits, split_files};
 pub use round::{outline_round, plan_round};
+pub use table_rest::check_fits_the_rest;
 
 use crate::{
     model::{AttemptId, Failure, Reason, ResultOutput},

@@ -2,15 +2,20 @@
 
 use std::sync::Arc;
 
-use super::{FileSplits, InputResult, check_task_count, files::split_size, sample};
+use super::{FileSplits, InputResult, check_task_count, files::split_size, sample, table_sample};
 use crate::{
-    engine::splits::COST_OF_OPENING,
-    model::{AttemptId, Failure, ResultOutput, ResultSplit, RoundId, RoundPlan, TaskId},
+    engine::{
+        splits::{COST_OF_OPENING, InputFile},
+        typed::Form,
+    },
+    model::{AttemptId, Failure, InputFormat, ResultOutput, ResultSplit, RoundId, RoundPlan, TaskId},
     plan::{Plan, Stage},
     store::staging::Staging,
 };
 
 const INPUT_PER_REDUCER: u64 = 256 << 20;
+/// A guess at how much larger a table's rows are in a shuffle.
+const PARQUET_GROWTH: u64 = 4;
 const MAX_DEFAULT_REDUCERS: u64 = 10_000;
 
 /// For round 0 of a stage that repeats, `results` has only the last round's result.
@@ -24,8 +29,10 @@ pub async fn plan_round(
     let mut round = outline_round(plan, splits, id, results)?;
     let stage = plan.stage(id.stage)?;
     if stage.shuffle.is_ranged() && round.reduces > 1 {
-        let files = splits.files_of_round(id);
-        round.boundaries = Arc::new(sample::boundaries(staging, plan, &round, files, results).await?);
+        round.boundaries = Arc::new(match stage.shuffle.table {
+            Some(_) => table_sample::boundaries(staging, plan, splits, &round, results).await?,
+            None => sample::boundaries(staging, plan, &round, splits.files_of_round(id), results).await?,
+        });
     }
     Ok(round)
 }
@@ -43,19 +50,27 @@ pub fn outline_round(
         return Ok(RoundPlan { id, result_splits: shares.map(copy_of).collect(), ..RoundPlan::default() });
     }
     let of_files: u64 = splits.files_of_round(id).iter().map(|file| file.size).sum();
-    let total = of_files + shares.flat_map(|(_, share)| &share.sizes).sum::<u64>();
+    let of_results: u64 = shares.flat_map(|(_, share)| &share.sizes).sum();
+    let total = of_files + of_results;
     let mut result_splits = Vec::new();
     for (index, shares) in results {
         let input = stage.input(id.number, *index);
         let max_pieces = input.max_files_per_split.unwrap_or(usize::MAX);
         result_splits.extend(pack(*index, shares, split_size(stage, input, total), max_pieces));
     }
+    // A table with no files still gets a map, which gives the next step its columns.
+    for (index, input) in stage.inputs_of(id.number).enumerate() {
+        let is_empty = splits.files_of_round(id).iter().all(|file| file.input != index);
+        if input.form == Form::Table && input.files().is_some() && is_empty {
+            result_splits.push(ResultSplit { input: index, size: 0, pieces: Vec::new() });
+        }
+    }
 
     let files = splits.files(id.stage);
     let file_splits = splits.of_round(id);
     let expanded = file_splits.iter().map(|split| split.iter().map(|it| files[it.file as usize].expanded(it.length)));
     let sizes = Vec::from_iter(expanded.map(Iterator::sum).chain(result_splits.iter().map(|split| split.size)));
-    let reduces = count_reduces(stage, total);
+    let reduces = count_reduces(stage, splits.files_of_round(id), of_results);
     check_task_count(plan, sizes.len() + reduces as usize)?;
     Ok(RoundPlan {
         id,
@@ -67,7 +82,13 @@ pub fn outline_round(
     })
 }
 
-pub(super) fn count_reduces(stage: &Stage, input_size: u64) -> u32 {
+pub(super) fn count_reduces(stage: &Stage, files: &[InputFile], size_of_results: u64) -> u32 {
+    let size_of = |file: &InputFile| match stage.inputs[file.input].format {
+        _ if stage.shuffle.table.is_none() => file.size,
+        InputFormat::Parquet => file.size * PARQUET_GROWTH,
+        _ => file.expanded(file.size),
+    };
+    let input_size = files.iter().map(size_of).sum::<u64>() + size_of_results;
     let by_size = input_size.div_ceil(INPUT_PER_REDUCER).clamp(1, MAX_DEFAULT_REDUCERS) as u32;
     stage.reduce.as_ref().map_or(0, |reduce| reduce.tasks.unwrap_or(by_size))
 }

@@ -25,7 +25,7 @@ use crate::{
             convert::{TextToPairs, TypedToPairs},
         },
     },
-    model::{Boundaries, Failure, Reason, RoundPlan},
+    model::{AttemptId, Boundaries, Failure, Reason, ResultOutput, RoundPlan},
     plan::{Input, Plan, Stage},
     protocol::ResultPiece,
     store::{Location, Store, staging::Staging},
@@ -62,25 +62,30 @@ pub async fn boundaries(
         sample = of_files(&staging.store, stage, &Sampler::new(stage, input, form)?, files, stride).await?;
     }
     for (index, shares) in results {
-        let segments = shares.iter().flat_map(|(attempt, share)| {
-            share.sizes.iter().zip(0..).map(move |(size, segment)| ((attempt, share, segment), *size))
-        });
-        let mut chosen: Vec<(ResultPiece, usize)> = Vec::new();
-        for ((attempt, share, segment), _) in places(segments, stride) {
-            let piece = ResultPiece::of(*attempt, share, segment..segment + 1);
-            match chosen.last_mut() {
-                Some((last, weight)) if *last == piece => *weight += 1,
-                _ => chosen.push((piece, 1)),
-            }
-        }
         let sampler = Sampler::new(stage, stage.input(round.id.number, *index), form)?;
-        sample.extend(of_segments(staging, plan, &sampler, chosen).await?);
+        sample.extend(of_segments(staging, plan, &sampler, segments_at(shares, stride)).await?);
     }
     Ok(Boundaries(range_boundaries(sample, round.reduces).into_iter().map(ByteString).collect()))
 }
 
+/// The segments in which a place falls every `stride` bytes, each with the number of those.
+pub(super) fn segments_at(shares: &[(AttemptId, ResultOutput)], stride: u64) -> Vec<(ResultPiece, usize)> {
+    let segments = shares.iter().flat_map(|(attempt, share)| {
+        share.sizes.iter().zip(0..).map(move |(size, segment)| ((attempt, share, segment), *size))
+    });
+    let mut chosen: Vec<(ResultPiece, usize)> = Vec::new();
+    for ((attempt, share, segment), _) in places(segments, stride) {
+        let piece = ResultPiece::of(*attempt, share, segment..segment + 1);
+        match chosen.last_mut() {
+            Some((last, weight)) if *last == piece => *weight += 1,
+            _ => chosen.push((piece, 1)),
+        }
+    }
+    chosen
+}
+
 /// Lays items of these sizes end to end, and gives the item and the offset in it of a place every `stride` bytes.
-fn places<T: Copy>(sizes: impl Iterator<Item = (T, u64)>, stride: u64) -> Vec<(T, u64)> {
+pub(super) fn places<T: Copy>(sizes: impl Iterator<Item = (T, u64)>, stride: u64) -> Vec<(T, u64)> {
     let mut places = Vec::new();
     let mut next = 0;
     for (item, size) in sizes {
@@ -189,7 +194,7 @@ impl<'a> Sampler<'a> {
         let mut keys = Keys { order: self.order, keys: Vec::new(), limit };
         // A window ends anywhere, which may be an error. If the data itself is bad, its map will say so.
         drop(match self.shuffle_form {
-            Form::Text => self.mapper.run(&mut window, &mut keys),
+            Form::Text | Form::Table => self.mapper.run(&mut window, &mut keys),
             Form::Typed => self.mapper.run(&mut window, &mut TextToPairs::new(&mut keys)),
         });
         keys.keys

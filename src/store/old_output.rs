@@ -1,16 +1,19 @@
 //! What a commit replaces.
 
-use std::{borrow::Cow, collections::BTreeSet};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use percent_encoding::percent_decode_str;
 
 use super::{
-    Listing, Location, Result, Store,
-    listing::rules::{is_folder_marker, partition_column},
+    Listing, Location, Object, Result, Store,
+    listing::rules::{is_folder_marker, is_hidden, partition_column},
     output::{self, COMMITTING, Committing, REJECTED, Success},
 };
-use crate::model::{Failure, OutputMode, Reason};
+use crate::model::{Failure, NULL_PARTITION, OutputMode, Reason};
 
 const CONCURRENT_REQUESTS: usize = 16;
 
@@ -20,6 +23,24 @@ pub struct OutputSettings {
     pub mode: OutputMode,
     pub partition_by: Vec<String>,
     pub max_partitions: usize,
+    /// For some partition columns, the values that the run owns. If there are none, it replaces what it writes.
+    pub owned: BTreeMap<String, Vec<String>>,
+}
+
+impl OutputSettings {
+    /// Whether a partition such as `dt=1/hour=2`, or the folder above some, has only values that the run may write.
+    pub fn owns(&self, folder: &str) -> bool {
+        folder.split_terminator('/').all(|name| {
+            let (column, value) = name.split_once('=').unwrap_or((name, ""));
+            let value = Cow::from(percent_decode_str(if value.is_empty() { NULL_PARTITION } else { value }));
+            self.owned.get(column).is_none_or(|values| values.iter().any(|owned| *owned.as_bytes() == *value))
+        })
+    }
+
+    /// As [`Self::owns`], for a run that names its partitions.
+    fn names(&self, folder: &str) -> bool {
+        !self.owned.is_empty() && self.owns(folder)
+    }
 }
 
 /// The files that are there now and that a commit of `written`, which are paths below `output`, replaces or deletes.
@@ -56,7 +77,7 @@ async fn check_none_stays_half_written(
     let Some(failed) = Committing::find(store, output).await? else { return Ok(()) };
     let rewritten: BTreeSet<_> = rewritten.iter().map(|partition| decoded(partition)).collect();
     let touched = partitions(settings, failed.files.iter().map(String::as_str));
-    match touched.into_iter().find(|partition| !rewritten.contains(&decoded(partition))) {
+    match touched.into_iter().find(|it| !rewritten.contains(&decoded(it)) && !settings.names(it)) {
         Some(partition) => Err(Failure::new(
             Reason::OutputExists,
             format!(
@@ -162,7 +183,8 @@ fn decoded(path: &str) -> Vec<Cow<'_, [u8]>> {
     path.split('/').map(|name| percent_decode_str(name).into()).collect()
 }
 
-/// The folders that are there for `partitions`, in any spelling. It also checks the first folder at each depth.
+/// The folders that are there for `partitions` and those that the run names, in any spelling.
+/// It also checks the first folder at each depth.
 async fn partition_folders(
     store: &Store,
     output: &Location,
@@ -172,11 +194,12 @@ async fn partition_folders(
     let partitions: Vec<_> = partitions.iter().map(|partition| decoded(partition)).collect();
     let wanted: BTreeSet<_> =
         partitions.iter().flat_map(|names| (1..=names.len()).map(|depth| &names[..depth])).collect();
-    let is_wanted = |folder: &Location| wanted.contains(&decoded(folder.below(output).unwrap_or_default())[..]);
+    let is_wanted = |folder: &Location| {
+        folder.below(output).is_some_and(|below| wanted.contains(&decoded(below)[..]) || settings.names(below))
+    };
     let mut folders = vec![output.clone()];
     for column in settings.partition_by.iter().map(Some).chain([None]) {
-        let listings = stream::iter(folders.clone()).map(|folder| async move { store.list(&folder).await });
-        let listings: Vec<_> = listings.buffered(CONCURRENT_REQUESTS).try_collect().await?;
+        let listings = list_each(store, &folders).await?;
         listings.iter().try_for_each(|listing| check_level(listing, column))?;
         if column.is_some() {
             let below = listings.into_iter().flat_map(|listing| listing.folders);
@@ -186,6 +209,34 @@ async fn partition_folders(
     }
     folders.retain(is_wanted);
     Ok(folders)
+}
+
+/// One file from each of a few partitions that a commit of `written` leaves as they are.
+pub async fn sample_of_the_rest(
+    store: &Store,
+    output: &Location,
+    settings: &OutputSettings,
+    written: &[&str],
+) -> Result<Vec<Object>, Failure> {
+    let rewritten: BTreeSet<_> = partitions(settings, written.iter().copied()).into_iter().map(decoded).collect();
+    let mut folders = vec![output.clone()];
+    for depth in 1..=settings.partition_by.len() {
+        let is_last_named = settings.owned.keys().all(|column| settings.partition_by[..depth].contains(column));
+        let stays = |name: &str| !(rewritten.contains(&decoded(name)) || is_last_named && settings.names(name));
+        let below = list_each(store, &folders).await?.into_iter().flat_map(|listing| listing.folders);
+        let below = below.filter(|it| partition_column(it.name()).is_some() && it.below(output).is_some_and(stays));
+        let below = Vec::from_iter(below);
+        // Names tend to sort by age, and the newest are the likeliest to have a new column.
+        folders = below.iter().rev().step_by(below.len().div_ceil(CONCURRENT_REQUESTS).max(1)).cloned().collect();
+    }
+    let is_data = |object: &Object| object.size > 0 && !is_hidden(object.location.name());
+    let first_files = list_each(store, &folders).await?.into_iter().map(|it| it.objects.into_iter().find(is_data));
+    Ok(first_files.flatten().collect())
+}
+
+async fn list_each(store: &Store, folders: &[Location]) -> Result<Vec<Listing>> {
+    let listings = stream::iter(folders.to_vec()).map(|folder| async move { store.list(&folder).await });
+    listings.buffered(CONCURRENT_REQUESTS).try_collect().await
 }
 
 /// A folder of a table holds the partitions of `column` or, if there is none, the parts.

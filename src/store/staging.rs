@@ -216,6 +216,16 @@ impl Staging {
         self.fix(&format!("{}.json", self.chunk_name(digest)), archive).await
     }
 
+    /// The columns of the table with this name, if a task has given any.
+    pub async fn find_columns<T: DeserializeOwned>(&self, table: &str) -> Result<Option<T>> {
+        self.find_fixed(&format!("files/columns.{table}.json")).await
+    }
+
+    /// Returns the columns that all tasks must give that table: these, unless another task stored its own first.
+    pub async fn fix_columns<T: Serialize + DeserializeOwned>(&self, table: &str, columns: T) -> Result<T> {
+        self.fix(&format!("files/columns.{table}.json"), columns).await
+    }
+
     async fn find_fixed<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         self.store.get(&self.folder.join(name)).await?.map(|bytes| self.open_fixed(name, &bytes)).transpose()
     }

@@ -3,12 +3,16 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
-    sync::{Arc, OnceLock},
+    sync::{Arc, OnceLock, atomic::AtomicU64},
 };
 
+use arrow_schema::SchemaRef;
 use tempfile::TempDir;
 
-use super::{WorkerContext, files::LinkedFiles, live::Live, retained::Retained, transfer::ObjectWriter, variables};
+use super::{
+    WorkerContext, files::LinkedFiles, live::Live, reading::Reading, retained::Retained, transfer::ObjectWriter,
+    variables,
+};
 use crate::{
     engine::{Workspace, partition::Layout, typed::Form},
     model::{PendingFile, RoundId, TaskKind, TaskOutput},
@@ -36,10 +40,14 @@ pub struct Attempt<'a> {
     pub layout: Layout,
     pub live: Arc<Live>,
     pub workspace: Workspace,
+    /// What is left for the user's step.
+    pub memory_for_step: u64,
     /// How much to fetch with one request.
     pub chunk: u64,
     /// The size of the runs that a reducer or merge has fetched.
     pub fetched_size: OnceLock<u64>,
+    /// How many rows of its input a map has rejected.
+    pub bad_rows: AtomicU64,
     pub retained: Retained,
     folder: TempDir,
     files: Option<LinkedFiles>,
@@ -81,6 +89,8 @@ impl<'a> Attempt<'a> {
             assignment,
             live,
             workspace,
+            memory_for_step: memory - allowed,
+            bad_rows: AtomicU64::new(0),
             chunk: (buffers / 64).clamp(256 << 10, 8 << 20),
             fetched_size: OnceLock::new(),
             folder,
@@ -104,9 +114,28 @@ impl<'a> Attempt<'a> {
         self.stage.shuffle_form(self.round().number)
     }
 
-    /// The form in which a map's records leave the mapper, or the step that converts them.
+    /// Whether a map's records are sorted as they are, and are neither the stage's last nor on their way to a table.
+    pub fn shuffles_records(&self) -> bool {
+        self.assignment.reduces > 0 && self.shuffle_form() != Form::Table
+    }
+
+    /// The form in which a map's records leave the mapper, or the step that converts them. A table's rows are JSON.
     pub fn form_after_map(&self) -> Form {
-        if self.assignment.reduces == 0 { self.input.mapped_form() } else { self.shuffle_form() }
+        match self.input.mapped_form() {
+            _ if self.shuffles_records() => self.shuffle_form(),
+            Form::Table => Form::Text,
+            form => form,
+        }
+    }
+
+    pub fn reading(&self) -> Reading<'_> {
+        let Workspace { scratch, memory, .. } = &self.workspace;
+        Reading { input: self.input, is_staged_by_0_1: self.stage.is_staged_by_0_1, scratch, memory: *memory }
+    }
+
+    /// Those of the files of the input with this index, if they are read as one table.
+    pub fn fixed_columns(&self, input: usize) -> Option<&SchemaRef> {
+        self.assignment.columns.get(input)?.as_ref().map(|stored| &stored.0)
     }
 
     pub fn only_copies(&self) -> bool {
@@ -141,7 +170,16 @@ impl<'a> Attempt<'a> {
         self.folder.path().join("rejected")
     }
 
+    /// Where the reader puts the rows that it rejects. It runs beside the step, so it needs a file of its own.
+    pub fn bad_rows_file(&self) -> PathBuf {
+        self.folder.path().join("bad-rows")
+    }
+
     fn upload_rejected(&self) -> io::Result<Option<Box<PendingFile>>> {
+        if self.input.max_bad_rows > 0 && self.bad_rows_file().try_exists()? {
+            let mut rejected = fs::File::options().create(true).append(true).open(self.rejected_file())?;
+            io::copy(&mut fs::File::open(self.bad_rows_file())?, &mut rejected)?;
+        }
         let has_any = self.stage.rejection_limits().is_some() && self.rejected_file().try_exists()?;
         let Some(output) = self.context.job.plan.output_for_rejected(self.stage).filter(|_| has_any) else {
             return Ok(None);

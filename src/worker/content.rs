@@ -18,7 +18,7 @@ use crate::{
         splits::{Detected, InputFile, Piece},
     },
     model::InputFormat,
-    plan::{Input, Stage},
+    plan::Input,
 };
 
 /// `stored` reads `file` from its start.
@@ -35,14 +35,14 @@ pub fn from_start<'a>(is_staged_by_0_1: bool, file: &InputFile, stored: Bytestre
 }
 
 /// A file of lines or rows of text, in UTF-8. `stored` reads it as it is stored.
-pub fn text<'a>(
-    stage: &'a Stage,
+pub fn text<'a, O: Open<'a>>(
+    is_staged_by_0_1: bool,
     input: &'a Input,
     (file, piece): &'a (InputFile, Piece),
-    stored: impl Open<'a>,
-) -> io::Result<File<impl Open<'a>>> {
+    stored: O,
+) -> io::Result<File<impl Open<'a> + use<'a, O>>> {
     let unpack = move |stored: Bytestream<'a>| -> io::Result<(Bytestream<'a>, bool)> {
-        let content = from_start(stage.is_staged_by_0_1, file, stored)?.into_text()?;
+        let content = from_start(is_staged_by_0_1, file, stored)?.into_text()?;
         let (text, was_decoded) = input.decoding.apply(content.stream)?;
         Ok((text, content.was_compressed || was_decoded))
     };
@@ -72,21 +72,26 @@ pub fn text<'a>(
 
 /// A decompressed copy of a file that is read out of order, or `None` if it is not compressed.
 pub fn local_copy<'a>(
-    stage: &Stage,
+    is_staged_by_0_1: bool,
     file: &InputFile,
     stored: Bytestream<'a>,
     scratch: &Path,
 ) -> io::Result<Option<File<impl Open<'a> + use<'a>>>> {
-    let content = from_start(stage.is_staged_by_0_1, file, stored)?;
+    let content = from_start(is_staged_by_0_1, file, stored)?;
     if !content.was_compressed {
         return Ok(None);
     }
     let mut copy = tempfile::tempfile_in(scratch)?;
-    let size = io::copy(&mut io::BufReader::with_capacity(1 << 20, content.stream), &mut copy)?;
-    let copy = Arc::new(copy);
+    io::copy(&mut io::BufReader::with_capacity(1 << 20, content.stream), &mut copy)?;
+    of_local_file(copy).map(Some)
+}
+
+pub fn of_local_file<'a>(file: fs::File) -> io::Result<File<impl Open<'a> + use<'a>>> {
+    let size = file.metadata()?.len();
+    let file = Arc::new(file);
     let open =
-        move |range: Range<u64>| Ok(Box::new(Reader { file: copy.clone(), position: range.start }) as Bytestream);
-    Ok(Some(File { size, is_compressed: false, open }))
+        move |range: Range<u64>| Ok(Box::new(Reader { file: file.clone(), position: range.start }) as Bytestream);
+    Ok(File { size, is_compressed: false, open })
 }
 
 struct Reader {

@@ -1,10 +1,10 @@
 //! Finds where in its file a map's record is. Reading keeps no such account, so this reads the input again.
 
-use std::{fmt, io, ops::Range};
+use std::{fmt, io, ops::Range, sync::Arc};
 
 use serde::Serialize;
 
-use super::{attempt::Attempt, content, split::Reader, transfer::ObjectReader};
+use super::{attempt::Attempt, reading::Stored, split::Reader, transfer::ObjectReader};
 use crate::{
     engine::{
         formats::Position,
@@ -50,10 +50,9 @@ pub struct Locator<'a> {
 struct OpenPiece<'a> {
     index: usize,
     records: Reader<'a>,
-    /// How many of its records, and of its file's lines, have been passed.
+    /// How many of its records have been passed.
     passed_records: u64,
-    passed_lines: u64,
-    lines: Option<LineReader<Bytestream<'a>>>,
+    lines: LineCounter<'a>,
 }
 
 impl<'a> Locator<'a> {
@@ -78,43 +77,69 @@ impl<'a> Locator<'a> {
             }
             open.passed_records += 1;
         }
-        Ok(match position {
-            Some(Position::Offset(offset)) => Some(open.place_of(offset, self.attempt.input.format)?),
-            Some(Position::Row(number)) => Some(Place::Row(number)),
-            None => None,
-        })
+        position.map(|position| open.lines.place_of(position)).transpose()
     }
 }
 
 impl<'a> OpenPiece<'a> {
     fn new(attempt: &'a Attempt, index: usize, always_counted: u64) -> io::Result<Self> {
-        let pieces = &attempt.assignment.pieces;
-        let next @ (file, piece) = pieces.get(index).ok_or_else(|| io::Error::other("the task has no such piece"))?;
-        let stored = move |range: Range<u64>| {
-            Ok(Box::new(ObjectReader::open(&attempt.staging.store, &attempt.live, file, range, CHUNK)?) as Bytestream)
-        };
+        let lines = LineCounter::up_to(attempt, index, always_counted)?;
+        // The reader that is ahead of this one has rejected the bad rows already.
+        let records = Reader::open(attempt, &read_again(attempt, index)?, |_| Ok(()))?;
+        Ok(Self { index, records, passed_records: 0, lines })
+    }
+}
+
+fn read_again<'a>(attempt: &'a Attempt, index: usize) -> io::Result<Stored<'a>> {
+    let piece = attempt.assignment.pieces.get(index).ok_or_else(|| io::Error::other("the task has no such piece"))?;
+    let open = move |range: Range<u64>| {
+        Ok(Box::new(ObjectReader::open(&attempt.staging.store, &attempt.live, &piece.0, range, CHUNK)?) as Bytestream)
+    };
+    Ok(Stored { piece, open: Arc::new(open) })
+}
+
+/// Finds the lines of a piece's records, if it is asked for them in their order.
+pub struct LineCounter<'a> {
+    /// `None` if there are too many before the piece.
+    lines: Option<LineReader<Bytestream<'a>>>,
+    passed: u64,
+    is_csv: bool,
+}
+
+impl<'a> LineCounter<'a> {
+    /// For the piece with this index.
+    pub fn new(attempt: &'a Attempt, index: usize) -> io::Result<Self> {
+        Self::up_to(attempt, index, ALWAYS_COUNTED)
+    }
+
+    fn up_to(attempt: &'a Attempt, index: usize, always_counted: u64) -> io::Result<Self> {
+        let stored = read_again(attempt, index)?;
+        let (file, piece) = stored.piece;
+        let format = attempt.input.format;
         let mut lines = None;
-        if attempt.input.format != InputFormat::Parquet
-            && piece.start <= always_counted.max(COUNTED_PIECES * piece.length)
-        {
-            let text = content::text(attempt.stage, attempt.input, next, stored)?;
+        if format != InputFormat::Parquet && piece.start <= always_counted.max(COUNTED_PIECES * piece.length) {
+            let text = attempt.reading().text(&stored)?;
             let delimiter = attempt.input.records.lines.delimiter.clone().filter(|delimiter| delimiter == b"\n");
             let rules = LineRules { delimiter, max_length: CHUNK as usize, skip_from: Some(CHUNK) };
             lines = Some(LineReader::new((text.open)(0..file.size)?, 0, &rules));
         }
-        Ok(Self { index, records: Reader::open(attempt, next, stored)?, passed_records: 0, passed_lines: 0, lines })
+        Ok(Self { lines, passed: 0, is_csv: format == InputFormat::Csv })
     }
 
-    fn place_of(&mut self, offset: u64, format: InputFormat) -> io::Result<Place> {
-        let Some(lines) = &mut self.lines else { return Ok(Place::Offset(offset)) };
+    pub fn place_of(&mut self, position: Position) -> io::Result<Place> {
+        let (offset, lines) = match (position, &mut self.lines) {
+            (Position::Row(number), _) => return Ok(Place::Row(number)),
+            (Position::Offset(offset), None) => return Ok(Place::Offset(offset)),
+            (Position::Offset(offset), Some(lines)) => (offset, lines),
+        };
         // A row of CSV starts where the last one ended, which may be before blank lines or inside a CRLF.
-        let mut is_before_the_row = format == InputFormat::Csv;
+        let mut is_before_the_row = self.is_csv;
         while (lines.position() <= offset || is_before_the_row)
             && let Some(line) = lines.advance()?
         {
-            self.passed_lines += 1;
+            self.passed += 1;
             is_before_the_row &= line.offset < offset || !line.skipped && lines.line().is_empty();
         }
-        Ok(Place::Line(self.passed_lines))
+        Ok(Place::Line(self.passed))
     }
 }

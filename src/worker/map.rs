@@ -9,7 +9,7 @@ use super::{
     shuffle,
     split::SplitReader,
     step::{self, Position},
-    whole_files,
+    table, whole_files,
 };
 use crate::{
     engine::{
@@ -25,6 +25,10 @@ use crate::{
 
 /// Copies one task's share of the last round's result to the output. Its records have been counted already.
 pub fn copy_result(attempt: &Attempt) -> io::Result<TaskOutput> {
+    let mut output = TaskOutput::default();
+    if attempt.stage.result_form == Form::Table {
+        return table::map::copy_result(attempt, &mut output).map(|()| output);
+    }
     let mut lines = Lines::new(attempt, Form::Text, attempt.workspace.memory)?;
     let total = attempt.expected_size();
     let mut done = 0;
@@ -37,12 +41,14 @@ pub fn copy_result(attempt: &Attempt) -> io::Result<TaskOutput> {
             }
         }
     }
-    let mut output = TaskOutput::default();
     lines.finish(&mut output).map(|()| output)
 }
 
 pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
     let mut output = TaskOutput::default();
+    if attempt.assignment.reduces == 0 && attempt.stage.result_form == Form::Table {
+        return table::map::to_output(attempt, &mut output).map(|()| output);
+    }
     if attempt.assignment.reduces == 0 {
         let mut lines = Lines::new(attempt, attempt.form_after_map(), attempt.workspace.memory)?;
         map_into(attempt, &mut lines, &mut output)?;
@@ -53,6 +59,7 @@ pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
     let mut collector = Collector::new(&attempt.layout, attempt.workspace.with_memory(memory - combiner_memory));
     match &attempt.stage.combine {
         Some(combine) => combine_into(attempt, combine, &mut collector, combiner_memory, &mut output)?,
+        None if attempt.shuffle_form() == Form::Table => table::map::to_shuffle(attempt, &mut collector, &mut output)?,
         None => map_into(attempt, &mut collector, &mut output).map(drop)?,
     }
 
@@ -98,16 +105,23 @@ fn combine_into(
 /// Returns how many records the mapper emitted.
 pub fn map_into<S: Sink + ?Sized>(attempt: &Attempt, sink: &mut S, output: &mut TaskOutput) -> io::Result<u64> {
     let mut emitted = Counted::new(sink);
+    if attempt.input.form == Form::Table {
+        return table::map::to_lines(attempt, &mut emitted, output);
+    }
     let records = match (&attempt.input.source, attempt.input.format) {
         (Source::Files(_), InputFormat::WholeFile) => whole_files::map(attempt, &mut emitted, output)?,
         (Source::Files(_), _) => map_files(attempt, &mut emitted)?,
         (Source::Stage(_), _) => map_result(attempt, &mut emitted)?,
     };
-    attempt.input_name().inspect(|name| output.counters.add(INPUTS_GROUP, name, records as i64));
-    output.counters.count("MAP_INPUT_RECORDS", records);
-    output.counters.count("MAP_OUTPUT_RECORDS", emitted.records);
-    output.counters.count("MAP_OUTPUT_BYTES", emitted.bytes);
+    count_records(attempt, records, [emitted.records, emitted.bytes], output);
     Ok(emitted.records)
+}
+
+pub fn count_records(attempt: &Attempt, read: u64, [emitted, bytes]: [u64; 2], output: &mut TaskOutput) {
+    attempt.input_name().inspect(|name| output.counters.add(INPUTS_GROUP, name, read as i64));
+    output.counters.count("MAP_INPUT_RECORDS", read);
+    output.counters.count("MAP_OUTPUT_RECORDS", emitted);
+    output.counters.count("MAP_OUTPUT_BYTES", bytes);
 }
 
 fn map_result(attempt: &Attempt, sink: &mut dyn Sink) -> io::Result<u64> {

@@ -1,7 +1,9 @@
 //! Runs attempts, one after another, for as long as the AppMaster has any.
 
 mod archive;
+mod arrow_program;
 mod attempt;
+mod bad_rows;
 mod cgroup;
 pub mod content;
 mod environment;
@@ -9,6 +11,7 @@ mod exit;
 mod extra_files;
 pub mod fetch;
 mod files;
+mod folders;
 mod host;
 mod limits;
 pub mod live;
@@ -22,6 +25,7 @@ mod pipe;
 pub mod pod;
 mod program;
 mod python;
+pub mod reading;
 mod reduce;
 pub mod replay;
 pub mod result;
@@ -30,6 +34,7 @@ mod shuffle;
 pub mod split;
 mod stderr;
 mod step;
+pub mod table;
 pub mod transfer;
 pub mod variables;
 mod watchdog;

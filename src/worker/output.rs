@@ -1,23 +1,19 @@
 //! Where a stage's last tasks put their lines: in the output, in the result, in both, or nowhere if it only counts.
 
-use std::{collections::HashSet, io};
+use std::io;
 
-use super::{attempt::Attempt, part::Part, result::ResultWriter};
+use super::{attempt::Attempt, folders::Folders, part::Part, result::ResultWriter};
 use crate::{
     engine::{
         Sink, Source,
         collector::Collector,
-        cut::rest_of_line,
-        formats::hive,
+        cut::{self, rest_of_line},
+        formats::{hive, json_lines::is_standard},
         order::{Groups, Order},
         partition::Layout,
-        typed::{
-            Form,
-            text::Fields,
-            value::{Token, Tokens},
-        },
+        typed::{Form, text::Fields},
     },
-    model::{Failure, PendingFile, Reason, TaskOutput},
+    model::{PendingFile, TaskOutput},
     plan::Output,
 };
 
@@ -44,8 +40,10 @@ enum Parts<'a> {
 /// Sorts lines by folder, so that only one part is open at a time however many there are.
 struct Partitions {
     by_folder: Collector<'static>,
-    folders: HashSet<String>,
+    folders: Folders,
     line: Vec<u8>,
+    /// What is left of a row without the fields of its partition.
+    row: Vec<u8>,
     folder: String,
 }
 
@@ -86,12 +84,6 @@ impl<'a> Lines<'a> {
             result.push_record(key, payload)?;
         }
         let Some((output, parts)) = &mut self.parts else { return Ok(()) };
-        if key.is_empty() && output.is_partitioned() && Tokens::new(payload).read() == Token::Dict {
-            let names = output.settings.partition_by.join(", ");
-            let message =
-                format!("a row needs its partition before it; yield the pair (({names}), row), with their values");
-            return Err(Failure::new(Reason::BadOutput, message).into());
-        }
         self.line.clear();
         Fields { separator: self.separator, are_cut_again: output.is_partitioned() }.write_line(
             key,
@@ -105,7 +97,7 @@ impl<'a> Lines<'a> {
     pub fn finish(self, task: &mut TaskOutput) -> io::Result<()> {
         match self.parts {
             Some((output, Parts::One(_))) if self.records == 0 && output.is_lazy => {}
-            Some((_, Parts::One(part))) => task.files.push(part.finish()?),
+            Some((_, Parts::One(part))) => task.files.extend(part.finish()?),
             Some((output, Parts::Partitioned(partitions))) => {
                 task.files.extend(partitions.write(self.attempt, output)?)
             }
@@ -133,8 +125,9 @@ impl<'a> Parts<'a> {
         }
         Ok(Self::Partitioned(Box::new(Partitions {
             by_folder: Collector::new(&Layout::SINGLE, attempt.workspace.with_memory(memory)),
-            folders: HashSet::new(),
+            folders: Folders::default(),
             line: Vec::new(),
+            row: Vec::new(),
             folder: String::new(),
         })))
     }
@@ -154,30 +147,37 @@ impl Partitions {
         self.line.clear();
         pieces.iter().for_each(|piece| self.line.extend_from_slice(piece));
         let separator = output.partition_separator.as_bytes();
-        let rest = hive::split(&self.line, &settings.partition_by, separator, &mut self.folder)?;
-        if !self.folders.contains(&self.folder)
-            && self.folders.insert(self.folder.clone())
-            && self.folders.len() > settings.max_partitions
-        {
-            return Err(Failure::too_many_partitions(settings.max_partitions).into());
+        self.row.clear();
+        // A row whose strings have the separator in them is still a row.
+        let is_row =
+            self.line.starts_with(b"{") && (cut::find(separator, &self.line).is_none() || is_standard(&self.line));
+        let rest = match is_row {
+            true => hive::split_object(&self.line, &settings.partition_by, &mut self.folder, &mut self.row)
+                .map(|()| &self.row[..]),
+            false => hive::split(&self.line, &settings.partition_by, separator, &mut self.folder),
+        }?;
+        match self.folders.number_of(&self.folder, output)? {
+            Some(number) => self.by_folder.push(&number.to_be_bytes(), rest)?,
+            None => self.folders.dropped += 1,
         }
-        self.by_folder.push(self.folder.as_bytes(), rest)
+        Ok(())
     }
 
     fn write(mut self, attempt: &Attempt, output: &Output) -> io::Result<Vec<PendingFile>> {
+        self.folders.count_dropped(attempt, output)?;
         let mut lines = Groups::new(self.by_folder.merge(0)?, &Order::Bytes);
         let mut files = Vec::new();
         let mut open = None;
         while let Some(batch) = lines.next()? {
             for line in batch.records {
                 if line.starts_group {
-                    files.extend(open.take().map(Part::finish).transpose()?);
-                    open = Some(Part::new(attempt, output, &String::from_utf8_lossy(line.key))?);
+                    files.extend(open.take().map_or(Ok(Vec::new()), Part::finish)?);
+                    open = Some(Part::new(attempt, output, self.folders.name_of(line.key))?);
                 }
                 open.as_mut().map_or(Ok(()), |part| part.push([line.value]))?;
             }
         }
-        files.extend(open.map(Part::finish).transpose()?);
+        files.extend(open.map_or(Ok(Vec::new()), Part::finish)?);
         Ok(files)
     }
 }

@@ -1,74 +1,263 @@
-//! Writes one `part-00000`, in the job's format.
+//! Writes one `part-00000` in the output's format, as one file or cut into several.
 
 use std::io;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
 
 use super::{attempt::Attempt, transfer::ObjectWriter};
 use crate::{
     engine::{
         codec::Encoder,
         formats::{bad_output, json_lines, parquet_out},
+        table::{
+            BATCH_BYTES, BatchSink,
+            lines::{JsonToBatches, for_each_line},
+            schema_of,
+            sizes::slices,
+        },
     },
-    model::{OutputFormat, PendingFile},
+    model::{Failure, OutputFormat, PendingFile, Reason},
     plan::Output,
 };
 
 const BATCH: usize = 64 << 10;
+/// Each is in the journal and in the commit.
+const MAX_FILES: usize = 10_000;
+/// A Parquet file ends when less than its limit divided by this is left.
+const SLICES_PER_FILE: u64 = 16;
 
-pub struct Part<'a> {
-    name: String,
-    format: OutputFormat,
-    /// Lines that are not yet written.
-    lines: Vec<u8>,
-    writer: Writer<'a>,
+/// Names a part's files, and keeps those that are finished.
+struct Files<'a> {
+    attempt: &'a Attempt<'a>,
+    output: &'a Output,
+    /// Empty, or ending in a slash.
+    folder: String,
+    finished: Vec<PendingFile>,
+    /// In the open file.
+    rows: u64,
 }
 
-enum Writer<'a> {
-    Lines(Box<Encoder<ObjectWriter<'a>>>),
-    Parquet(Box<parquet_out::Writer<'a, ObjectWriter<'a>>>),
+impl<'a> Files<'a> {
+    fn new(attempt: &'a Attempt, output: &'a Output, folder: &str) -> Self {
+        Self { attempt, output, folder: folder.to_owned(), finished: Vec::new(), rows: 0 }
+    }
+
+    fn are_cut(&self) -> bool {
+        self.output.max_file_size.is_some() || self.output.max_rows_per_file.is_some()
+    }
+
+    fn name(&self) -> String {
+        let number = if self.are_cut() { format!("-{:05}", self.finished.len()) } else { String::new() };
+        format!("{}part-{:05}{number}{}", self.folder, self.attempt.part_number(), self.output.suffix)
+    }
+
+    fn open(&self) -> io::Result<ObjectWriter<'a>> {
+        if self.finished.len() == MAX_FILES {
+            let message = format!("a part would be over {MAX_FILES} files; raise output.maxFileSize or maxRowsPerFile");
+            return Err(Failure::new(Reason::InvalidSpec, message).into());
+        }
+        let expected_size = self.attempt.expected_size().min(self.output.max_file_size.unwrap_or(u64::MAX));
+        Ok(self.attempt.output_file(self.output, &self.name(), expected_size))
+    }
+
+    fn close(&mut self, file: ObjectWriter) -> io::Result<()> {
+        self.finished.push(file.leave_pending(self.name())?);
+        self.rows = 0;
+        Ok(())
+    }
+
+    fn room_for_rows(&self) -> u64 {
+        self.output.max_rows_per_file.map_or(u64::MAX, |limit| limit - self.rows)
+    }
+
+    fn is_over_size(&self, size: u64) -> bool {
+        self.rows > 0 && self.output.max_file_size.is_some_and(|limit| size > limit)
+    }
+}
+
+pub struct TextPart<'a> {
+    files: Files<'a>,
+    /// `None` only between two files.
+    encoder: Option<Box<Encoder<ObjectWriter<'a>>>>,
+    /// What each file starts with.
+    header: Vec<u8>,
+    /// Lines that are not yet written.
+    lines: Vec<u8>,
+    checks_json: bool,
+    is_cut: bool,
+}
+
+impl<'a> TextPart<'a> {
+    fn new(files: Files<'a>, header: Option<Vec<u8>>, checks_json: bool) -> io::Result<Self> {
+        let header = header.map_or(Vec::new(), |names| [&names[..], b"\n"].concat());
+        let encoder = Some(Encoder::new(files.output.codec(), files.open()?)?.into());
+        Ok(Self { is_cut: files.are_cut(), files, encoder, lines: header.clone(), header, checks_json })
+    }
+
+    #[inline]
+    fn push<const N: usize>(&mut self, pieces: [&[u8]; N]) -> io::Result<()> {
+        if self.is_cut {
+            self.make_room(pieces.iter().map(|piece| piece.len()).sum::<usize>() + 1)?;
+        }
+        let start = self.lines.len();
+        pieces.iter().for_each(|piece| self.lines.extend_from_slice(piece));
+        if self.checks_json {
+            let line = self.lines[start..].trim_ascii_end();
+            json_lines::check(line).map_err(|why| bad_output(line, format!("it is not JSON ({why})")))?;
+            self.lines.truncate(start + line.len());
+        }
+        self.lines.push(b'\n');
+        if self.lines.len() >= BATCH { self.write() } else { Ok(()) }
+    }
+
+    fn write(&mut self) -> io::Result<()> {
+        self.encoder.as_mut().map_or(Ok(()), |encoder| encoder.write_all(&self.lines)).map(|()| self.lines.clear())
+    }
+
+    fn make_room(&mut self, length: usize) -> io::Result<()> {
+        let written = self.encoder.as_ref().map_or(0, |encoder| encoder.sink().size());
+        if self.files.room_for_rows() == 0 || self.files.is_over_size(written + (self.lines.len() + length) as u64) {
+            self.end_file()?;
+            self.encoder = Some(Encoder::new(self.files.output.codec(), self.files.open()?)?.into());
+            self.lines.extend_from_slice(&self.header);
+        }
+        self.files.rows += 1;
+        Ok(())
+    }
+
+    fn end_file(&mut self) -> io::Result<()> {
+        self.write()?;
+        self.encoder.take().map_or(Ok(()), |encoder| self.files.close(encoder.finish()?))
+    }
+
+    fn finish(mut self) -> io::Result<Vec<PendingFile>> {
+        self.end_file().map(|()| self.files.finished)
+    }
+}
+
+pub struct ParquetPart<'a> {
+    files: Files<'a>,
+    schema: SchemaRef,
+    /// `None` until a file's first row.
+    writer: Option<parquet_out::Writer<ObjectWriter<'a>>>,
+}
+
+impl<'a> ParquetPart<'a> {
+    fn take_writer(&mut self) -> io::Result<parquet_out::Writer<ObjectWriter<'a>>> {
+        let open = || parquet_out::Writer::new(self.files.open()?, self.schema.clone(), self.files.output.compression);
+        self.writer.take().map_or_else(open, Ok)
+    }
+
+    fn push(&mut self, batch: &RecordBatch) -> io::Result<()> {
+        let slice_size = self.files.output.max_file_size.map_or(u64::MAX, |limit| limit / SLICES_PER_FILE);
+        for (mut slice, size) in slices(batch, slice_size.min(BATCH_BYTES as u64) as usize) {
+            while slice.num_rows() > 0 {
+                // A dictionary's indexes and the pages' headers may add to what the values take.
+                self.make_room(size as u64 * 3 / 2)?;
+                let rows = self.files.room_for_rows().min(slice.num_rows() as u64) as usize;
+                let writer = self.take_writer()?;
+                self.writer.insert(writer).push(&slice.slice(0, rows))?;
+                self.files.rows += rows as u64;
+                slice = slice.slice(rows, slice.num_rows() - rows);
+            }
+        }
+        Ok(())
+    }
+
+    fn make_room(&mut self, size: u64) -> io::Result<()> {
+        let Some(writer) = &mut self.writer else { return Ok(()) };
+        let mut is_full = self.files.room_for_rows() == 0;
+        if !is_full && self.files.is_over_size(writer.size() + size) {
+            // Only then is it known how well the last pages compress. Twice the room avoids tiny row groups.
+            writer.end_row_group()?;
+            is_full = self.files.is_over_size(writer.size() + 2 * size);
+        }
+        if is_full { self.end_file() } else { Ok(()) }
+    }
+
+    fn end_file(&mut self) -> io::Result<()> {
+        let file = self.take_writer()?.finish()?;
+        self.files.close(file)
+    }
+}
+
+pub enum TablePart<'a> {
+    Parquet(Box<ParquetPart<'a>>),
+    Csv(TextPart<'a>),
+    Json(TextPart<'a>),
+}
+
+impl<'a> TablePart<'a> {
+    /// `folder` is empty, or ends in a slash.
+    pub fn new(attempt: &'a Attempt, output: &'a Output, folder: &str, schema: SchemaRef) -> io::Result<Self> {
+        let files = Files::new(attempt, output, folder);
+        Ok(match output.format {
+            OutputFormat::Parquet => Self::Parquet(ParquetPart { files, schema, writer: None }.into()),
+            OutputFormat::Csv => Self::Csv(TextPart::new(files, output.csv.header(&schema), false)?),
+            OutputFormat::Text | OutputFormat::JsonLines => Self::Json(TextPart::new(files, None, false)?),
+        })
+    }
+
+    pub fn finish(self) -> io::Result<Vec<PendingFile>> {
+        match self {
+            Self::Parquet(mut part) => part.end_file().map(|()| part.files.finished),
+            Self::Csv(part) | Self::Json(part) => part.finish(),
+        }
+    }
+}
+
+impl BatchSink for TablePart<'_> {
+    fn push(&mut self, batch: &RecordBatch) -> io::Result<()> {
+        match self {
+            Self::Parquet(part) => part.push(batch),
+            Self::Csv(part) => part.files.output.csv.write(batch, |line| part.push([line])),
+            Self::Json(part) => {
+                for_each_line(batch, part.files.attempt.reading().json_rules(), |line| part.push([line]))
+            }
+        }
+    }
+}
+
+/// A part that is made of lines.
+pub enum Part<'a> {
+    Text(TextPart<'a>),
+    /// With room for one line.
+    Table(Box<(JsonToBatches, TablePart<'a>)>, Vec<u8>),
 }
 
 impl<'a> Part<'a> {
     /// `folder` is empty, or ends in a slash.
     pub fn new(attempt: &'a Attempt, output: &'a Output, folder: &str) -> io::Result<Self> {
-        let name = format!("{folder}part-{:05}{}", attempt.part_number(), output.suffix);
-        let object = attempt.output_file(output, &name, attempt.expected_size());
-        let writer = match output.format {
-            OutputFormat::Parquet => {
-                Writer::Parquet(parquet_out::Writer::new(object, &output.schema, output.compression)?.into())
-            }
-            OutputFormat::Text | OutputFormat::JsonLines => Writer::Lines(Encoder::new(output.codec(), object)?.into()),
-        };
-        Ok(Self { name, format: output.format, lines: Vec::new(), writer })
+        if matches!(output.format, OutputFormat::Text | OutputFormat::JsonLines) {
+            let checks_json = output.format == OutputFormat::JsonLines;
+            return TextPart::new(Files::new(attempt, output, folder), None, checks_json).map(Self::Text);
+        }
+        let schema = schema_of(output.columns_of_lines());
+        let part = TablePart::new(attempt, output, folder, schema.clone())?;
+        Ok(Self::Table((JsonToBatches::new(schema, "output.schema"), part).into(), Vec::new()))
     }
 
     /// Writes the line that `pieces` make up.
     #[inline]
     pub fn push<const N: usize>(&mut self, pieces: [&[u8]; N]) -> io::Result<()> {
-        let start = self.lines.len();
-        pieces.iter().for_each(|piece| self.lines.extend_from_slice(piece));
-        match &mut self.writer {
-            Writer::Parquet(writer) => writer.push(&self.lines).map(|()| self.lines.clear()),
-            Writer::Lines(encoder) => {
-                if self.format == OutputFormat::JsonLines {
-                    let line = self.lines[start..].trim_ascii_end();
-                    json_lines::check(line).map_err(|why| bad_output(line, format!("it is not JSON ({why})")))?;
-                    self.lines.truncate(start + line.len());
-                }
-                self.lines.push(b'\n');
-                if self.lines.len() >= BATCH {
-                    encoder.write_all(&self.lines)?;
-                    self.lines.clear();
-                }
-                Ok(())
+        match self {
+            Self::Text(part) => part.push(pieces),
+            Self::Table(table, line) => {
+                line.clear();
+                pieces.iter().for_each(|piece| line.extend_from_slice(piece));
+                table.0.push(line, &mut table.1)
             }
         }
     }
 
-    pub fn finish(self) -> io::Result<PendingFile> {
-        let object = match self.writer {
-            Writer::Lines(mut encoder) => encoder.write_all(&self.lines).and_then(|()| encoder.finish()),
-            Writer::Parquet(writer) => writer.finish(),
-        };
-        object?.leave_pending(self.name)
+    pub fn finish(self) -> io::Result<Vec<PendingFile>> {
+        match self {
+            Self::Text(part) => part.finish(),
+            Self::Table(table, _) => {
+                let (mut rows, mut part) = *table;
+                rows.flush(&mut part).and_then(|()| part.finish())
+            }
+        }
     }
 }

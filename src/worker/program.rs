@@ -42,10 +42,10 @@ const PIPE_BUFFER: usize = 64 << 10;
 const BACKGROUND_GRACE: Duration = Duration::from_secs(5);
 
 pub struct Program<'a> {
-    attempt: &'a Attempt<'a>,
+    pub(super) attempt: &'a Attempt<'a>,
     command: &'a plan::Command,
     /// What messages call it.
-    role: &'static str,
+    pub(super) role: &'static str,
     /// The piece of a file that its environment names.
     piece: Option<&'a (InputFile, Piece)>,
 }
@@ -92,31 +92,24 @@ impl<'a> Program<'a> {
         let mut stdin = BufWriter::with_capacity(PIPE_BUFFER, stdin);
         let keeps_hadoop_rules = self.attempt.stage.keeps_hadoop_rules;
         let input_separator = self.command.input_separator.as_deref();
-        let mut write_all = || {
-            while let Some(batch) = input.next()? {
-                for record in batch.records {
-                    if let Some(separator) = input_separator {
-                        let [separator, value] = rest_of_line(separator.as_bytes(), record.value, keeps_hadoop_rules);
-                        stdin.write_all(record.key)?;
-                        match separator {
-                            // The compiler then knows the separator's length, which saves a call.
-                            &[byte] => stdin.write_all(&[byte])?,
-                            bytes => stdin.write_all(bytes)?,
-                        }
-                        stdin.write_all(value)?;
-                    } else {
-                        stdin.write_all(record.value)?;
+        while let Some(batch) = input.next()? {
+            for record in batch.records {
+                if let Some(separator) = input_separator {
+                    let [separator, value] = rest_of_line(separator.as_bytes(), record.value, keeps_hadoop_rules);
+                    stdin.write_all(record.key)?;
+                    match separator {
+                        // The compiler then knows the separator's length, which saves a call.
+                        &[byte] => stdin.write_all(&[byte])?,
+                        bytes => stdin.write_all(bytes)?,
                     }
-                    stdin.write_all(b"\n")?;
+                    stdin.write_all(value)?;
+                } else {
+                    stdin.write_all(record.value)?;
                 }
+                stdin.write_all(b"\n")?;
             }
-            stdin.flush()
-        };
-        match write_all() {
-            // The pipe breaks only once the program has been judged a failure.
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-            outcome => outcome,
         }
+        stdin.flush()
     }
 
     fn drain(&self, stdout: Pipe<ChildStdout>, output: &mut dyn Sink) -> io::Result<()> {
@@ -212,12 +205,12 @@ impl<'a> Program<'a> {
         })
     }
 
-    fn exchange_records(
+    fn exchange_with(
         &self,
         mut child: Child,
         (unread, stdin): (PipeReader, PipeWriter),
-        input: &mut dyn Source,
-        output: &mut dyn Sink,
+        feed: impl FnOnce(Pipe<PipeWriter>) -> io::Result<()> + Send,
+        drain: impl FnOnce(Pipe<ChildStdout>) -> io::Result<()>,
     ) -> io::Result<()> {
         let (Some(stdout), Some(errors)) = (child.stdout.take(), child.stderr.take()) else {
             unreachable!("both are pipes");
@@ -232,22 +225,29 @@ impl<'a> Program<'a> {
         // Whichever side fails ends the program, and so frees the other sides from their pipes.
         let or_kill = |outcome: io::Result<()>| outcome.inspect_err(|_| kill_group(group));
         thread::scope(|scope| {
-            let feeding = scope.spawn(|| or_kill(self.feed(input, stdin)));
+            let feeding = scope.spawn(|| match feed(stdin) {
+                // The pipe breaks only once the program has been judged a failure.
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+                outcome => or_kill(outcome),
+            });
             let listening = scope.spawn(|| or_kill(stderr::listen(errors, self.attempt)));
             let exiting = scope.spawn(|| {
                 let outcome = self.await_exit(child, unread, watched_stdout);
                 has_ended.store(true, Ordering::Release);
                 outcome
             });
-            let drained = or_kill(self.drain(stdout, output));
+            let drained = or_kill(drain(stdout));
             // Causes come before their effects: a program that we killed may have printed half a line, and then exits.
             join(feeding).and(join(listening)).and(drained).and(join(exiting))
         })
     }
-}
 
-impl Step for Program<'_> {
-    fn run(&self, input: &mut dyn Source, output: &mut dyn Sink) -> io::Result<()> {
+    /// Runs the program to its end. `feed` gets its standard input, and `drain` its standard output.
+    pub(super) fn exchange(
+        &self,
+        feed: impl FnOnce(Pipe<PipeWriter>) -> io::Result<()> + Send,
+        drain: impl FnOnce(Pipe<ChildStdout>) -> io::Result<()>,
+    ) -> io::Result<()> {
         let mut watch = (!self.attempt.context.in_pod).then(Watch::prepare);
         let stdin = io::pipe()?;
         let child = self.spawn(&stdin.0)?;
@@ -255,12 +255,18 @@ impl Step for Program<'_> {
         watch.iter_mut().for_each(|watch| watch.begin(group));
         let live = &self.attempt.live;
         live.adopt(group);
-        let outcome = self.exchange_records(child, stdin, input, output).inspect_err(|_| kill_group(group));
+        let outcome = self.exchange_with(child, stdin, feed, drain).inspect_err(|_| kill_group(group));
         live.release(group);
         drop(watch);
         // In a pod this process is the first, and inherits every orphan.
         while let Ok(Some(_)) = waitpgid(group, WaitOptions::empty()) {}
         live.activity.note().and(outcome)
+    }
+}
+
+impl Step for Program<'_> {
+    fn run(&self, input: &mut dyn Source, output: &mut dyn Sink) -> io::Result<()> {
+        self.exchange(|stdin| self.feed(input, stdin), |stdout| self.drain(stdout, output))
     }
 }
 

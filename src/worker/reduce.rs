@@ -8,6 +8,7 @@ use super::{
     live::Live,
     output::Lines,
     step::{self, Position},
+    table,
 };
 use crate::{
     engine::{
@@ -25,13 +26,14 @@ use crate::{
 pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
     let share = attempt.workspace.memory / if attempt.output().is_some_and(Output::is_partitioned) { 5 } else { 4 };
     let reduce = attempt.stage.reduce.as_ref().ok_or_else(|| io::Error::other("the stage has no reduce step"))?;
+    if attempt.shuffle_form() == Form::Table {
+        return table::reduce::run(attempt, &reduce.step, share);
+    }
     let step = step::start(attempt, &reduce.step, Position::Reducer, share)?;
-    let runs = attempt.live.wait(fetch_all(attempt, 2 * share))?;
-    let size = *attempt.fetched_size.get_or_init(|| runs.iter().map(Run::size).sum());
-    let has_input = !runs.is_empty();
+    let merge = fetch_sorted(attempt, share)?;
+    let size = attempt.expected_size();
+    let has_input = size > 0;
     let form = attempt.shuffle_form();
-    let merge = Merge::open(runs, &attempt.workspace.with_memory(share))?;
-    let merge = Metered { merge, live: &attempt.live, until_report: 0 };
     let mut input = Groups::new(merge, &attempt.layout.order)
         .by_fields(attempt.stage.shuffle.group_fields.filter(|_| form == Form::Typed));
     let mut lines = Lines::new(attempt, reduce.step.gives(form), share)?;
@@ -49,7 +51,7 @@ pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
     counters.count("REDUCE_INPUT_RECORDS", input.records);
     counters.count("REDUCE_OUTPUT_RECORDS", lines.records);
     let describe = |key: &[u8]| match form {
-        Form::Text => secrets::known().hide_in_text(&String::from_utf8_lossy(key)),
+        Form::Text | Form::Table => secrets::known().hide_in_text(&String::from_utf8_lossy(key)),
         Form::Typed => secrets::known().hide_in_text(&key::describe(key)),
     };
     let heaviest_keys = input.heaviest_keys().iter().map(|(key, values)| (describe(key), *values)).collect();
@@ -57,8 +59,16 @@ pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
     lines.finish(&mut output).map(|()| output)
 }
 
+/// Waits for all the maps. It holds twice `share` of their runs in memory, and takes as much as `share` to merge them.
+pub fn fetch_sorted<'a>(attempt: &'a Attempt, share: usize) -> io::Result<Metered<'a>> {
+    let runs = attempt.live.wait(fetch_all(attempt, 2 * share))?;
+    attempt.fetched_size.get_or_init(|| runs.iter().map(Run::size).sum());
+    let merge = Merge::open(runs, &attempt.workspace.with_memory(share))?;
+    Ok(Metered { merge, live: &attempt.live, until_report: 0 })
+}
+
 /// Reports the progress of a merge.
-struct Metered<'a> {
+pub struct Metered<'a> {
     merge: Merge,
     live: &'a Live,
     /// How many more records to give before the next report, which must ask each run.

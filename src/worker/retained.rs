@@ -8,13 +8,14 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
+use arrow_schema::SchemaRef;
 use tempfile::{TempDir, TempPath};
 use tokio::{sync::OnceCell, time::timeout};
 
 use super::{HEARTBEAT, host::IdleHosts, live::Live};
 use crate::{
     engine::buffer::Spare,
-    model::{AttemptId, StageName},
+    model::{AttemptId, OutputFormat, StageName},
     plan::Job,
 };
 
@@ -31,10 +32,12 @@ pub struct Retained {
 pub struct Files {
     /// A folder of unpacked files for each list of them, by the first stage that has that list.
     pub shipped: Cache<StageName, (), TempDir>,
-    /// Each stage's result as a file, and the attempts that wrote it.
-    pub results: Cache<StageName, Vec<AttemptId>, TempPath>,
+    /// Each stage's result as a file of some format, and the attempts that wrote it.
+    pub results: Cache<(StageName, OutputFormat), Vec<AttemptId>, TempPath>,
     /// The folders of installed packages, by the digest of what was asked for.
     pub packages: Mutex<BTreeMap<String, PathBuf>>,
+    /// The columns of the tables that steps have written, which never change once they are fixed.
+    pub columns: Mutex<BTreeMap<String, SchemaRef>>,
 }
 
 impl Files {
@@ -43,7 +46,7 @@ impl Files {
         let unfinished = || job.plan.stages.iter().filter(|stage| !finished.contains(&stage.name));
         self.shipped.retain(|first, _| unfinished().any(|stage| job.files_of(stage.name) == job.files_of(*first)));
         let sources = || unfinished().flat_map(|stage| &stage.result_files).map(|(_, source)| source);
-        self.results.retain(|stage, _| sources().any(|source| source == stage));
+        self.results.retain(|(stage, _), _| sources().any(|source| source == stage));
     }
 }
 

@@ -7,20 +7,12 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use super::{attempt::Attempt, content, transfer::ObjectReader};
+use super::{attempt::Attempt, bad_rows, reading::Stored, transfer::ObjectReader};
 use crate::{
     engine::{
         Batch, Source,
-        formats::{
-            File, Open, Position, RowBatches, Rows,
-            csv::Csv,
-            csv_json::CsvAsJson,
-            json_lines::JsonLines,
-            json_stream::JsonStream,
-            parquet_in::{self, Parquet},
-        },
+        formats::{BadRow, Position, RowBatches, table_rows::Tolerant},
         input::{Bytestream, PieceReader},
-        splits::{InputFile, Piece},
     },
     model::{Failure, InputFormat, Reason},
 };
@@ -28,19 +20,61 @@ use crate::{
 /// How many small files of a split are on their way while one is read.
 const FILES_AHEAD: usize = 16;
 
-/// The records of a split's pieces, one after another.
-pub struct SplitReader<'a> {
+/// Gives a split's pieces one after another, and reports how much of them has been read.
+pub struct SplitPieces<'a> {
     attempt: &'a Attempt<'a>,
-    unopened: &'a [(InputFile, Piece)],
-    /// How many more pieces the step that is running should get.
-    allowance: usize,
-    /// For each of the first unopened pieces, its bytes if it is a small file.
+    /// The index of the first piece that has not been given.
+    next: usize,
+    /// For each of the pieces from there on, its bytes if it is a small file.
     ahead: VecDeque<Option<ObjectReader<'a>>>,
-    open: Option<(&'a str, Reader<'a>)>,
-    /// The bytes in the pieces opened so far, and in all.
+    /// The bytes in the pieces given so far, and in all.
     opened: u64,
     total: u64,
-    pub records: u64,
+}
+
+impl<'a> SplitPieces<'a> {
+    pub fn new(attempt: &'a Attempt) -> Self {
+        let total = attempt.assignment.pieces.iter().map(|(_, piece)| piece.length).sum();
+        Self { attempt, next: 0, ahead: VecDeque::new(), opened: 0, total }
+    }
+
+    fn skip(&mut self, count: usize) {
+        self.next += count;
+        self.ahead.drain(..count.min(self.ahead.len()));
+    }
+
+    fn fetch_ahead(&mut self) -> io::Result<()> {
+        let Attempt { staging, live, chunk, input, assignment, .. } = self.attempt;
+        for (file, piece) in assignment.pieces.iter().skip(self.next).take(FILES_AHEAD).skip(self.ahead.len()) {
+            let is_small = input.format != InputFormat::Parquet
+                && piece.head
+                && piece.length == file.size
+                && file.size <= chunk / 4;
+            let reader = is_small.then(|| ObjectReader::open(&staging.store, live, file, 0..file.size, *chunk));
+            self.ahead.push_back(reader.transpose()?);
+        }
+        Ok(())
+    }
+
+    /// The next piece, with its index.
+    pub fn next(&mut self) -> io::Result<Option<(usize, Stored<'a>)>> {
+        self.fetch_ahead()?;
+        let Self { attempt, opened: done, total, .. } = *self;
+        let Some(next @ (file, piece)) = attempt.assignment.pieces.get(self.next) else { return Ok(None) };
+        let fetched = Mutex::new(self.ahead.pop_front().flatten());
+        attempt.live.set_input(&file.url);
+        let open = move |range: Range<u64>| {
+            let done = done + range.start.saturating_sub(piece.start);
+            let object = match fetched.lock().ok().and_then(|mut whole| whole.take()).filter(|_| range.start == 0) {
+                Some(object) => object,
+                None => ObjectReader::open(&attempt.staging.store, &attempt.live, file, range, attempt.chunk)?,
+            };
+            Ok(Box::new(Metered { object, attempt, done, total }) as Bytestream<'a>)
+        };
+        self.opened += piece.length;
+        self.next += 1;
+        Ok(Some((self.next - 1, Stored { piece: next, open: Arc::new(open) })))
+    }
 }
 
 #[expect(clippy::large_enum_variant, reason = "there is only one at a time")]
@@ -50,65 +84,18 @@ pub enum Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    /// `stored` reads the piece's file as it is stored.
     pub fn open(
         attempt: &'a Attempt,
-        next: &'a (InputFile, Piece),
-        stored: impl Open<'a> + Sync + 'a,
+        stored: &Stored<'a>,
+        reject: impl FnMut(BadRow) -> io::Result<()> + Send + 'a,
     ) -> io::Result<Self> {
-        match attempt.input.format {
-            InputFormat::Parquet => Self::open_parquet(attempt, next, Arc::new(stored)),
-            _ => Self::open_text(attempt, next, stored),
+        let input = attempt.input;
+        if !input.format.has_rows() {
+            let text = attempt.reading().text(stored)?;
+            return PieceReader::open(&stored.piece.1, text.is_compressed, &input.records, text.open).map(Self::Lines);
         }
-    }
-
-    fn open_text(
-        attempt: &'a Attempt,
-        next @ (_, piece): &'a (InputFile, Piece),
-        stored: impl Open<'a> + 'a,
-    ) -> io::Result<Self> {
-        let Attempt { stage, input, .. } = attempt;
-        let source = content::text(stage, input, next, stored)?;
-        match input.format {
-            InputFormat::Csv => {
-                Csv::open(source, piece, &input.records, input.csv).map(CsvAsJson::new).map(Self::of_rows)
-            }
-            InputFormat::JsonLines if input.json.is_streamed(&source, piece) => {
-                JsonStream::open(source, &input.records, input.json).map(Self::of_rows)
-            }
-            InputFormat::JsonLines => JsonLines::open(source, piece, &input.records, input.json).map(Self::of_rows),
-            _ => PieceReader::open(piece, source.is_compressed, &input.records, source.open).map(Self::Lines),
-        }
-    }
-
-    fn open_parquet(
-        attempt: &'a Attempt,
-        (file, piece): &'a (InputFile, Piece),
-        stored: Arc<impl Open<'a> + Sync + 'a>,
-    ) -> io::Result<Self> {
-        let Attempt { stage, input, workspace, .. } = attempt;
-        let options = parquet_in::Options {
-            columns: &input.columns,
-            binary_as_string: input.parquet_binary_as_string,
-            times_as_text: input.parquet_times_as_text,
-            max_record_size: input.records.lines.max_length,
-            memory: workspace.memory,
-        };
-        let shared = stored.clone();
-        let source = File { size: file.size, is_compressed: false, open: move |range| shared(range) };
-        let failure = match Parquet::open(source, piece, options, &workspace.scratch) {
-            Ok(rows) => return Ok(Self::of_rows(rows)),
-            Err(error) => Failure::from(error),
-        };
-        // Few Parquet files are compressed as a whole, so only one that does not open is looked into.
-        if failure.reason == Reason::BadInput
-            && piece.length == file.size
-            && let Some(copy) = content::local_copy(stage, file, stored(0..file.size)?, &workspace.scratch)?
-        {
-            let whole = Piece { length: copy.size, ..*piece };
-            return Parquet::open(copy, &whole, options, &workspace.scratch).map(Self::of_rows);
-        }
-        Err(failure.into())
+        let rows = attempt.reading().rows(stored, attempt.fixed_columns(attempt.assignment.input))?;
+        Ok(Self::Rows(RowBatches::new(if input.max_bad_rows > 0 { Box::new(Tolerant { rows, reject }) } else { rows })))
     }
 
     /// Passes over one record, and says where it was.
@@ -117,10 +104,6 @@ impl<'a> Reader<'a> {
             Self::Lines(lines) => Ok(lines.advance()?.then(|| Position::Offset(lines.offset()))),
             Self::Rows(rows) => rows.skip_row(),
         }
-    }
-
-    fn of_rows(rows: impl Rows + 'a) -> Self {
-        Self::Rows(RowBatches::new(rows))
     }
 
     fn advance(&mut self) -> io::Result<bool> {
@@ -138,32 +121,29 @@ impl<'a> Reader<'a> {
     }
 }
 
+/// The records of a split's pieces, one after another.
+pub struct SplitReader<'a> {
+    pieces: SplitPieces<'a>,
+    /// How many more pieces the step that is running should get.
+    allowance: usize,
+    open: Option<(&'a str, Reader<'a>)>,
+    pub records: u64,
+}
+
 impl<'a> SplitReader<'a> {
     pub fn new(attempt: &'a Attempt) -> Self {
-        let unopened = &attempt.assignment.pieces[..];
-        let total = unopened.iter().map(|(_, piece)| piece.length).sum();
-        Self { attempt, unopened, allowance: 0, ahead: VecDeque::new(), open: None, opened: 0, total, records: 0 }
+        Self { pieces: SplitPieces::new(attempt), allowance: 0, open: None, records: 0 }
+    }
+
+    pub fn of_all_pieces(attempt: &'a Attempt) -> Self {
+        Self { allowance: attempt.assignment.pieces.len(), ..Self::new(attempt) }
     }
 
     /// Passes over whatever the last step left unread, and then yields the records of `count` pieces.
     pub fn next_pieces(&mut self, count: usize) -> &mut Self {
-        self.unopened = &self.unopened[self.allowance..];
-        self.ahead.drain(..self.allowance.min(self.ahead.len()));
+        self.pieces.skip(self.allowance);
         (self.allowance, self.open) = (count, None);
         self
-    }
-
-    fn fetch_ahead(&mut self) -> io::Result<()> {
-        let Attempt { staging, live, chunk, input, .. } = self.attempt;
-        for (file, piece) in self.unopened.iter().take(FILES_AHEAD).skip(self.ahead.len()) {
-            let is_small = input.format != InputFormat::Parquet
-                && piece.head
-                && piece.length == file.size
-                && file.size <= chunk / 4;
-            let reader = is_small.then(|| ObjectReader::open(&staging.store, live, file, 0..file.size, *chunk));
-            self.ahead.push_back(reader.transpose()?);
-        }
-        Ok(())
     }
 
     #[cold]
@@ -172,25 +152,12 @@ impl<'a> SplitReader<'a> {
         if self.allowance == 0 {
             return Ok(false);
         }
-        self.fetch_ahead()?;
-        let Some(next @ (file, piece)) = self.unopened.split_off_first() else { return Ok(false) };
+        let Some((index, stored)) = self.pieces.next()? else { return Ok(false) };
         self.allowance -= 1;
-        let attempt = self.attempt;
-        let done = self.opened;
-        let total = self.total;
-        let fetched = Mutex::new(self.ahead.pop_front().flatten());
-        attempt.live.set_input(&file.url);
-        let open = move |range: Range<u64>| {
-            let done = done + range.start.saturating_sub(piece.start);
-            let object = match fetched.lock().ok().and_then(|mut whole| whole.take()).filter(|_| range.start == 0) {
-                Some(object) => object,
-                None => ObjectReader::open(&attempt.staging.store, &attempt.live, file, range, attempt.chunk)?,
-            };
-            Ok(Box::new(Metered { object, attempt, done, total }) as Bytestream<'a>)
-        };
-        let reader = Reader::open(attempt, next, open);
-        self.open = Some((&file.url, reader.map_err(|error| name_the_file(&file.url, error))?));
-        self.opened += piece.length;
+        let attempt = self.pieces.attempt;
+        let url = &stored.piece.0.url;
+        let reader = Reader::open(attempt, &stored, bad_rows::rejecter(attempt, index));
+        self.open = Some((url, reader.map_err(|error| name_the_file(url, error))?));
         Ok(true)
     }
 }
@@ -208,7 +175,7 @@ impl Source for SplitReader<'_> {
                 return Ok(None);
             }
         }
-        let piece = self.attempt.assignment.pieces.len() - self.unopened.len() - 1;
+        let piece = self.pieces.next - 1;
         let batch = self.open.as_mut().map(|(_, reader)| Batch { piece, ..reader.batch() });
         Ok(batch.inspect(|batch| self.records += batch.records.len() as u64))
     }

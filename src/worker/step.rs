@@ -48,11 +48,17 @@ pub fn start<'a>(
     position: Position<'a>,
     memory: usize,
 ) -> io::Result<Box<dyn engine::Step + 'a>> {
-    let given = if matches!(position, Position::Mapper(_)) { attempt.input.form } else { attempt.shuffle_form() };
+    let given = match position {
+        Position::Mapper(_) => attempt.input.form,
+        // A step that takes records gets a table's rows as JSON.
+        _ if attempt.shuffle_form() == Form::Table => Form::Text,
+        _ => attempt.shuffle_form(),
+    };
     let is_combiner = matches!(position, Position::Combiner);
     let mut started: Box<dyn engine::Step> = match step {
         Step::Command(command) => Box::new(Program::new(attempt, command, position)),
         Step::Python(python) => Box::new(PythonStep::start(attempt, python, position, given)?),
+        Step::Sql(_) => return Err(io::Error::other("a query takes no records")),
         Step::Native(name) if matches!(position, Position::Mapper(_)) => native::step(attempt, "mapper", name)?,
         Step::Native(name) => native::step(attempt, "reducer", name)?,
         Step::Identity(_) | Step::Grep { .. } | Step::Words => step.builtin_mapper()?,
@@ -67,7 +73,7 @@ pub fn start<'a>(
     if step.takes(given) != given {
         started = reading_text(started, step);
     }
-    let feeds_a_shuffle = attempt.assignment.reduces > 0 && !matches!(position, Position::Reducer);
+    let feeds_a_shuffle = attempt.shuffles_records() && !matches!(position, Position::Reducer);
     Ok(if feeds_a_shuffle { shuffling(started, attempt, step.gives(given), is_combiner) } else { started })
 }
 
@@ -87,9 +93,9 @@ fn shuffling<'a>(
     is_combiner: bool,
 ) -> Box<dyn engine::Step + 'a> {
     let stage = attempt.stage;
-    let meets_text = stage.inputs_of(attempt.round().number).any(|input| input.mapped_form() == Form::Text);
+    let meets_text = stage.inputs_of(attempt.round().number).any(|input| input.mapped_form() != Form::Typed);
     Box::new(move |input: &mut dyn Source, output: &mut dyn Sink| match (gives, attempt.shuffle_form()) {
-        (Form::Text, Form::Text) => started.run(input, output),
+        (Form::Text, Form::Text) | (Form::Table, _) | (_, Form::Table) => started.run(input, output),
         (Form::Text, Form::Typed) => started.run(input, &mut TextToPairs::new(output)),
         (Form::Typed, Form::Text) => started.run(input, &mut TypedToText::new(output, &stage.shuffle.cut)),
         (Form::Typed, Form::Typed) => started.run(input, &mut TypedToPairs::new(output, meets_text && !is_combiner)),

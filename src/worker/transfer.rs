@@ -156,6 +156,7 @@ pub struct ObjectWriter<'a> {
     live: &'a Live,
     upload: Option<Upload>,
     part: Vec<u8>,
+    size: u64,
 }
 
 impl<'a> ObjectWriter<'a> {
@@ -168,7 +169,13 @@ impl<'a> ObjectWriter<'a> {
             live,
             upload: None,
             part: Vec::new(),
+            size: 0,
         }
+    }
+
+    /// How much has been written.
+    pub fn size(&self) -> u64 {
+        self.size
     }
 
     fn send_part(&mut self) -> io::Result<Upload> {
@@ -204,6 +211,7 @@ impl Write for ObjectWriter<'_> {
             self.part = buffers::take(size);
         }
         self.part.extend_from_slice(&bytes[..count]);
+        self.size += count as u64;
         if self.part.len() == size {
             self.upload = Some(self.send_part()?);
         }

@@ -22,6 +22,12 @@ impl<T: Serialize + DeserializeOwned> Overrides<T> {
         self.fields.get(field).is_some_and(|value| !value.is_null())
     }
 
+    /// Keeps what `other` sets and this leaves out, such as an empty list.
+    pub(super) fn with_rest_of(mut self, mut other: Self) -> Self {
+        other.fields.append(&mut self.fields);
+        other
+    }
+
     /// Mappings merge field by field, at any depth. Anything else, such as a list, replaces the default.
     pub(super) fn over(&self, defaults: T, section: &str) -> Result<T, String> {
         let mut merged = to_json(&defaults);

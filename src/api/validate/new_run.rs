@@ -23,7 +23,7 @@ impl JobSpec {
 
     /// A stage with no `map` passes records through, so people expect the same of one with no `reduce`.
     fn check_shuffle_has_a_reducer(&self, stage: &str) -> Result<(), String> {
-        let map_only = self.stages.iter().find(|it| it.name == stage && it.reduce.is_none());
+        let map_only = self.stages.iter().find(|it| it.name == stage && it.reduce.is_none() && !it.names_columns());
         let own = map_only.and_then(|stage| stage.shuffle.as_ref());
         match ["sortBy", "partitionBy", "partitioner", "groupFields"]
             .into_iter()

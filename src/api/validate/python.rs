@@ -39,8 +39,8 @@ pub fn check_stage(spec: &JobSpec) -> Check {
     }
     spec.python_steps().try_for_each(|target| check_target(target, spec))?;
     require(
-        spec.packages.is_empty() || spec.python_steps().next().is_some(),
-        "packages are installed only for python steps; remove them, or put them in the image",
+        spec.packages.is_empty() || spec.needs_python(),
+        "packages are installed only for python steps and queries; remove them, or put them in the image",
     )?;
     require(
         spec.packages.iter().all(|entry| !entry.trim().is_empty() && !entry.contains(['\n', '\r'])),

@@ -1,11 +1,21 @@
-//! Checks the inputs that read a stage's result, which is lines and has no files.
+//! Checks the inputs that read a stage's result, which has no files.
 
 use super::{Check, in_input, require};
 use crate::api::{InputFormat, InputSpec, ResolvedStage, to_json};
 
 /// The fields of an input that apply to a stage's result.
-const RESULT_FIELDS: [&str; 8] =
-    ["stage", "format", "delimiter", "keySeparator", "sendKey", "splitSize", "maxRecordSize", "allowEmpty"];
+const RESULT_FIELDS: [&str; 10] = [
+    "stage",
+    "format",
+    "columns",
+    "schema",
+    "delimiter",
+    "keySeparator",
+    "sendKey",
+    "splitSize",
+    "maxRecordSize",
+    "allowEmpty",
+];
 
 pub fn check_sources(stage: &ResolvedStage) -> Check {
     for (index, input) in stage.spec.all_inputs().enumerate() {
@@ -40,7 +50,10 @@ fn check_source(input: &InputSpec) -> Check {
     let format = input.format();
     require(
         matches!(format, Text | KeyValue | JsonLines),
-        format!("a stage's result is lines, and cannot be read as format: {format:?}; use Text, KeyValue or JsonLines"),
+        format!(
+            "a stage's result is lines or a table, and cannot be read as format: {format:?}; \
+             remove that, or use KeyValue or JsonLines"
+        ),
     )?;
     require(
         !input.send_key() || format == KeyValue,

@@ -8,9 +8,10 @@ use std::{
 
 pub use super::csv_dialect::Dialect;
 use super::{
-    File, Open, bad_input,
+    BadRow, File, Open, bad_input,
     csv_dialect::{OTHER_DELIMITERS, SEP_LINE_ROOM, SepLine, rival_delimiter},
     csv_names::Names,
+    csv_out::push_field,
     csv_rows::{Found, MAX_COLUMNS, RowReader},
 };
 use crate::{
@@ -36,6 +37,7 @@ pub struct Csv<'a, O> {
     width: usize,
     names: Names,
     dialect: Dialect,
+    skips_bad_rows: bool,
 }
 
 impl<'a, O: Open<'a>> Csv<'a, O> {
@@ -58,9 +60,12 @@ impl<'a, O: Open<'a>> Csv<'a, O> {
             io::copy(&mut content.by_ref().take(first), &mut io::sink())?;
         }
         let max_length = rules.lines.max_length;
-        let reader = RowReader::new(Box::new(content.take(end.saturating_sub(first))), dialect.syntax(), max_length)?;
+        let skips_bad_rows = rules.skips_bad_rows;
+        let content = Box::new(content.take(end.saturating_sub(first)));
+        let reader = RowReader::new(content, dialect.syntax(skips_bad_rows), max_length)?;
         let names = Names::default();
-        let mut csv = Self { file, reader, began: first, offset: first, max_length, width: 0, names, dialect };
+        let mut csv =
+            Self { file, reader, began: first, offset: first, max_length, width: 0, names, dialect, skips_bad_rows };
         if csv.read()? {
             csv.learn_columns()?;
             if !piece.head || !dialect.has_header {
@@ -72,14 +77,29 @@ impl<'a, O: Open<'a>> Csv<'a, O> {
 
     fn restart(&mut self, range: Range<u64>) -> io::Result<()> {
         let content = self.file.content(range.clone())?.take(range.end - range.start);
-        self.reader = RowReader::new(Box::new(content), self.dialect.syntax(), self.max_length)?;
+        self.reader = RowReader::new(Box::new(content), self.dialect.syntax(self.skips_bad_rows), self.max_length)?;
         self.began = range.start;
         Ok(())
     }
 
     /// An error that names the current row's line.
-    pub fn blame(&self, problem: &str) -> io::Error {
+    fn blame(&self, problem: &str) -> io::Error {
         self.file.blame(self.offset, Reason::BadInput, problem)
+    }
+
+    /// The error for a row whose end is not in doubt, which is a [`BadRow`] if the input may have any.
+    #[cold]
+    pub fn bad_row(&self, problem: &str) -> io::Error {
+        if !self.skips_bad_rows {
+            return self.blame(problem);
+        }
+        let delimiter = self.dialect.syntax(true).delimiter;
+        let mut record = Vec::new();
+        for (index, field) in self.fields().enumerate() {
+            record.extend((index > 0).then_some(delimiter));
+            push_field(&mut record, field, delimiter);
+        }
+        BadRow::at(self.offset, &record, problem)
     }
 
     fn read(&mut self) -> io::Result<bool> {
@@ -105,9 +125,7 @@ impl<'a, O: Open<'a>> Csv<'a, O> {
                 Err(self.blame(&format!("has {:?} after a closing quote; set input.csv.delimiter", char::from(byte))))
             }
             Found::TextAfterQuote(0) => Err(self.blame(HAS_NUL)),
-            Found::TextAfterQuote(_) => Err(self.blame(&format!(
-                "starts a row with text after a closing quote; double each quote inside a field, or {QUOTING_ADVICE}"
-            ))),
+            Found::TextAfterQuote(_) => Err(self.blame(&has_text_after_quote())),
         }
     }
 
@@ -115,6 +133,9 @@ impl<'a, O: Open<'a>> Csv<'a, O> {
         let Dialect { delimiter, has_header, is_header_placed, is_ragged, .. } = self.dialect;
         let fields =
             self.fields().map(as_text).collect::<Result<Vec<_>, _>>().map_err(|problem| self.blame(problem))?;
+        if self.reader.row.is_flawed {
+            return Err(self.blame(&has_text_after_quote()));
+        }
         if delimiter.is_none() {
             self.check_comma()?;
         }
@@ -139,7 +160,10 @@ impl<'a, O: Open<'a>> Csv<'a, O> {
             _ if self.dialect.reads_as_0_1 => return Ok(()),
             _ => {
                 let open = || self.file.content(self.began..self.began);
-                (rival_delimiter(first, self.dialect.syntax(), open)?, "and commas, and either may be between fields")
+                (
+                    rival_delimiter(first, self.dialect.syntax(false), open)?,
+                    "and commas, and either may be between fields",
+                )
             }
         };
         match other.map(char::from) {
@@ -167,16 +191,35 @@ impl<'a, O: Open<'a>> Csv<'a, O> {
         }
         let found = self.reader.row.width();
         let wanted = self.width;
-        if found != wanted && !self.dialect.is_ragged {
-            return Err(self.blame(&format!(
-                "has {found} fields, and the first row has {wanted}; mend it, or set input.csv.ragged, \
-                 input.csv.quote for another quote, or input.skipHeaderLines for a title above the header"
-            )));
+        if found != wanted && !self.dialect.is_ragged || self.reader.row.is_flawed {
+            return Err(self.misshapen_row());
         }
         if found > wanted && self.dialect.has_header {
             self.names.widen_to(found);
         }
         Ok(true)
+    }
+
+    #[cold]
+    fn misshapen_row(&self) -> io::Error {
+        let row = &self.reader.row;
+        let problem = match row.is_flawed {
+            true => has_text_after_quote(),
+            false => format!(
+                "has {} fields, and the first row has {}; mend it, or set input.csv.ragged, \
+                 input.csv.quote for another quote, or input.skipHeaderLines for a title above the header",
+                row.width(),
+                self.width
+            ),
+        };
+        // A stray quote may have swallowed any number of good rows.
+        let spans_lines = memchr::memchr2(b'\n', b'\r', row.bytes()).is_some();
+        if spans_lines { self.blame(&problem) } else { self.bad_row(&problem) }
+    }
+
+    /// How many fields the current row has.
+    pub fn row_width(&self) -> usize {
+        self.reader.row.width()
     }
 
     /// Where the current row is, or the blank lines before it.
@@ -203,24 +246,34 @@ impl<'a, O: Open<'a>> Csv<'a, O> {
         self.reader.row.fields()
     }
 
-    /// Reads to the end, and returns offsets of rows that are about `distance` apart.
+    /// Returns offsets of rows that are about `distance` apart.
     pub fn cuts(mut self, distance: u64) -> io::Result<Vec<u64>> {
         let mut cuts: Vec<u64> = Vec::new();
         // The first row may have been read only to count its fields.
         self.read()?;
-        while self.read()? {
-            let is_far_enough =
-                self.offset >= cuts.last().unwrap_or(&0) + distance && self.offset + distance / 10 < self.file.size;
+        loop {
+            let wanted = cuts.last().unwrap_or(&0) + distance;
+            if wanted + distance / 10 >= self.file.size {
+                return Ok(cuts);
+            }
+            self.reader.skip_rows_before(wanted.saturating_sub(self.began + 1))?;
+            if !self.read()? {
+                return Ok(cuts);
+            }
+            let is_far_enough = self.offset >= wanted && self.offset + distance / 10 < self.file.size;
             // A reader drops a byte order mark at its start, so no piece may start on a row that begins with one.
             if is_far_enough && !self.reader.row.bytes().starts_with(BYTE_ORDER_MARK) {
                 cuts.push(self.offset);
             }
         }
-        Ok(cuts)
     }
 }
 
-/// An error is for [`Csv::blame`].
+fn has_text_after_quote() -> String {
+    format!("starts a row with text after a closing quote; double each quote inside a field, or {QUOTING_ADVICE}")
+}
+
+/// An error is for [`Csv::bad_row`].
 pub fn as_text(field: &[u8]) -> Result<&str, &'static str> {
     match str::from_utf8(field) {
         Ok(text) if text.contains('\0') => Err(HAS_NUL),

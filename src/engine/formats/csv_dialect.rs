@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::csv_rows::{Found, Row, RowReader, Syntax};
+use super::csv_rows::{Found, Row, RowReader, Syntax, TextAfterQuote};
 use crate::engine::input::{BYTE_ORDER_MARK, Bytestream};
 
 /// The delimiters that are usual, apart from the comma.
@@ -30,12 +30,16 @@ pub struct Dialect {
 }
 
 impl Dialect {
-    pub fn syntax(&self) -> Syntax {
+    pub fn syntax(&self, skips_bad_rows: bool) -> Syntax {
         Syntax {
             delimiter: self.delimiter.unwrap_or(b','),
             quote: self.quote,
             escape: self.escape,
-            allows_text_after_quote: self.reads_as_0_1,
+            text_after_quote: match skips_bad_rows {
+                _ if self.reads_as_0_1 => TextAfterQuote::Allowed,
+                true => TextAfterQuote::Noted,
+                false => TextAfterQuote::Refused,
+            },
         }
     }
 

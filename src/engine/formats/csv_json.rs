@@ -5,8 +5,8 @@ use std::io;
 use super::{
     Open, Position, Rows,
     csv::{Csv, as_text},
-    push_json,
 };
+use crate::engine::table::batch_json::push_json;
 
 pub struct CsvAsJson<'a, O> {
     csv: Csv<'a, O>,
@@ -43,7 +43,7 @@ impl<'a, O: Open<'a>> Rows for CsvAsJson<'a, O> {
                 json.extend_from_slice(field);
                 json.push(b'"');
             } else {
-                push_json(json, as_text(field).map_err(|problem| self.csv.blame(problem))?);
+                push_json(json, as_text(field).map_err(|problem| self.csv.bad_row(problem))?);
             }
             written += 1;
         }

@@ -4,7 +4,7 @@
 
 use std::io::{self, BufRead, BufReader};
 
-use memchr::{memchr, memchr2};
+use memchr::{memchr, memchr2, memrchr2};
 
 use crate::engine::input::{BYTE_ORDER_MARK, Bytestream, peek};
 
@@ -17,7 +17,16 @@ pub struct Syntax {
     pub delimiter: u8,
     pub quote: Option<u8>,
     pub escape: Option<u8>,
-    pub allows_text_after_quote: bool,
+    pub text_after_quote: TextAfterQuote,
+}
+
+/// What becomes of a row that has more than spaces between a closing quote and the field's end.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum TextAfterQuote {
+    Refused,
+    /// The row is read to its end, and has [`Row::is_flawed`] set.
+    Noted,
+    Allowed,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -50,6 +59,7 @@ pub struct Row {
     bytes: Vec<u8>,
     ends: Vec<usize>,
     pub has_quotes: bool,
+    pub is_flawed: bool,
 }
 
 impl Row {
@@ -90,7 +100,7 @@ impl Parser {
     /// Adds to `row`. Returns how many bytes it took, and what it found unless it needs more.
     #[inline]
     fn parse(&mut self, input: &[u8], row: &mut Row) -> (usize, Option<Found>) {
-        let Syntax { delimiter, quote, escape, allows_text_after_quote } = self.syntax;
+        let Syntax { delimiter, quote, escape, text_after_quote } = self.syntax;
         let mut state = self.state;
         let mut at = 0;
         while let Some(&byte) = input.get(at) {
@@ -155,9 +165,13 @@ impl Parser {
                         State::FieldStart
                     } else if matches!(byte, b'\n' | b'\r') {
                         return (at, Some(self.end_row(row)));
-                    } else if byte == b' ' || allows_text_after_quote {
+                    } else if byte == b' ' && text_after_quote != TextAfterQuote::Allowed {
                         row.bytes.push(byte);
-                        if allows_text_after_quote { State::Bare } else { State::Closed }
+                        State::Closed
+                    } else if text_after_quote != TextAfterQuote::Refused {
+                        row.bytes.push(byte);
+                        row.is_flawed |= text_after_quote == TextAfterQuote::Noted;
+                        State::Bare
                     } else {
                         return (at, Some(Found::TextAfterQuote(byte)));
                     }
@@ -197,6 +211,26 @@ impl Parser {
     }
 }
 
+/// `input` starts with a row, and has no escapes.
+fn length_of_whole_rows(input: &[u8], Syntax { delimiter, quote, .. }: Syntax) -> usize {
+    let next_quote = |from: usize| Some(from + memchr(quote?, input.get(from..)?)?);
+    let mut length = 0;
+    let mut at = 0;
+    loop {
+        let found = next_quote(at);
+        length = memrchr2(b'\n', b'\r', &input[at..found.unwrap_or(input.len())]).map_or(length, |end| at + end + 1);
+        let Some(opening) = found else { return length };
+        at = opening + 1;
+        let mut is_quoted = opening == 0 || [delimiter, b'\n', b'\r'].contains(&input[opening - 1]);
+        while is_quoted {
+            let Some(closing) = next_quote(at) else { return length };
+            // A doubled quote is data.
+            is_quoted = input.get(closing + 1).copied() == quote;
+            at = closing + 1 + usize::from(is_quoted);
+        }
+    }
+}
+
 pub struct RowReader<'a> {
     source: BufReader<Bytestream<'a>>,
     parser: Parser,
@@ -216,11 +250,27 @@ impl<'a> RowReader<'a> {
         Ok(Self { source, parser: Parser::new(syntax), max_length, position: mark as u64, row: Row::default() })
     }
 
+    /// Passes over whole rows that end before `limit`, by looking only at their quotes. It may stop short of that.
+    pub fn skip_rows_before(&mut self, limit: u64) -> io::Result<()> {
+        let syntax = self.parser.syntax;
+        while syntax.escape.is_none() && self.position < limit {
+            let input = self.source.fill_buf()?;
+            let length = length_of_whole_rows(&input[..input.len().min((limit - self.position) as usize)], syntax);
+            if length == 0 {
+                break;
+            }
+            self.source.consume(length);
+            self.position += length as u64;
+        }
+        Ok(())
+    }
+
     pub fn advance(&mut self) -> io::Result<Found> {
         let row = &mut self.row;
         row.bytes.clear();
         row.ends.clear();
         row.has_quotes = false;
+        row.is_flawed = false;
         loop {
             let input = self.source.fill_buf()?;
             // An escape at the end of one buffer may be written with the next.

@@ -42,8 +42,13 @@ impl io::Read for Trickle<'_> {
 fn rows(bytes: &[u8], skip_lines: usize, dialect: Dialect, distance: u64) -> io::Result<Vec<String>> {
     let size = bytes.len() as u64;
     let open = |range: Range<u64>| Ok(Box::new(Trickle(&bytes[range.start as usize..])) as Bytestream);
-    let rules =
-        InputRules { lines: LineRules::newlines(100), key: InputKey::None, marks_empty_value: false, skip_lines };
+    let rules = InputRules {
+        lines: LineRules::newlines(100),
+        key: InputKey::None,
+        marks_empty_value: false,
+        skip_lines,
+        skips_bad_rows: false,
+    };
     let csv = |piece: &Piece| Csv::open(File { size, is_compressed: false, open }, piece, &rules, dialect);
     let cuts = csv(&Piece { file: 0, start: 0, length: size, head: true })?.cuts(distance)?;
     let mut rows = Vec::new();

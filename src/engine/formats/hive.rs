@@ -2,10 +2,46 @@
 
 use std::{fmt::Write, io};
 
+use percent_encoding::percent_decode_str;
+
 use super::bad_output;
-use crate::engine::cut;
+use crate::{
+    engine::{
+        cut,
+        table::json_members::{Malformed, Members, unquoted},
+    },
+    model::{NULL_PARTITION, partition_column},
+};
 
 const MAX_NAME: usize = 255;
+
+/// A column's name and the text of its value, which is `None` for null.
+pub type FolderColumn = (String, Option<Vec<u8>>);
+
+/// What the folders in a file's URL say. Of two with one name, the inner counts.
+pub fn columns_in(url: &str) -> Vec<FolderColumn> {
+    let mut columns: Vec<FolderColumn> = Vec::new();
+    for folder in url.rsplit_once('/').map_or("", |(folders, _)| folders).split('/') {
+        let Some(written) = partition_column(folder) else { continue };
+        let value = Some(&folder[written.len() + 1..]).filter(|value| *value != NULL_PARTITION);
+        let name = percent_decode_str(written).decode_utf8_lossy().into_owned();
+        columns.retain(|(other, _)| *other != name);
+        columns.push((name, value.map(|value| percent_decode_str(value).collect())));
+    }
+    columns
+}
+
+/// Appends the folder for one column's value, and a slash. An empty value stands for null.
+pub fn push_folder(folder: &mut String, column: &str, value: &[u8]) -> Result<(), String> {
+    let start = folder.len();
+    folder.extend([column, "="]);
+    escape(value, folder);
+    if folder.len() - start > MAX_NAME {
+        return Err(format!("its {column} makes a folder name of over {MAX_NAME} bytes; shorten it"));
+    }
+    folder.push('/');
+    Ok(())
+}
 
 /// Takes a field for each column off `line`, writes their folder to `folder`, and returns the rest.
 pub fn split<'a>(line: &'a [u8], columns: &[String], separator: &[u8], folder: &mut String) -> io::Result<&'a [u8]> {
@@ -14,24 +50,45 @@ pub fn split<'a>(line: &'a [u8], columns: &[String], separator: &[u8], folder: &
     for column in columns {
         let advice = || format!("it should start with {} and then a separator", columns.join(", "));
         let end = cut::find(separator, rest).ok_or_else(|| bad_output(line, advice()))?;
-        let start = folder.len();
-        folder.extend([column, "="]);
-        escape(&rest[..end], folder);
-        if folder.len() - start > MAX_NAME {
-            return Err(bad_output(
-                line,
-                format!("its {column} makes a folder name of over {MAX_NAME} bytes; shorten it"),
-            ));
-        }
-        folder.push('/');
+        push_folder(folder, column, &rest[..end]).map_err(|problem| bad_output(line, problem))?;
         rest = &rest[end + separator.len()..];
     }
     Ok(rest)
 }
 
+/// As [`split`], for a line that is a JSON object with a field for each column. What is left goes to `rest`.
+pub fn split_object(line: &[u8], columns: &[String], folder: &mut String, rest: &mut Vec<u8>) -> io::Result<()> {
+    let mut values = vec![None; columns.len()];
+    let mut take_apart = || {
+        let mut members = Members::of_object(line)?;
+        while let Some([name, value]) = members.next_member()? {
+            let text = unquoted(name)?;
+            match columns.iter().position(|column| column.as_bytes() == &*text) {
+                Some(place) if value[0] == b'"' => values[place] = Some(unquoted(value)?),
+                Some(place) => values[place] = Some(if value == b"null" { &[] } else { value }.into()),
+                None => [if rest.is_empty() { b"{" } else { b"," }, name, b":", value]
+                    .iter()
+                    .for_each(|piece| rest.extend_from_slice(piece)),
+            }
+        }
+        Ok(())
+    };
+    take_apart().map_err(|Malformed| bad_output(line, "it is not a JSON object"))?;
+    rest.extend_from_slice(if rest.is_empty() { b"{}" } else { b"}" });
+    folder.clear();
+    for (column, value) in columns.iter().zip(values) {
+        let lacking = || format!("it has no field {column}, and does not start with that and a separator");
+        value
+            .ok_or_else(lacking)
+            .and_then(|it| push_folder(folder, column, &it))
+            .map_err(|why| bad_output(line, why))?;
+    }
+    Ok(())
+}
+
 fn escape(value: &[u8], name: &mut String) {
     if value.is_empty() {
-        name.push_str("__HIVE_DEFAULT_PARTITION__");
+        name.push_str(NULL_PARTITION);
     }
     for chunk in value.utf8_chunks() {
         for character in chunk.valid().chars() {

@@ -4,13 +4,11 @@ use std::io;
 
 use serde_json::value::RawValue;
 
-use super::{
-    File, Open, Position, Rows,
-    json_scan::{Flaw, may_be_joined, value_length},
-};
+use super::{BadRow, File, Open, Position, Rows};
 use crate::{
     engine::{
         input::{BYTE_ORDER_MARK, InputRules, PieceReader},
+        json_scan::{Flaw, may_be_joined, value_length},
         splits::Piece,
     },
     model::{Failure, Reason},
@@ -66,15 +64,19 @@ pub struct JsonLines<'a, O> {
     layout: Layout,
     /// How many bytes at the end of the current line hold values that are yet to be given.
     unread: usize,
+    skips_bad_rows: bool,
 }
 
 impl<'a, O: Open<'a>> JsonLines<'a, O> {
     pub fn open(file: File<O>, piece: &Piece, rules: &InputRules, layout: Layout) -> io::Result<Self> {
-        Ok(Self { lines: PieceReader::open(piece, file.is_compressed, rules, &file.open)?, file, layout, unread: 0 })
+        let lines = PieceReader::open(piece, file.is_compressed, rules, &file.open)?;
+        Ok(Self { lines, file, layout, unread: 0, skips_bad_rows: rules.skips_bad_rows })
     }
 
+    /// The error for the rest of the current line, after any whole values.
     fn blame(&self, problem: &str) -> io::Error {
-        self.file.blame(self.lines.offset(), Reason::BadInput, problem)
+        let line = self.lines.line().trim_ascii_end();
+        self.bad_row(if self.unread == 0 { line } else { &line[line.len() - self.unread..] }, problem)
     }
 
     fn next_of_line(&mut self, json: &mut Vec<u8>) -> io::Result<()> {
@@ -132,6 +134,13 @@ impl<'a, O: Open<'a>> Rows for JsonLines<'a, O> {
         Position::Offset(self.lines.offset())
     }
 
+    fn bad_row(&self, record: &[u8], problem: &str) -> io::Error {
+        match self.skips_bad_rows {
+            true => BadRow::at(self.lines.offset(), record, problem),
+            false => self.file.blame(self.lines.offset(), Reason::BadInput, problem),
+        }
+    }
+
     fn next_row(&mut self, json: &mut Vec<u8>) -> io::Result<bool> {
         while self.unread == 0 {
             if !self.lines.advance().map_err(|error| advise_on_length(error, self.layout))? {
@@ -152,6 +161,6 @@ impl<'a, O: Open<'a>> Rows for JsonLines<'a, O> {
             }
             self.unread = line.len();
         }
-        self.next_of_line(json).map(|()| true)
+        self.next_of_line(json).map(|()| true).inspect_err(|_| self.unread = 0)
     }
 }

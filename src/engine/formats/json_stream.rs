@@ -4,13 +4,13 @@
 use std::io::{self, Read};
 
 use super::{
-    File, Open, Position, Rows,
+    BadRow, File, Open, Position, Rows,
     json_lines::{Layout, SHARES_A_LINE, is_standard, not_json},
-    json_scan::{Flaw, may_be_joined, value_length},
 };
 use crate::{
     engine::{
         input::{self, BYTE_ORDER_MARK, Bytestream, InputRules},
+        json_scan::{Flaw, may_be_joined, value_length},
         scan::find_either,
     },
     model::Reason,
@@ -44,6 +44,7 @@ pub struct JsonStream<'a, O> {
     row_offset: u64,
     is_exhausted: bool,
     after: After,
+    skips_bad_rows: bool,
 }
 
 impl<'a, O: Open<'a>> JsonStream<'a, O> {
@@ -60,6 +61,7 @@ impl<'a, O: Open<'a>> JsonStream<'a, O> {
             row_offset: first,
             is_exhausted: false,
             after: After::Newline,
+            skips_bad_rows: rules.skips_bad_rows,
         };
         stream.fill()?;
         if first == 0 && stream.buffer.starts_with(BYTE_ORDER_MARK) {
@@ -205,6 +207,13 @@ impl<'a, O: Open<'a>> JsonStream<'a, O> {
 impl<'a, O: Open<'a>> Rows for JsonStream<'a, O> {
     fn position(&self) -> Position {
         Position::Offset(self.row_offset)
+    }
+
+    fn bad_row(&self, record: &[u8], problem: &str) -> io::Error {
+        match self.skips_bad_rows {
+            true => BadRow::at(self.row_offset, record, problem),
+            false => self.blame(Reason::BadInput, problem),
+        }
     }
 
     fn next_row(&mut self, json: &mut Vec<u8>) -> io::Result<bool> {

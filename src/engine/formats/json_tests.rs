@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::{
     File, Rows,
     json_lines::{JsonLines, Layout, is_standard},
-    json_scan::{Flaw, value_length},
     json_stream::JsonStream,
 };
+use crate::engine::json_scan::{Flaw, value_length};
 use crate::engine::{
     input::{Bytestream, InputKey, InputRules},
     lines::LineRules,
@@ -20,7 +20,13 @@ const MAX_LENGTH: usize = 300_000;
 const WHOLE: u64 = u64::MAX;
 
 fn rules() -> InputRules {
-    InputRules { lines: LineRules::newlines(MAX_LENGTH), key: InputKey::None, marks_empty_value: false, skip_lines: 0 }
+    InputRules {
+        lines: LineRules::newlines(MAX_LENGTH),
+        key: InputKey::None,
+        marks_empty_value: false,
+        skip_lines: 0,
+        skips_bad_rows: false,
+    }
 }
 
 /// Cuts the file whatever its start shows, as happens when that looks like lines.

@@ -1,22 +1,23 @@
-//! Formats that are more than lines. Their rows reach a mapper, and leave a reducer, as lines of JSON.
+//! Formats that are more than lines. Their rows are lines of JSON to a step that takes lines, and batches to any other.
 
-mod batch_json;
+pub mod cells;
 pub mod csv;
 mod csv_dialect;
 pub mod csv_json;
 mod csv_names;
+pub mod csv_out;
 mod csv_rows;
 #[cfg(test)]
 mod csv_tests;
-mod extension;
 pub mod hive;
 pub mod json_lines;
-mod json_scan;
 pub mod json_stream;
 #[cfg(test)]
 mod json_tests;
+pub mod json_typed;
 pub mod parquet_in;
 pub mod parquet_out;
+pub mod table_rows;
 
 use std::{
     io::{self, Read},
@@ -39,9 +40,31 @@ pub trait Rows: Send {
 
     /// Where the latest row is in its file.
     fn position(&self) -> Position;
+
+    /// The error for the latest row, which is a [`BadRow`] if the input may have any.
+    fn bad_row(&self, _record: &[u8], problem: &str) -> io::Error {
+        bad_input(format!("a row {problem}"))
+    }
 }
 
-#[derive(Clone, Copy)]
+/// The error with which a reader passes over a row, if its rules allow that. The reader can then go on.
+#[derive(Debug, thiserror::Error)]
+#[error("a row {problem}")]
+pub struct BadRow {
+    pub position: Position,
+    pub record: Vec<u8>,
+    /// What follows "line 7" in a message.
+    pub problem: String,
+}
+
+impl BadRow {
+    #[cold]
+    fn at(offset: u64, record: &[u8], problem: &str) -> io::Error {
+        io::Error::other(Self { position: Position::Offset(offset), record: record.into(), problem: problem.into() })
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
 pub enum Position {
     /// At this offset, or at the first text after it.
     Offset(u64),
@@ -61,8 +84,8 @@ pub struct RowBatches<'a> {
 }
 
 impl<'a> RowBatches<'a> {
-    pub fn new(rows: impl Rows + 'a) -> Self {
-        Self { rows: Some(Box::new(rows)), json: Vec::new(), places: Vec::new(), error: None }
+    pub fn new(rows: Box<dyn Rows + 'a>) -> Self {
+        Self { rows: Some(rows), json: Vec::new(), places: Vec::new(), error: None }
     }
 
     /// Moves to the next batch, if there is one.
@@ -164,8 +187,4 @@ fn bad_input(problem: impl Into<String>) -> io::Error {
 
 pub fn bad_output(line: &[u8], problem: impl std::fmt::Display) -> io::Error {
     Failure::new(Reason::BadOutput, format!("cannot write the line {}: {problem}", super::excerpt(line))).into()
-}
-
-fn push_json(json: &mut Vec<u8>, value: &(impl serde::Serialize + ?Sized)) {
-    serde_json::to_writer(json, value).expect("text and numbers can be written to memory");
 }

@@ -22,6 +22,8 @@ use value::{Token, Tokens};
 pub enum Form {
     Text,
     Typed,
+    /// Arrow batches, which are not records at all.
+    Table,
 }
 
 /// Room for one typed record.

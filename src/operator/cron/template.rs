@@ -48,7 +48,7 @@ impl Filler {
 
     fn fill(&mut self, spec: &mut Value) -> Result<(), String> {
         let filled = placeholders::edit_texts(spec, &mut |text, place| match place {
-            Place::Elsewhere | Place::Content => Ok(text.to_owned()),
+            Place::Elsewhere | Place::Content | Place::Query => Ok(text.to_owned()),
             _ => self.substitute(text),
         });
         filled.map_err(|error| format!("jobTemplate: {}", error.problem))

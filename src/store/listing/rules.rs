@@ -1,5 +1,6 @@
 //! Which files an input's path stands for. Nothing here asks the store.
 
+pub use crate::model::partition_column;
 use crate::{
     model::{Failure, Reason},
     store::{
@@ -107,13 +108,6 @@ impl Rules {
 
 pub fn is_hidden(name: &str) -> bool {
     name.starts_with(['_', '.'])
-}
-
-/// The `dt` of a folder named `dt=2026-01-31`.
-pub fn partition_column(name: &str) -> Option<&str> {
-    let (column, _) = name.split_once('=')?;
-    // A local run stages an output `dt=1` in `_kmr-dt=1`.
-    Some(column).filter(|column| !column.is_empty() && !column.starts_with('.') && !column.starts_with("_kmr-"))
 }
 
 /// `folder`, and then each folder above it for as long as the one before is a partition's.

@@ -70,7 +70,12 @@ impl Run {
             let mut upload = Upload::begin(&self.staging, attempt("r-000000"), location.join("part")).await.unwrap();
             upload.send("new".into()).await.unwrap();
             let files = vec![upload.leave_pending("part".into()).await.unwrap()];
-            let settings = OutputSettings { mode: OutputMode::Overwrite, partition_by: Vec::new(), max_partitions: 1 };
+            let settings = OutputSettings {
+                mode: OutputMode::Overwrite,
+                partition_by: Vec::new(),
+                max_partitions: 1,
+                owned: Default::default(),
+            };
             manifest.outputs.push(OutputManifest { location, settings, files, skipped: Vec::new() });
         }
         commit::prepare(&self.staging, &self.job.identity, manifest).await.unwrap()

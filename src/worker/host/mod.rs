@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 pub use frames::{FrameReader, FrameWriter};
 pub use process::{Host, HostFolder};
 
+use super::attempt::Attempt;
 use crate::{
     model::{AttemptId, StageName},
     plan::Call,
@@ -24,6 +25,13 @@ pub struct Loaded {
     pub call: Call,
     /// The attempts that wrote the results beside it. It may have read those as it loaded.
     pub result_files: Vec<AttemptId>,
+}
+
+impl Loaded {
+    pub fn by(attempt: &Attempt, role: &'static str, call: Call) -> Self {
+        let result_files = attempt.assignment.result_files.iter().flat_map(|(_, pieces)| pieces);
+        Self { stage: attempt.stage.name, role, call, result_files: result_files.map(|piece| piece.attempt).collect() }
+    }
 }
 
 /// A worker's hosts that have no task, with the one that has waited longest first. Dropping a host kills it.

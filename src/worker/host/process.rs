@@ -79,7 +79,7 @@ pub struct Host {
     status: Arc<OnceLock<io::Result<ExitStatus>>>,
     waiter: Option<JoinHandle<()>>,
     _watch: Option<Watch>,
-    _folder: HostFolder,
+    folder: HostFolder,
 }
 
 impl Host {
@@ -103,17 +103,8 @@ impl Host {
         let group = Pid::from_child(&child);
         watch.iter_mut().for_each(|watch| watch.begin(group));
         let status = Arc::<OnceLock<_>>::default();
-        let mut host = Self {
-            group,
-            input,
-            output,
-            log,
-            exited,
-            status: status.clone(),
-            waiter: None,
-            _watch: watch,
-            _folder: folder,
-        };
+        let mut host =
+            Self { group, input, output, log, exited, status: status.clone(), waiter: None, _watch: watch, folder };
         host.waiter = Some(thread::Builder::new().name("host".into()).spawn(move || {
             let ended = child.wait();
             kill_group(group);
@@ -123,6 +114,10 @@ impl Host {
             while let Ok(Some(_)) = waitpgid(group, WaitOptions::empty()) {}
         })?);
         Ok(host)
+    }
+
+    pub fn folder(&self) -> &HostFolder {
+        &self.folder
     }
 
     pub fn has_exited(&self) -> bool {

@@ -13,15 +13,13 @@ use crate::{
     engine::secrets,
     model::{Failure, InputFormat, REJECTED_KEYS, REJECTED_RECORDS, Reason, TASK_GROUP},
     worker::{
+        attempt::Attempt,
+        bad_rows::{MAX_LOGGED, MAX_LOGGED_RECORD},
         exit,
         locate::{Locator, Place},
         step::Position,
     },
 };
-
-/// A log keeps only its end, which more than these would fill.
-const MAX_LOGGED: u64 = 100;
-const MAX_LOGGED_RECORD: usize = 500;
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -36,6 +34,19 @@ pub struct Fault {
     record: Option<Box<RawValue>>,
     key: Option<Box<RawValue>>,
     key_text: Option<String>,
+}
+
+impl Fault {
+    /// For a request that runs no function of the user's. A permanent fault's message names its own subject.
+    pub fn of_request(&self, attempt: &Attempt, name: &str) -> Failure {
+        attempt.live.append_log(secrets::known().hide_in_text(&self.traceback).as_bytes());
+        if self.permanent {
+            return Failure::new(Reason::InvalidSpec, &self.error);
+        }
+        let message = format!("the {name} failed: {}", self.error);
+        let reason = if self.error.contains("MemoryError") { Reason::OutOfMemory } else { Reason::ProgramFailed };
+        exit::full_disk(attempt, &message).unwrap_or_else(|| Failure::new(reason, message))
+    }
 }
 
 /// A line in `_rejected/`. Nothing in it differs between attempts.

@@ -125,12 +125,12 @@ pub fn send(form: Form, input: &mut dyn Source, frames: &mut FrameWriter) -> io:
             if record.starts_group {
                 groups.start_group();
                 match form {
-                    Form::Text => groups.keys.text(record.key),
+                    Form::Text | Form::Table => groups.keys.text(record.key),
                     Form::Typed => groups.keys.value(&mut tokens_of(record.key, record.value)),
                 }
             }
             groups.add_value(copies.len(), |writer| match form {
-                Form::Text => writer.text(record.value),
+                Form::Text | Form::Table => writer.text(record.value),
                 Form::Typed => writer.value(&mut Tokens::new(value_of(record.key, record.value))),
             });
         }

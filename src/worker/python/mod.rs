@@ -1,51 +1,42 @@
-//! Runs a Python function as a step, in a host.
+//! Runs a Python function or a query as a step, in a host.
 
+mod batches;
 mod columns;
 mod faults;
 mod groups;
 mod interpreter;
+mod launch;
+mod local_table;
 mod marshal;
 mod output;
 mod packages;
+mod queries;
 mod records;
 
-use std::{collections::BTreeMap, fs, io, process::Command};
+use std::{collections::BTreeMap, io, process::Command};
 
 use faults::Faults;
-use interpreter::Interpreter;
+use launch::launch;
+pub use local_table::{LocalTable, TableFiles};
+use output::Receiver;
+pub use queries::Queries;
 use serde_json::json;
 
 use super::{
     attempt::Attempt,
     environment,
-    host::{FrameWriter, Host, HostFolder, Loaded},
+    host::{FrameWriter, Host, Loaded},
     step::Position,
 };
 use crate::{
-    engine::{Sink, Source, Step, typed::Form},
+    engine::{
+        Sink, Source, Step,
+        table::{BatchSink, BatchSource},
+        typed::Form,
+    },
     model::InputFormat,
     plan::{self, Python},
 };
-
-macro_rules! embedded {
-    ($($name:literal),*) => {
-        [$(($name, include_str!(concat!("../../../python/", $name)))),*]
-    };
-}
-
-/// The first is the script to run.
-const HOST_CODE: [(&str, &str); 10] = embedded![
-    "kmr_host.py",
-    "kmr/__init__.py",
-    "kmr/_context.py",
-    "kmr/_faults.py",
-    "kmr/_frames.py",
-    "kmr/_host.py",
-    "kmr/_output.py",
-    "kmr/_steps.py",
-    "kmr/_values.py",
-    "kmr/testing.py"
-];
 
 pub struct PythonStep<'a> {
     attempt: &'a Attempt<'a>,
@@ -61,13 +52,7 @@ pub struct PythonStep<'a> {
 impl<'a> PythonStep<'a> {
     /// Loads the step now, so that one which cannot be loaded fails before it has any input.
     pub fn start(attempt: &'a Attempt, python: &'a Python, position: Position<'a>, form: Form) -> io::Result<Self> {
-        let result_files = attempt.assignment.result_files.iter().flat_map(|(_, pieces)| pieces);
-        let loaded = Loaded {
-            stage: attempt.stage.name,
-            role: position.name(),
-            call: python.call.clone(),
-            result_files: result_files.map(|piece| piece.attempt).collect(),
-        };
+        let loaded = Loaded::by(attempt, position.name(), python.call.clone());
         let name = format!("{} {}", position.name(), python.call.target);
         let step = Self { attempt, python, position, form, name, loaded };
         step.with_host(|_| Ok(())).map(|()| step)
@@ -82,29 +67,21 @@ impl<'a> PythonStep<'a> {
 
     fn load(&self) -> io::Result<Host> {
         let attempt = self.attempt;
-        let folder = HostFolder::create(attempt)?;
-        let code = folder.code_dir();
-        fs::create_dir(code.join("kmr"))?;
-        HOST_CODE.into_iter().try_for_each(|(name, source)| fs::write(code.join(name), source))?;
-        let interpreter = Interpreter { attempt, env: &self.python.process.env, folder: &folder };
-        let packages = (!attempt.stage.packages.is_empty()).then(|| packages::provide(&interpreter)).transpose()?;
-        let mut command = interpreter.command();
-        command.arg(code.join(HOST_CODE[0].0));
-        let host = Host::spawn(command, folder, attempt.context.in_pod);
-        let host = host.map_err(|error| interpreter::cannot_start(attempt, error))?;
-
         let call = &self.python.call;
+        let (host, packages) =
+            launch(attempt, &self.name, &self.python.process.env, call.is_arrow.then_some("pyarrow"))?;
         let load = json!({
             "target": call.target,
             "role": self.position.name(),
             "others": self.other_steps(),
-            "packages": packages.as_deref().map(|folder| folder.to_string_lossy()),
+            "packages": packages,
+            "protocol": if call.is_arrow { "Arrow" } else { "Lines" },
             "properties": attempt.stage.properties,
             "batchSize": call.batch_size,
             "wholeTask": call.is_whole_task,
             "rejects": Some(call.max_rejected).filter(|&limit| limit > 0),
         });
-        self.exchange(&host, |frames| frames.send_json(b'L', &load), None).map(|()| host)
+        self.exchange(&host, |frames| frames.send_json(b'L', &load), Receiver::Loading).map(|()| host)
     }
 
     /// The job's steps that would find the same files and the same Python. A slip in one is then found at once.
@@ -121,14 +98,13 @@ impl<'a> PythonStep<'a> {
         targets.filter(|target| *target != self.python.call.target).collect()
     }
 
-    /// `output` is `None` while the step loads.
     fn exchange(
         &self,
         host: &Host,
         send: impl FnOnce(&mut FrameWriter) -> io::Result<()> + Send,
-        output: Option<&mut dyn Sink>,
+        output: Receiver,
     ) -> io::Result<()> {
-        let is_loading = output.is_none();
+        let is_loading = matches!(output, Receiver::Loading);
         let mut faults = Faults::new(self);
         let ended =
             host.exchange(self.attempt, &self.name, send, |frames| output::receive(self, frames, output, &mut faults));
@@ -143,14 +119,30 @@ impl<'a> PythonStep<'a> {
         // The host keeps its own temporary folder.
         let env = variables.get_envs().filter(|(name, _)| *name != "TMPDIR");
         let env = env.map(|(name, value)| (name.to_string_lossy(), value.map(|value| value.to_string_lossy())));
-        let is_mapper = matches!(self.position, Position::Mapper(_));
-        let has_rows = matches!(input.format, InputFormat::Csv | InputFormat::JsonLines | InputFormat::Parquet);
+        let has_rows = match self.is_mapper() {
+            true => input.format.has_rows() || input.is_stored_as_table && input.format == InputFormat::Text,
+            false => self.attempt.shuffle_form() == Form::Table,
+        };
         let start = json!({
             "env": BTreeMap::from_iter(env),
             "outputDir": self.attempt.extra_files_dir().to_string_lossy(),
-            "parsesJson": is_mapper && has_rows,
+            "parsesJson": has_rows,
+            "by": Vec::from_iter(input.keys.by.iter().map(|column| &column.name)),
         });
         frames.send_json(b'S', &start)
+    }
+
+    fn is_mapper(&self) -> bool {
+        matches!(self.position, Position::Mapper(_))
+    }
+
+    pub fn run_on_table(&self, input: &mut dyn BatchSource, output: &mut dyn BatchSink) -> io::Result<()> {
+        let send = |frames: &mut FrameWriter| {
+            self.start_task(frames)?;
+            batches::send(self, input, frames)?;
+            frames.send(b'E', &[])
+        };
+        self.with_host(|host| self.exchange(host, send, Receiver::Batches(output)))
     }
 
     /// The file that a mapper's piece is in, unless it reads a result.
@@ -174,6 +166,6 @@ impl Step for PythonStep<'_> {
             }
             frames.send(b'E', &[])
         };
-        self.with_host(|host| self.exchange(host, send, Some(output)))
+        self.with_host(|host| self.exchange(host, send, Receiver::Records(output)))
     }
 }

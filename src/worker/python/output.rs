@@ -14,10 +14,22 @@ use super::{
     marshal::{Reader, garbled},
 };
 use crate::{
-    engine::{Record, Sink, secrets, typed::TypedRecord},
+    engine::{
+        Record, Sink, secrets,
+        table::{BatchSink, ipc},
+        typed::TypedRecord,
+    },
     model::{Failure, Reason},
     worker::host::{FrameReader, FrameWriter},
 };
+
+/// What takes the step's output.
+pub enum Receiver<'a> {
+    /// There is none yet.
+    Loading,
+    Records(&'a mut dyn Sink),
+    Batches(&'a mut dyn BatchSink),
+}
 
 #[derive(Default)]
 struct Room {
@@ -29,7 +41,7 @@ struct Room {
 pub fn receive(
     step: &PythonStep,
     frames: &mut FrameReader,
-    mut output: Option<&mut dyn Sink>,
+    mut output: Receiver,
     faults: &mut Faults,
 ) -> io::Result<Option<Result<(), Fault>>> {
     let attempt = step.attempt;
@@ -39,12 +51,16 @@ pub fn receive(
     while let Some((kind, payload)) = frames.receive()? {
         attempt.live.activity.note()?;
         match (kind, &mut output) {
-            (b'R' | b'T', Some(output)) => pass_on(step, kind, payload, &mut room, *output)?,
-            (b'H', Some(_)) => {
+            (b'R' | b'T', Receiver::Records(output)) => pass_on(step, kind, payload, &mut room, *output)?,
+            (b'B', Receiver::Batches(output)) => {
+                let limit = attempt.input.records.lines.max_length;
+                ipc::read_from_step(payload, limit, *output).map_err(|error| blame(step, error))?
+            }
+            (b'H', Receiver::Records(_)) => {
                 let file = held.take().map_or_else(|| tempfile::tempfile_in(&attempt.workspace.scratch), Ok)?;
                 FrameWriter(held.insert(file)).send(kind, &[payload])?;
             }
-            (b'K', Some(output)) => {
+            (b'K', Receiver::Records(output)) => {
                 let Some(mut file) = held.take() else { continue };
                 file.rewind()?;
                 let mut file = BufReader::new(file);
@@ -54,7 +70,7 @@ pub fn receive(
                     pass_on(step, kind, payload, &mut room, *output)?;
                 }
             }
-            (b'X', Some(_)) => {
+            (b'X', Receiver::Records(_)) => {
                 held = None;
                 faults.reject(&parse(payload)?)?;
             }
@@ -73,7 +89,7 @@ pub fn receive(
     Ok(None)
 }
 
-fn parse<T: DeserializeOwned>(payload: &[u8]) -> io::Result<T> {
+pub fn parse<T: DeserializeOwned>(payload: &[u8]) -> io::Result<T> {
     serde_json::from_slice(payload).map_err(|_| garbled())
 }
 
@@ -106,11 +122,13 @@ fn pass_on(step: &PythonStep, kind: u8, payload: &[u8], room: &mut Room, output:
         }
         if reader.0.is_empty() { Ok(()) } else { Err(garbled()) }
     };
-    push_all().map_err(|error| {
-        let mut failure = Failure::from(error);
-        if matches!(failure.reason, Reason::BadOutput | Reason::RecordTooLarge) {
-            failure.message = format!("in the output of the {}, {failure}", step.name);
-        }
-        failure.into()
-    })
+    push_all().map_err(|error| blame(step, error))
+}
+
+fn blame(step: &PythonStep, error: io::Error) -> io::Error {
+    let mut failure = Failure::from(error);
+    if matches!(failure.reason, Reason::BadOutput | Reason::RecordTooLarge) {
+        failure.message = format!("in the output of the {}, {failure}", step.name);
+    }
+    failure.into()
 }

@@ -76,8 +76,8 @@ pub fn send(step: &PythonStep, input: &mut dyn Source, frames: &mut FrameWriter)
 #[inline]
 fn write_record(writer: &mut Writer, record: Record, form: Form, key: InputKey) {
     match (form, key) {
-        (Form::Text, InputKey::None) => writer.text(record.value),
-        (Form::Text, _) => {
+        (Form::Text | Form::Table, InputKey::None) => writer.text(record.value),
+        (Form::Text | Form::Table, _) => {
             writer.header(b'(', 2);
             writer.text(record.key);
             writer.text(record.value);

@@ -2,21 +2,27 @@
 
 use std::{
     fs::Permissions,
-    io::{self, BufWriter, Read},
+    io::{self, BufWriter, Read, Write},
     os::unix::fs::PermissionsExt,
     sync::Arc,
     time::{Duration, SystemTime},
 };
 
+use arrow_schema::SchemaRef;
 use bytes::{Buf, Bytes};
 use futures::{StreamExt, TryStreamExt, stream};
 use tempfile::{NamedTempFile, TempPath};
 
 use super::ResultText;
 use crate::{
-    model::{Failure, Reason, StageName},
+    engine::{
+        formats::{csv_out::CsvStyle, parquet_out},
+        table::ipc,
+        typed::Form,
+    },
+    model::{Compression, Failure, OutputFormat, Reason, StageName},
     protocol::ResultPiece,
-    worker::{attempt::Attempt, fetch::read_staged, retained::Files},
+    worker::{attempt::Attempt, fetch::read_staged, retained::Files, table::columns::Written},
 };
 
 /// Every worker of the stage fetches the file, and keeps it on its disk.
@@ -38,8 +44,15 @@ pub fn as_file(attempt: &Attempt, files: &Files, name: &str, source: StageName) 
     let attempts = pieces.iter().map(|piece| piece.attempt).collect();
     let is_untouched =
         |file: &TempPath| file.metadata().and_then(|it| it.modified()).ok() == Some(time_of_an_untouched_file());
-    files.results.retain(|stage, file| *stage != source || is_untouched(file));
-    files.results.get_or_make(source, attempts, &attempt.live, fetch(attempt, pieces))
+    files.results.retain(|(stage, _), file| *stage != source || is_untouched(file));
+    let is_table = attempt.context.job.plan.stage(source)?.result_form == Form::Table;
+    let format = match name.rsplit('.').next() {
+        Some("parquet") if is_table => OutputFormat::Parquet,
+        Some("csv") if is_table => OutputFormat::Csv,
+        _ => OutputFormat::Text,
+    };
+    let schema = (format != OutputFormat::Text).then(|| Written::Result(source).columns(attempt)).transpose()?;
+    files.results.get_or_make((source, format), attempts, &attempt.live, fetch(attempt, pieces, format, schema))
 }
 
 fn check_size(name: &str, source: StageName, size: u64) -> Result<(), Failure> {
@@ -56,7 +69,12 @@ fn check_size(name: &str, source: StageName, size: u64) -> Result<(), Failure> {
 }
 
 /// The stored pieces go to the disk first, since decoding one must not wait for the network.
-async fn fetch(attempt: &Attempt<'_>, pieces: &[ResultPiece]) -> io::Result<TempPath> {
+async fn fetch(
+    attempt: &Attempt<'_>,
+    pieces: &[ResultPiece],
+    format: OutputFormat,
+    schema: Option<SchemaRef>,
+) -> io::Result<TempPath> {
     let chunks = pieces.iter().flat_map(|piece| {
         let starts = piece.range.clone().step_by(attempt.chunk as usize);
         starts.map(|start| (piece.attempt, start..piece.range.end.min(start + attempt.chunk)))
@@ -72,17 +90,44 @@ async fn fetch(attempt: &Attempt<'_>, pieces: &[ResultPiece]) -> io::Result<Temp
 
     let stored = download.reopen()?;
     let mut text = BufWriter::new(tempfile::Builder::new().prefix("result.").tempfile_in(&attempt.context.scratch)?);
-    for piece in pieces {
+    let mut readers = pieces.iter().map(|piece| {
         let own = (&stored).take(piece.stored_size());
         let separator = attempt.context.job.plan.separator_of(piece.attempt);
-        let mut lines = ResultText::new(own, piece, separator, &attempt.staging, attempt.live.activity.clone());
-        io::copy(&mut lines, &mut text)?;
+        ResultText::new(own, piece, separator, &attempt.staging, attempt.live.activity.clone())
+    });
+    match schema {
+        Some(schema) => write_table(readers, schema, format, &mut text)?,
+        None => readers.try_for_each(|mut lines| io::copy(&mut lines, &mut text).map(drop))?,
     }
     let file = text.into_inner()?;
     // No attempt may spoil the file for the next.
     file.as_file().set_permissions(Permissions::from_mode(0o444))?;
     file.as_file().set_modified(time_of_an_untouched_file())?;
     Ok(file.into_temp_path())
+}
+
+fn write_table<'a>(
+    pieces: impl Iterator<Item = ResultText<'a, impl Read>>,
+    schema: SchemaRef,
+    format: OutputFormat,
+    file: &mut (impl Write + Send),
+) -> io::Result<()> {
+    let for_each_batch = |take: &mut dyn FnMut(&arrow_array::RecordBatch) -> io::Result<()>| {
+        for mut piece in pieces {
+            while let Some((_, stream)) = piece.next_record()? {
+                take(&ipc::decode(stream)?)?;
+            }
+        }
+        io::Result::Ok(())
+    };
+    if format == OutputFormat::Parquet {
+        let mut writer = parquet_out::Writer::new(file, schema, Compression::Snappy)?;
+        return for_each_batch(&mut |batch| writer.push(batch)).and_then(|()| writer.finish().map(drop));
+    }
+    let style = CsvStyle { delimiter: b',', has_header: true, escapes_formulas: false };
+    let mut write_line = |line: &[u8]| file.write_all(line).and_then(|()| file.write_all(b"\n"));
+    write_line(&style.header(&schema).unwrap_or_default())?;
+    for_each_batch(&mut |batch| style.write(batch, &mut write_line))
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 //!
 //! The lines are those that a text output would have. A reader cuts them into records as it would cut that output.
 //! A line is a key with no value. A typed record is stored as it is, and becomes a line for a reader that needs one.
+//! So do the rows of a table, each of whose records has no key and holds a batch.
 
 mod file;
 mod read;

@@ -3,6 +3,7 @@
 use std::{
     collections::VecDeque,
     io::{self, Read},
+    ops::Range,
     sync::Arc,
 };
 
@@ -12,6 +13,11 @@ use crate::{
         formats::json_lines,
         input::PieceReader,
         run::{Origin, RunReader},
+        table::{
+            batch_json::{BatchJson, JsonRules},
+            ipc,
+            lines::too_long,
+        },
         typed::text::Fields,
     },
     model::{Failure, InputFormat, Reason},
@@ -31,6 +37,8 @@ pub struct ResultText<'a, R> {
     fields: Fields<'a>,
     /// The current record as a line, if it is typed.
     typed_line: Vec<u8>,
+    /// The current record if it is a batch, and those of its rows that are still to come.
+    batch: Option<(BatchJson, Range<usize>)>,
     /// How much of the current line, with its newline, has not been read.
     unread: usize,
 }
@@ -40,7 +48,7 @@ impl<'a, R: Read> ResultText<'a, R> {
     pub fn new(stored: R, piece: &ResultPiece, separator: &'a str, staging: &Staging, activity: Arc<Activity>) -> Self {
         let origin = Origin::staged(piece.attempt, piece.range.start, staging.key());
         let lines = RunReader::over(stored, piece.stored_size(), piece.widest_block, origin, activity);
-        Self { lines, fields: Fields::of_output(separator.as_bytes()), typed_line: Vec::new(), unread: 0 }
+        Self { lines, fields: Fields::of_output(separator.as_bytes()), typed_line: Vec::new(), batch: None, unread: 0 }
     }
 
     /// A record as it is stored.
@@ -55,12 +63,33 @@ impl<'a, R: Read> ResultText<'a, R> {
 
     #[inline]
     fn advance(&mut self) -> io::Result<bool> {
+        if self.batch.is_some() && self.next_row()? {
+            return Ok(true);
+        }
         let has_line = self.lines.advance()?;
-        if has_line && !self.lines.value().is_empty() {
-            self.typed_line.clear();
-            self.fields.write_line(self.lines.key(), self.lines.value(), &mut self.typed_line)?;
+        match (self.lines.key(), self.lines.value()) {
+            (_, payload) if !has_line || payload.is_empty() => {}
+            // No typed line or row starts like this, and no stored batch is empty.
+            ([], stream) if stream.starts_with(&ipc::START) => {
+                let rows = ipc::decode(stream)?;
+                self.batch = Some((BatchJson::new(&rows, JsonRules::OF_TABLE)?, 0..rows.num_rows()));
+                return self.next_row();
+            }
+            (key, payload) => {
+                self.typed_line.clear();
+                self.fields.write_line(key, payload, &mut self.typed_line)?;
+            }
         }
         Ok(has_line)
+    }
+
+    fn next_row(&mut self) -> io::Result<bool> {
+        let Some((batch, unread)) = &mut self.batch else { return Ok(false) };
+        self.typed_line.clear();
+        batch.push_row(&mut self.typed_line, unread.start).map_err(too_long)?;
+        unread.start += 1;
+        self.batch.take_if(|(_, unread)| Range::is_empty(unread));
+        Ok(true)
     }
 
     #[inline]
@@ -75,7 +104,7 @@ impl<R: Read> Read for ResultText<'_, R> {
         let mut filled = 0;
         while filled < into.len() {
             if self.unread == 0 {
-                if filled > 0 && self.lines.is_at_end_of_block() || !self.advance()? {
+                if filled > 0 && self.lines.is_at_end_of_block() && self.batch.is_none() || !self.advance()? {
                     break;
                 }
                 self.unread = self.line().len() + 1;

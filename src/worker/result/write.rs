@@ -2,7 +2,10 @@
 
 use std::io;
 
+use arrow_array::RecordBatch;
+
 use crate::{
+    engine::table::{ipc, sizes::slices},
     model::TaskOutput,
     worker::{
         attempt::Attempt,
@@ -12,6 +15,10 @@ use crate::{
 
 const MIN_SEGMENT: u64 = 64 << 10;
 const MAX_SEGMENT: u64 = 128 << 20;
+/// A block with a much larger record would not be compressed.
+const MAX_BATCH: u64 = 512 << 10;
+/// Each batch repeats about this much for each column.
+const BATCH_OVERHEAD: u64 = 200;
 
 pub struct ResultWriter<'a> {
     writer: StagedWriter<'a>,
@@ -52,6 +59,18 @@ impl<'a> ResultWriter<'a> {
     pub fn push_record(&mut self, key: &[u8], payload: &[u8]) -> io::Result<()> {
         self.writer.push(key, payload, 1)?;
         self.grow(key.len() + payload.len())
+    }
+
+    pub fn push_batch(&mut self, batch: &RecordBatch) -> io::Result<()> {
+        let worthwhile = BATCH_OVERHEAD * batch.num_columns() as u64;
+        let size = self.split_size.map_or(MAX_BATCH, |size| (size / 4).min(MAX_BATCH)).max(worthwhile);
+        for (slice, _) in slices(batch, size as usize) {
+            self.line.clear();
+            ipc::encode(&slice, &mut self.line)?;
+            self.writer.push(b"", &self.line, 1)?;
+            self.grow(self.line.len())?;
+        }
+        Ok(())
     }
 
     fn grow(&mut self, line_length: usize) -> io::Result<()> {

@@ -4,7 +4,7 @@
 
 use std::{
     fs,
-    io::{self, Read, Seek, SeekFrom},
+    io::{self, Read, Seek, SeekFrom, Write},
     ops::Range,
     path::Path,
     sync::Arc,
@@ -12,7 +12,11 @@ use std::{
 };
 
 use arrow_array::RecordBatch;
-use parquet::{arrow::arrow_reader::ParquetRecordBatchReader, file::metadata::ParquetMetaData};
+use arrow_schema::SchemaRef;
+use parquet::{
+    arrow::arrow_reader::ParquetRecordBatchReader,
+    file::metadata::{ColumnChunkMetaData, ParquetMetaData},
+};
 
 use super::{
     Options,
@@ -29,6 +33,7 @@ use crate::engine::{
 
 /// Columns this close together are fetched as one.
 const GAP: u64 = 256 << 10;
+const COPY_BUFFER: usize = 512 << 10;
 
 pub struct Batches<O> {
     file: File<O>,
@@ -47,16 +52,7 @@ impl<'a, O: Open<'a>> Batches<O> {
     pub fn open(file: File<O>, piece: &Piece, options: Options, scratch: &Path) -> io::Result<Self> {
         let footer = Footer::read(&file)?;
         let selection = Selection::of(&footer, options)?;
-        let mut groups = Vec::new();
-        let mut rows_before = 0u64;
-        for (index, start) in footer.group_starts()?.into_iter().enumerate() {
-            let rows = u64::try_from(footer.metadata.row_group(index).num_rows());
-            let rows = rows.map_err(|_| unreadable("its count of rows is corrupt"))?;
-            if rows > 0 && (piece.start..piece.start + piece.length).contains(&start.min(file.size - 1)) {
-                groups.push((index, rows_before));
-            }
-            rows_before = rows_before.saturating_add(rows);
-        }
+        let groups = groups_of(&footer, piece, file.size)?;
         Ok(Self {
             file,
             metadata: footer.metadata,
@@ -67,6 +63,11 @@ impl<'a, O: Open<'a>> Batches<O> {
             group: None,
             page_error: PageError::default(),
         })
+    }
+
+    /// That of its batches.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.selection.schema
     }
 
     /// The next batch, and the number of rows before it in the whole file.
@@ -101,31 +102,56 @@ impl<'a, O: Open<'a>> Batches<O> {
             copy: &self.copy,
             error: &self.page_error,
         };
-        self.fetch(&group)?;
+        fetch(&self.file, group.chunks(), &self.copy)?;
         let rows = sizes::rows_per_batch(&group, rows_before, self.limits)?;
         let reader =
             guarded(|| ParquetRecordBatchReader::try_new_with_row_groups(&self.selection.levels, &group, rows, None))?;
         Ok((reader, rows_before..rows_before.saturating_add(group.metadata.num_rows() as u64)))
     }
+}
 
-    fn fetch(&self, group: &Group) -> io::Result<()> {
-        let mut chunks = guarded(|| Ok(Vec::from_iter(group.chunks().map(|chunk| chunk.byte_range()))))?;
-        chunks.sort_unstable();
-        let mut ranges: Vec<Range<u64>> = Vec::new();
-        for (start, length) in chunks {
-            match ranges.last_mut() {
-                _ if start + length > self.file.size => return Err(unreadable("a column lies past the file's end")),
-                Some(last) if start < last.end + GAP => last.end = last.end.max(start + length),
-                _ => ranges.push(start..start + length),
-            }
+/// The index of each row group that starts in the piece and has rows, and the number of rows before it in the file.
+pub(super) fn groups_of(footer: &Footer, piece: &Piece, file_size: u64) -> io::Result<Vec<(usize, u64)>> {
+    let mut groups = Vec::new();
+    let mut rows_before = 0u64;
+    for (index, start) in footer.group_starts()?.into_iter().enumerate() {
+        let rows = u64::try_from(footer.metadata.row_group(index).num_rows());
+        let rows = rows.map_err(|_| unreadable("its count of rows is corrupt"))?;
+        if rows > 0 && (piece.start..piece.start + piece.length).contains(&start.min(file_size - 1)) {
+            groups.push((index, rows_before));
         }
-        let mut copy = &*self.copy;
-        copy.set_len(0)?;
-        for range in ranges {
-            copy.seek(SeekFrom::Start(range.start))?;
-            let content = (self.file.open)(range.clone())?.take(range.end - range.start);
-            io::copy(&mut io::BufReader::with_capacity(1 << 20, content), &mut copy)?;
-        }
-        Ok(())
+        rows_before = rows_before.saturating_add(rows);
     }
+    Ok(groups)
+}
+
+/// Leaves `copy` with only these chunks, each at its offset in the file.
+pub(super) fn fetch<'a, 'b>(
+    file: &File<impl Open<'a>>,
+    chunks: impl Iterator<Item = &'b ColumnChunkMetaData>,
+    mut copy: &fs::File,
+) -> io::Result<()> {
+    let mut chunks = guarded(|| Ok(Vec::from_iter(chunks.map(|chunk| chunk.byte_range()))))?;
+    chunks.sort_unstable();
+    let mut ranges: Vec<Range<u64>> = Vec::new();
+    for (start, length) in chunks {
+        match ranges.last_mut() {
+            _ if start + length > file.size => return Err(unreadable("a column lies past the file's end")),
+            Some(last) if start < last.end + GAP => last.end = last.end.max(start + length),
+            _ => ranges.push(start..start + length),
+        }
+    }
+    copy.set_len(0)?;
+    let mut buffer = vec![0; COPY_BUFFER];
+    // The next range is on its way while one is copied.
+    let mut contents = ranges.into_iter().map(|range| io::Result::Ok(((file.open)(range.clone())?, range))).peekable();
+    while let Some((content, range)) = contents.next().transpose()? {
+        contents.peek();
+        copy.seek(SeekFrom::Start(range.start))?;
+        let mut content = content.take(range.end - range.start);
+        while let count @ 1.. = content.read(&mut buffer)? {
+            copy.write_all(&buffer[..count])?;
+        }
+    }
+    Ok(())
 }

@@ -4,26 +4,34 @@
 
 mod batches;
 mod errors;
+mod extract;
 mod footer;
+mod headers;
 mod levels;
 mod pages;
 mod schema;
 mod selection;
 mod sizes;
+mod table;
 #[cfg(test)]
 mod tests;
 mod thrift;
 
 use std::{io, ops::Range, path::Path};
 
-use batches::Batches;
+use arrow_schema::FieldRef;
+pub use batches::Batches;
+pub use extract::extract;
+use footer::Footer;
 pub use footer::{column_names, cuts};
+use selection::Selection;
+pub use table::ParquetTable;
 
-use super::{
-    File, Open, Position, Rows,
-    batch_json::{BatchJson, JsonRules, TooLong},
+use super::{File, Open, Position, Rows};
+use crate::engine::{
+    splits::Piece,
+    table::batch_json::{BatchJson, JsonRules, TooLong},
 };
-use crate::engine::splits::Piece;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options<'a> {
@@ -38,6 +46,11 @@ pub struct Options<'a> {
     pub memory: usize,
 }
 
+/// The wanted columns that the file has, in the types that [`Batches`] would give.
+pub fn columns<'a>(file: &File<impl Open<'a>>, options: Options) -> io::Result<Vec<FieldRef>> {
+    Ok(Selection::of(&Footer::read(file)?, options)?.stored_fields())
+}
+
 pub struct Parquet<O> {
     batches: Batches<O>,
     rules: JsonRules,
@@ -49,7 +62,8 @@ pub struct Parquet<O> {
 
 impl<'a, O: Open<'a>> Parquet<O> {
     pub fn open(file: File<O>, piece: &Piece, options: Options, scratch: &Path) -> io::Result<Self> {
-        let rules = JsonRules { max_length: options.max_record_size, times_as_text: options.times_as_text };
+        let rules =
+            JsonRules { max_length: options.max_record_size, times_as_text: options.times_as_text, embeds_json: false };
         Ok(Self { batches: Batches::open(file, piece, options, scratch)?, rules, batch: None, row: 0 })
     }
 }

@@ -15,7 +15,7 @@ use parquet::{
 };
 
 use super::{Options, errors::guarded};
-use crate::engine::formats::extension::Extension;
+use crate::engine::table::extension::Extension;
 
 /// What is known of a leaf column beyond the type that the library gives it.
 struct Meaning {
@@ -55,6 +55,7 @@ fn extension_of(leaf: &Type) -> Option<Extension> {
     match basic_info.converted_type() {
         _ if physical_type == Physical::INT96 => Some(Extension::Int96),
         _ if basic_info.logical_type_ref() == Some(&LogicalType::Uuid) => Some(Extension::Uuid),
+        ConvertedType::JSON => Some(Extension::Json),
         ConvertedType::INTERVAL => Some(Extension::Interval),
         ConvertedType::DECIMAL
             if precision > 76 || type_length > 32 && physical_type == Physical::FIXED_LEN_BYTE_ARRAY =>
@@ -101,6 +102,7 @@ fn readable_leaf(leaf: &TypePtr, repetition: Repetition, options: Options) -> Re
     let stored_as = |physical| Type::primitive_type_builder(basic_info.name(), physical).with_repetition(repetition);
     let builder = match extension_of(leaf) {
         Some(Extension::Int96) => stored_as(Physical::FIXED_LEN_BYTE_ARRAY).with_length(12),
+        Some(Extension::Json) => stored_as(physical_type).with_converted_type(ConvertedType::UTF8),
         Some(_) => stored_as(physical_type).with_length(type_length),
         None if is_text && physical_type == Physical::BYTE_ARRAY => {
             stored_as(physical_type).with_converted_type(ConvertedType::UTF8)
@@ -115,7 +117,7 @@ fn readable_leaf(leaf: &TypePtr, repetition: Repetition, options: Options) -> Re
     builder.build().map(Arc::new)
 }
 
-/// The type of each leaf as Arrow's writers record it, which alone tells a duration from a number.
+/// The type of each leaf as Arrow's writers record it, which alone tells a duration from a number, and names a zone.
 fn written_types(file: &FileMetaData) -> Vec<DataType> {
     fn collect(data_type: &DataType, types: &mut Vec<DataType>) {
         use DataType::{FixedSizeList, LargeList, LargeListView, List, ListView, Map, Struct};
@@ -151,6 +153,9 @@ fn refine(field: &Field, meanings: &mut vec::IntoIter<Meaning>) -> FieldRef {
                 (DataType::Utf8, _) => DataType::Utf8View,
                 (DataType::Binary, _) => DataType::BinaryView,
                 (DataType::Int64, Some(duration @ DataType::Duration(_))) => duration,
+                (DataType::Timestamp(unit, Some(_)), Some(DataType::Timestamp(_, zone @ Some(_)))) => {
+                    DataType::Timestamp(*unit, zone)
+                }
                 _ => leaf.clone(),
             }
         }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use arrow_array::{RecordBatch, RecordBatchOptions, new_null_array};
-use arrow_schema::{ArrowError, DataType, Field, Fields, Schema, SchemaRef};
+use arrow_schema::{ArrowError, DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use parquet::{
     arrow::FieldLevels,
     schema::types::{SchemaDescriptor, Type, TypePtr},
@@ -24,7 +24,7 @@ use crate::engine::formats::bad_input;
 
 pub struct Selection {
     /// Of the batches, in the order in which the columns were asked for.
-    schema: SchemaRef,
+    pub schema: SchemaRef,
     /// The file's index of each leaf column that is read.
     pub leaves: Vec<usize>,
     pub levels: FieldLevels,
@@ -54,6 +54,11 @@ impl Selection {
         };
         let schema = Arc::new(Schema::new(Fields::from_iter(wanted.iter().map(field_of))));
         Ok(Self { schema, leaves, levels, is_stored: wanted.iter().map(|(_, root)| stored(*root).is_some()).collect() })
+    }
+
+    pub fn stored_fields(&self) -> Vec<FieldRef> {
+        let fields = self.schema.fields().iter().zip(&self.is_stored);
+        fields.filter(|(_, is_stored)| **is_stored).map(|(field, _)| field.clone()).collect()
     }
 
     /// Adds the columns that the file lacks.

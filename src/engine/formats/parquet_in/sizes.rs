@@ -3,11 +3,7 @@
 //! The library reads a fixed number of whole rows, and a few bytes of a file can stand for millions of values. So this
 //! looks at the header of each page, and in lists also at where the rows start.
 
-use std::{
-    collections::BTreeMap,
-    fs,
-    io::{self, BufReader, Seek, SeekFrom},
-};
+use std::{collections::BTreeMap, io};
 
 use parquet::{
     basic::{Encoding, Type as Physical},
@@ -17,9 +13,9 @@ use parquet::{
 
 use super::{
     errors::{explain_in, guarded, row_too_large},
+    headers::{PageHeader, page_headers},
     levels,
     pages::Group,
-    thrift::Thrift,
 };
 use crate::model::{Failure, Reason};
 
@@ -29,13 +25,6 @@ const BATCH_ROWS: u64 = 4096;
 const ALWAYS_ALLOWED_PAGE: u64 = 128 << 20;
 /// Less than this in one column does not count towards refusing a row, which keeps the list of large rows short.
 const LARGE_CELL: u64 = 64 << 10;
-
-// These are the numbers of fields in parquet.thrift.
-const UNCOMPRESSED_SIZE: i64 = 2;
-const COMPRESSED_SIZE: i64 = 3;
-const DATA_PAGE: i64 = 5;
-const DATA_PAGE_V2: i64 = 8;
-const VALUE_COUNT: i64 = 1;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -81,47 +70,6 @@ fn shared_prefixes(group: &Group, chunk: &ColumnChunkMetaData, largest_page: u64
     }
     let rows = group.metadata.num_rows().max(1) as u64;
     chunk.unencoded_byte_array_data_bytes().map_or(largest_page / 16, |bytes| bytes as u64 / rows)
-}
-
-#[derive(Default)]
-struct PageHeader {
-    /// After decompression.
-    size: u64,
-    /// 0 for a dictionary.
-    values: u64,
-}
-
-fn page_headers(copy: &fs::File, chunk: &ColumnChunkMetaData) -> io::Result<Vec<PageHeader>> {
-    let (start, length) = chunk.byte_range();
-    let mut file = BufReader::with_capacity(256, copy);
-    let mut headers = Vec::new();
-    let mut offset = start;
-    while offset < start + length {
-        file.seek(SeekFrom::Start(offset))?;
-        let mut header = PageHeader::default();
-        let mut stored_size = 0;
-        let mut thrift = Thrift::new(&mut file);
-        let read = thrift.members(&mut |thrift, member| match member.id {
-            UNCOMPRESSED_SIZE => read_count(thrift).map(|size| header.size = size),
-            COMPRESSED_SIZE => read_count(thrift).map(|size| stored_size = size),
-            DATA_PAGE | DATA_PAGE_V2 => thrift.members(&mut |thrift, member| match member.id {
-                VALUE_COUNT => read_count(thrift).map(|count| header.values = count),
-                _ => thrift.skip(member),
-            }),
-            _ => thrift.skip(member),
-        });
-        match read {
-            Err(error) if error.raw_os_error().is_some() => return Err(error),
-            Ok(()) if thrift.position > 1 => offset += thrift.position + stored_size,
-            _ => return Err(io::Error::other("a page's header is corrupt")),
-        }
-        headers.push(header);
-    }
-    Ok(headers)
-}
-
-fn read_count(thrift: &mut Thrift<impl io::Read>) -> io::Result<u64> {
-    u32::try_from(thrift.integer()?).map(u64::from).map_err(io::Error::other)
 }
 
 /// Measures the memory that each row takes in one leaf column.

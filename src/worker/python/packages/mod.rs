@@ -30,18 +30,23 @@ const LOCK_PAUSE: Duration = Duration::from_millis(50);
 const MAX_REQUIREMENTS: u64 = 8 << 20;
 
 /// A run's steps share one installation, even if only the first of them has the variables that name an index.
-pub fn provide(python: &Interpreter) -> io::Result<PathBuf> {
+pub fn provide(python: &Interpreter, requirements: &[String]) -> io::Result<PathBuf> {
     let Attempt { stage, retained, .. } = python.attempt;
-    let digest = digest_of(json!([stage.packages, stage.image, named_files(python)?, pip::describe_python(python)?]));
+    let digest = digest_of(json!([
+        requirements,
+        stage.image,
+        named_files(python, requirements)?,
+        pip::describe_python(python)?
+    ]));
     let known = || retained.files.packages.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(installed) = known().get(&digest) {
         return Ok(installed.clone());
     }
-    let installed = find_or_install(python, &digest)?;
+    let installed = find_or_install(python, requirements, &digest)?;
     Ok(known().entry(digest).or_insert(installed).clone())
 }
 
-fn find_or_install(python: &Interpreter, digest: &str) -> io::Result<PathBuf> {
+fn find_or_install(python: &Interpreter, requirements: &[String], digest: &str) -> io::Result<PathBuf> {
     let attempt = python.attempt;
     let (root, name) = match attempt.context.in_pod {
         true => (attempt.context.scratch.join("packages"), digest.to_owned()),
@@ -60,8 +65,8 @@ fn find_or_install(python: &Interpreter, digest: &str) -> io::Result<PathBuf> {
             fs::remove_dir_all(&partial)?;
         }
         match attempt.context.in_pod {
-            true => shared::install_or_fetch(python, digest, &partial)?,
-            false => pip::install(python, &partial)?,
+            true => shared::install_or_fetch(python, requirements, digest, &partial)?,
+            false => pip::install(python, requirements, &partial)?,
         }
         fs::rename(partial, &installed)?;
     }
@@ -107,9 +112,9 @@ fn pip_settings(python: &Interpreter) -> BTreeMap<String, String> {
 }
 
 /// The job's files that pip may read: its wheels, and any that the requirements name, however indirectly.
-fn named_files<'a>(python: &Interpreter<'a>) -> io::Result<Vec<&'a StagedFile>> {
+fn named_files<'a>(python: &Interpreter<'a>, requirements: &[String]) -> io::Result<Vec<&'a StagedFile>> {
     let Attempt { stage, context, .. } = python.attempt;
-    let mut text = stage.packages.join("\n");
+    let mut text = requirements.join("\n");
     let mut others = Vec::from_iter(context.job.files_of(stage.name));
     let mut named = Vec::new();
     while let Some(index) = others.iter().position(|file| file.name.ends_with(".whl") || text.contains(&file.name)) {

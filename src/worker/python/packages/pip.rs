@@ -39,11 +39,11 @@ pub fn describe_python(python: &Interpreter) -> io::Result<String> {
     }
 }
 
-pub fn install(python: &Interpreter, into: &Path) -> io::Result<()> {
+pub fn install(python: &Interpreter, entries: &[String], into: &Path) -> io::Result<()> {
     let attempt = python.attempt;
     // pip looks for the files that requirements name beside their own.
     let mut requirements = tempfile::Builder::new().prefix("packages.").tempfile_in(python.folder.working_dir())?;
-    for entry in &attempt.stage.packages {
+    for entry in entries {
         let is_a_list = entry.ends_with(".txt") && !entry.starts_with('-');
         if is_a_list { writeln!(requirements, "-r \"{entry}\"") } else { writeln!(requirements, "{entry}") }?;
     }

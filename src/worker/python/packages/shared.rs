@@ -18,12 +18,12 @@ use crate::{
 
 const PAUSE: Duration = Duration::from_millis(500);
 
-pub fn install_or_fetch(python: &Interpreter, digest: &str, into: &Path) -> io::Result<()> {
+pub fn install_or_fetch(python: &Interpreter, requirements: &[String], digest: &str, into: &Path) -> io::Result<()> {
     let attempt @ Attempt { context, staging, live, .. } = python.attempt;
     let archive = match await_archive_or_turn(attempt, digest)? {
         Some(archive) => archive,
         None => {
-            pip::install(python, into)?;
+            pip::install(python, requirements, into)?;
             let ours = stage(attempt, into)?;
             let fixed = live.wait(staging.fix_packages(digest, ours.clone()))?;
             if fixed == ours {

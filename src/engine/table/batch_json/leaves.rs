@@ -5,11 +5,12 @@ use arrow_schema::{DataType, Field, IntervalUnit, TimeUnit};
 use num_bigint::BigInt;
 
 use super::{JsonRules, Writer, scalars::*};
-use crate::engine::formats::extension::Extension;
+use crate::engine::table::extension::Extension;
 
 /// `None` if the type has no form in JSON. The writer is never asked for a null.
 pub fn writer(field: &Field, array: &dyn Array, rules: JsonRules) -> Option<Writer> {
     let extension = Extension::of(field);
+    let push = if rules.embeds_json && extension == Some(Extension::Json) { push_embedded } else { push_text };
     Some(match *array.data_type() {
         DataType::Null => small(|json, _| json.extend_from_slice(b"null")),
         DataType::Boolean => {
@@ -33,9 +34,9 @@ pub fn writer(field: &Field, array: &dyn Array, rules: JsonRules) -> Option<Writ
         DataType::Decimal256(_, scale) => {
             each::<Decimal256Type>(array, move |json, number| push_decimal(json, &number.to_string(), scale.into()))
         }
-        DataType::Utf8 => text(array.as_string::<i32>().clone(), |values, index| values.value(index)),
-        DataType::LargeUtf8 => text(array.as_string::<i64>().clone(), |values, index| values.value(index)),
-        DataType::Utf8View => text(array.as_string_view().clone(), |values, index| values.value(index)),
+        DataType::Utf8 => text(push, array.as_string::<i32>().clone(), |values, index| values.value(index)),
+        DataType::LargeUtf8 => text(push, array.as_string::<i64>().clone(), |values, index| values.value(index)),
+        DataType::Utf8View => text(push, array.as_string_view().clone(), |values, index| values.value(index)),
         DataType::Binary => bytes(extension, array.as_binary::<i32>().clone(), |values, index| values.value(index)),
         DataType::LargeBinary => {
             bytes(extension, array.as_binary::<i64>().clone(), |values, index| values.value(index))
@@ -114,11 +115,15 @@ fn duration<T: ArrowPrimitiveType<Native = i64>>(array: &dyn Array, nanoseconds_
     })
 }
 
-fn text<A: Send + 'static>(values: A, get: impl Fn(&A, usize) -> &str + Send + 'static) -> Writer {
+fn text<A: Send + 'static>(
+    push: fn(&mut Vec<u8>, &str),
+    values: A,
+    get: impl Fn(&A, usize) -> &str + Send + 'static,
+) -> Writer {
     Box::new(move |output, index| {
         let value = get(&values, index);
         output.check_room(value.len())?;
-        push_text(output.json, value);
+        push(output.json, value);
         Ok(())
     })
 }

@@ -4,7 +4,7 @@ use arrow_array::{types::*, *};
 
 use super::*;
 
-const RULES: JsonRules = JsonRules { max_length: 1000, times_as_text: false };
+const RULES: JsonRules = JsonRules { max_length: 1000, times_as_text: false, embeds_json: false };
 
 fn batch_of(array: impl Array + 'static) -> RecordBatch {
     RecordBatch::try_from_iter([("c", Arc::new(array) as ArrayRef)]).unwrap()

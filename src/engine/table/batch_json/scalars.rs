@@ -5,13 +5,26 @@ use std::iter::repeat_n;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::{Timestamp, tz::Offset};
 
-use crate::engine::formats::push_json;
+use crate::engine::json_scan::value_length;
 
 /// In seconds.
 pub const DAY: i64 = 86_400;
 pub const BILLION: i64 = 1_000_000_000;
-const JULIAN_DAY_OF_EPOCH: i64 = 2_440_588;
-const DAYS_IN_400_YEARS: i64 = 146_097;
+pub const JULIAN_DAY_OF_EPOCH: i64 = 2_440_588;
+pub const DAYS_IN_400_YEARS: i64 = 146_097;
+
+pub fn push_json(json: &mut Vec<u8>, value: &(impl serde::Serialize + ?Sized)) {
+    serde_json::to_writer(json, value).expect("text and numbers can be written to memory");
+}
+
+/// Text that should be JSON goes in as that value, on one line. If it is not JSON, it is a string like any other.
+pub fn push_embedded(json: &mut Vec<u8>, text: &str) {
+    let value = text.trim_ascii().as_bytes();
+    match value_length(value) == Ok(value.len()) {
+        true => json.extend(value.iter().map(|&byte| if byte.is_ascii_whitespace() { b' ' } else { byte })),
+        false => push_text(json, text),
+    }
+}
 
 pub fn push_integer(json: &mut Vec<u8>, number: impl itoa::Integer) {
     json.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());

@@ -12,7 +12,9 @@ use std::{io, ops::Range};
 use arrow_array::{Array, ArrayRef, GenericListArray, MapArray, OffsetSizeTrait, RecordBatch, cast::AsArray};
 use arrow_schema::{DataType, Field, Fields};
 
-use super::bad_input;
+pub use scalars::{BILLION, DAY, DAYS_IN_400_YEARS, JULIAN_DAY_OF_EPOCH, push_json};
+
+use super::refusal;
 
 #[derive(Clone, Copy, Debug)]
 pub struct JsonRules {
@@ -20,6 +22,15 @@ pub struct JsonRules {
     pub max_length: usize,
     /// Whether durations, and times of day in nanoseconds, are text. Otherwise they are counts of their unit.
     pub times_as_text: bool,
+    /// Whether a column of JSON gives its values. Otherwise it gives strings, as it did in version 0.1.
+    pub embeds_json: bool,
+}
+
+impl JsonRules {
+    /// For a table whose types are known.
+    pub const OF_TABLE: Self = Self { max_length: usize::MAX / 2, times_as_text: false, embeds_json: true };
+    /// With these, a value's JSON is enough to give it another type.
+    pub const EXACT: Self = Self { times_as_text: true, ..Self::OF_TABLE };
 }
 
 #[derive(Debug, PartialEq)]
@@ -58,6 +69,19 @@ impl BatchJson {
     }
 }
 
+/// Writes the values of one column.
+pub struct ValueJson(Writer);
+
+impl ValueJson {
+    pub fn new(field: &Field, column: &dyn Array, rules: JsonRules) -> io::Result<Self> {
+        writer(field, column, rules).map(Self)
+    }
+
+    pub fn push(&self, json: &mut Vec<u8>, row: usize) {
+        (self.0)(&mut Output { json, limit: usize::MAX }, row).expect("there is no limit to pass");
+    }
+}
+
 fn writer(field: &Field, array: &dyn Array, rules: JsonRules) -> io::Result<Writer> {
     let value = match array.data_type() {
         DataType::Struct(fields) => object(fields, array.as_struct().columns(), rules)?,
@@ -71,7 +95,7 @@ fn writer(field: &Field, array: &dyn Array, rules: JsonRules) -> io::Result<Writ
         DataType::Map(..) => map(array.as_map(), rules)?,
         DataType::Dictionary(..) => dictionary(field, array, rules)?,
         other => leaves::writer(field, array, rules).ok_or_else(|| {
-            bad_input(format!("the column {} has the type {other}, which has no form in JSON", field.name()))
+            refusal(format!("the column {} has the type {other}, which has no form in JSON", field.name()))
         })?,
     };
     let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0).cloned() else { return Ok(value) };
