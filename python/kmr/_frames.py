@@ -8,11 +8,11 @@ import os
 import struct
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from typing import Any, Callable, NoReturn
 
 from kmr._context import Task
@@ -198,7 +198,7 @@ class Input:
             return None
         keys, lists, *repeats = _decode(frame[1])
         for index, length in repeats:
-            lists[index] *= length
+            lists[index] = repeat(lists[index][0], length)
         return keys, lists, bool(frame[1][0] & GROUP_GOES_ON)
 
     def skip(self) -> None:
@@ -222,7 +222,8 @@ class JsonInput(Input):
         frame = super().next_groups()
         if frame is None:
             return None
-        texts, lists, goes_on = frame
+        texts, values_of_keys, goes_on = frame
+        lists = list(map(list, values_of_keys))
         keys = [tuple(key) if type(key) is list else key for key in _parse_rows(texts) or map(_parse_row, texts)]
         parsed: list[Any]
         if (rows := _parse_rows(list(chain.from_iterable(lists)))) is None:
@@ -235,15 +236,15 @@ class JsonInput(Input):
 
 
 # The keys of a frame, their lists of values, and whether the last list goes on in the next frame.
-_Groups = tuple[list[Any], list[list[Any]], bool]
+_Groups = tuple[list[Any], list[Iterable[Any]], bool]
 
 
 class _LongGroup:
     """An iterator over the parts of a group that spans frames."""
 
-    def __init__(self, source: Input, first: list[Any]) -> None:
+    def __init__(self, source: Input, first: Iterable[Any]) -> None:
         self._source = source
-        self._first: list[Any] | None = first
+        self._first: Iterable[Any] | None = first
         self._goes_on = True
         self._skipped = False
         self._later_groups: _Groups | None = None
@@ -271,7 +272,7 @@ class _LongGroup:
             self._read_part()
         return self._later_groups
 
-    def _read_part(self) -> list[Any]:
+    def _read_part(self) -> Iterable[Any]:
         frame = self._source.next_groups()
         if frame is None:
             raise RuntimeError("the task's input ended inside a group")

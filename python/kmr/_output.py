@@ -13,7 +13,7 @@ from kmr._values import ATOMS, MARSHAL_VERSION, plain_record
 
 _FRAME_BYTES = 64 * 1024
 # Keys in a column are measured this many at a time, so the host may hold as many long ones before it notices.
-_STEP = 64
+_STEP = 256
 # Each length is sent as one byte.
 _LONGEST_IN_COLUMN = 255
 # A pair in the columns counts as this much. A frame's objects then stay in the cache, or take 8Mi at the very most.

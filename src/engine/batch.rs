@@ -11,13 +11,15 @@ pub struct Record<'a> {
     pub value: &'a [u8],
     /// Whether the key differs from the one before, even if the two sort alike. Always true for map input.
     pub starts_group: bool,
+    /// How many equal records in a row this stands for. It is 1 unless the reader has called [`Source::keep_folded`].
+    pub copies: u32,
 }
 
 impl<'a> Record<'a> {
     /// A record that is a group of its own.
     #[inline]
     pub fn new(key: &'a [u8], value: &'a [u8]) -> Self {
-        Self { key, value, starts_group: true }
+        Self { key, value, starts_group: true, copies: 1 }
     }
 
     #[inline]
@@ -70,6 +72,9 @@ impl<'a> FromIterator<Record<'a>> for Batch<'a> {
 pub trait Source: Send {
     /// The next batch, or `None` at the end. All the records before a bad one are given before its error.
     fn next(&mut self) -> io::Result<Option<Batch<'_>>>;
+
+    /// Says, before the first batch, that the reader heeds [`Record::copies`]. A source is free to ignore this.
+    fn keep_folded(&mut self) {}
 }
 
 pub trait Sink {

@@ -136,7 +136,7 @@ fn a_merge_and_a_sorted_buffer_give_every_copy_in_bounded_batches() {
         let (bytes, segments) = writer.finish();
         Run { data: RunData::Memory(bytes.into()), widest_block: segments.widest_block, origin: Origin::Spill }
     };
-    let runs = (0..3).map(&mut run).collect();
+    let runs: Vec<_> = (0..3).map(&mut run).collect();
     let mut buffer = SortBuffer::new(64 << 20);
     expected.iter().for_each(|(key, value)| buffer.push(0, key, value, 1));
     buffer.sort();
@@ -148,8 +148,19 @@ fn a_merge_and_a_sorted_buffer_give_every_copy_in_bounded_batches() {
         activity: Default::default(),
         spare: Default::default(),
     };
-    assert!(read_all(Merge::open(runs, &workspace).unwrap()).0 == expected);
+    assert!(read_all(Merge::open(runs.clone(), &workspace).unwrap()).0 == expected);
     assert!(read_all(buffer.sorted()).0 == expected);
+
+    let mut groups = Groups::new(Merge::open(runs, &workspace).unwrap(), &Order::Bytes);
+    groups.keep_folded();
+    let mut folded = Checked::default();
+    let mut copies = Vec::new();
+    while let Some(batch) = groups.next().unwrap() {
+        folded.push_batch(&batch).unwrap();
+        copies.extend(batch.records.iter().map(|record| record.copies as usize));
+    }
+    assert_eq!([copies.len(), groups.records as usize], [3 * values_of_all_sizes().len(), expected.len()]);
+    assert!(folded.0.iter().zip(copies).flat_map(|(pair, copies)| std::iter::repeat_n(pair, copies)).eq(&expected));
 }
 
 /// Gives records in batches of random sizes, some empty. Each overwrites the bytes of the one before.

@@ -63,9 +63,9 @@ fn offset_of(entry: Entry) -> usize {
     entry as u32 as usize
 }
 
-/// Asks for huge pages, which save most page faults, and most TLB misses when records are read in sorted order.
+/// Asks for huge pages, which save most page faults, and most TLB misses when items are read out of order.
 #[cfg(target_os = "linux")]
-fn use_huge_pages<T>(vector: &mut Vec<T>) {
+pub fn use_huge_pages<T>(vector: &mut Vec<T>) {
     const HUGE_PAGE: usize = 2 << 20;
     let room = vector.spare_capacity_mut().as_mut_ptr_range();
     // The first stretch keeps small pages, so that a small task stays small.
@@ -76,7 +76,7 @@ fn use_huge_pages<T>(vector: &mut Vec<T>) {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn use_huge_pages<T>(_: &mut Vec<T>) {}
+pub fn use_huge_pages<T>(_: &mut Vec<T>) {}
 
 /// A worker's buffer, between one map and the next. Reusing it spares the kernel from clearing new pages.
 #[derive(Clone, Debug, Default)]

@@ -58,7 +58,7 @@ impl<'a> Collector<'a> {
         self.flush()?.merge(partition)
     }
 
-    #[inline]
+    #[inline(always)]
     fn collect(&mut self, key: &[u8], key_and_beyond: Option<&[u8; 16]>, value: &[u8]) -> io::Result<()> {
         let Self { encoding, repeats, sorter } = self;
         repeats.push(key, key_and_beyond, value, &mut |key, value, copies| {

@@ -28,6 +28,7 @@ pub struct Merge {
     started: bool,
     /// How many more times to give the winner's record.
     copies_left: usize,
+    keeps_folded: bool,
     /// The records of the current batch.
     picked: Vec<Picked>,
 }
@@ -65,8 +66,14 @@ impl Merge {
         let readers = runs.into_iter().map(|run| RunReader::open(run, workspace.activity.clone()));
         let runs = readers.collect::<io::Result<Vec<_>>>()?;
         let count = runs.len();
-        let mut merge =
-            Self { runs, tree: vec![USED_UP; count.max(1)], started: false, copies_left: 0, picked: Vec::new() };
+        let mut merge = Self {
+            runs,
+            tree: vec![USED_UP; count.max(1)],
+            started: false,
+            copies_left: 0,
+            keeps_folded: false,
+            picked: Vec::new(),
+        };
         let mut winners = vec![USED_UP; 2 * count.max(1)];
         for run in 0..count {
             winners[count + run] = merge.advance(run)?;
@@ -137,10 +144,9 @@ impl Merge {
         }
         Ok(self.tree[0] < USED_UP)
     }
-}
 
-impl Source for Merge {
-    fn next(&mut self) -> io::Result<Option<Batch<'_>>> {
+    /// Fills `picked` for the next batch, and returns how many records that has.
+    fn pick(&mut self) -> io::Result<usize> {
         self.picked.clear();
         let mut count = 0;
         let mut size = 0;
@@ -157,21 +163,38 @@ impl Source for Merge {
             let record_size = stored.value.end - stored.key.start;
             let copies = match self.copies_left {
                 1 => 1,
+                left if self.keeps_folded => left,
                 left => {
                     left.min(Batch::MAX_RECORDS - count).min((Batch::FULL_SIZE - size).div_ceil(record_size.max(1)))
                 }
             };
             self.picked.push(Picked { run, key: stored.key.clone(), value: stored.value.clone(), copies });
             self.copies_left -= copies;
-            count += copies;
-            size += copies * record_size;
+            let records = if self.keeps_folded { 1 } else { copies };
+            count += records;
+            size += records * record_size;
         }
+        Ok(count)
+    }
+}
+
+impl Source for Merge {
+    fn next(&mut self) -> io::Result<Option<Batch<'_>>> {
+        let count = self.pick()?;
         let mut records = Vec::with_capacity(count);
         for Picked { run, key, value, copies } in self.picked.drain(..) {
             let (block, _) = self.runs[run].place();
-            records.extend(std::iter::repeat_n(Record::new(&block[key], &block[value]), copies));
+            let record = Record::new(&block[key], &block[value]);
+            match self.keeps_folded {
+                true => records.push(Record { copies: copies as u32, ..record }),
+                false => records.extend(std::iter::repeat_n(record, copies)),
+            }
         }
         Ok((count > 0).then_some(Batch { records, ..Batch::default() }))
+    }
+
+    fn keep_folded(&mut self) {
+        self.keeps_folded = true;
     }
 }
 

@@ -159,12 +159,16 @@ impl<S: Source> Source for Groups<'_, S> {
                 self.before_current = self.records;
             }
             current = group;
-            self.records += 1;
+            self.records += u64::from(record.copies);
         }
         if let Some(last) = batch.records.last().filter(|_| self.groups > groups_before) {
             group_of(last.key, self.group_fields).clone_into(&mut self.current);
         }
         Ok(Some(batch))
+    }
+
+    fn keep_folded(&mut self) {
+        self.sorted.keep_folded();
     }
 }
 

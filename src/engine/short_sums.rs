@@ -38,6 +38,17 @@ impl ShortKey {
         self.0[MAX_KEY] == u8::MAX
     }
 
+    /// A hash that is the same in every process.
+    #[inline]
+    pub fn fixed_hash(&self) -> u32 {
+        let number = u128::from_le_bytes(self.0);
+        let low = number as u64 ^ 0x243F_6A88_85A3_08D3;
+        let high = (number >> 64) as u64 ^ 0x9E37_79B9_7F4A_7C15;
+        let product = u128::from(low) * u128::from(high);
+        ((product as u64 ^ (product >> 64) as u64) >> 32) as u32
+    }
+
+    #[inline]
     pub fn bytes(&self) -> &[u8] {
         &self.0[..self.0[MAX_KEY].into()]
     }

@@ -86,6 +86,10 @@ impl Source for Metered<'_> {
         let batch = self.merge.next()?;
         Ok(batch.inspect(|batch| self.until_report = self.until_report.saturating_sub(batch.records.len())))
     }
+
+    fn keep_folded(&mut self) {
+        self.merge.keep_folded();
+    }
 }
 
 struct Discard;

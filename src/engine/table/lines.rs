@@ -211,6 +211,7 @@ impl Source for GroupsAsJson<'_> {
             key: &self.json[key.clone()],
             value: &self.json[value.clone()],
             starts_group: *starts_group,
+            copies: 1,
         };
         Ok(Some(self.places.iter().map(record).collect()))
     }

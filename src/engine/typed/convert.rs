@@ -166,6 +166,7 @@ impl Source for PairsAsText<'_> {
             key: &self.text[key.clone()],
             value: &self.text[value.clone()],
             starts_group: *starts_group,
+            copies: 1,
         };
         Ok(Some(self.places.iter().map(record).collect()))
     }

@@ -130,7 +130,7 @@ struct Values {
 
 impl Source for Values {
     fn next(&mut self) -> io::Result<Option<Batch<'_>>> {
-        let record = |(index, value)| Record { key: b"\x30k", value, starts_group: index == 0 };
+        let record = |(index, value)| Record { key: b"\x30k", value, starts_group: index == 0, copies: 1 };
         let batch = self.payloads.iter().map(Vec::as_slice).enumerate().map(record).collect();
         Ok((!std::mem::replace(&mut self.is_read, true)).then_some(batch))
     }

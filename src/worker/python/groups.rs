@@ -16,6 +16,8 @@ const GROUP_GOES_ON: u8 = 2;
 const MAX_REPEATED_SIZE: usize = 16;
 /// For a shorter list, Python is quicker to read the copies than to make them.
 const MIN_REPEATS: usize = 8;
+/// A folded record is added this many copies at a time, so that a frame can end among them.
+const MAX_COPIES: u32 = 256;
 
 /// A frame that is yet to be sent.
 #[derive(Default)]
@@ -115,24 +117,27 @@ impl Groups {
 
 pub fn send(form: Form, input: &mut dyn Source, frames: &mut FrameWriter) -> io::Result<()> {
     let mut groups = Groups::default();
+    input.keep_folded();
     while let Some(batch) = input.next()? {
-        // The copies of a folded record share their bytes, and are converted once.
-        for copies in batch.records.chunk_by(|a, b| std::ptr::eq(a.value, b.value) && !b.starts_group) {
-            let record = copies[0];
-            if groups.is_full() {
-                groups.send(!record.starts_group, frames)?;
-            }
-            if record.starts_group {
-                groups.start_group();
-                match form {
-                    Form::Text | Form::Table => groups.keys.text(record.key),
-                    Form::Typed => groups.keys.value(&mut tokens_of(record.key, record.value)),
+        for mut record in batch.records {
+            while record.copies > 0 {
+                if groups.is_full() {
+                    groups.send(!record.starts_group, frames)?;
                 }
+                if std::mem::take(&mut record.starts_group) {
+                    groups.start_group();
+                    match form {
+                        Form::Text | Form::Table => groups.keys.text(record.key),
+                        Form::Typed => groups.keys.value(&mut tokens_of(record.key, record.value)),
+                    }
+                }
+                let copies = record.copies.min(MAX_COPIES);
+                record.copies -= copies;
+                groups.add_value(copies as usize, |writer| match form {
+                    Form::Text | Form::Table => writer.text(record.value),
+                    Form::Typed => writer.value(&mut Tokens::new(value_of(record.key, record.value))),
+                });
             }
-            groups.add_value(copies.len(), |writer| match form {
-                Form::Text | Form::Table => writer.text(record.value),
-                Form::Typed => writer.value(&mut Tokens::new(value_of(record.key, record.value))),
-            });
         }
     }
     if groups.count > 0 { groups.send(false, frames) } else { Ok(()) }
