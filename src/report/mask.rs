@@ -10,9 +10,9 @@ use crate::api::yaml::to_yaml;
 const HIDDEN: &str = "[hidden]";
 const CUT: &str = "[cut]";
 /// Mappings whose keys are shown, and whose values are not.
-const SETTINGS: [&str; 5] = ["properties", "parameters", "annotations", "volumeAttributes", "options"];
+const SETTINGS: [&str; 6] = ["properties", "parameters", "queryValues", "annotations", "volumeAttributes", "options"];
 /// The fields whose values a program can see, and so may print.
-const SEEN_BY_PROGRAMS: [&str; 3] = ["env", "properties", "parameters"];
+const SEEN_BY_PROGRAMS: [&str; 4] = ["env", "properties", "parameters", "queryValues"];
 /// Lists whose items have a name, which is shown, and a `value`, which is not.
 const NAMED_VALUES: [&str; 2] = ["env", "httpHeaders"];
 const INLINE_FILES: [&str; 2] = ["content", "binaryContent"];
