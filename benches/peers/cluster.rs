@@ -81,11 +81,11 @@ pub fn sort_spec_for(input: &str) -> Value {
 }
 
 /// The time from `spark-submit` until its driver has finished. Its output is then in the folder `expected`.
-fn spark(bench: &Bench, input: &str) -> f64 {
+pub fn spark(bench: &Bench, arguments: &str) -> f64 {
     bench.install_peers();
     let script = r#""$REPOSITORY"/benches/peers/spark"#;
     shell(bench, &format!("{script} prepare"));
-    let seconds = timed(bench, &format!("{script} sort {input}"));
+    let seconds = timed(bench, &format!("{script} {arguments}"));
     shell(bench, "kubectl delete pods --all -n spark");
     seconds
 }
@@ -93,7 +93,7 @@ fn spark(bench: &Bench, input: &str) -> f64 {
 fn sort_against_spark(bench: &Bench, input: &str, rounds: usize) {
     shell(bench, &format!("mc cp -q {input} test/bench/{input}"));
     compare("Spark", rounds, || {
-        let times = [spark(bench, input), run(bench, input, sort_spec_for(input))];
+        let times = [spark(bench, &format!("sort {input}")), run(bench, input, sort_spec_for(input))];
         bench.shell("cmp <(cat out/part-*) <(cat expected/part-*) && rm -r out expected");
         times
     });

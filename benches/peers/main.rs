@@ -9,12 +9,13 @@ mod local;
 mod python;
 mod release;
 mod stages;
+mod tables;
 
 use bench::Bench;
 
 type Benchmark = (&'static str, fn(&Bench));
 
-const BENCHMARKS: [Benchmark; 20] = [
+const BENCHMARKS: [Benchmark; 25] = [
     ("sort", local::sort),
     ("words", local::words),
     ("awk", local::awk),
@@ -25,9 +26,14 @@ const BENCHMARKS: [Benchmark; 20] = [
     ("python-spark", python::spark),
     ("python-streaming", python::streaming),
     ("python-task", python::task),
+    ("table-convert", tables::convert),
+    ("table-sum", tables::sum),
+    ("table-sum-large", tables::large_sum),
+    ("table-sort", tables::sort),
     ("release", release::local),
     ("cluster-latency", cluster::latency),
     ("cluster-sort", cluster::sort),
+    ("cluster-join", tables::join),
     ("cluster-requests", cluster::requests),
     ("cluster-files", cluster::files),
     ("cluster-operator", cluster::operator),
