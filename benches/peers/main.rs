@@ -15,7 +15,7 @@ use bench::Bench;
 
 type Benchmark = (&'static str, fn(&Bench));
 
-const BENCHMARKS: [Benchmark; 25] = [
+const BENCHMARKS: [Benchmark; 26] = [
     ("sort", local::sort),
     ("words", local::words),
     ("awk", local::awk),
@@ -30,6 +30,7 @@ const BENCHMARKS: [Benchmark; 25] = [
     ("table-sum", tables::sum),
     ("table-sum-large", tables::large_sum),
     ("table-sort", tables::sort),
+    ("spark-interop", tables::spark_interop),
     ("release", release::local),
     ("cluster-latency", cluster::latency),
     ("cluster-sort", cluster::sort),
