@@ -52,6 +52,23 @@ jobs:
           docker cp "$(docker create "$image"):/kmr" "$RUNNER_TEMP/kmr"
           .github/package command "$version" "linux-$ARCH" "$RUNNER_TEMP/kmr"
           docker save "$image" | gzip >"dist/kmr-$version-image-$ARCH.tar.gz"
+      - name: Build the Python image that has DuckDB, and run a query in it with no network
+        run: |
+          version=${GITHUB_REF_NAME#v}
+          image=kmr:$version-python-$ARCH
+          docker build --tag "$image" - <python/Dockerfile
+          docker run --rm --network none "$image" python3 -c 'import pyarrow.ipc'
+          docker run --rm --interactive --network none --workdir /tmp --volume "$RUNNER_TEMP/kmr:/kmr:ro" "$image" \
+            sh -ec 'printf "n\n20\n22\n" >in.csv; /kmr run -; grep -x 42 out/part-00000.csv' <<'JOB'
+          apiVersion: kmr.dev/v1
+          kind: MapReduceJob
+          metadata: {name: sum}
+          spec:
+            input: {paths: [in.csv], format: Csv}
+            reduce: {sql: "select sum(n::int) as n from input"}
+            output: {path: out, format: Csv}
+          JOB
+          docker save "$image" | gzip >"dist/kmr-$version-python-image-$ARCH.tar.gz"
       - uses: actions/upload-artifact@v4
         with: {name: "linux-${{ matrix.arch }}", path: dist, if-no-files-found: error}
 
@@ -102,21 +119,23 @@ jobs:
     steps:
       - uses: actions/download-artifact@v4
         with: {path: dist, merge-multiple: true}
-      - name: Push one image for both architectures
+      - name: Push each image for both architectures
         if: env.IMAGE_REPOSITORY != ''
         env:
           REGISTRY_USER: ${{ secrets.REGISTRY_USER }}
           REGISTRY_PASSWORD: ${{ secrets.REGISTRY_PASSWORD }}
         run: |
           version=${GITHUB_REF_NAME#v}
-          image=$IMAGE_REPOSITORY:$version
           docker login --username "$REGISTRY_USER" --password-stdin "${IMAGE_REPOSITORY%%/*}" <<<"$REGISTRY_PASSWORD"
-          for arch in amd64 arm64; do
-            docker load --input "dist/kmr-$version-image-$arch.tar.gz"
-            docker tag "kmr:$version-$arch" "$image-$arch"
-            docker push "$image-$arch"
+          for tag in "$version" "$version-python"; do
+            image=$IMAGE_REPOSITORY:$tag
+            for arch in amd64 arm64; do
+              docker load --input "dist/kmr-$tag-image-$arch.tar.gz"
+              docker tag "kmr:$tag-$arch" "$image-$arch"
+              docker push "$image-$arch"
+            done
+            docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
           done
-          docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
       - name: Draft the release
         working-directory: dist
         env:

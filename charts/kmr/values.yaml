@@ -11,6 +11,8 @@ image:
   architectures: []
 
 # The image of Python steps whose job names none. It needs python3 on its PATH, and pip for jobs with packages.
+# Queries and Arrow steps install DuckDB and pyarrow with pip. Where pods can reach no package index, name the release's
+# image that has both: image.repository with the tag VERSION-python, or a build of python/Dockerfile.
 pythonImage: python:3.13-slim
 
 # The user and group of all kmr's pods, the workers included: a number, `none` or `auto`. `none` leaves both unset, for
