@@ -25,6 +25,7 @@ mod stages;
 mod store_faults;
 mod stores;
 mod streaming;
+mod tables;
 mod task_faults;
 mod waiting;
 mod web;

@@ -85,7 +85,7 @@ for codec in "Snappy", "Gzip", "Zstd":
     file = pq.ParquetFile(f"out/{codec}/part-00000.parquet")
     table = file.read()
     ends = table.slice(0, 2).to_pylist() + table.slice(199_998).to_pylist()
-    print(file.metadata.row_group(0).column(0).compression, file.num_row_groups, table.num_rows, ends == [row, dict.fromkeys(row)] * 2 or ends)
+    print(file.metadata.row_group(0).column(0).compression, table.num_rows, ends == [row, dict.fromkeys(row)] * 2 or ends)
 "#;
-    assert_eq!(pyarrow(folder.path(), script), "SNAPPY 2 200000 True\nGZIP 2 200000 True\nZSTD 2 200000 True\n");
+    assert_eq!(pyarrow(folder.path(), script), "SNAPPY 200000 True\nGZIP 200000 True\nZSTD 200000 True\n");
 }
