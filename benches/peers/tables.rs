@@ -156,7 +156,8 @@ pub fn join(bench: &Bench) {
 /// Times nothing. Java needs a UTF-8 locale to name the folders of some partitions.
 pub fn spark_interop(bench: &Bench) {
     bench.install_peers();
-    let script = r#"export SPARK_HOME="$PWD/spark/pyspark" SPARK_LOCAL_IP=127.0.0.1 PYSPARK_PYTHON=python3 LC_ALL=C.UTF-8
+    let script = r#"
+        export SPARK_HOME="$PWD/spark/pyspark" SPARK_LOCAL_IP=127.0.0.1 PYSPARK_PYTHON=python3 LC_ALL=C.UTF-8
         rm -rf interop; mkdir interop; cd interop
         "$SPARK_HOME"/bin/spark-submit --master 'local[1]' --conf spark.ui.enabled=false --conf spark.log.level=WARN \
           "$REPOSITORY"/benches/peers/python/spark_interop.py >report || { cat report >&2; false; }

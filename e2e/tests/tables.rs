@@ -48,8 +48,8 @@ const CHECK_JOIN: &str = r#"
 import pyarrow.dataset as ds
 table = ds.dataset("out", partitioning="hive").to_table().sort_by("id")
 expected = [
-    {"id": row["id"], "amount": row["amount"], "name": f"Name, {row['customer']}", "country": countries[row["customer"] % 3]}
-    for row in orders if row["customer"] < 100 and row["amount"] >= 1
+    {"id": row["id"], "amount": row["amount"], "name": f"Name, {customer}", "country": countries[customer % 3]}
+    for row in orders if (customer := row["customer"]) < 100 and row["amount"] >= 1
 ]
 print(*table.schema.types, table.num_rows, table.to_pylist() == expected or table.slice(0, 5).to_pylist())
 "#;
@@ -100,7 +100,8 @@ const WRITE_SORT: &str = r#"
 import os, pyarrow as pa, pyarrow.parquet as pq
 ids = range(1_200_000)
 table = pa.table({
-    "id": ids, "score": [(n * 7919 % 1009) ** 3 for n in ids], "day": [n % 50 for n in ids], "note": [f"{n:0100}" for n in ids],
+    "id": ids, "score": [(n * 7919 % 1009) ** 3 for n in ids], "day": [n % 50 for n in ids],
+    "note": [f"{n:0100}" for n in ids],
 })
 for name in "in", "days/day=1", "days/day=2":
     os.makedirs(name)

@@ -1,4 +1,4 @@
-# Loads CSV exports into Parquet with a folder for each day and country. An event may be exported a day after it happened,
+# Loads CSV exports into Parquet with a folder for each day and country. An event may be exported a day late,
 # so a run reads two exports and replaces two days: it starts `day`, and completes the day before.
 # In a schedule's jobTemplate, set `parameters: {day: $(scheduledDate-1d)}`.
 apiVersion: kmr.dev/v1
