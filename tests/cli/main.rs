@@ -19,5 +19,6 @@ mod server;
 mod stage_tasks;
 mod stages;
 mod streaming;
+mod tables;
 mod text_files;
 mod views;
