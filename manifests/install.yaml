@@ -312,7 +312,7 @@ spec:
                 nullable: true
                 type: boolean
               image:
-                description: The image that steps run in. It needs nothing of kmr's. Built-in steps need none, and Python steps default to the chart's `pythonImage`.
+                description: The image that steps run in. It needs nothing of kmr's. Built-in steps need none, and Python steps and queries default to the chart's `pythonImage`.
                 minLength: 1
                 nullable: true
                 type: string
@@ -337,7 +337,7 @@ spec:
                     nullable: true
                     type: boolean
                   columns:
-                    description: 'For Parquet, the columns to read. Default: all.'
+                    description: 'For a table, the columns to read. Default: all.'
                     items:
                       type: string
                     type: array
@@ -386,7 +386,7 @@ spec:
                     nullable: true
                     type: string
                   format:
-                    description: 'Text (default): one record a line. KeyValue: each line is cut at `keySeparator`. NLine: `linesPerSplit` lines for each task. Combine: one mapper process reads all the files of a split. Csv, JsonLines and Parquet: each row as a line of JSON. WholeFile: the mapper runs once for each file, and gets its local path.'
+                    description: 'Text (default): one record a line. KeyValue: each line is cut at `keySeparator`. NLine: `linesPerSplit` lines for each task. Combine: one mapper process reads all the files of a split. Csv, JsonLines and Parquet: a table, or for a step that reads lines, each row as JSON. WholeFile: the mapper runs once for each file, and gets its local path.'
                     enum:
                     - Text
                     - KeyValue
@@ -428,6 +428,10 @@ spec:
                         pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                         x-kubernetes-int-or-string: true
                     type: object
+                  hivePartitions:
+                    description: Whether folders such as `day=2026-01-31` are read, and become columns.
+                    nullable: true
+                    type: boolean
                   ignoreSubfolders:
                     description: Whether to pass over the folders inside an input folder, when `recursive` is off.
                     nullable: true
@@ -454,6 +458,12 @@ spec:
                     description: For NLine, the lines that each task gets. Default 1.
                     format: int32
                     minimum: 1.0
+                    nullable: true
+                    type: integer
+                  maxBadRecords:
+                    description: How many rows may go to `_rejected/` because they do not parse or fit `schema`. Default 0.
+                    format: int64
+                    minimum: 0.0
                     nullable: true
                     type: integer
                   maxFailedFiles:
@@ -504,6 +514,31 @@ spec:
                     description: Whether to read the folders inside an input folder. By default finding one is an error.
                     nullable: true
                     type: boolean
+                  schema:
+                    description: The types of some or all of a table's columns.
+                    items:
+                      properties:
+                        name:
+                          description: The column's name.
+                          minLength: 1
+                          type: string
+                        scale:
+                          description: For plain Decimal, how many of its 18 digits follow the point.
+                          format: int32
+                          maximum: 18.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        type:
+                          description: 'Such as String, Boolean, Int64, Double, Decimal(12, 2), Date, Timestamp, Json, List<String> or Struct<id: Int64>.'
+                          maxLength: 65536
+                          type: string
+                      required:
+                      - name
+                      - type
+                      type: object
+                    maxItems: 10000
+                    type: array
                   sendKey:
                     description: 'Whether the mapper gets each record''s key before its value. The key is the byte offset, except in KeyValue. Default: true for KeyValue, NLine and Combine.'
                     nullable: true
@@ -522,13 +557,13 @@ spec:
                     pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                     x-kubernetes-int-or-string: true
                   splitSize:
-                    description: 'The input for each map task. Large files are cut and small ones packed. Default: a sixteenth of the input, within 8Mi (64Mi for built-in steps) and 128Mi.'
+                    description: 'The input for each map task. Large files are cut and small ones packed. Default: a sixteenth of the input, within 8Mi (up to 64Mi for built-in steps and queries) and 128Mi.'
                     minimum: 1.0
                     nullable: true
                     pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                     x-kubernetes-int-or-string: true
                   stage:
-                    description: 'In place of `paths`: the stage whose result to read. A result is lines, so the format may be Text, KeyValue or JsonLines.'
+                    description: 'In place of `paths`: the stage whose result to read. A table keeps its columns. For lines, the format may be Text, KeyValue or JsonLines.'
                     maxLength: 40
                     nullable: true
                     type: string
@@ -549,8 +584,14 @@ spec:
                       description: Whether a path with no data file counts as empty. By default it is an error, unless its folder has a `_SUCCESS`.
                       nullable: true
                       type: boolean
+                    by:
+                      description: Its own names for the columns of `shuffle.by`.
+                      items:
+                        type: string
+                      maxItems: 64
+                      type: array
                     columns:
-                      description: 'For Parquet, the columns to read. Default: all.'
+                      description: 'For a table, the columns to read. Default: all.'
                       items:
                         type: string
                       type: array
@@ -599,7 +640,7 @@ spec:
                       nullable: true
                       type: string
                     format:
-                      description: 'Text (default): one record a line. KeyValue: each line is cut at `keySeparator`. NLine: `linesPerSplit` lines for each task. Combine: one mapper process reads all the files of a split. Csv, JsonLines and Parquet: each row as a line of JSON. WholeFile: the mapper runs once for each file, and gets its local path.'
+                      description: 'Text (default): one record a line. KeyValue: each line is cut at `keySeparator`. NLine: `linesPerSplit` lines for each task. Combine: one mapper process reads all the files of a split. Csv, JsonLines and Parquet: a table, or for a step that reads lines, each row as JSON. WholeFile: the mapper runs once for each file, and gets its local path.'
                       enum:
                       - Text
                       - KeyValue
@@ -641,6 +682,10 @@ spec:
                           pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                           x-kubernetes-int-or-string: true
                       type: object
+                    hivePartitions:
+                      description: Whether folders such as `day=2026-01-31` are read, and become columns.
+                      nullable: true
+                      type: boolean
                     ignoreSubfolders:
                       description: Whether to pass over the folders inside an input folder, when `recursive` is off.
                       nullable: true
@@ -711,7 +756,23 @@ spec:
                           description: As in the job's `map`.
                           nullable: true
                           type: string
+                        partial:
+                          description: As in the job's `map`.
+                          nullable: true
+                          type: boolean
+                        protocol:
+                          description: As in the job's `map`.
+                          enum:
+                          - Lines
+                          - Arrow
+                          - null
+                          nullable: true
+                          type: string
                         python:
+                          description: As in the job's `map`.
+                          nullable: true
+                          type: string
+                        sql:
                           description: As in the job's `map`.
                           nullable: true
                           type: string
@@ -721,8 +782,14 @@ spec:
                           type: boolean
                       type: object
                       x-kubernetes-validations:
-                      - message: set exactly one of command, python, builtin and native
-                        rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].exists_one(given, given)'
+                      - message: set exactly one of command, python, sql, builtin and native
+                        rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python), has(self.sql)].exists_one(given, given)'
+                    maxBadRecords:
+                      description: How many rows may go to `_rejected/` because they do not parse or fit `schema`. Default 0.
+                      format: int64
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
                     maxFailedFiles:
                       description: For WholeFile, the job still succeeds when the mapper fails on up to this many files. Only their own output is lost, and `_SUCCESS` lists them. Default 0.
                       format: int32
@@ -776,6 +843,31 @@ spec:
                       description: Whether to read the folders inside an input folder. By default finding one is an error.
                       nullable: true
                       type: boolean
+                    schema:
+                      description: The types of some or all of a table's columns.
+                      items:
+                        properties:
+                          name:
+                            description: The column's name.
+                            minLength: 1
+                            type: string
+                          scale:
+                            description: For plain Decimal, how many of its 18 digits follow the point.
+                            format: int32
+                            maximum: 18.0
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          type:
+                            description: 'Such as String, Boolean, Int64, Double, Decimal(12, 2), Date, Timestamp, Json, List<String> or Struct<id: Int64>.'
+                            maxLength: 65536
+                            type: string
+                        required:
+                        - name
+                        - type
+                        type: object
+                      maxItems: 10000
+                      type: array
                     sendKey:
                       description: 'Whether the mapper gets each record''s key before its value. The key is the byte offset, except in KeyValue. Default: true for KeyValue, NLine and Combine.'
                       nullable: true
@@ -794,13 +886,13 @@ spec:
                       pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                       x-kubernetes-int-or-string: true
                     splitSize:
-                      description: 'The input for each map task. Large files are cut and small ones packed. Default: a sixteenth of the input, within 8Mi (64Mi for built-in steps) and 128Mi.'
+                      description: 'The input for each map task. Large files are cut and small ones packed. Default: a sixteenth of the input, within 8Mi (up to 64Mi for built-in steps and queries) and 128Mi.'
                       minimum: 1.0
                       nullable: true
                       pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                       x-kubernetes-int-or-string: true
                     stage:
-                      description: 'In place of `paths`: the stage whose result to read. A result is lines, so the format may be Text, KeyValue or JsonLines.'
+                      description: 'In place of `paths`: the stage whose result to read. A table keeps its columns. For lines, the format may be Text, KeyValue or JsonLines.'
                       maxLength: 40
                       nullable: true
                       type: string
@@ -818,7 +910,7 @@ spec:
                 minItems: 1
                 type: array
               map:
-                description: Turns each input record into keys and values.
+                description: Turns each input record into keys and values. A table needs none.
                 properties:
                   batchSize:
                     description: Gives a Python step lists of this many records. A list ends early at the end of a file, or at 8Mi.
@@ -929,11 +1021,23 @@ spec:
                     minimum: 1.0
                     nullable: true
                     type: integer
+                  partial:
+                    description: Whether the query's rows are parts for a later step to finish, so that any query is allowed.
+                    nullable: true
+                    type: boolean
                   podTemplate:
                     description: Merged into each pod, as `kubectl patch` would. The container that runs tasks is named `worker`, and any other is a sidecar.
                     nullable: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  protocol:
+                    description: 'Lines (default), or Arrow: an IPC stream on a command''s stdin and stdout, or pyarrow''s batches for a Python step.'
+                    enum:
+                    - Lines
+                    - Arrow
+                    - null
+                    nullable: true
+                    type: string
                   python:
                     description: A Python function or class, as FILE.py:NAME for one of `files`, or as MODULE:NAME.
                     nullable: true
@@ -967,6 +1071,11 @@ spec:
                     description: Whether a task that lags far behind the others gets a second attempt beside the first. Default true.
                     nullable: true
                     type: boolean
+                  sql:
+                    description: A query in DuckDB, over `input`, each of `inputs` by its name, and the tables in `files`. One whose answer would depend on how the rows are cut is refused.
+                    minLength: 1
+                    nullable: true
+                    type: string
                   successExitCodes:
                     description: 'The exit codes that mean success. Default: only 0.'
                     items:
@@ -981,8 +1090,8 @@ spec:
                     type: boolean
                 type: object
                 x-kubernetes-validations:
-                - message: set exactly one of command, python, builtin and native
-                  rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].filter(given, given).size() <= 1'
+                - message: set exactly one of command, python, sql, builtin and native
+                  rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python), has(self.sql)].filter(given, given).size() <= 1'
                 - message: 'builtin: grep and grep.pattern go together'
                   rule: has(self.grep) == (has(self.builtin) && self.builtin == 'grep')
               maxTasks:
@@ -1011,12 +1120,31 @@ spec:
                     - null
                     nullable: true
                     type: string
+                  csv:
+                    description: For Csv.
+                    nullable: true
+                    properties:
+                      delimiter:
+                        description: 'The one ASCII character between fields. Default: a comma.'
+                        nullable: true
+                        pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
+                        type: string
+                      escapeFormulas:
+                        description: Whether text that starts like a formula gets `'` before it, so that a spreadsheet does not run it.
+                        nullable: true
+                        type: boolean
+                      header:
+                        description: Whether each file starts with the names of its columns. Default true.
+                        nullable: true
+                        type: boolean
+                    type: object
                   format:
-                    description: 'Text (default): key, separator and value. JsonLines: each line is checked to be JSON. Parquet: each line is a JSON object with the fields of `schema`.'
+                    description: 'Text (default): key, separator and value. JsonLines: each line is checked to be JSON. Parquet and Csv: a table''s rows, or lines that are JSON objects with the fields of `schema`.'
                     enum:
                     - Text
                     - JsonLines
                     - Parquet
+                    - Csv
                     - null
                     nullable: true
                     type: string
@@ -1024,6 +1152,12 @@ spec:
                     description: Whether to leave out parts that would be empty.
                     nullable: true
                     type: boolean
+                  maxFileSize:
+                    description: Cuts each part into files of at most this size.
+                    minimum: 1.0
+                    nullable: true
+                    pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
+                    x-kubernetes-int-or-string: true
                   maxPartitions:
                     description: The job fails if it writes more partitions than this. Default 1000.
                     format: int32
@@ -1031,8 +1165,14 @@ spec:
                     minimum: 1.0
                     nullable: true
                     type: integer
+                  maxRowsPerFile:
+                    description: Cuts each part into files of at most this many rows or lines.
+                    format: int64
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
                   mode:
-                    description: 'ErrorIfExists (default): fail if the folder holds anything. Overwrite: at the commit, replace the files directly in it, all its partitions and all that its `_SUCCESS` lists. OverwritePartitions: replace only the partitions that the job writes.'
+                    description: 'ErrorIfExists (default): fail if the folder holds anything. Overwrite: at the commit, replace the files directly in it, all its partitions and all that its `_SUCCESS` lists. OverwritePartitions: replace only the partitions that the job writes, or those of `partitions`, which implies it.'
                     enum:
                     - ErrorIfExists
                     - Overwrite
@@ -1040,45 +1180,51 @@ spec:
                     - null
                     nullable: true
                     type: string
+                  outside:
+                    description: 'What a row outside `partitions` does: Fail (default) the job, or Drop out.'
+                    enum:
+                    - Fail
+                    - Drop
+                    - null
+                    nullable: true
+                    type: string
                   partitionBy:
-                    description: Names for the leading fields of each line. They are taken off it, and choose its folder, such as `dt=2026-01-31/`.
+                    description: The columns of a row, or names for the leading fields of a line. They are taken off it, and choose its folder, such as `dt=2026-01-31/`.
                     items:
                       maxLength: 64
                       pattern: ^[A-Za-z][_A-Za-z0-9]*$
                       type: string
                     maxItems: 8
                     type: array
+                  partitions:
+                    additionalProperties:
+                      items:
+                        type: string
+                      type: array
+                    description: For some of `partitionBy`, the values that this run owns. It replaces exactly those partitions, even with nothing.
+                    type: object
                   path:
                     description: The folder that gets `part-00000` and so on, and then `_SUCCESS`.
                     pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+|^\$\(
                     type: string
                   schema:
-                    description: For Parquet, its columns. Any of them may be null.
+                    description: For Parquet and Csv, the columns. A table needs none. Any of them may be null.
                     items:
                       properties:
                         name:
-                          description: The column's name, and that of the field that fills it.
+                          description: The column's name.
                           minLength: 1
                           type: string
                         scale:
-                          description: For Decimal, how many of its 18 digits follow the point. Default 0.
+                          description: For plain Decimal, how many of its 18 digits follow the point.
                           format: int32
                           maximum: 18.0
                           minimum: 0.0
                           nullable: true
                           type: integer
                         type:
-                          description: String, Boolean, Int32, Int64, Double, Decimal, Date, Timestamp or Json. A value may also be given as text, such as "12.50".
-                          enum:
-                          - String
-                          - Boolean
-                          - Int32
-                          - Int64
-                          - Double
-                          - Decimal
-                          - Date
-                          - Timestamp
-                          - Json
+                          description: 'Such as String, Boolean, Int64, Double, Decimal(12, 2), Date, Timestamp, Json, List<String> or Struct<id: Int64>.'
+                          maxLength: 65536
                           type: string
                       required:
                       - name
@@ -1102,7 +1248,7 @@ spec:
               parameters:
                 additionalProperties:
                   type: string
-                description: Values for `$(name)` in paths, url, env, properties and dependsOn. A date takes an offset and a format, as in `$(day-1d:%Y/%m/%d)`. Put numbers in quotes. `--set name=value` changes one.
+                description: Values for `$(name)` in paths, url, env, properties, dependsOn, partitions and sql. A date takes an offset and a format, as in `$(day-1d:%Y/%m/%d)`. Put numbers in quotes. `--set name=value` changes one.
                 maxProperties: 64
                 type: object
               podReuse:
@@ -1235,11 +1381,23 @@ spec:
                     minimum: 1.0
                     nullable: true
                     type: integer
+                  partial:
+                    description: Whether the query's rows are parts for a later step to finish, so that any query is allowed.
+                    nullable: true
+                    type: boolean
                   podTemplate:
                     description: Merged into each pod, as `kubectl patch` would. The container that runs tasks is named `worker`, and any other is a sidecar.
                     nullable: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  protocol:
+                    description: 'Lines (default), or Arrow: an IPC stream on a command''s stdin and stdout, or pyarrow''s batches for a Python step.'
+                    enum:
+                    - Lines
+                    - Arrow
+                    - null
+                    nullable: true
+                    type: string
                   python:
                     description: A Python function or class, as FILE.py:NAME for one of `files`, or as MODULE:NAME.
                     nullable: true
@@ -1280,6 +1438,11 @@ spec:
                     description: Whether a task that lags far behind the others gets a second attempt beside the first. Default true.
                     nullable: true
                     type: boolean
+                  sql:
+                    description: A query in DuckDB, over `input`, each of `inputs` by its name, and the tables in `files`. One whose answer would depend on how the rows are cut is refused.
+                    minLength: 1
+                    nullable: true
+                    type: string
                   successExitCodes:
                     description: 'The exit codes that mean success. Default: only 0.'
                     items:
@@ -1301,8 +1464,8 @@ spec:
                     type: boolean
                 type: object
                 x-kubernetes-validations:
-                - message: set exactly one of command, python, builtin and native
-                  rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].filter(given, given).size() <= 1'
+                - message: set exactly one of command, python, sql, builtin and native
+                  rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python), has(self.sql)].filter(given, given).size() <= 1'
               runToken:
                 description: Any change to this text starts a new run.
                 nullable: true
@@ -1315,6 +1478,12 @@ spec:
                 description: How map output is cut into keys, spread over reducers and ordered.
                 nullable: true
                 properties:
+                  by:
+                    description: For a table, the columns that choose a row's reducer.
+                    items:
+                      type: string
+                    maxItems: 64
+                    type: array
                   fieldSeparator:
                     description: 'What separates the fields inside a key, for `partitionBy` and `sortBy`. Default: `separator`.'
                     minLength: 1
@@ -1332,6 +1501,12 @@ spec:
                     minimum: 1.0
                     nullable: true
                     type: integer
+                  orderBy:
+                    description: For a table, the order of rows after `by`, such as `[cents desc, id]`. Alone, it implies TotalOrder.
+                    items:
+                      type: string
+                    maxItems: 64
+                    type: array
                   partitionBy:
                     description: The fields of the key that choose its reducer, such as `-k1,1`.
                     nullable: true
@@ -1347,6 +1522,31 @@ spec:
                     - null
                     nullable: true
                     type: string
+                  schema:
+                    description: The columns of the mappers' rows, if those are lines of JSON or dicts and are shuffled as a table.
+                    items:
+                      properties:
+                        name:
+                          description: The column's name.
+                          minLength: 1
+                          type: string
+                        scale:
+                          description: For plain Decimal, how many of its 18 digits follow the point.
+                          format: int32
+                          maximum: 18.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        type:
+                          description: 'Such as String, Boolean, Int64, Double, Decimal(12, 2), Date, Timestamp, Json, List<String> or Struct<id: Int64>.'
+                          maxLength: 65536
+                          type: string
+                      required:
+                      - name
+                      - type
+                      type: object
+                    maxItems: 10000
+                    type: array
                   separator:
                     description: 'What separates the fields of a line of map output. Default: tab.'
                     minLength: 1
@@ -1532,6 +1732,8 @@ spec:
                               pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                               x-kubernetes-int-or-string: true
                           type: object
+                        hivePartitions:
+                          type: boolean
                         ignoreSubfolders:
                           type: boolean
                         json:
@@ -1547,6 +1749,10 @@ spec:
                         linesPerSplit:
                           format: int32
                           minimum: 1.0
+                          type: integer
+                        maxBadRecords:
+                          format: int64
+                          minimum: 0.0
                           type: integer
                         maxFailedFiles:
                           format: int32
@@ -1580,6 +1786,26 @@ spec:
                           type: array
                         recursive:
                           type: boolean
+                        schema:
+                          items:
+                            properties:
+                              name:
+                                minLength: 1
+                                type: string
+                              scale:
+                                format: int32
+                                maximum: 18.0
+                                minimum: 0.0
+                                type: integer
+                              type:
+                                maxLength: 65536
+                                type: string
+                            required:
+                            - name
+                            - type
+                            type: object
+                          maxItems: 10000
+                          type: array
                         sendKey:
                           type: boolean
                         skipHeaderLines:
@@ -1611,6 +1837,11 @@ spec:
                         properties:
                           allowEmpty:
                             type: boolean
+                          by:
+                            items:
+                              type: string
+                            maxItems: 64
+                            type: array
                           columns:
                             items:
                               type: string
@@ -1672,6 +1903,8 @@ spec:
                                 pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                 x-kubernetes-int-or-string: true
                             type: object
+                          hivePartitions:
+                            type: boolean
                           ignoreSubfolders:
                             type: boolean
                           json:
@@ -1717,14 +1950,28 @@ spec:
                                 type: object
                               native:
                                 type: string
+                              partial:
+                                type: boolean
+                              protocol:
+                                enum:
+                                - Lines
+                                - Arrow
+                                - null
+                                type: string
                               python:
+                                type: string
+                              sql:
                                 type: string
                               wholeTask:
                                 type: boolean
                             type: object
                             x-kubernetes-validations:
-                            - message: set exactly one of command, python, builtin and native
-                              rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].exists_one(given, given)'
+                            - message: set exactly one of command, python, sql, builtin and native
+                              rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python), has(self.sql)].exists_one(given, given)'
+                          maxBadRecords:
+                            format: int64
+                            minimum: 0.0
+                            type: integer
                           maxFailedFiles:
                             format: int32
                             maximum: 10000.0
@@ -1761,6 +2008,26 @@ spec:
                             type: array
                           recursive:
                             type: boolean
+                          schema:
+                            items:
+                              properties:
+                                name:
+                                  minLength: 1
+                                  type: string
+                                scale:
+                                  format: int32
+                                  maximum: 18.0
+                                  minimum: 0.0
+                                  type: integer
+                                type:
+                                  maxLength: 65536
+                                  type: string
+                              required:
+                              - name
+                              - type
+                              type: object
+                            maxItems: 10000
+                            type: array
                           sendKey:
                             type: boolean
                           skipHeaderLines:
@@ -1868,9 +2135,17 @@ spec:
                           format: int32
                           minimum: 1.0
                           type: integer
+                        partial:
+                          type: boolean
                         podTemplate:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
+                        protocol:
+                          enum:
+                          - Lines
+                          - Arrow
+                          - null
+                          type: string
                         python:
                           type: string
                         resources:
@@ -1894,6 +2169,9 @@ spec:
                           x-kubernetes-int-or-string: true
                         speculative:
                           type: boolean
+                        sql:
+                          minLength: 1
+                          type: string
                         successExitCodes:
                           items:
                             format: uint8
@@ -1905,8 +2183,8 @@ spec:
                           type: boolean
                       type: object
                       x-kubernetes-validations:
-                      - message: set exactly one of command, python, builtin and native
-                        rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].filter(given, given).size() <= 1'
+                      - message: set exactly one of command, python, sql, builtin and native
+                        rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python), has(self.sql)].filter(given, given).size() <= 1'
                       - message: 'builtin: grep and grep.pattern go together'
                         rule: has(self.grep) == (has(self.builtin) && self.builtin == 'grep')
                     name:
@@ -1927,18 +2205,37 @@ spec:
                           - Snappy
                           - null
                           type: string
+                        csv:
+                          properties:
+                            delimiter:
+                              pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
+                              type: string
+                            escapeFormulas:
+                              type: boolean
+                            header:
+                              type: boolean
+                          type: object
                         format:
                           enum:
                           - Text
                           - JsonLines
                           - Parquet
+                          - Csv
                           - null
                           type: string
                         lazy:
                           type: boolean
+                        maxFileSize:
+                          minimum: 1.0
+                          pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
+                          x-kubernetes-int-or-string: true
                         maxPartitions:
                           format: int32
                           maximum: 10000.0
+                          minimum: 1.0
+                          type: integer
+                        maxRowsPerFile:
+                          format: int64
                           minimum: 1.0
                           type: integer
                         mode:
@@ -1948,6 +2245,12 @@ spec:
                           - OverwritePartitions
                           - null
                           type: string
+                        outside:
+                          enum:
+                          - Fail
+                          - Drop
+                          - null
+                          type: string
                         partitionBy:
                           items:
                             maxLength: 64
@@ -1955,6 +2258,12 @@ spec:
                             type: string
                           maxItems: 8
                           type: array
+                        partitions:
+                          additionalProperties:
+                            items:
+                              type: string
+                            type: array
+                          type: object
                         path:
                           pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+|^\$\(
                           type: string
@@ -1970,16 +2279,7 @@ spec:
                                 minimum: 0.0
                                 type: integer
                               type:
-                                enum:
-                                - String
-                                - Boolean
-                                - Int32
-                                - Int64
-                                - Double
-                                - Decimal
-                                - Date
-                                - Timestamp
-                                - Json
+                                maxLength: 65536
                                 type: string
                             required:
                             - name
@@ -2004,7 +2304,7 @@ spec:
                       description: Merged over the job's `properties`.
                       type: object
                     reduce:
-                      description: As a job's `reduce`, over which it is merged. Without it the stage is map-only.
+                      description: As a job's `reduce`, over which it is merged. Without it, or columns in `shuffle`, the stage is map-only.
                       properties:
                         builtin:
                           enum:
@@ -2075,9 +2375,17 @@ spec:
                           format: int32
                           minimum: 1.0
                           type: integer
+                        partial:
+                          type: boolean
                         podTemplate:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
+                        protocol:
+                          enum:
+                          - Lines
+                          - Arrow
+                          - null
+                          type: string
                         python:
                           type: string
                         resources:
@@ -2106,6 +2414,9 @@ spec:
                           type: number
                         speculative:
                           type: boolean
+                        sql:
+                          minLength: 1
+                          type: string
                         successExitCodes:
                           items:
                             format: uint8
@@ -2122,8 +2433,8 @@ spec:
                           type: boolean
                       type: object
                       x-kubernetes-validations:
-                      - message: set exactly one of command, python, builtin and native
-                        rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].filter(given, given).size() <= 1'
+                      - message: set exactly one of command, python, sql, builtin and native
+                        rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python), has(self.sql)].filter(given, given).size() <= 1'
                     repeat:
                       description: Runs the stage again, with its last result in place of its first input. Programs find the round in KMR_ROUND, from 1.
                       properties:
@@ -2144,6 +2455,11 @@ spec:
                     shuffle:
                       description: As a job's `shuffle`, over which it is merged.
                       properties:
+                        by:
+                          items:
+                            type: string
+                          maxItems: 64
+                          type: array
                         fieldSeparator:
                           minLength: 1
                           type: string
@@ -2155,6 +2471,11 @@ spec:
                           format: int32
                           minimum: 1.0
                           type: integer
+                        orderBy:
+                          items:
+                            type: string
+                          maxItems: 64
+                          type: array
                         partitionBy:
                           pattern: ^( *(-k *[1-9][0-9.,nr]*|-n|-r|-nr))+ *$
                           type: string
@@ -2166,6 +2487,26 @@ spec:
                           - Modulo
                           - null
                           type: string
+                        schema:
+                          items:
+                            properties:
+                              name:
+                                minLength: 1
+                                type: string
+                              scale:
+                                format: int32
+                                maximum: 18.0
+                                minimum: 0.0
+                                type: integer
+                              type:
+                                maxLength: 65536
+                                type: string
+                            required:
+                            - name
+                            - type
+                            type: object
+                          maxItems: 10000
+                          type: array
                         separator:
                           minLength: 1
                           type: string
@@ -2302,16 +2643,16 @@ spec:
               rule: has(self.stages) || has(self.input) != has(self.inputs)
             - message: output is required
               rule: has(self.stages) || has(self.output)
-            - message: 'reduce: set exactly one of command, python, builtin and native'
-              rule: has(self.stages) || !has(self.reduce) || has(self.reduce.command) || has(self.reduce.builtin) || has(self.reduce.native) || has(self.reduce.python)
+            - message: 'reduce: set exactly one of command, python, sql, builtin and native'
+              rule: has(self.stages) || !has(self.reduce) || has(self.reduce.command) || has(self.reduce.builtin) || has(self.reduce.native) || has(self.reduce.python) || has(self.reduce.sql) || has(self.inputs) || has(self.shuffle) && has(self.shuffle.schema) || has(self.map) && (has(self.map.sql) || has(self.map.protocol)) || has(self.input) && has(self.input.format) && self.input.format in ['Csv', 'JsonLines', 'Parquet']
             - message: a job with stages cannot have an input, inputs, output or combine of its own; move it into a stage
               rule: '!has(self.stages) || !has(self.input) && !has(self.inputs) && !has(self.output) && !has(self.combine)'
-            - message: image is required, in the job or the stage, unless every step of the stage is built in or Python
-              rule: '!has(self.stages) || has(self.image) || self.stages.all(stage, has(stage.image) || (!has(stage.map) || !has(stage.map.command) && !has(stage.map.native)) && (!has(stage.combine) || has(stage.combine.builtin) || has(stage.combine.python)) && (!has(stage.reduce) || !has(stage.reduce.command) && !has(stage.reduce.native)) && (!has(stage.inputs) || stage.inputs.all(each, !has(each.map) || has(each.map.builtin) || has(each.map.python))))'
-            - message: map is required, with one of command, python, builtin and native
-              rule: has(self.stages) || has(self.map) && (has(self.map.command) || has(self.map.builtin) || has(self.map.native) || has(self.map.python)) || has(self.inputs) && self.inputs.all(each, has(each.map))
-            - message: image is required unless every step is built in or Python
-              rule: has(self.stages) || has(self.image) || (!has(self.map) || !has(self.map.command) && !has(self.map.native)) && (!has(self.combine) || has(self.combine.builtin) || has(self.combine.python)) && (!has(self.reduce) || has(self.reduce.builtin) || has(self.reduce.python)) && (!has(self.inputs) || self.inputs.all(each, !has(each.map) || has(each.map.builtin) || has(each.map.python)))
+            - message: image is required, in the job or the stage, unless every step of the stage is built in, Python or a query
+              rule: '!has(self.stages) || has(self.image) || self.stages.all(stage, has(stage.image) || (!has(stage.map) || !has(stage.map.command) && !has(stage.map.native)) && (!has(stage.combine) || has(stage.combine.builtin) || has(stage.combine.python)) && (!has(stage.reduce) || !has(stage.reduce.command) && !has(stage.reduce.native)) && (!has(stage.inputs) || stage.inputs.all(each, !has(each.map) || has(each.map.builtin) || has(each.map.python) || has(each.map.sql))))'
+            - message: map is required unless the input is a table, with one of command, python, sql, builtin and native
+              rule: has(self.stages) || has(self.map) && (has(self.map.command) || has(self.map.builtin) || has(self.map.native) || has(self.map.python) || has(self.map.sql)) || has(self.input) && has(self.input.format) && self.input.format in ['Csv', 'JsonLines', 'Parquet'] || has(self.inputs) && self.inputs.all(each, has(each.map) || has(each.format) && each.format in ['Csv', 'JsonLines', 'Parquet'])
+            - message: image is required unless every step is built in, Python or a query
+              rule: has(self.stages) || has(self.image) || (!has(self.map) || !has(self.map.command) && !has(self.map.native)) && (!has(self.combine) || has(self.combine.builtin) || has(self.combine.python)) && (!has(self.reduce) || !has(self.reduce.command) && !has(self.reduce.native)) && (!has(self.inputs) || self.inputs.all(each, !has(each.map) || has(each.map.builtin) || has(each.map.python) || has(each.map.sql)))
             - message: combine needs a reduce step; add reduce or remove combine
               rule: '!has(self.combine) || has(self.reduce)'
           status:
@@ -2889,7 +3230,7 @@ spec:
                         nullable: true
                         type: boolean
                       image:
-                        description: The image that steps run in. It needs nothing of kmr's. Built-in steps need none, and Python steps default to the chart's `pythonImage`.
+                        description: The image that steps run in. It needs nothing of kmr's. Built-in steps need none, and Python steps and queries default to the chart's `pythonImage`.
                         minLength: 1
                         nullable: true
                         type: string
@@ -2987,6 +3328,9 @@ spec:
                                 pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                 x-kubernetes-int-or-string: true
                             type: object
+                          hivePartitions:
+                            nullable: true
+                            type: boolean
                           ignoreSubfolders:
                             nullable: true
                             type: boolean
@@ -3007,6 +3351,11 @@ spec:
                           linesPerSplit:
                             format: int32
                             minimum: 1.0
+                            nullable: true
+                            type: integer
+                          maxBadRecords:
+                            format: int64
+                            minimum: 0.0
                             nullable: true
                             type: integer
                           maxFailedFiles:
@@ -3048,6 +3397,27 @@ spec:
                           recursive:
                             nullable: true
                             type: boolean
+                          schema:
+                            items:
+                              properties:
+                                name:
+                                  minLength: 1
+                                  type: string
+                                scale:
+                                  format: int32
+                                  maximum: 18.0
+                                  minimum: 0.0
+                                  nullable: true
+                                  type: integer
+                                type:
+                                  maxLength: 65536
+                                  type: string
+                              required:
+                              - name
+                              - type
+                              type: object
+                            maxItems: 10000
+                            type: array
                           sendKey:
                             nullable: true
                             type: boolean
@@ -3086,6 +3456,11 @@ spec:
                             allowEmpty:
                               nullable: true
                               type: boolean
+                            by:
+                              items:
+                                type: string
+                              maxItems: 64
+                              type: array
                             columns:
                               items:
                                 type: string
@@ -3162,6 +3537,9 @@ spec:
                                   pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                   x-kubernetes-int-or-string: true
                               type: object
+                            hivePartitions:
+                              nullable: true
+                              type: boolean
                             ignoreSubfolders:
                               nullable: true
                               type: boolean
@@ -3219,7 +3597,20 @@ spec:
                                 native:
                                   nullable: true
                                   type: string
+                                partial:
+                                  nullable: true
+                                  type: boolean
+                                protocol:
+                                  enum:
+                                  - Lines
+                                  - Arrow
+                                  - null
+                                  nullable: true
+                                  type: string
                                 python:
+                                  nullable: true
+                                  type: string
+                                sql:
                                   nullable: true
                                   type: string
                                 wholeTask:
@@ -3227,8 +3618,13 @@ spec:
                                   type: boolean
                               type: object
                               x-kubernetes-validations:
-                              - message: set exactly one of command, python, builtin and native
-                                rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].exists_one(given, given)'
+                              - message: set exactly one of command, python, sql, builtin and native
+                                rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python), has(self.sql)].exists_one(given, given)'
+                            maxBadRecords:
+                              format: int64
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
                             maxFailedFiles:
                               format: int32
                               maximum: 10000.0
@@ -3272,6 +3668,27 @@ spec:
                             recursive:
                               nullable: true
                               type: boolean
+                            schema:
+                              items:
+                                properties:
+                                  name:
+                                    minLength: 1
+                                    type: string
+                                  scale:
+                                    format: int32
+                                    maximum: 18.0
+                                    minimum: 0.0
+                                    nullable: true
+                                    type: integer
+                                  type:
+                                    maxLength: 65536
+                                    type: string
+                                required:
+                                - name
+                                - type
+                                type: object
+                              maxItems: 10000
+                              type: array
                             sendKey:
                               nullable: true
                               type: boolean
@@ -3308,7 +3725,7 @@ spec:
                         minItems: 1
                         type: array
                       map:
-                        description: Turns each input record into keys and values.
+                        description: Turns each input record into keys and values. A table needs none.
                         properties:
                           batchSize:
                             format: int32
@@ -3400,10 +3817,20 @@ spec:
                             minimum: 1.0
                             nullable: true
                             type: integer
+                          partial:
+                            nullable: true
+                            type: boolean
                           podTemplate:
                             nullable: true
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
+                          protocol:
+                            enum:
+                            - Lines
+                            - Arrow
+                            - null
+                            nullable: true
+                            type: string
                           python:
                             nullable: true
                             type: string
@@ -3431,6 +3858,10 @@ spec:
                           speculative:
                             nullable: true
                             type: boolean
+                          sql:
+                            minLength: 1
+                            nullable: true
+                            type: string
                           successExitCodes:
                             items:
                               format: uint8
@@ -3443,8 +3874,8 @@ spec:
                             type: boolean
                         type: object
                         x-kubernetes-validations:
-                        - message: set exactly one of command, python, builtin and native
-                          rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].filter(given, given).size() <= 1'
+                        - message: set exactly one of command, python, sql, builtin and native
+                          rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python), has(self.sql)].filter(given, given).size() <= 1'
                         - message: 'builtin: grep and grep.pattern go together'
                           rule: has(self.grep) == (has(self.builtin) && self.builtin == 'grep')
                       maxTasks:
@@ -3472,20 +3903,45 @@ spec:
                             - null
                             nullable: true
                             type: string
+                          csv:
+                            nullable: true
+                            properties:
+                              delimiter:
+                                nullable: true
+                                pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
+                                type: string
+                              escapeFormulas:
+                                nullable: true
+                                type: boolean
+                              header:
+                                nullable: true
+                                type: boolean
+                            type: object
                           format:
                             enum:
                             - Text
                             - JsonLines
                             - Parquet
+                            - Csv
                             - null
                             nullable: true
                             type: string
                           lazy:
                             nullable: true
                             type: boolean
+                          maxFileSize:
+                            minimum: 1.0
+                            nullable: true
+                            pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
+                            x-kubernetes-int-or-string: true
                           maxPartitions:
                             format: int32
                             maximum: 10000.0
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                          maxRowsPerFile:
+                            format: int64
                             minimum: 1.0
                             nullable: true
                             type: integer
@@ -3497,6 +3953,13 @@ spec:
                             - null
                             nullable: true
                             type: string
+                          outside:
+                            enum:
+                            - Fail
+                            - Drop
+                            - null
+                            nullable: true
+                            type: string
                           partitionBy:
                             items:
                               maxLength: 64
@@ -3504,6 +3967,12 @@ spec:
                               type: string
                             maxItems: 8
                             type: array
+                          partitions:
+                            additionalProperties:
+                              items:
+                                type: string
+                              type: array
+                            type: object
                           path:
                             pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+|^\$\(
                             type: string
@@ -3520,16 +3989,7 @@ spec:
                                   nullable: true
                                   type: integer
                                 type:
-                                  enum:
-                                  - String
-                                  - Boolean
-                                  - Int32
-                                  - Int64
-                                  - Double
-                                  - Decimal
-                                  - Date
-                                  - Timestamp
-                                  - Json
+                                  maxLength: 65536
                                   type: string
                               required:
                               - name
@@ -3552,7 +4012,7 @@ spec:
                       parameters:
                         additionalProperties:
                           type: string
-                        description: Values for `$(name)` in paths, url, env, properties and dependsOn. A date takes an offset and a format, as in `$(day-1d:%Y/%m/%d)`. Put numbers in quotes. `--set name=value` changes one.
+                        description: Values for `$(name)` in paths, url, env, properties, dependsOn, partitions and sql. A date takes an offset and a format, as in `$(day-1d:%Y/%m/%d)`. Put numbers in quotes. `--set name=value` changes one.
                         maxProperties: 64
                         type: object
                       podReuse:
@@ -3667,10 +4127,20 @@ spec:
                             minimum: 1.0
                             nullable: true
                             type: integer
+                          partial:
+                            nullable: true
+                            type: boolean
                           podTemplate:
                             nullable: true
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
+                          protocol:
+                            enum:
+                            - Lines
+                            - Arrow
+                            - null
+                            nullable: true
+                            type: string
                           python:
                             nullable: true
                             type: string
@@ -3704,6 +4174,10 @@ spec:
                           speculative:
                             nullable: true
                             type: boolean
+                          sql:
+                            minLength: 1
+                            nullable: true
+                            type: string
                           successExitCodes:
                             items:
                               format: uint8
@@ -3722,8 +4196,8 @@ spec:
                             type: boolean
                         type: object
                         x-kubernetes-validations:
-                        - message: set exactly one of command, python, builtin and native
-                          rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].filter(given, given).size() <= 1'
+                        - message: set exactly one of command, python, sql, builtin and native
+                          rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python), has(self.sql)].filter(given, given).size() <= 1'
                       runToken:
                         description: Any change to this text starts a new run.
                         nullable: true
@@ -3736,6 +4210,11 @@ spec:
                         description: How map output is cut into keys, spread over reducers and ordered.
                         nullable: true
                         properties:
+                          by:
+                            items:
+                              type: string
+                            maxItems: 64
+                            type: array
                           fieldSeparator:
                             minLength: 1
                             nullable: true
@@ -3750,6 +4229,11 @@ spec:
                             minimum: 1.0
                             nullable: true
                             type: integer
+                          orderBy:
+                            items:
+                              type: string
+                            maxItems: 64
+                            type: array
                           partitionBy:
                             nullable: true
                             pattern: ^( *(-k *[1-9][0-9.,nr]*|-n|-r|-nr))+ *$
@@ -3763,6 +4247,27 @@ spec:
                             - null
                             nullable: true
                             type: string
+                          schema:
+                            items:
+                              properties:
+                                name:
+                                  minLength: 1
+                                  type: string
+                                scale:
+                                  format: int32
+                                  maximum: 18.0
+                                  minimum: 0.0
+                                  nullable: true
+                                  type: integer
+                                type:
+                                  maxLength: 65536
+                                  type: string
+                              required:
+                              - name
+                              - type
+                              type: object
+                            maxItems: 10000
+                            type: array
                           separator:
                             minLength: 1
                             nullable: true
@@ -3941,6 +4446,8 @@ spec:
                                       pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                       x-kubernetes-int-or-string: true
                                   type: object
+                                hivePartitions:
+                                  type: boolean
                                 ignoreSubfolders:
                                   type: boolean
                                 json:
@@ -3956,6 +4463,10 @@ spec:
                                 linesPerSplit:
                                   format: int32
                                   minimum: 1.0
+                                  type: integer
+                                maxBadRecords:
+                                  format: int64
+                                  minimum: 0.0
                                   type: integer
                                 maxFailedFiles:
                                   format: int32
@@ -3989,6 +4500,26 @@ spec:
                                   type: array
                                 recursive:
                                   type: boolean
+                                schema:
+                                  items:
+                                    properties:
+                                      name:
+                                        minLength: 1
+                                        type: string
+                                      scale:
+                                        format: int32
+                                        maximum: 18.0
+                                        minimum: 0.0
+                                        type: integer
+                                      type:
+                                        maxLength: 65536
+                                        type: string
+                                    required:
+                                    - name
+                                    - type
+                                    type: object
+                                  maxItems: 10000
+                                  type: array
                                 sendKey:
                                   type: boolean
                                 skipHeaderLines:
@@ -4019,6 +4550,11 @@ spec:
                                 properties:
                                   allowEmpty:
                                     type: boolean
+                                  by:
+                                    items:
+                                      type: string
+                                    maxItems: 64
+                                    type: array
                                   columns:
                                     items:
                                       type: string
@@ -4080,6 +4616,8 @@ spec:
                                         pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                         x-kubernetes-int-or-string: true
                                     type: object
+                                  hivePartitions:
+                                    type: boolean
                                   ignoreSubfolders:
                                     type: boolean
                                   json:
@@ -4125,14 +4663,28 @@ spec:
                                         type: object
                                       native:
                                         type: string
+                                      partial:
+                                        type: boolean
+                                      protocol:
+                                        enum:
+                                        - Lines
+                                        - Arrow
+                                        - null
+                                        type: string
                                       python:
+                                        type: string
+                                      sql:
                                         type: string
                                       wholeTask:
                                         type: boolean
                                     type: object
                                     x-kubernetes-validations:
-                                    - message: set exactly one of command, python, builtin and native
-                                      rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].exists_one(given, given)'
+                                    - message: set exactly one of command, python, sql, builtin and native
+                                      rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python), has(self.sql)].exists_one(given, given)'
+                                  maxBadRecords:
+                                    format: int64
+                                    minimum: 0.0
+                                    type: integer
                                   maxFailedFiles:
                                     format: int32
                                     maximum: 10000.0
@@ -4169,6 +4721,26 @@ spec:
                                     type: array
                                   recursive:
                                     type: boolean
+                                  schema:
+                                    items:
+                                      properties:
+                                        name:
+                                          minLength: 1
+                                          type: string
+                                        scale:
+                                          format: int32
+                                          maximum: 18.0
+                                          minimum: 0.0
+                                          type: integer
+                                        type:
+                                          maxLength: 65536
+                                          type: string
+                                      required:
+                                      - name
+                                      - type
+                                      type: object
+                                    maxItems: 10000
+                                    type: array
                                   sendKey:
                                     type: boolean
                                   skipHeaderLines:
@@ -4275,9 +4847,17 @@ spec:
                                   format: int32
                                   minimum: 1.0
                                   type: integer
+                                partial:
+                                  type: boolean
                                 podTemplate:
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
+                                protocol:
+                                  enum:
+                                  - Lines
+                                  - Arrow
+                                  - null
+                                  type: string
                                 python:
                                   type: string
                                 resources:
@@ -4301,6 +4881,9 @@ spec:
                                   x-kubernetes-int-or-string: true
                                 speculative:
                                   type: boolean
+                                sql:
+                                  minLength: 1
+                                  type: string
                                 successExitCodes:
                                   items:
                                     format: uint8
@@ -4312,8 +4895,8 @@ spec:
                                   type: boolean
                               type: object
                               x-kubernetes-validations:
-                              - message: set exactly one of command, python, builtin and native
-                                rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].filter(given, given).size() <= 1'
+                              - message: set exactly one of command, python, sql, builtin and native
+                                rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python), has(self.sql)].filter(given, given).size() <= 1'
                               - message: 'builtin: grep and grep.pattern go together'
                                 rule: has(self.grep) == (has(self.builtin) && self.builtin == 'grep')
                             name:
@@ -4332,18 +4915,37 @@ spec:
                                   - Snappy
                                   - null
                                   type: string
+                                csv:
+                                  properties:
+                                    delimiter:
+                                      pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
+                                      type: string
+                                    escapeFormulas:
+                                      type: boolean
+                                    header:
+                                      type: boolean
+                                  type: object
                                 format:
                                   enum:
                                   - Text
                                   - JsonLines
                                   - Parquet
+                                  - Csv
                                   - null
                                   type: string
                                 lazy:
                                   type: boolean
+                                maxFileSize:
+                                  minimum: 1.0
+                                  pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
+                                  x-kubernetes-int-or-string: true
                                 maxPartitions:
                                   format: int32
                                   maximum: 10000.0
+                                  minimum: 1.0
+                                  type: integer
+                                maxRowsPerFile:
+                                  format: int64
                                   minimum: 1.0
                                   type: integer
                                 mode:
@@ -4353,6 +4955,12 @@ spec:
                                   - OverwritePartitions
                                   - null
                                   type: string
+                                outside:
+                                  enum:
+                                  - Fail
+                                  - Drop
+                                  - null
+                                  type: string
                                 partitionBy:
                                   items:
                                     maxLength: 64
@@ -4360,6 +4968,12 @@ spec:
                                     type: string
                                   maxItems: 8
                                   type: array
+                                partitions:
+                                  additionalProperties:
+                                    items:
+                                      type: string
+                                    type: array
+                                  type: object
                                 path:
                                   pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+|^\$\(
                                   type: string
@@ -4375,16 +4989,7 @@ spec:
                                         minimum: 0.0
                                         type: integer
                                       type:
-                                        enum:
-                                        - String
-                                        - Boolean
-                                        - Int32
-                                        - Int64
-                                        - Double
-                                        - Decimal
-                                        - Date
-                                        - Timestamp
-                                        - Json
+                                        maxLength: 65536
                                         type: string
                                     required:
                                     - name
@@ -4477,9 +5082,17 @@ spec:
                                   format: int32
                                   minimum: 1.0
                                   type: integer
+                                partial:
+                                  type: boolean
                                 podTemplate:
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
+                                protocol:
+                                  enum:
+                                  - Lines
+                                  - Arrow
+                                  - null
+                                  type: string
                                 python:
                                   type: string
                                 resources:
@@ -4508,6 +5121,9 @@ spec:
                                   type: number
                                 speculative:
                                   type: boolean
+                                sql:
+                                  minLength: 1
+                                  type: string
                                 successExitCodes:
                                   items:
                                     format: uint8
@@ -4524,8 +5140,8 @@ spec:
                                   type: boolean
                               type: object
                               x-kubernetes-validations:
-                              - message: set exactly one of command, python, builtin and native
-                                rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].filter(given, given).size() <= 1'
+                              - message: set exactly one of command, python, sql, builtin and native
+                                rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python), has(self.sql)].filter(given, given).size() <= 1'
                             repeat:
                               properties:
                                 maxRounds:
@@ -4542,6 +5158,11 @@ spec:
                               type: object
                             shuffle:
                               properties:
+                                by:
+                                  items:
+                                    type: string
+                                  maxItems: 64
+                                  type: array
                                 fieldSeparator:
                                   minLength: 1
                                   type: string
@@ -4553,6 +5174,11 @@ spec:
                                   format: int32
                                   minimum: 1.0
                                   type: integer
+                                orderBy:
+                                  items:
+                                    type: string
+                                  maxItems: 64
+                                  type: array
                                 partitionBy:
                                   pattern: ^( *(-k *[1-9][0-9.,nr]*|-n|-r|-nr))+ *$
                                   type: string
@@ -4564,6 +5190,26 @@ spec:
                                   - Modulo
                                   - null
                                   type: string
+                                schema:
+                                  items:
+                                    properties:
+                                      name:
+                                        minLength: 1
+                                        type: string
+                                      scale:
+                                        format: int32
+                                        maximum: 18.0
+                                        minimum: 0.0
+                                        type: integer
+                                      type:
+                                        maxLength: 65536
+                                        type: string
+                                    required:
+                                    - name
+                                    - type
+                                    type: object
+                                  maxItems: 10000
+                                  type: array
                                 separator:
                                   minLength: 1
                                   type: string
@@ -4686,16 +5332,16 @@ spec:
                       rule: has(self.stages) || has(self.input) != has(self.inputs)
                     - message: output is required
                       rule: has(self.stages) || has(self.output)
-                    - message: 'reduce: set exactly one of command, python, builtin and native'
-                      rule: has(self.stages) || !has(self.reduce) || has(self.reduce.command) || has(self.reduce.builtin) || has(self.reduce.native) || has(self.reduce.python)
+                    - message: 'reduce: set exactly one of command, python, sql, builtin and native'
+                      rule: has(self.stages) || !has(self.reduce) || has(self.reduce.command) || has(self.reduce.builtin) || has(self.reduce.native) || has(self.reduce.python) || has(self.reduce.sql) || has(self.inputs) || has(self.shuffle) && has(self.shuffle.schema) || has(self.map) && (has(self.map.sql) || has(self.map.protocol)) || has(self.input) && has(self.input.format) && self.input.format in ['Csv', 'JsonLines', 'Parquet']
                     - message: a job with stages cannot have an input, inputs, output or combine of its own; move it into a stage
                       rule: '!has(self.stages) || !has(self.input) && !has(self.inputs) && !has(self.output) && !has(self.combine)'
-                    - message: image is required, in the job or the stage, unless every step of the stage is built in or Python
-                      rule: '!has(self.stages) || has(self.image) || self.stages.all(stage, has(stage.image) || (!has(stage.map) || !has(stage.map.command) && !has(stage.map.native)) && (!has(stage.combine) || has(stage.combine.builtin) || has(stage.combine.python)) && (!has(stage.reduce) || !has(stage.reduce.command) && !has(stage.reduce.native)) && (!has(stage.inputs) || stage.inputs.all(each, !has(each.map) || has(each.map.builtin) || has(each.map.python))))'
-                    - message: map is required, with one of command, python, builtin and native
-                      rule: has(self.stages) || has(self.map) && (has(self.map.command) || has(self.map.builtin) || has(self.map.native) || has(self.map.python)) || has(self.inputs) && self.inputs.all(each, has(each.map))
-                    - message: image is required unless every step is built in or Python
-                      rule: has(self.stages) || has(self.image) || (!has(self.map) || !has(self.map.command) && !has(self.map.native)) && (!has(self.combine) || has(self.combine.builtin) || has(self.combine.python)) && (!has(self.reduce) || has(self.reduce.builtin) || has(self.reduce.python)) && (!has(self.inputs) || self.inputs.all(each, !has(each.map) || has(each.map.builtin) || has(each.map.python)))
+                    - message: image is required, in the job or the stage, unless every step of the stage is built in, Python or a query
+                      rule: '!has(self.stages) || has(self.image) || self.stages.all(stage, has(stage.image) || (!has(stage.map) || !has(stage.map.command) && !has(stage.map.native)) && (!has(stage.combine) || has(stage.combine.builtin) || has(stage.combine.python)) && (!has(stage.reduce) || !has(stage.reduce.command) && !has(stage.reduce.native)) && (!has(stage.inputs) || stage.inputs.all(each, !has(each.map) || has(each.map.builtin) || has(each.map.python) || has(each.map.sql))))'
+                    - message: map is required unless the input is a table, with one of command, python, sql, builtin and native
+                      rule: has(self.stages) || has(self.map) && (has(self.map.command) || has(self.map.builtin) || has(self.map.native) || has(self.map.python) || has(self.map.sql)) || has(self.input) && has(self.input.format) && self.input.format in ['Csv', 'JsonLines', 'Parquet'] || has(self.inputs) && self.inputs.all(each, has(each.map) || has(each.format) && each.format in ['Csv', 'JsonLines', 'Parquet'])
+                    - message: image is required unless every step is built in, Python or a query
+                      rule: has(self.stages) || has(self.image) || (!has(self.map) || !has(self.map.command) && !has(self.map.native)) && (!has(self.combine) || has(self.combine.builtin) || has(self.combine.python)) && (!has(self.reduce) || !has(self.reduce.command) && !has(self.reduce.native)) && (!has(self.inputs) || self.inputs.all(each, !has(each.map) || has(each.map.builtin) || has(each.map.python) || has(each.map.sql)))
                     - message: combine needs a reduce step; add reduce or remove combine
                       rule: '!has(self.combine) || has(self.reduce)'
                 required:

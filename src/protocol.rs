@@ -92,6 +92,27 @@ pub struct Assignment {
     pub report_offsets: bool,
 }
 
+impl Assignment {
+    /// One with no input.
+    pub fn empty(attempt: AttemptId) -> Self {
+        Self {
+            attempt,
+            maps: 0,
+            sources: 0,
+            reduces: 0,
+            input: 0,
+            pieces: Vec::new(),
+            result_pieces: Vec::new(),
+            result_files: Vec::new(),
+            finished_stages: Vec::new(),
+            boundaries: Arc::default(),
+            columns: Vec::new(),
+            to_merge: Vec::new(),
+            report_offsets: false,
+        }
+    }
+}
+
 /// Neighbouring segments of one task's share of a result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ResultPiece {

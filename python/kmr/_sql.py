@@ -219,6 +219,7 @@ class Queries:
         parse = self._parse(query["sql"])
         values = _bound_values(parse, query)
         files = _files_by_table(parse, query)
+        _check_columns(parse, query)
         output = os.path.abspath(output)
         self._confine(query, output, os.path.abspath(temp_dir), memory)
         try:
@@ -352,6 +353,17 @@ def _bound_values(parse: _Parse, query: Any) -> dict[str, str]:
     if not parse.parameters <= values.keys():
         raise InvalidStep("it has a parameter such as ? or $name, which nothing binds; write $(name) for the job's")
     return {name: values[name] for name in parse.parameters}
+
+
+def _check_columns(parse: _Parse, query: Any) -> None:
+    """Refuses a field of JSON that has no type, since DuckDB would compare it as text, and a column with no name."""
+    for table in query["tables"]:
+        if "" in table["columns"]:
+            raise InvalidStep("a column of its input has no name; leave it out with input.columns")
+        if untyped := {fold(name) for name in table.get("untyped", ())}:
+            named = {fold(name) for node in walk([parse.tree]) for name in node.get("column_names", ())}
+            if used := untyped & named:
+                raise InvalidStep(f"the field `{min(used)}` has no type; give it one in input.schema, which may be Json")
 
 
 def _files_by_table(parse: _Parse, query: Any) -> dict[str, str]:

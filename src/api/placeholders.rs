@@ -22,6 +22,8 @@ pub enum Place {
     /// A variable's value in a pod template, where Kubernetes has a `$(NAME)` of its own.
     PodVariable,
     Text,
+    /// A value in `output.partitions`, where a name that stayed as text would match no row.
+    Partition,
     /// Nothing is filled in here. In a command, `$(...)` means something to a shell.
     Elsewhere,
     /// An inline file, which may be in any language.
@@ -35,7 +37,8 @@ impl Place {
         match name {
             "paths" => Self::Glob,
             "path" | "url" => Self::Path,
-            "env" | "properties" | "dependsOn" | "parameters" | "partitions" => Self::Text,
+            "env" | "properties" | "dependsOn" | "parameters" => Self::Text,
+            "partitions" => Self::Partition,
             "content" => Self::Content,
             "sql" => Self::Query,
             _ => Self::Elsewhere,

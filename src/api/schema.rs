@@ -161,7 +161,8 @@ fn check_text(text: &str, schema: &Value, path: &str) -> Result<(), String> {
     }
     let pattern = schema["pattern"].as_str().filter(|pattern| !pattern.starts_with("^(s3"));
     if pattern.is_some_and(|pattern| !matches(pattern, text)) {
-        return Err(format!("{path} cannot be {text:?}. {}", schema["description"].as_str().unwrap_or_default()));
+        let rule = format!("It must match {}", pattern.unwrap_or_default());
+        return Err(format!("{path} cannot be {text:?}. {}", schema["description"].as_str().unwrap_or(&rule)));
     }
     Ok(())
 }

@@ -89,7 +89,8 @@ impl JobSpec {
             let mut spec = JobSpec { checks: Vec::new(), ..job.into_owned() };
             // For text, a job with no step is more likely a slip than a wish to copy it.
             let without_own = |(index, _): &(usize, _)| spec.inputs.get(*index).is_none_or(|it| it.map.is_none());
-            if spec.all_inputs().enumerate().filter(without_own).all(|(_, input)| input.format().has_rows()) {
+            let has_rows = spec.all_inputs().enumerate().filter(without_own).all(|(_, it)| it.format().has_rows());
+            if has_rows || spec.reduce.as_ref().is_some_and(|reduce| reduce.task.takes_tables()) {
                 spec.imply_map();
             }
             spec.imply_reduce();
@@ -169,6 +170,8 @@ impl JobSpec {
             ("combine", self.combine.is_some()),
             ("a step in map", self.map.task.has_own_step() || self.map.builtin.is_some() || self.map.grep.is_some()),
             ("a step in reduce", reduce.is_some_and(|reduce| reduce.task.has_own_step() || reduce.builtin.is_some())),
+            ("partial", self.map.task.partial.or(reduce.and_then(|reduce| reduce.task.partial)).is_some()),
+            ("protocol", self.map.task.protocol.or(reduce.and_then(|reduce| reduce.task.protocol)).is_some()),
         ] {
             if is_given {
                 return Err(format!("a job with stages cannot have {what} of its own; move it into a stage"));

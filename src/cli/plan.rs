@@ -6,12 +6,14 @@ use serde_json::{Map, Value, json};
 
 use super::source::{ParameterArgs, Source};
 use crate::{
-    api::{self, JobSpec},
+    api::{self, manifest::Manifest},
     engine::{splits::Piece, table::type_names::name_of},
+    local::{scratch::Scratch, trial},
     model::{Check, Failure, OutputMode, Repeat, TaskKind},
     plan::{self, Input, Output, Plan, Stage, Step},
     splitting::{self, FileSplits},
     store::{Store, old_output, output::check_writable},
+    worker::query_check::{Unchecked, check_queries},
 };
 
 type Fields = Map<String, Value>;
@@ -27,15 +29,15 @@ pub struct Args {
 
 pub async fn main(args: Args) -> anyhow::Result<()> {
     for (index, job) in Source::read(&args.file, &args.parameters)?.local_jobs()?.into_iter().enumerate() {
-        let yaml = api::yaml::to_yaml(&describe(&job.name, job.spec).await?);
+        let yaml = api::yaml::to_yaml(&describe(&job).await?);
         super::print(&format!("{}{yaml}", if index == 0 { "" } else { "---\n" }))?;
     }
     Ok(())
 }
 
-async fn describe(name: &str, spec: JobSpec) -> anyhow::Result<Value> {
-    let plan = plan::compile(&spec)?;
-    let spec = spec.with_defaults();
+async fn describe(job: &Manifest) -> anyhow::Result<Value> {
+    let plan = plan::compile(&job.spec)?;
+    let spec = job.spec.clone().with_defaults();
     let store = Store::on_this_machine(spec.buckets());
     let splits = splitting::split_files(&store, &plan).await?;
     let mut stages = BTreeMap::new();
@@ -48,7 +50,7 @@ async fn describe(name: &str, spec: JobSpec) -> anyhow::Result<Value> {
         }
         stages.insert(stage.name, described);
     }
-    let mut document = fields([("name", json!(name))]);
+    let mut document = fields([("name", json!(job.name)), ("queries", queries(&store, job, &plan).await?)]);
     if spec.stages.is_empty() {
         document.extend(fields([("spec", json!(spec))]));
         document.extend(stages.into_values().flatten());
@@ -64,6 +66,19 @@ async fn describe(name: &str, spec: JobSpec) -> anyhow::Result<Value> {
     }
     // This leaves out the keys whose values are null.
     Ok(api::to_json(&document))
+}
+
+/// It is an error if one is refused. A machine that cannot run DuckDB can still plan.
+async fn queries(store: &Store, job: &Manifest, plan: &Plan) -> anyhow::Result<Value> {
+    if !plan.has_queries() {
+        return Ok(Value::Null);
+    }
+    let scratch = Scratch::create()?;
+    match check_queries(trial::stage_in(&scratch, store.clone(), job, plan, Default::default()).await?).await {
+        Ok(()) => Ok("checked".into()),
+        Err(Unchecked::NoDuckDb(why)) => Ok(format!("not checked, since {why}").into()),
+        Err(Unchecked::Refused(failure)) => Err(failure.into()),
+    }
 }
 
 fn fields<const COUNT: usize>(pairs: [(&str, Value); COUNT]) -> Fields {

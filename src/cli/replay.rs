@@ -1,28 +1,18 @@
 //! `kmr run --task`: one map, on the split that it had.
 
-use std::sync::Arc;
-
 use anyhow::{Context, bail, ensure};
 
 use super::display;
 use crate::{
-    admission::submit::{Submission, stage},
     api::manifest::Manifest,
-    local::scratch::Scratch,
-    model::{AttemptId, Failure, TaskId, TaskKind, now},
-    plan::{self, Job, Plan, Stage},
+    local::{scratch::Scratch, trial},
+    model::{AttemptId, Failure, TaskId, TaskKind},
+    plan::{self, Plan, Stage},
     protocol::Assignment,
     signals,
     splitting::{self, FileSplits},
-    store::{
-        Location, Store,
-        staging::{Identity, Staging},
-    },
-    worker::{
-        WorkerContext,
-        replay::{NoMaster, replay},
-        variables::Variables,
-    },
+    store::{Location, Store, staging::Staging},
+    worker::{replay::replay, variables::Variables},
 };
 
 const RESULTS_ARE_GONE: &str =
@@ -42,22 +32,9 @@ pub async fn main(
         display::say(&format!("Reading {} bytes from offset {} of {}.", piece.length, piece.start, file.url));
     }
 
-    // The task's files, and any that it writes, stay in a temporary folder that is removed when this process ends.
     let stopped = signals::termination()?;
-    let temporary = Scratch::create()?;
-    let scratch = temporary.path();
-    let root: Location = scratch.to_string_lossy().parse().map_err(anyhow::Error::msg)?;
-    let staging = Staging { store, folder: root.join("staging/_local/replay/run") };
-    let identity = Identity { namespace: None, name: manifest.name.clone(), run: "replay".into(), hash: String::new() };
-    let submission = Submission {
-        identity,
-        start_time: now(),
-        spec,
-        outputs: plan.outputs().map(|_| root.join("output")).collect(),
-        config_maps: &manifest.config_maps,
-    };
-    let job = Arc::new(Job::of(&staging.load_job(&stage(&staging, submission).await?).await?)?);
-    let context = WorkerContext::new(staging, job, Arc::new(NoMaster), scratch, false).with_variables(variables);
+    let scratch = Scratch::create()?;
+    let context = trial::stage_in(&scratch, store, manifest, &plan, variables).await?;
     let resolved = spec.resolved_stages()?.into_iter().find(|stage| stage.name == task.round.stage);
     let memory = resolved.context("the task's stage is gone")?.spec.map.task.resources().memory();
     let (outcome, log) = replay(context, assignment, memory, stopped).await;

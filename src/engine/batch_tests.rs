@@ -112,7 +112,7 @@ fn rows_come_in_bounded_batches_before_the_error_that_follows_them() {
             row.map(|_| true).ok_or_else(|| Failure::new(Reason::BadInput, "bad").into())
         }
     }
-    let mut rows = RowBatches::new(ThenBad(values_of_all_sizes().into_iter()));
+    let mut rows = RowBatches::new(Box::new(ThenBad(values_of_all_sizes().into_iter())));
     let mut sink = Checked::default();
     while rows.advance().inspect(|&found| assert!(found, "the error was lost")).is_ok() {
         sink.push_batch(&rows.batch()).unwrap();

@@ -4,6 +4,7 @@ mod locks;
 mod recovery;
 mod root;
 pub mod scratch;
+pub mod trial;
 
 use std::{
     collections::BTreeMap,
@@ -41,7 +42,12 @@ use crate::{
         probe,
         staging::{Identity, StagedJob, Staging, run_folder},
     },
-    worker::{self, WorkerContext, variables::Variables},
+    worker::{
+        self, WorkerContext,
+        query_check::{Unchecked, check_queries},
+        replay::NoMaster,
+        variables::Variables,
+    },
 };
 
 /// What the journal calls the place where a local run's writer is.
@@ -93,7 +99,7 @@ pub async fn run(
         config_maps: &manifest.config_maps,
     };
     let admitted = tokio::select! {
-        admitted = admit(&staging, submission, purpose) => admitted,
+        admitted = admit(&staging, submission, purpose, &workers.variables) => admitted,
         () = &mut stopped => Err(interrupted()),
     };
     let outcome = match admitted {
@@ -161,7 +167,12 @@ async fn wait_for_input(staging: &Staging, plan: &Plan, deadline: Option<Duratio
     Ok(())
 }
 
-async fn admit(staging: &Staging, submission: Submission<'_>, purpose: Purpose) -> Result<StagedJob, Failure> {
+async fn admit(
+    staging: &Staging,
+    submission: Submission<'_>,
+    purpose: Purpose,
+    variables: &Variables,
+) -> Result<StagedJob, Failure> {
     if staging.folder.bucket().is_some() {
         probe::race(staging).await?;
     }
@@ -171,11 +182,17 @@ async fn admit(staging: &Staging, submission: Submission<'_>, purpose: Purpose) 
         let message = format!("the job {} is writing {}; {advice}", claim.holder.name, claim.output);
         return Err(Failure::new(Reason::OutputExists, message));
     }
-    let job = Job::of(&staged)?;
+    let job = Arc::new(Job::of(&staged)?);
     // A job that may replace all its outputs is meant to run each time.
     match purpose == Purpose::Dependency && !job.plan.outputs().all(Output::replaces) {
         true => admission::check_dependency(&staging.store, &job).await?,
         false => admission::check_all_writable(&staging.store, &job.plan).await?,
+    }
+    if job.plan.has_queries() && !job.plan.checks_queries_first() {
+        let scratch = Scratch::create()?;
+        let context = WorkerContext::new(staging.clone(), job, Arc::new(NoMaster), scratch.path(), false);
+        let checked = check_queries(context.with_variables(variables.clone())).await;
+        checked.map_err(|(Unchecked::Refused(failure) | Unchecked::NoDuckDb(failure))| failure)?;
     }
     Ok(staged)
 }

@@ -131,6 +131,20 @@ impl Plan {
         stage.output.as_ref().or(self.outputs().next())
     }
 
+    pub fn has_queries(&self) -> bool {
+        self.stages.iter().any(|stage| stage.queries().next().is_some())
+    }
+
+    /// Whether every task that can run first starts by checking the job's queries.
+    pub fn checks_queries_first(&self) -> bool {
+        let reads_only_files =
+            |stage: &&Stage| stage.result_files.is_empty() && stage.inputs.iter().all(|it| it.files().is_some());
+        let starts_duckdb = |stage: &Stage| {
+            stage.query_served_by_maps().is_some() || stage.inputs.iter().all(|it| it.map.query().is_some())
+        };
+        self.stages.iter().filter(reads_only_files).all(starts_duckdb)
+    }
+
     pub fn output_locations(&self) -> Vec<Location> {
         self.outputs().map(|output| output.location.clone()).collect()
     }
@@ -201,6 +215,13 @@ impl Stage {
         let tolerant = self.inputs.iter().filter(|input| input.max_bad_rows > 0);
         let bad_rows = Vec::from_iter(tolerant.map(|input| (input.name.clone(), input.max_bad_rows)));
         (records > 0 || keys > 0 || !bad_rows.is_empty()).then_some(RejectionLimits { records, keys, bad_rows })
+    }
+
+    /// Each with the kind of task that runs it.
+    pub fn queries(&self) -> impl Iterator<Item = (TaskKind, &Query)> {
+        let maps = self.inputs.iter().map(|input| (TaskKind::Map, &input.map));
+        let steps = maps.chain(self.reduce.iter().map(|reduce| (TaskKind::Reduce, &reduce.step)));
+        steps.filter_map(|(kind, step)| Some((kind, step.query()?)))
     }
 
     /// The reducers' query, if the maps have no step and so may ask DuckDB which columns it needs.

@@ -65,6 +65,12 @@ pub struct Process {
     pub success_codes: Option<Vec<u8>>,
 }
 
+impl Query {
+    pub fn is_partial(&self) -> bool {
+        matches!(self.cut, QueryCut::None)
+    }
+}
+
 impl Step {
     pub fn is_user_code(&self) -> bool {
         matches!(self, Self::Command(_) | Self::Python(_) | Self::Sql(_) | Self::Native(_))

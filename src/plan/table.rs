@@ -43,7 +43,7 @@ pub(super) fn check(stage: &Stage) -> Result<(), Failure> {
     if matches!(format, OutputFormat::Parquet | OutputFormat::Csv) && output.schema.is_empty() {
         return Err(refuse(format!(
             "output: format: {format:?} and schema go together, since these rows are lines or dicts and have no types; \
-             give the columns in output.schema"
+             give the columns in output.schema, or remove the steps to keep those of input.schema or Parquet"
         )));
     }
     match !output.schema.is_empty() && output.columns_of_lines().is_empty() {

@@ -11,6 +11,7 @@ use crate::{
         codec::{Codec, has_suffix},
         splits::{self, InputFile, Split},
         table::{ipc::StoredSchema, rows::ROW_ENCODING},
+        typed::Form,
     },
     model::{AttemptId, Boundaries, Failure, InputFormat, Reason, RoundId, RoundPlan, StageName, TaskKind},
     plan::{Input, Job, Plan, Stage},
@@ -141,20 +142,16 @@ impl FileSplits {
         let result_split = of_results.and_then(|index| round.result_splits.get(index as usize));
         let is_for_reducers = !is_map || round.maps_per_merge.is_none();
         Assignment {
-            attempt,
             maps: round.maps(),
             sources: round.sources(),
             reduces: round.reduces,
             input: result_split.map_or(input_of(split, files), |split| split.input),
             pieces: split.iter().map(|piece| (files[piece.file as usize].clone(), *piece)).collect(),
-            result_pieces: Vec::new(),
-            result_files: Vec::new(),
-            finished_stages: Vec::new(),
             boundaries: if is_map { round.boundaries.clone() } else { Arc::default() },
             columns: self.stage(round.id.stage).map_or(Vec::new(), |stage| stage.columns.clone()),
-            to_merge: Vec::new(),
             report_offsets: is_for_reducers
                 && u64::from(round.sources()) * u64::from(round.reduces) <= MAX_JOURNALED_OFFSETS,
+            ..Assignment::empty(attempt)
         }
     }
 }
@@ -245,7 +242,10 @@ async fn split(
         more.iter_mut().flatten().for_each(|piece| piece.file += first as u32);
         splits.append(&mut more);
     }
-    let mut splits = splits::largest_first(splits);
+    // The parts of a table that is not shuffled keep the order of its rows.
+    if stage.reduce.is_some() || stage.result_form != Form::Table {
+        splits = splits::largest_first(splits);
+    }
     if stage.repeat.is_some() {
         splits.sort_by_key(|split| input_of(split, files) == 0);
     }

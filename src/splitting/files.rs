@@ -107,14 +107,8 @@ async fn look<'a>(store: &Store, input: &Input, file: &'a mut InputFile) -> Resu
 pub(super) async fn scan<T: Send + 'static>(
     work: impl FnOnce(&Live) -> io::Result<T> + Send + 'static,
 ) -> Result<T, Failure> {
-    struct StopOnDrop(Arc<Live>);
-    impl Drop for StopOnDrop {
-        fn drop(&mut self) {
-            self.0.stop();
-        }
-    }
     let live = Arc::new(Live::new());
-    let _stop = StopOnDrop(live.clone());
+    let _stop = live.stop_on_drop();
     Ok(crate::system::spawn_blocking(move || work(&live)).await.map_err(io::Error::other)??)
 }
 
@@ -141,7 +135,9 @@ pub(super) fn split_size(stage: &Stage, input: &Input, total: u64) -> u64 {
 /// About what the maps read in the time that another pod takes to start.
 fn least_split_size(stage: &Stage, input: &Input) -> u64 {
     let stays_in_columns = input.form == Form::Table && (input.map.query().is_some() || !input.map.is_user_code());
+    let shuffles_every_row = stage.reduce.is_some() && !input.map.is_user_code();
     match input.format {
+        InputFormat::Parquet if stays_in_columns && shuffles_every_row => 32 << 20,
         InputFormat::Parquet if stays_in_columns => 64 << 20,
         _ if stays_in_columns => 32 << 20,
         format if format.is_plain() && !stage.runs_user_code(TaskKind::Map) => 64 << 20,

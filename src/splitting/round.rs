@@ -9,13 +9,15 @@ use crate::{
         typed::Form,
     },
     model::{AttemptId, Failure, InputFormat, ResultOutput, ResultSplit, RoundId, RoundPlan, TaskId},
-    plan::{Plan, Stage},
+    plan::{Plan, Query, Stage},
     store::staging::Staging,
 };
 
 const INPUT_PER_REDUCER: u64 = 256 << 20;
 /// A guess at how much larger a table's rows are in a shuffle.
 const PARQUET_GROWTH: u64 = 4;
+/// A guess at how much less a mapper's partial aggregates are than its input.
+const PARTIAL_SHRINKAGE: u64 = 4;
 const MAX_DEFAULT_REDUCERS: u64 = 10_000;
 
 /// For round 0 of a stage that repeats, `results` has only the last round's result.
@@ -85,6 +87,7 @@ pub fn outline_round(
 pub(super) fn count_reduces(stage: &Stage, files: &[InputFile], size_of_results: u64) -> u32 {
     let size_of = |file: &InputFile| match stage.inputs[file.input].format {
         _ if stage.shuffle.table.is_none() => file.size,
+        _ if stage.inputs[file.input].map.query().is_some_and(Query::is_partial) => file.size / PARTIAL_SHRINKAGE,
         InputFormat::Parquet => file.size * PARQUET_GROWTH,
         _ => file.expanded(file.size),
     };

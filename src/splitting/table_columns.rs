@@ -51,8 +51,8 @@ pub async fn of(store: &Store, input: &Input, files: &[InputFile]) -> Result<Sch
     while let Some((file, columns)) = looks.try_next().await? {
         add(&mut union, input, file, columns).map_err(|why| bad_input(format!("cannot read {}: {why}", file.url)))?;
     }
-    // Files with no header say nothing of the table, and neither do the fields that a sample of JSON lacks.
-    let takes_any_name = is_json || union.len() == 0;
+    // Files with no header say nothing of the table, and later rows of JSON or ragged CSV may have more fields.
+    let takes_any_name = is_json || union.len() == 0 || input.format == InputFormat::Csv && input.csv.is_ragged;
     for file in files.iter().filter(|_| input.has_hive_partitions) {
         for (name, _) in hive::columns_in(&file.url) {
             if !union.has(&name) {
@@ -78,6 +78,13 @@ fn as_declared(input: &Input, field: FieldRef) -> FieldRef {
 }
 
 fn add(union: &mut Union, input: &Input, file: &InputFile, own: Vec<FieldRef>) -> Result<(), String> {
+    let is_foreign = union.len() > 0 && !own.is_empty() && !own.iter().any(|field| union.has(field.name()));
+    if is_foreign && input.format == InputFormat::Csv {
+        let names = list_names(&own);
+        return Err(format!(
+            "its header, {names}, has none of the columns of the files before it; give each file a header, or leave it out"
+        ));
+    }
     let folders = if input.has_hive_partitions { hive::columns_in(&file.url) } else { Vec::new() };
     // A field of JSON has no type of its own, so one that is a folder's too takes the folder's.
     let is_folders =
@@ -104,7 +111,12 @@ fn add(union: &mut Union, input: &Input, file: &InputFile, own: Vec<FieldRef>) -
 
 /// Those of `input.columns`, in that order. A name that no file has is more likely a slip than a column of nulls.
 fn choose(input: &Input, all: Fields) -> Result<Fields, String> {
-    let declared = input.declared.iter().map(|field| ("schema", field.name())).filter(|_| input.columns.is_empty());
+    // Of Parquet, only the columns that are picked have been looked at.
+    let would_be_known = |name: &String| {
+        let is_picked = input.columns.is_empty() || input.columns.iter().any(|it| it.eq_ignore_ascii_case(name));
+        is_picked || input.format != InputFormat::Parquet
+    };
+    let declared = input.declared.iter().map(|field| ("schema", field.name())).filter(|(_, it)| would_be_known(it));
     let mut named = input.columns.iter().map(|name| ("columns", name)).chain(declared);
     if let Some((field, name)) = named.find(|(_, name)| all.find(name).is_none()) {
         return Err(format!("no file has the column {name:.100} of input.{field}; choose from {}", list_names(&all)));

@@ -1,4 +1,4 @@
-//! Refuses to replace some of a Parquet table's partitions with columns that conflict with the others.
+//! Refuses to replace some of a table's partitions with columns or folders that conflict with those that stay.
 
 use std::sync::Arc;
 
@@ -11,7 +11,10 @@ use super::{
 };
 use crate::{
     engine::{
-        formats::parquet_in::{self, Options},
+        formats::{
+            hive,
+            parquet_in::{self, Options},
+        },
         splits::InputFile,
         table::{
             extension::Extension,
@@ -21,21 +24,30 @@ use crate::{
         typed::Form,
     },
     model::{Failure, OutputFormat, OutputMode, PendingFile, Reason},
-    plan::Stage,
-    store::{old_output::sample_of_the_rest, staging::Staging},
+    plan::{Output, Stage},
+    store::{
+        old_output::{folder_in_another_spelling, sample_of_the_rest},
+        staging::Staging,
+    },
     worker::table::columns::Written,
 };
 
 /// `written` is all that the run has for the stage's output.
 pub async fn check_fits_the_rest(staging: &Staging, stage: &Stage, written: &[PendingFile]) -> Result<(), Failure> {
-    let is_partial = |mode| mode == OutputMode::OverwritePartitions && !written.is_empty();
-    let output = stage.output.as_ref().filter(|it| it.format == OutputFormat::Parquet && is_partial(it.settings.mode));
+    let output = stage.output.as_ref().filter(|it| it.settings.mode == OutputMode::OverwritePartitions);
     let Some(output) = output else { return Ok(()) };
     let ours = match stage.result_form {
         Form::Table => Written::output_of(stage).find(staging).await?.fields().clone(),
         Form::Text | Form::Typed => output.schema.clone(),
     };
     let names = Vec::from_iter(written.iter().map(|file| file.name.as_str()));
+    // The folders of lines have their values as they were written, unless the run names its partitions.
+    if stage.result_form == Form::Table || !output.settings.owned.is_empty() {
+        check_spelling(staging, output, &ours, &names).await?;
+    }
+    if output.format != OutputFormat::Parquet || written.is_empty() {
+        return Ok(());
+    }
     let input = &Arc::new(stage.inputs[0].clone());
     let others = sample_of_the_rest(&staging.store, &output.location, &output.settings, &names).await?;
     let checks = others.into_iter().map(async |object| {
@@ -55,12 +67,28 @@ pub async fn check_fits_the_rest(staging: &Staging, stage: &Stage, written: &[Pe
             _ => failure,
         })?;
         let theirs = theirs.into_iter().flat_map(|field| plain(&Fields::from([field])).unwrap_or_default().to_vec());
-        let mut pairs = theirs.filter_map(|field| Some((ours.find(field.name())?.1, field)));
+        // Most readers of a table take no notice of case.
+        let namesake = |old: &Field| ours.iter().find(|new| new.name().eq_ignore_ascii_case(old.name()));
+        let mut pairs = theirs.filter_map(|field| Some((namesake(&field)?, field)));
         let Some((new, old)) = pairs.find(|(new, old)| conflict(new, old)) else { return Ok(()) };
         let types = format!("is {:.200} in this run, and {:.200} in {}", name_of(new), name_of(&old), file.url);
         Err(refusal(format!("the column {} {types}", new.name()), "give it that type in output.schema"))
     });
     try_join_all(checks).await.map(drop)
+}
+
+/// Other tools write `hour=01`, or a time with a space in it. Such a folder's rows would stay beside the new ones.
+async fn check_spelling(staging: &Staging, output: &Output, columns: &Fields, names: &[&str]) -> Result<(), Failure> {
+    let respell = |folder: &str| {
+        hive::respelt_folders(&format!("{folder}/"), columns).ok().map(|spelt| spelt.trim_end_matches('/').to_owned())
+    };
+    match folder_in_another_spelling(&staging.store, &output.location, &output.settings, names, respell).await? {
+        Some((folder, spelt)) => Err(refusal(
+            format!("{folder} is the partition that kmr names {spelt}"),
+            "rename it, make the column a String that is spelt as in the folder",
+        )),
+        None => Ok(()),
+    }
 }
 
 fn refusal(problem: String, advice: &str) -> Failure {

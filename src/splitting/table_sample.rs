@@ -136,6 +136,8 @@ fn pieces_at<'a>(reading: Reading<'a>, stored: &Stored<'a>, offsets: &[u64]) -> 
     if can_be_cut && reading.input.format == InputFormat::Parquet {
         cuts = reading.parquet(stored, |file, _| parquet_in::cuts(&file, 1))?;
     }
+    // Windows that overlapped would count some rows several times.
+    let window = offsets.windows(2).map(|pair| pair[1] - pair[0]).fold(SMALL_CHUNK, u64::min);
     let piece_at = |&offset: &u64| match reading.input.format {
         _ if !can_be_cut => Ok(*all),
         InputFormat::Parquet => {
@@ -147,11 +149,11 @@ fn pieces_at<'a>(reading: Reading<'a>, stored: &Stored<'a>, offsets: &[u64]) -> 
         }
         // The newline may be inside quotes. The rows after it are then bad ones, and are passed over.
         InputFormat::Csv if offset > 0 => {
-            let window = io::Read::take((stored.open)(offset..offset)?, SMALL_CHUNK);
-            let start = offset + io::BufRead::skip_until(&mut io::BufReader::new(window), b'\n')? as u64;
-            Ok(between(start, start + SMALL_CHUNK))
+            let rest = io::Read::take((stored.open)(offset..offset)?, SMALL_CHUNK);
+            let start = offset + io::BufRead::skip_until(&mut io::BufReader::new(rest), b'\n')? as u64;
+            Ok(between(start, start + window))
         }
-        _ => Ok(between(offset, offset + SMALL_CHUNK)),
+        _ => Ok(between(offset, offset + window)),
     };
     offsets.iter().map(|offset| piece_at(offset).map(|piece| (file.clone(), piece))).collect()
 }
@@ -197,7 +199,7 @@ impl Sampler {
     /// Keys from all over the batches, as many as `weight` windows are due.
     fn keys(&self, mut next: impl FnMut() -> io::Result<Option<RecordBatch>>, weight: usize) -> io::Result<Vec<Key>> {
         let wanted = weight * KEYS_PER_WINDOW;
-        let mut encoder = KeyEncoder::new(&self.columns, &self.types)?;
+        let mut encoder = KeyEncoder::new(&self.columns, &self.types);
         let mut keys = Vec::new();
         let mut stride = 1;
         let mut seen = 0;
@@ -207,10 +209,10 @@ impl Sampler {
         {
             let rows = (seen.next_multiple_of(stride) - seen..batch.num_rows()).step_by(stride);
             let rows = UInt32Array::from_iter_values(rows.map(|row| row as u32));
-            if encoder.encode(&take_record_batch(&batch, &rows).map_err(from_arrow)?).is_err() {
+            if encoder.load(&take_record_batch(&batch, &rows).map_err(from_arrow)?).is_err() {
                 break;
             }
-            keys.extend((0..rows.len()).map(|row| boundary_of(encoder.key(row)).to_vec()));
+            keys.extend((0..rows.len()).map(|row| boundary_of(&encoder.key(row)).to_vec()));
             seen += batch.num_rows();
             while keys.len() > 2 * wanted {
                 keys = keys.into_iter().step_by(2).collect();

@@ -211,6 +211,29 @@ async fn partition_folders(
     Ok(folders)
 }
 
+/// A folder that a commit of `written` would leave in place, although it would replace the one that `respell` gives for it.
+pub async fn folder_in_another_spelling(
+    store: &Store,
+    output: &Location,
+    settings: &OutputSettings,
+    written: &[&str],
+    respell: impl Fn(&str) -> Option<String>,
+) -> Result<Option<(Location, String)>, Failure> {
+    let rewritten = Vec::from_iter(partitions(settings, written.iter().copied()).into_iter().map(decoded));
+    let with_parents = BTreeSet::from_iter(rewritten.iter().flat_map(|it| (1..=it.len()).map(|depth| &it[..depth])));
+    let mut replaced = vec![(output.clone(), String::new())];
+    for _ in &settings.partition_by {
+        let listings = list_each(store, &Vec::from_iter(replaced.drain(..).map(|(folder, _)| folder))).await?;
+        let folders = listings.into_iter().flat_map(|listing| listing.folders);
+        for folder in folders.filter(|folder| partition_column(folder.name()).is_some()) {
+            let spelt = folder.below(output).and_then(&respell);
+            let spelt = spelt.filter(|spelt| with_parents.contains(&decoded(spelt)[..]) || settings.names(spelt));
+            replaced.extend(spelt.map(|spelt| (folder, spelt)));
+        }
+    }
+    Ok(replaced.into_iter().find(|(folder, spelt)| folder.below(output).map(decoded) != Some(decoded(spelt))))
+}
+
 /// One file from each of a few partitions that a commit of `written` leaves as they are.
 pub async fn sample_of_the_rest(
     store: &Store,

@@ -32,7 +32,9 @@ impl LinkedFiles {
         let first = job.plan.stages.iter().find(|other| job.files_of(other.name) == list).unwrap_or(stage);
         let shipped = retained.files.shipped.get_or_make(first.name, (), live, fetch_all(context, list, live))?;
         list.iter().try_for_each(|file| symlink(shipped.path().join(&file.name), working_dir.join(&file.name)))?;
-        let results = stage.result_files.iter().map(|(name, source)| {
+        // The check of a job's queries comes before any stage has a result.
+        let has_results = !attempt.assignment.result_files.is_empty();
+        let results = stage.result_files.iter().filter(|_| has_results).map(|(name, source)| {
             let file = result::as_file(attempt, &retained.files, name, *source)?;
             symlink(&*file, working_dir.join(name)).map(|()| file)
         });

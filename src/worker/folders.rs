@@ -2,9 +2,15 @@
 
 use std::{collections::HashMap, io};
 
+use arrow_schema::FieldRef;
+
 use super::attempt::Attempt;
 use crate::{
-    model::{Failure, Reason, TASK_GROUP},
+    engine::{
+        formats::cells::respelt,
+        table::{refusal, type_names::name_of},
+    },
+    model::{Failure, NULL_PARTITION, Reason, TASK_GROUP},
     plan::Output,
 };
 
@@ -37,6 +43,10 @@ impl Folders {
         Ok(Some(number))
     }
 
+    pub fn has(&self, folder: &str) -> bool {
+        self.numbers.contains_key(folder)
+    }
+
     /// For the big-endian bytes of a folder's number, by which rows are sorted.
     pub fn name_of(&self, key: &[u8]) -> &str {
         &self.names[usize::from(u16::from_be_bytes([key[0], key[1]]))]
@@ -48,4 +58,19 @@ impl Folders {
             false => Ok(()),
         }
     }
+}
+
+/// A value in `output.partitions` that no row could have would leave its rows outside, or its old folder in place.
+pub fn check_owned_values(field: &FieldRef, output: &Output) -> io::Result<()> {
+    let name = field.name();
+    for value in output.settings.owned.get(name).into_iter().flatten().filter(|value| *value != NULL_PARTITION) {
+        let advice = match respelt(field, value.as_bytes()) {
+            Some(spelt) if spelt == value.as_bytes() => continue,
+            Some(spelt) => format!("write it as \"{:.100}\", as kmr names its folder", String::from_utf8_lossy(&spelt)),
+            None => "mend the value".into(),
+        };
+        let kind = name_of(field);
+        return Err(refusal(format!("output.partitions has \"{value:.100}\" for {name}, which is {kind}; {advice}")));
+    }
+    Ok(())
 }

@@ -69,6 +69,17 @@ impl Live {
         system::spawn(work)
     }
 
+    /// For work on another thread, which should not outlast the future that waits for it.
+    pub fn stop_on_drop(self: &Arc<Self>) -> impl Drop + use<> {
+        struct StopOnDrop(Arc<Live>);
+        impl Drop for StopOnDrop {
+            fn drop(&mut self) {
+                self.0.stop();
+            }
+        }
+        StopOnDrop(self.clone())
+    }
+
     pub fn stop(&self) {
         self.activity.stop();
         self.stopped.send_replace(true);

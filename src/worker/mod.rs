@@ -25,6 +25,7 @@ mod pipe;
 pub mod pod;
 mod program;
 mod python;
+pub mod query_check;
 pub mod reading;
 mod reduce;
 pub mod replay;

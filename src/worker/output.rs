@@ -2,13 +2,18 @@
 
 use std::io;
 
-use super::{attempt::Attempt, folders::Folders, part::Part, result::ResultWriter};
+use super::{
+    attempt::Attempt,
+    folders::{Folders, check_owned_values},
+    part::Part,
+    result::ResultWriter,
+};
 use crate::{
     engine::{
         Sink, Source,
         collector::Collector,
         cut::{self, rest_of_line},
-        formats::{hive, json_lines::is_standard},
+        formats::{bad_output, hive, json_lines::is_standard},
         order::{Groups, Order},
         partition::Layout,
         typed::{Form, text::Fields},
@@ -123,6 +128,7 @@ impl<'a> Parts<'a> {
         if !output.is_partitioned() {
             return Part::new(attempt, output, "").map(Self::One);
         }
+        output.schema.iter().try_for_each(|field| check_owned_values(field, output))?;
         Ok(Self::Partitioned(Box::new(Partitions {
             by_folder: Collector::new(&Layout::SINGLE, attempt.workspace.with_memory(memory)),
             folders: Folders::default(),
@@ -149,13 +155,18 @@ impl Partitions {
         let separator = output.partition_separator.as_bytes();
         self.row.clear();
         // A row whose strings have the separator in them is still a row.
-        let is_row =
-            self.line.starts_with(b"{") && (cut::find(separator, &self.line).is_none() || is_standard(&self.line));
+        let is_object = || self.line.ends_with(b"}") && is_standard(&self.line);
+        let is_row = self.line.starts_with(b"{") && (cut::find(separator, &self.line).is_none() || is_object());
         let rest = match is_row {
             true => hive::split_object(&self.line, &settings.partition_by, &mut self.folder, &mut self.row)
                 .map(|()| &self.row[..]),
             false => hive::split(&self.line, &settings.partition_by, separator, &mut self.folder),
         }?;
+        // A value in another spelling would fall outside the partitions that the run names.
+        if !settings.owned.is_empty() && !output.schema.is_empty() && !self.folders.has(&self.folder) {
+            let spelt = hive::respelt_folders(&self.folder, &output.schema);
+            self.folder = spelt.map_err(|why| bad_output(&self.line, why))?;
+        }
         match self.folders.number_of(&self.folder, output)? {
             Some(number) => self.by_folder.push(&number.to_be_bytes(), rest)?,
             None => self.folders.dropped += 1,

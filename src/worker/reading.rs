@@ -20,6 +20,7 @@ use crate::{
         },
         splits::{InputFile, Piece},
         table::{batch_json::JsonRules, schema_of, types::column},
+        typed::Form,
     },
     model::{Failure, InputFormat, Reason},
     plan::Input,
@@ -133,7 +134,7 @@ impl<'a> Reading<'a> {
         let folders = self.folders(stored);
         let declared = self.input.declared.iter().map(|field| field.name().clone());
         let own = declared.filter(|name| folders.iter().all(|(column, _)| column != name));
-        Ok(CsvRows::new(self.csv(stored)?, own.collect()))
+        Ok(CsvRows::new(self.csv(stored)?, own.collect(), self.input.form == Form::Table))
     }
 
     pub fn json(&self, stored: &Stored<'a>) -> io::Result<Box<dyn Rows + 'a>> {

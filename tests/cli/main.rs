@@ -19,6 +19,7 @@ mod server;
 mod stage_tasks;
 mod stages;
 mod streaming;
+mod table_examples;
 mod tables;
 mod text_files;
 mod views;

@@ -271,7 +271,7 @@ spec:
                         nullable: true
                         type: boolean
                       image:
-                        description: The image that steps run in. It needs nothing of kmr's. Built-in steps need none, and Python steps default to the chart's `pythonImage`.
+                        description: The image that steps run in. It needs nothing of kmr's. Built-in steps need none, and Python steps and queries default to the chart's `pythonImage`.
                         minLength: 1
                         nullable: true
                         type: string
@@ -369,6 +369,9 @@ spec:
                                 pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                 x-kubernetes-int-or-string: true
                             type: object
+                          hivePartitions:
+                            nullable: true
+                            type: boolean
                           ignoreSubfolders:
                             nullable: true
                             type: boolean
@@ -389,6 +392,11 @@ spec:
                           linesPerSplit:
                             format: int32
                             minimum: 1.0
+                            nullable: true
+                            type: integer
+                          maxBadRecords:
+                            format: int64
+                            minimum: 0.0
                             nullable: true
                             type: integer
                           maxFailedFiles:
@@ -430,6 +438,27 @@ spec:
                           recursive:
                             nullable: true
                             type: boolean
+                          schema:
+                            items:
+                              properties:
+                                name:
+                                  minLength: 1
+                                  type: string
+                                scale:
+                                  format: int32
+                                  maximum: 18.0
+                                  minimum: 0.0
+                                  nullable: true
+                                  type: integer
+                                type:
+                                  maxLength: 65536
+                                  type: string
+                              required:
+                              - name
+                              - type
+                              type: object
+                            maxItems: 10000
+                            type: array
                           sendKey:
                             nullable: true
                             type: boolean
@@ -468,6 +497,11 @@ spec:
                             allowEmpty:
                               nullable: true
                               type: boolean
+                            by:
+                              items:
+                                type: string
+                              maxItems: 64
+                              type: array
                             columns:
                               items:
                                 type: string
@@ -544,6 +578,9 @@ spec:
                                   pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                   x-kubernetes-int-or-string: true
                               type: object
+                            hivePartitions:
+                              nullable: true
+                              type: boolean
                             ignoreSubfolders:
                               nullable: true
                               type: boolean
@@ -601,7 +638,20 @@ spec:
                                 native:
                                   nullable: true
                                   type: string
+                                partial:
+                                  nullable: true
+                                  type: boolean
+                                protocol:
+                                  enum:
+                                  - Lines
+                                  - Arrow
+                                  - null
+                                  nullable: true
+                                  type: string
                                 python:
+                                  nullable: true
+                                  type: string
+                                sql:
                                   nullable: true
                                   type: string
                                 wholeTask:
@@ -609,8 +659,13 @@ spec:
                                   type: boolean
                               type: object
                               x-kubernetes-validations:
-                              - message: set exactly one of command, python, builtin and native
-                                rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].exists_one(given, given)'
+                              - message: set exactly one of command, python, sql, builtin and native
+                                rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python), has(self.sql)].exists_one(given, given)'
+                            maxBadRecords:
+                              format: int64
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
                             maxFailedFiles:
                               format: int32
                               maximum: 10000.0
@@ -654,6 +709,27 @@ spec:
                             recursive:
                               nullable: true
                               type: boolean
+                            schema:
+                              items:
+                                properties:
+                                  name:
+                                    minLength: 1
+                                    type: string
+                                  scale:
+                                    format: int32
+                                    maximum: 18.0
+                                    minimum: 0.0
+                                    nullable: true
+                                    type: integer
+                                  type:
+                                    maxLength: 65536
+                                    type: string
+                                required:
+                                - name
+                                - type
+                                type: object
+                              maxItems: 10000
+                              type: array
                             sendKey:
                               nullable: true
                               type: boolean
@@ -690,7 +766,7 @@ spec:
                         minItems: 1
                         type: array
                       map:
-                        description: Turns each input record into keys and values.
+                        description: Turns each input record into keys and values. A table needs none.
                         properties:
                           batchSize:
                             format: int32
@@ -782,10 +858,20 @@ spec:
                             minimum: 1.0
                             nullable: true
                             type: integer
+                          partial:
+                            nullable: true
+                            type: boolean
                           podTemplate:
                             nullable: true
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
+                          protocol:
+                            enum:
+                            - Lines
+                            - Arrow
+                            - null
+                            nullable: true
+                            type: string
                           python:
                             nullable: true
                             type: string
@@ -813,6 +899,10 @@ spec:
                           speculative:
                             nullable: true
                             type: boolean
+                          sql:
+                            minLength: 1
+                            nullable: true
+                            type: string
                           successExitCodes:
                             items:
                               format: uint8
@@ -825,8 +915,8 @@ spec:
                             type: boolean
                         type: object
                         x-kubernetes-validations:
-                        - message: set exactly one of command, python, builtin and native
-                          rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].filter(given, given).size() <= 1'
+                        - message: set exactly one of command, python, sql, builtin and native
+                          rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python), has(self.sql)].filter(given, given).size() <= 1'
                         - message: 'builtin: grep and grep.pattern go together'
                           rule: has(self.grep) == (has(self.builtin) && self.builtin == 'grep')
                       maxTasks:
@@ -854,20 +944,45 @@ spec:
                             - null
                             nullable: true
                             type: string
+                          csv:
+                            nullable: true
+                            properties:
+                              delimiter:
+                                nullable: true
+                                pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
+                                type: string
+                              escapeFormulas:
+                                nullable: true
+                                type: boolean
+                              header:
+                                nullable: true
+                                type: boolean
+                            type: object
                           format:
                             enum:
                             - Text
                             - JsonLines
                             - Parquet
+                            - Csv
                             - null
                             nullable: true
                             type: string
                           lazy:
                             nullable: true
                             type: boolean
+                          maxFileSize:
+                            minimum: 1.0
+                            nullable: true
+                            pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
+                            x-kubernetes-int-or-string: true
                           maxPartitions:
                             format: int32
                             maximum: 10000.0
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                          maxRowsPerFile:
+                            format: int64
                             minimum: 1.0
                             nullable: true
                             type: integer
@@ -879,6 +994,13 @@ spec:
                             - null
                             nullable: true
                             type: string
+                          outside:
+                            enum:
+                            - Fail
+                            - Drop
+                            - null
+                            nullable: true
+                            type: string
                           partitionBy:
                             items:
                               maxLength: 64
@@ -886,6 +1008,12 @@ spec:
                               type: string
                             maxItems: 8
                             type: array
+                          partitions:
+                            additionalProperties:
+                              items:
+                                type: string
+                              type: array
+                            type: object
                           path:
                             pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+|^\$\(
                             type: string
@@ -902,16 +1030,7 @@ spec:
                                   nullable: true
                                   type: integer
                                 type:
-                                  enum:
-                                  - String
-                                  - Boolean
-                                  - Int32
-                                  - Int64
-                                  - Double
-                                  - Decimal
-                                  - Date
-                                  - Timestamp
-                                  - Json
+                                  maxLength: 65536
                                   type: string
                               required:
                               - name
@@ -934,7 +1053,7 @@ spec:
                       parameters:
                         additionalProperties:
                           type: string
-                        description: Values for `$(name)` in paths, url, env, properties and dependsOn. A date takes an offset and a format, as in `$(day-1d:%Y/%m/%d)`. Put numbers in quotes. `--set name=value` changes one.
+                        description: Values for `$(name)` in paths, url, env, properties, dependsOn, partitions and sql. A date takes an offset and a format, as in `$(day-1d:%Y/%m/%d)`. Put numbers in quotes. `--set name=value` changes one.
                         maxProperties: 64
                         type: object
                       podReuse:
@@ -1049,10 +1168,20 @@ spec:
                             minimum: 1.0
                             nullable: true
                             type: integer
+                          partial:
+                            nullable: true
+                            type: boolean
                           podTemplate:
                             nullable: true
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
+                          protocol:
+                            enum:
+                            - Lines
+                            - Arrow
+                            - null
+                            nullable: true
+                            type: string
                           python:
                             nullable: true
                             type: string
@@ -1086,6 +1215,10 @@ spec:
                           speculative:
                             nullable: true
                             type: boolean
+                          sql:
+                            minLength: 1
+                            nullable: true
+                            type: string
                           successExitCodes:
                             items:
                               format: uint8
@@ -1104,8 +1237,8 @@ spec:
                             type: boolean
                         type: object
                         x-kubernetes-validations:
-                        - message: set exactly one of command, python, builtin and native
-                          rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].filter(given, given).size() <= 1'
+                        - message: set exactly one of command, python, sql, builtin and native
+                          rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python), has(self.sql)].filter(given, given).size() <= 1'
                       runToken:
                         description: Any change to this text starts a new run.
                         nullable: true
@@ -1118,6 +1251,11 @@ spec:
                         description: How map output is cut into keys, spread over reducers and ordered.
                         nullable: true
                         properties:
+                          by:
+                            items:
+                              type: string
+                            maxItems: 64
+                            type: array
                           fieldSeparator:
                             minLength: 1
                             nullable: true
@@ -1132,6 +1270,11 @@ spec:
                             minimum: 1.0
                             nullable: true
                             type: integer
+                          orderBy:
+                            items:
+                              type: string
+                            maxItems: 64
+                            type: array
                           partitionBy:
                             nullable: true
                             pattern: ^( *(-k *[1-9][0-9.,nr]*|-n|-r|-nr))+ *$
@@ -1145,6 +1288,27 @@ spec:
                             - null
                             nullable: true
                             type: string
+                          schema:
+                            items:
+                              properties:
+                                name:
+                                  minLength: 1
+                                  type: string
+                                scale:
+                                  format: int32
+                                  maximum: 18.0
+                                  minimum: 0.0
+                                  nullable: true
+                                  type: integer
+                                type:
+                                  maxLength: 65536
+                                  type: string
+                              required:
+                              - name
+                              - type
+                              type: object
+                            maxItems: 10000
+                            type: array
                           separator:
                             minLength: 1
                             nullable: true
@@ -1323,6 +1487,8 @@ spec:
                                       pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                       x-kubernetes-int-or-string: true
                                   type: object
+                                hivePartitions:
+                                  type: boolean
                                 ignoreSubfolders:
                                   type: boolean
                                 json:
@@ -1338,6 +1504,10 @@ spec:
                                 linesPerSplit:
                                   format: int32
                                   minimum: 1.0
+                                  type: integer
+                                maxBadRecords:
+                                  format: int64
+                                  minimum: 0.0
                                   type: integer
                                 maxFailedFiles:
                                   format: int32
@@ -1371,6 +1541,26 @@ spec:
                                   type: array
                                 recursive:
                                   type: boolean
+                                schema:
+                                  items:
+                                    properties:
+                                      name:
+                                        minLength: 1
+                                        type: string
+                                      scale:
+                                        format: int32
+                                        maximum: 18.0
+                                        minimum: 0.0
+                                        type: integer
+                                      type:
+                                        maxLength: 65536
+                                        type: string
+                                    required:
+                                    - name
+                                    - type
+                                    type: object
+                                  maxItems: 10000
+                                  type: array
                                 sendKey:
                                   type: boolean
                                 skipHeaderLines:
@@ -1401,6 +1591,11 @@ spec:
                                 properties:
                                   allowEmpty:
                                     type: boolean
+                                  by:
+                                    items:
+                                      type: string
+                                    maxItems: 64
+                                    type: array
                                   columns:
                                     items:
                                       type: string
@@ -1462,6 +1657,8 @@ spec:
                                         pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
                                         x-kubernetes-int-or-string: true
                                     type: object
+                                  hivePartitions:
+                                    type: boolean
                                   ignoreSubfolders:
                                     type: boolean
                                   json:
@@ -1507,14 +1704,28 @@ spec:
                                         type: object
                                       native:
                                         type: string
+                                      partial:
+                                        type: boolean
+                                      protocol:
+                                        enum:
+                                        - Lines
+                                        - Arrow
+                                        - null
+                                        type: string
                                       python:
+                                        type: string
+                                      sql:
                                         type: string
                                       wholeTask:
                                         type: boolean
                                     type: object
                                     x-kubernetes-validations:
-                                    - message: set exactly one of command, python, builtin and native
-                                      rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].exists_one(given, given)'
+                                    - message: set exactly one of command, python, sql, builtin and native
+                                      rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python), has(self.sql)].exists_one(given, given)'
+                                  maxBadRecords:
+                                    format: int64
+                                    minimum: 0.0
+                                    type: integer
                                   maxFailedFiles:
                                     format: int32
                                     maximum: 10000.0
@@ -1551,6 +1762,26 @@ spec:
                                     type: array
                                   recursive:
                                     type: boolean
+                                  schema:
+                                    items:
+                                      properties:
+                                        name:
+                                          minLength: 1
+                                          type: string
+                                        scale:
+                                          format: int32
+                                          maximum: 18.0
+                                          minimum: 0.0
+                                          type: integer
+                                        type:
+                                          maxLength: 65536
+                                          type: string
+                                      required:
+                                      - name
+                                      - type
+                                      type: object
+                                    maxItems: 10000
+                                    type: array
                                   sendKey:
                                     type: boolean
                                   skipHeaderLines:
@@ -1657,9 +1888,17 @@ spec:
                                   format: int32
                                   minimum: 1.0
                                   type: integer
+                                partial:
+                                  type: boolean
                                 podTemplate:
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
+                                protocol:
+                                  enum:
+                                  - Lines
+                                  - Arrow
+                                  - null
+                                  type: string
                                 python:
                                   type: string
                                 resources:
@@ -1683,6 +1922,9 @@ spec:
                                   x-kubernetes-int-or-string: true
                                 speculative:
                                   type: boolean
+                                sql:
+                                  minLength: 1
+                                  type: string
                                 successExitCodes:
                                   items:
                                     format: uint8
@@ -1694,8 +1936,8 @@ spec:
                                   type: boolean
                               type: object
                               x-kubernetes-validations:
-                              - message: set exactly one of command, python, builtin and native
-                                rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].filter(given, given).size() <= 1'
+                              - message: set exactly one of command, python, sql, builtin and native
+                                rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python), has(self.sql)].filter(given, given).size() <= 1'
                               - message: 'builtin: grep and grep.pattern go together'
                                 rule: has(self.grep) == (has(self.builtin) && self.builtin == 'grep')
                             name:
@@ -1714,18 +1956,37 @@ spec:
                                   - Snappy
                                   - null
                                   type: string
+                                csv:
+                                  properties:
+                                    delimiter:
+                                      pattern: ^[\x01-\x09\x0b\x0c\x0e-\x21\x23-\x7f]$
+                                      type: string
+                                    escapeFormulas:
+                                      type: boolean
+                                    header:
+                                      type: boolean
+                                  type: object
                                 format:
                                   enum:
                                   - Text
                                   - JsonLines
                                   - Parquet
+                                  - Csv
                                   - null
                                   type: string
                                 lazy:
                                   type: boolean
+                                maxFileSize:
+                                  minimum: 1.0
+                                  pattern: ^(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[kMGTP])?$
+                                  x-kubernetes-int-or-string: true
                                 maxPartitions:
                                   format: int32
                                   maximum: 10000.0
+                                  minimum: 1.0
+                                  type: integer
+                                maxRowsPerFile:
+                                  format: int64
                                   minimum: 1.0
                                   type: integer
                                 mode:
@@ -1735,6 +1996,12 @@ spec:
                                   - OverwritePartitions
                                   - null
                                   type: string
+                                outside:
+                                  enum:
+                                  - Fail
+                                  - Drop
+                                  - null
+                                  type: string
                                 partitionBy:
                                   items:
                                     maxLength: 64
@@ -1742,6 +2009,12 @@ spec:
                                     type: string
                                   maxItems: 8
                                   type: array
+                                partitions:
+                                  additionalProperties:
+                                    items:
+                                      type: string
+                                    type: array
+                                  type: object
                                 path:
                                   pattern: ^(s3[an]?|gs|az|abfss?|wasbs?)://[^/]+|^\$\(
                                   type: string
@@ -1757,16 +2030,7 @@ spec:
                                         minimum: 0.0
                                         type: integer
                                       type:
-                                        enum:
-                                        - String
-                                        - Boolean
-                                        - Int32
-                                        - Int64
-                                        - Double
-                                        - Decimal
-                                        - Date
-                                        - Timestamp
-                                        - Json
+                                        maxLength: 65536
                                         type: string
                                     required:
                                     - name
@@ -1859,9 +2123,17 @@ spec:
                                   format: int32
                                   minimum: 1.0
                                   type: integer
+                                partial:
+                                  type: boolean
                                 podTemplate:
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
+                                protocol:
+                                  enum:
+                                  - Lines
+                                  - Arrow
+                                  - null
+                                  type: string
                                 python:
                                   type: string
                                 resources:
@@ -1890,6 +2162,9 @@ spec:
                                   type: number
                                 speculative:
                                   type: boolean
+                                sql:
+                                  minLength: 1
+                                  type: string
                                 successExitCodes:
                                   items:
                                     format: uint8
@@ -1906,8 +2181,8 @@ spec:
                                   type: boolean
                               type: object
                               x-kubernetes-validations:
-                              - message: set exactly one of command, python, builtin and native
-                                rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python)].filter(given, given).size() <= 1'
+                              - message: set exactly one of command, python, sql, builtin and native
+                                rule: '[has(self.command), has(self.builtin), has(self.native), has(self.python), has(self.sql)].filter(given, given).size() <= 1'
                             repeat:
                               properties:
                                 maxRounds:
@@ -1924,6 +2199,11 @@ spec:
                               type: object
                             shuffle:
                               properties:
+                                by:
+                                  items:
+                                    type: string
+                                  maxItems: 64
+                                  type: array
                                 fieldSeparator:
                                   minLength: 1
                                   type: string
@@ -1935,6 +2215,11 @@ spec:
                                   format: int32
                                   minimum: 1.0
                                   type: integer
+                                orderBy:
+                                  items:
+                                    type: string
+                                  maxItems: 64
+                                  type: array
                                 partitionBy:
                                   pattern: ^( *(-k *[1-9][0-9.,nr]*|-n|-r|-nr))+ *$
                                   type: string
@@ -1946,6 +2231,26 @@ spec:
                                   - Modulo
                                   - null
                                   type: string
+                                schema:
+                                  items:
+                                    properties:
+                                      name:
+                                        minLength: 1
+                                        type: string
+                                      scale:
+                                        format: int32
+                                        maximum: 18.0
+                                        minimum: 0.0
+                                        type: integer
+                                      type:
+                                        maxLength: 65536
+                                        type: string
+                                    required:
+                                    - name
+                                    - type
+                                    type: object
+                                  maxItems: 10000
+                                  type: array
                                 separator:
                                   minLength: 1
                                   type: string
@@ -2068,16 +2373,16 @@ spec:
                       rule: has(self.stages) || has(self.input) != has(self.inputs)
                     - message: output is required
                       rule: has(self.stages) || has(self.output)
-                    - message: 'reduce: set exactly one of command, python, builtin and native'
-                      rule: has(self.stages) || !has(self.reduce) || has(self.reduce.command) || has(self.reduce.builtin) || has(self.reduce.native) || has(self.reduce.python)
+                    - message: 'reduce: set exactly one of command, python, sql, builtin and native'
+                      rule: has(self.stages) || !has(self.reduce) || has(self.reduce.command) || has(self.reduce.builtin) || has(self.reduce.native) || has(self.reduce.python) || has(self.reduce.sql) || has(self.inputs) || has(self.shuffle) && has(self.shuffle.schema) || has(self.map) && (has(self.map.sql) || has(self.map.protocol)) || has(self.input) && has(self.input.format) && self.input.format in ['Csv', 'JsonLines', 'Parquet']
                     - message: a job with stages cannot have an input, inputs, output or combine of its own; move it into a stage
                       rule: '!has(self.stages) || !has(self.input) && !has(self.inputs) && !has(self.output) && !has(self.combine)'
-                    - message: image is required, in the job or the stage, unless every step of the stage is built in or Python
-                      rule: '!has(self.stages) || has(self.image) || self.stages.all(stage, has(stage.image) || (!has(stage.map) || !has(stage.map.command) && !has(stage.map.native)) && (!has(stage.combine) || has(stage.combine.builtin) || has(stage.combine.python)) && (!has(stage.reduce) || !has(stage.reduce.command) && !has(stage.reduce.native)) && (!has(stage.inputs) || stage.inputs.all(each, !has(each.map) || has(each.map.builtin) || has(each.map.python))))'
-                    - message: map is required, with one of command, python, builtin and native
-                      rule: has(self.stages) || has(self.map) && (has(self.map.command) || has(self.map.builtin) || has(self.map.native) || has(self.map.python)) || has(self.inputs) && self.inputs.all(each, has(each.map))
-                    - message: image is required unless every step is built in or Python
-                      rule: has(self.stages) || has(self.image) || (!has(self.map) || !has(self.map.command) && !has(self.map.native)) && (!has(self.combine) || has(self.combine.builtin) || has(self.combine.python)) && (!has(self.reduce) || has(self.reduce.builtin) || has(self.reduce.python)) && (!has(self.inputs) || self.inputs.all(each, !has(each.map) || has(each.map.builtin) || has(each.map.python)))
+                    - message: image is required, in the job or the stage, unless every step of the stage is built in, Python or a query
+                      rule: '!has(self.stages) || has(self.image) || self.stages.all(stage, has(stage.image) || (!has(stage.map) || !has(stage.map.command) && !has(stage.map.native)) && (!has(stage.combine) || has(stage.combine.builtin) || has(stage.combine.python)) && (!has(stage.reduce) || !has(stage.reduce.command) && !has(stage.reduce.native)) && (!has(stage.inputs) || stage.inputs.all(each, !has(each.map) || has(each.map.builtin) || has(each.map.python) || has(each.map.sql))))'
+                    - message: map is required unless the input is a table, with one of command, python, sql, builtin and native
+                      rule: has(self.stages) || has(self.map) && (has(self.map.command) || has(self.map.builtin) || has(self.map.native) || has(self.map.python) || has(self.map.sql)) || has(self.input) && has(self.input.format) && self.input.format in ['Csv', 'JsonLines', 'Parquet'] || has(self.inputs) && self.inputs.all(each, has(each.map) || has(each.format) && each.format in ['Csv', 'JsonLines', 'Parquet'])
+                    - message: image is required unless every step is built in, Python or a query
+                      rule: has(self.stages) || has(self.image) || (!has(self.map) || !has(self.map.command) && !has(self.map.native)) && (!has(self.combine) || has(self.combine.builtin) || has(self.combine.python)) && (!has(self.reduce) || !has(self.reduce.command) && !has(self.reduce.native)) && (!has(self.inputs) || self.inputs.all(each, !has(each.map) || has(each.map.builtin) || has(each.map.python) || has(each.map.sql)))
                     - message: combine needs a reduce step; add reduce or remove combine
                       rule: '!has(self.combine) || has(self.reduce)'
                 required:

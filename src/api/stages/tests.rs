@@ -48,7 +48,7 @@ fn a_job_without_stages_is_one_stage_with_no_name_and_keeps_its_checks_to_itself
     assert_refused(with(plain.clone(), json!({"input": {"stage": "a"}})), "reads the stage a, but has no stages");
     assert_refused(with(plain.clone(), json!({"input": {"format": "Csv"}})), "spec.input.paths is required");
     assert_refused(with(plain.clone(), json!({"output": null})), "spec.output is required");
-    assert_refused(with(plain, json!({"reduce": {"tasks": 2}})), "reduce: set exactly one of");
+    assert_refused(with(plain, json!({"reduce": {"builtin": "sum", "command": ["cat"]}})), "reduce: set exactly one of");
 }
 
 #[test]
@@ -164,7 +164,7 @@ fn a_mistake_in_a_stage_is_named_with_the_stage() {
         (json!({"files": [{"name": "f", "stage": "first", "extract": true}]}), "files[0]: a stage's result is lines"),
         (json!({"files": [{"stage": "first"}]}), "files[0]: a stage's result needs a name"),
         (json!({"output": {"path": ""}}), "output.path is empty"),
-        (json!({"reduce": {"tasks": 2}}), "reduce: set exactly one of"),
+        (json!({"reduce": {"builtin": "sum", "command": ["cat"]}}), "reduce: set exactly one of"),
         (json!({"reduce": {"builtin": "sum", "tasks": "two"}}), "reduce.tasks: invalid type"),
         (json!({"reduce": {"builtin": "sum"}, "shuffle": {"sortBy": "-k2,2"}}), "shuffle.sortBy names field 2"),
         (json!({"combine": {"builtin": "sum"}}), "combine needs a reduce step"),

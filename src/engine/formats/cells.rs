@@ -2,18 +2,22 @@
 
 use std::{borrow::Cow, io};
 
-use arrow_array::{Array, ArrayRef, StringArray, cast::AsArray};
+use arrow_array::{Array, ArrayRef, StringArray, cast::AsArray, make_array};
 use arrow_buffer::NullBuffer;
-use arrow_schema::Field;
+use arrow_schema::{DataType, Field, FieldRef};
 
 use crate::engine::table::{
     batch_json::{JsonRules, ValueJson},
+    builder::ColumnBuilder,
+    extension::Extension,
     json_members::unquoted,
 };
 
 pub struct Cells {
     nulls: Option<NullBuffer>,
     values: Values,
+    /// Whether a cell may hold any text.
+    pub are_strings: bool,
 }
 
 enum Values {
@@ -24,15 +28,11 @@ enum Values {
 
 impl Cells {
     pub fn new(field: &Field, column: &ArrayRef) -> io::Result<Self> {
-        let values = match column.as_string_opt::<i32>() {
+        let values = match column.as_string_opt::<i32>().filter(|_| Extension::of(field).is_none()) {
             Some(text) => Values::Text(text.clone()),
             None => Values::Json(ValueJson::new(field, column, JsonRules::EXACT)?),
         };
-        Ok(Self { nulls: column.logical_nulls(), values })
-    }
-
-    pub fn are_strings(&self) -> bool {
-        matches!(self.values, Values::Text(_))
+        Ok(Self { nulls: column.logical_nulls(), values, are_strings: column.data_type().is_string() })
     }
 
     /// `None` for null.
@@ -50,4 +50,15 @@ impl Cells {
             }
         }
     }
+}
+
+/// The text that kmr writes for the value that `text` stands for, if that fits the column. Null has an empty text.
+pub fn respelt(field: &FieldRef, text: &[u8]) -> Option<Vec<u8>> {
+    if *field.data_type() == DataType::Utf8 {
+        return Some(text.to_vec());
+    }
+    let mut builder = ColumnBuilder::new(field.clone());
+    builder.push_text(text).ok()?;
+    let cells = Cells::new(field, &make_array(builder.finish().ok()?)).ok()?;
+    Some(cells.text(0, &mut Vec::new()).unwrap_or_default().into_owned())
 }

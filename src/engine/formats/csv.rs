@@ -246,6 +246,11 @@ impl<'a, O: Open<'a>> Csv<'a, O> {
         self.reader.row.fields()
     }
 
+    /// Whether the field with this index is `""`.
+    pub fn is_quoted_and_empty(&self, index: usize) -> bool {
+        self.reader.row.is_quoted_and_empty(index)
+    }
+
     /// Returns offsets of rows that are about `distance` apart.
     pub fn cuts(mut self, distance: u64) -> io::Result<Vec<u64>> {
         let mut cuts: Vec<u64> = Vec::new();

@@ -39,7 +39,7 @@ impl CsvStyle {
             for (index, column) in columns.iter().enumerate() {
                 line.extend((index > 0).then_some(self.delimiter));
                 if let Some(text) = column.text(row, &mut room) {
-                    self.push_field(&mut line, &text, column.are_strings());
+                    self.push_field(&mut line, &text, column.are_strings);
                 }
             }
             // Readers drop an empty line, which is what a null alone in its row would be.

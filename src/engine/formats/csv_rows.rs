@@ -58,6 +58,8 @@ pub struct Row {
     /// The fields one after another, and where each ends.
     bytes: Vec<u8>,
     ends: Vec<usize>,
+    /// The indexes of the fields that are only two quotes.
+    quoted_and_empty: Vec<usize>,
     pub has_quotes: bool,
     pub is_flawed: bool,
 }
@@ -74,6 +76,10 @@ impl Row {
 
     pub fn fields(&self) -> impl Iterator<Item = &[u8]> {
         self.ends.iter().scan(0, |start, &end| Some(&self.bytes[std::mem::replace(start, end)..end]))
+    }
+
+    pub fn is_quoted_and_empty(&self, index: usize) -> bool {
+        self.quoted_and_empty.binary_search(&index).is_ok()
     }
 
     fn end_field(&mut self) {
@@ -143,7 +149,12 @@ impl Parser {
                     at += rest.len().min(length + 1);
                     match rest.get(length) {
                         None => State::Quoted,
-                        Some(&byte) if Some(byte) == quote => State::AfterQuote,
+                        Some(&byte) if Some(byte) == quote => {
+                            if length == 0 && row.bytes.len() == row.ends.last().map_or(0, |&end| end) {
+                                row.quoted_and_empty.push(row.ends.len());
+                            }
+                            State::AfterQuote
+                        }
                         Some(_) => State::QuotedAfterEscape,
                     }
                 }
@@ -269,6 +280,7 @@ impl<'a> RowReader<'a> {
         let row = &mut self.row;
         row.bytes.clear();
         row.ends.clear();
+        row.quoted_and_empty.clear();
         row.has_quotes = false;
         row.is_flawed = false;
         loop {

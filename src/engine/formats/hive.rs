@@ -2,13 +2,17 @@
 
 use std::{fmt::Write, io};
 
+use arrow_schema::Fields;
 use percent_encoding::percent_decode_str;
 
-use super::bad_output;
+use super::{bad_output, cells::respelt};
 use crate::{
     engine::{
-        cut,
-        table::json_members::{Malformed, Members, unquoted},
+        cut, excerpt,
+        table::{
+            builder::Misfit,
+            json_members::{Malformed, Members, unquoted},
+        },
     },
     model::{NULL_PARTITION, partition_column},
 };
@@ -41,6 +45,21 @@ pub fn push_folder(folder: &mut String, column: &str, value: &[u8]) -> Result<()
     }
     folder.push('/');
     Ok(())
+}
+
+/// Folders such as `dt=1/hour=02/`, with the value of each of `columns` spelt as it is for a table's rows.
+pub fn respelt_folders(folders: &str, columns: &Fields) -> Result<String, String> {
+    let mut spelt = String::new();
+    for (name, value) in columns_in(folders) {
+        let value = match (columns.find(&name), value) {
+            (Some((_, field)), Some(text)) => {
+                respelt(field, &text).ok_or_else(|| Misfit::of(field, excerpt(&text)).to_string())?
+            }
+            (_, value) => value.unwrap_or_default(),
+        };
+        push_folder(&mut spelt, &name, &value)?;
+    }
+    Ok(spelt)
 }
 
 /// Takes a field for each column off `line`, writes their folder to `folder`, and returns the rest.

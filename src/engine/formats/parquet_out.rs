@@ -29,6 +29,8 @@ use crate::{
 const ROW_GROUP: usize = 32 << 20;
 /// DuckDB cannot spill while it reads a row group, so larger ones would need more memory.
 const ROWS_IN_LOCAL_GROUP: usize = 8192;
+/// A larger dictionary saves little room for values this short, and takes a fifth of the time to write a file.
+const DICTIONARY_OF_NUMBERS: usize = 64 << 10;
 /// More than the footer and the page index take for one column of one row group, or for that column's type.
 const METADATA_PER_CHUNK: usize = 400;
 
@@ -74,6 +76,10 @@ impl<W: Write + Send> Writer<W> {
         }
         let stored = stored_schema(&schema).map_err(plain)?;
         let leaves = stored.num_columns();
+        let numbers = stored.columns().iter().filter(|leaf| leaf.physical_type() != basic::Type::BYTE_ARRAY);
+        let properties = numbers.fold(properties, |properties, leaf| {
+            properties.set_column_dictionary_page_size_limit(leaf.path().clone(), DICTIONARY_OF_NUMBERS)
+        });
         // Only Arrow's own record of the types can tell a duration from a number, or name a time zone.
         let needs_record = |field: &Field| match field.data_type() {
             DataType::Timestamp(_, zone) => zone.as_deref().is_some_and(|zone| zone != UTC),

@@ -102,11 +102,13 @@ pub struct CsvRows<'a, O> {
     places: Vec<Option<usize>>,
     /// The names of the first columns of a file with no header.
     given_names: Vec<String>,
+    /// Whether a field with nothing in it, not even quotes, is null in a column of strings too.
+    empty_is_null: bool,
 }
 
 impl<'a, O: Open<'a>> CsvRows<'a, O> {
-    pub fn new(csv: Csv<'a, O>, given_names: Vec<String>) -> Self {
-        Self { csv, places: Vec::new(), given_names }
+    pub fn new(csv: Csv<'a, O>, given_names: Vec<String>, empty_is_null: bool) -> Self {
+        Self { csv, places: Vec::new(), given_names, empty_is_null }
     }
 
     fn name_at(&self, index: usize) -> String {
@@ -150,7 +152,10 @@ impl<'a, O: Open<'a>> TextRows for CsvRows<'a, O> {
         if memchr::memchr(0, self.csv.bytes()).is_some() {
             return Err(self.bad_row(&Misfit::NoObject));
         }
-        let fields = self.csv.fields().zip(&self.places).filter_map(|(field, place)| Some(((*place)?, field)));
+        let fields = self.csv.fields().zip(&self.places).enumerate().filter_map(|(index, (field, place))| {
+            let is_null = field.is_empty() && self.empty_is_null && !self.csv.is_quoted_and_empty(index);
+            Some(((*place)?, (!is_null).then_some(field)))
+        });
         builder.push_fields(fields).map_err(|misfit| self.bad_row(&misfit))?;
         Ok(Some(Position::Offset(self.csv.offset())))
     }

@@ -7,7 +7,7 @@ use arrow_buffer::{BooleanBuffer, Buffer, MutableBuffer, NullBufferBuilder};
 use arrow_data::ArrayData;
 use arrow_schema::{ArrowError, DataType, FieldRef, Fields, SchemaRef};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::{
     BATCH_BYTES, BATCH_ROWS, batch_of,
@@ -17,7 +17,7 @@ use super::{
     parse::{self, Parser},
     type_names::name_of,
 };
-use crate::engine::{excerpt, json_scan::value_length};
+use crate::engine::{excerpt, formats::json_lines::is_standard, json_scan::value_length};
 
 /// Why a row does not fit its columns.
 #[derive(Debug, thiserror::Error)]
@@ -163,6 +163,10 @@ impl ColumnBuilder {
                 return Ok(());
             }
             (_, Values::Bytes { kind: Text::Json, bytes, offsets }) => {
+                // NaN and Infinity are read as numbers, but other tools would not take them for JSON.
+                if memchr::memchr2(b'N', b'I', json).is_some() && !is_standard(json) {
+                    return Err(Malformed);
+                }
                 bytes.extend_from_slice(json);
                 offsets.push(bytes.len() as i32);
             }
@@ -198,15 +202,28 @@ impl ColumnBuilder {
     fn push_entries(&mut self, mut entries: Members) -> Result<(), Malformed> {
         let Values::Struct(Columns { builders, .. }) = &mut self.values else { return Err(Malformed) };
         let [keys, values] = &mut builders[..] else { return Err(Malformed) };
+        let mut seen = HashSet::new();
         while let Some([key, value]) = entries.next_member()? {
-            keys.push_text(&unquoted(key)?)?;
-            if !keys.nulls.is_valid(keys.len() - 1) {
+            let key = unquoted(key)?;
+            keys.push_text(&key)?;
+            if !keys.nulls.is_valid(keys.len() - 1) || !seen.insert(key) {
                 return Err(Malformed);
             }
             values.push_json(value)?;
             self.nulls.append_non_null();
         }
         Ok(())
+    }
+
+    /// The bytes of its values, which for sparse lists and structs are far more than those of their JSON.
+    fn size(&self) -> usize {
+        match &self.values {
+            Values::Null | Values::Boolean(_) => self.len(),
+            Values::Fixed { bytes, .. } => bytes.len(),
+            Values::Bytes { bytes, offsets, .. } => bytes.len() + size_of_val(&offsets[..]),
+            Values::List { items, offsets } => items.size() + size_of_val(&offsets[..]),
+            Values::Struct(columns) => columns.builders.iter().map(Self::size).sum(),
+        }
     }
 
     fn truncate(&mut self, rows: usize) {
@@ -296,6 +313,7 @@ pub struct BatchBuilder {
     columns: Columns,
     /// For each column, the text of its value in a row that lacks it. `None` is null.
     defaults: Vec<Option<Vec<u8>>>,
+    has_nested: bool,
     rows: usize,
     size: usize,
 }
@@ -303,7 +321,8 @@ pub struct BatchBuilder {
 impl BatchBuilder {
     pub fn new(schema: SchemaRef) -> Self {
         let defaults = vec![None; schema.fields().len()];
-        Self { columns: Columns::new(schema.fields()), schema, defaults, rows: 0, size: 0 }
+        let has_nested = schema.fields().iter().any(|field| field.data_type().is_nested());
+        Self { columns: Columns::new(schema.fields()), schema, defaults, has_nested, rows: 0, size: 0 }
     }
 
     pub fn schema(&self) -> &SchemaRef {
@@ -328,13 +347,20 @@ impl BatchBuilder {
         self.rows >= BATCH_ROWS || self.size >= BATCH_BYTES
     }
 
-    /// Each field comes with the place of its column, and no two have the same.
+    /// Each field comes with the place of its column, and no two have the same. `None` is null.
     #[inline]
-    pub fn push_fields<'a>(&mut self, mut fields: impl Iterator<Item = (usize, &'a [u8])>) -> Result<(), Misfit> {
+    pub fn push_fields<'a>(
+        &mut self,
+        mut fields: impl Iterator<Item = (usize, Option<&'a [u8]>)>,
+    ) -> Result<(), Misfit> {
         let mut given = 0;
         let pushed = fields.try_for_each(|(place, text)| {
             let column = &mut self.columns.builders[place];
             given += 1;
+            let Some(text) = text else {
+                column.push_null();
+                return Ok(());
+            };
             self.size += text.len();
             column.push_text(text).map_err(|Malformed| Misfit::of(&column.field, excerpt(text)))
         });
@@ -357,6 +383,9 @@ impl BatchBuilder {
         }
         // Even a null takes room.
         self.size += 8 * self.defaults.len();
+        if self.has_nested {
+            self.size = self.size.max(self.columns.builders.iter().map(ColumnBuilder::size).sum());
+        }
         completed
     }
 

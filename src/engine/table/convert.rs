@@ -5,8 +5,8 @@
 use std::{collections::HashMap, io, sync::Arc};
 
 use arrow_array::{
-    Array, ArrayRef, ArrowPrimitiveType, BinaryArray, ListArray, MapArray, RecordBatch, StringArray, StructArray,
-    builder::GenericByteBuilder, cast::AsArray, make_array, new_null_array, types::*,
+    Array, ArrayRef, ArrowPrimitiveType, BinaryArray, FixedSizeBinaryArray, ListArray, MapArray, RecordBatch,
+    StringArray, StructArray, builder::GenericByteBuilder, cast::AsArray, make_array, new_null_array, types::*,
 };
 use arrow_buffer::{Buffer, OffsetBuffer};
 use arrow_schema::{DataType, Field, FieldRef, Fields, SchemaRef, TimeUnit};
@@ -47,7 +47,61 @@ pub fn convert(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch, N
 }
 
 pub fn convert_column(field: &Field, column: &ArrayRef, wanted: &FieldRef) -> Result<ArrayRef, NotConverted> {
-    directly(field, column, wanted).map_or_else(|| value_by_value(field, column, wanted), Ok)
+    if let Some(converted) = directly(field, column, wanted) {
+        return Ok(converted);
+    }
+    member_by_member(column, wanted).unwrap_or_else(|| value_by_value(field, column, wanted))
+}
+
+/// `None` unless both are lists, maps or structs that have the same shape.
+fn member_by_member(column: &ArrayRef, wanted: &FieldRef) -> Option<Result<ArrayRef, NotConverted>> {
+    let nulls = column.nulls().cloned();
+    let failed = |error| NotConverted::Failed(from_arrow(error));
+    // An item's error names the row that has it.
+    let in_rows = |offsets: &OffsetBuffer<i32>, error| match error {
+        NotConverted::Row(item, Misfit::Value { value, wanted: kind, .. }) => {
+            let row = offsets.partition_point(|&start| start as usize <= item) - 1;
+            NotConverted::Row(row, Misfit::Value { column: format!("item of {}", wanted.name()), value, wanted: kind })
+        }
+        other => other,
+    };
+    let as_list = |item: &Field, (offsets, items): (OffsetBuffer<i32>, ArrayRef), wanted_item: &FieldRef| {
+        let items = convert_column(item, &items, wanted_item).map_err(|error| in_rows(&offsets, error))?;
+        Ok(Arc::new(ListArray::try_new(wanted_item.clone(), offsets, items, nulls.clone()).map_err(failed)?)
+            as ArrayRef)
+    };
+    Some(match (column.data_type(), wanted.data_type()) {
+        (DataType::List(item), DataType::List(wanted_item)) => {
+            let lists = column.as_list::<i32>();
+            as_list(item, used_part(lists.offsets(), lists.values()), wanted_item)
+        }
+        (DataType::FixedSizeList(item, length), DataType::List(wanted_item)) => {
+            let offsets = OffsetBuffer::from_repeated_length(*length as usize, column.len());
+            as_list(item, (offsets, column.as_fixed_size_list().values().clone()), wanted_item)
+        }
+        (DataType::Map(..), DataType::Map(entry, _)) => {
+            let (offsets, entries) = used_part(column.as_map().offsets(), column.as_map().entries());
+            let entries = entries.as_struct();
+            let fields = Fields::from(types::children(entry.data_type()));
+            let both = (0..2).map(|at| convert_column(&entries.fields()[at], entries.column(at), &fields[at]));
+            both.collect::<Result<_, _>>().map_err(|error| in_rows(&offsets, error)).and_then(|both| {
+                let entries = StructArray::try_new(fields.clone(), both, None).map_err(failed)?;
+                Ok(Arc::new(MapArray::try_new(entry.clone(), offsets, entries, nulls, false).map_err(failed)?) as _)
+            })
+        }
+        (DataType::Struct(fields), DataType::Struct(members))
+            if fields.iter().all(|field| members.find(field.name()).is_some()) =>
+        {
+            let columns = members.iter().map(|member| match fields.find(member.name()) {
+                Some((index, field)) => convert_column(field, column.as_struct().column(index), member),
+                None => Ok(new_null_array(member.data_type(), column.len())),
+            });
+            columns.collect::<Result<_, _>>().and_then(|columns| {
+                Ok(Arc::new(StructArray::try_new(members.clone(), columns, nulls).map_err(failed)?) as _)
+            })
+        }
+        _ => return None,
+    })
 }
 
 /// `None` if there is no direct way, or if a value does not fit.
@@ -83,7 +137,13 @@ fn directly(field: &Field, column: &ArrayRef, wanted: &FieldRef) -> Option<Array
             let text = directly(field, column, &types::column("", Utf8).into())?;
             Arc::new(BinaryArray::from(text.as_string::<i32>().clone()))
         }
-        (BinaryView | LargeBinary | Binary, Utf8) => {
+        (Utf8View | LargeUtf8 | Utf8 | BinaryView | LargeBinary | Binary, FixedSizeBinary(length)) => {
+            let bytes = directly(field, column, &types::column("", Binary).into())?;
+            let values = bytes.as_binary::<i32>().iter();
+            Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(values, *length).ok()?)
+        }
+        (FixedSizeBinary(_), Binary) => gathered::<BinaryType>(column.as_fixed_size_binary().iter(), 0),
+        (BinaryView | LargeBinary | Binary | FixedSizeBinary(_), Utf8) => {
             let bytes = directly(field, column, &types::column("", Binary).into())?;
             Arc::new(StringArray::try_from_binary(bytes.as_binary::<i32>().clone()).ok()?)
         }
@@ -91,34 +151,6 @@ fn directly(field: &Field, column: &ArrayRef, wanted: &FieldRef) -> Option<Array
         (Float32, Float64) => widened::<Float32Type, Float64Type>(column),
         (Float16, Float32) => widened::<Float16Type, Float32Type>(column),
         (Float16, Float64) => widened::<Float16Type, Float64Type>(column),
-        (List(item), List(wanted_item)) => {
-            let lists = column.as_list::<i32>();
-            let (offsets, items) = used_part(lists.offsets(), lists.values());
-            let items = directly(item, &items, wanted_item)?;
-            Arc::new(ListArray::try_new(wanted_item.clone(), offsets, items, lists.nulls().cloned()).ok()?)
-        }
-        (FixedSizeList(item, length), List(wanted_item)) => {
-            let offsets = OffsetBuffer::from_repeated_length(*length as usize, column.len());
-            let items = directly(item, column.as_fixed_size_list().values(), wanted_item)?;
-            Arc::new(ListArray::try_new(wanted_item.clone(), offsets, items, column.nulls().cloned()).ok()?)
-        }
-        (Map(..), Map(entry, _)) => {
-            let maps = column.as_map();
-            let (offsets, entries) = used_part(maps.offsets(), maps.entries());
-            let entries = entries.as_struct();
-            let fields = Fields::from(types::children(entry.data_type()));
-            let both = (0..2).map(|index| directly(&entries.fields()[index], entries.column(index), &fields[index]));
-            let entries = StructArray::try_new(fields.clone(), both.collect::<Option<_>>()?, None).ok()?;
-            Arc::new(MapArray::try_new(entry.clone(), offsets, entries, maps.nulls().cloned(), false).ok()?)
-        }
-        (Struct(fields), Struct(members)) if fields.iter().all(|field| members.find(field.name()).is_some()) => {
-            let members_of = members.iter().map(|member| match fields.find(member.name()) {
-                Some((index, field)) => directly(field, column.as_struct().column(index), member),
-                None => Some(new_null_array(member.data_type(), column.len())),
-            });
-            let columns = members_of.collect::<Option<_>>()?;
-            Arc::new(StructArray::try_new(members.clone(), columns, column.nulls().cloned()).ok()?)
-        }
         _ => return None,
     })
 }
@@ -163,11 +195,15 @@ fn value_by_value(field: &Field, column: &ArrayRef, wanted: &FieldRef) -> Result
     let is_text = *source.data_type() == DataType::Utf8 && Extension::of(&source).is_none();
     // These would otherwise lose their nanoseconds, or become their base64.
     let is_int96 = Extension::of(field) == Some(Extension::Int96);
+    let is_bytes = matches!(source.data_type(), DataType::Binary | DataType::FixedSizeBinary(_))
+        && Extension::of(&source).is_none();
     let is_lossy = match wanted.data_type() {
         DataType::Timestamp(TimeUnit::Microsecond, _) => is_int96,
-        DataType::Utf8 => *source.data_type() == DataType::Binary,
+        DataType::Utf8 => is_bytes,
+        DataType::FixedSizeBinary(_) => is_text && Extension::of(wanted).is_none(),
         _ => false,
     };
+    let is_float = source.data_type().is_floating();
     let values = ValueJson::new(field, column, JsonRules::EXACT)?;
     let mut builder = ColumnBuilder::new(wanted.clone());
     let mut json = Vec::new();
@@ -177,10 +213,22 @@ fn value_by_value(field: &Field, column: &ArrayRef, wanted: &FieldRef) -> Result
         let fits = match &json[..] {
             _ if is_lossy && directly(field, &column.slice(row, 1), wanted).is_none() => false,
             [b'"', ..] if is_text => super::json_members::unquoted(&json).and_then(|it| builder.push_text(&it)).is_ok(),
+            // Whole numbers and decimals are not read with an exponent.
+            _ if is_float && json.contains(&b'e') && wanted.data_type().is_numeric() => {
+                serde_json::from_slice::<f64>(&json)
+                    .is_ok_and(|it| builder.push_text(it.to_string().as_bytes()).is_ok())
+            }
             _ => builder.push_json(&json).is_ok(),
         };
         if !fits {
-            return Err(NotConverted::Row(row, Misfit::of_json(wanted, &json)));
+            let mut misfit = Misfit::of_json(wanted, &json);
+            if let Misfit::Value { wanted, .. } = &mut misfit
+                && is_lossy
+                && is_int96
+            {
+                *wanted += ", since it has nanoseconds, which Timestamp(ns) would keep";
+            }
+            return Err(NotConverted::Row(row, misfit));
         }
     }
     Ok(make_array(builder.finish().map_err(from_arrow)?))

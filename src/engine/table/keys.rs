@@ -2,7 +2,8 @@
 
 use std::{io, sync::Arc};
 
-use arrow_array::{ArrayRef, RecordBatch, cast::AsArray, new_null_array, types::Float64Type};
+use arrow_array::{Array, ArrayRef, Int64Array, RecordBatch, cast::AsArray, new_null_array, types::Float64Type};
+use arrow_buffer::ScalarBuffer;
 use arrow_row::{RowConverter, Rows, SortField};
 use arrow_schema::{DataType, Field, FieldRef, Schema, SortOptions};
 
@@ -38,8 +39,9 @@ impl SortColumn {
         let text = before("first").or(before("last")).unwrap_or(text);
         let descending = without(text, "desc").is_some();
         let name = without(text, "desc").or(without(text, "asc")).unwrap_or(text);
-        let name = name.strip_prefix('"').and_then(|name| name.strip_suffix('"')).unwrap_or(name);
-        Self { name: name.to_owned(), options: SortOptions { descending, nulls_first } }
+        let in_quotes = name.strip_prefix('"').and_then(|name| name.strip_suffix('"'));
+        let name = in_quotes.map_or_else(|| name.to_owned(), |name| name.replace("\"\"", "\""));
+        Self { name, options: SortOptions { descending, nulls_first } }
     }
 }
 
@@ -105,13 +107,13 @@ pub fn conflict(one: &Field, other: &Field) -> io::Error {
 /// Equal values of these types may have different bytes.
 fn check_comparable(field: &Field) -> io::Result<()> {
     let is_ambiguous = |inner: &Field| {
-        Extension::of(inner) == Some(Extension::Interval)
+        matches!(Extension::of(inner), Some(Extension::Interval | Extension::Json))
             || matches!(inner.data_type(), DataType::Map(..))
             || inner.data_type().is_floating() && field.data_type().is_nested()
     };
     match has_any(field, &is_ambiguous) {
         true => Err(refusal(format!(
-            "shuffle: the column {} is {}, which cannot be a key; cast it",
+            "shuffle: the column {} is {}, which cannot be a key; cast it, or give it a type in input.schema",
             field.name(),
             name_of(field)
         ))),
@@ -131,41 +133,85 @@ fn compared_as(field: Field, is_partial: bool) -> Field {
     field.with_data_type(data_type)
 }
 
+/// One column of the latest batch's keys.
+enum Encoded {
+    /// Integers and times drop their leading zeros, so that a key's first bytes settle most comparisons.
+    Integers(Int64Array, SortOptions),
+    Others(Rows),
+}
+
 pub struct KeyEncoder {
-    names: Vec<String>,
-    types: Vec<FieldRef>,
-    converter: RowConverter,
-    keys: Rows,
+    columns: Vec<(SortColumn, FieldRef)>,
+    encoded: Vec<Encoded>,
 }
 
 impl KeyEncoder {
     /// `types` starts with those of `columns`.
-    pub fn new(columns: &[SortColumn], types: &[FieldRef]) -> io::Result<Self> {
-        let fields = columns
-            .iter()
-            .zip(types)
-            .map(|(it, field)| SortField::new_with_options(field.data_type().clone(), it.options));
-        let converter = RowConverter::new(fields.collect()).map_err(from_arrow)?;
-        let names = columns.iter().map(|column| column.name.clone()).collect();
-        Ok(Self { names, types: types.to_vec(), keys: converter.empty_rows(0, 0), converter })
+    pub fn new(columns: &[SortColumn], types: &[FieldRef]) -> Self {
+        Self { columns: columns.iter().cloned().zip(types.iter().cloned()).collect(), encoded: Vec::new() }
     }
 
-    /// Makes the keys that [`Self::key`] gives.
-    pub fn encode(&mut self, batch: &RecordBatch) -> io::Result<()> {
-        let column = |(name, wanted): (&String, &FieldRef)| match batch.schema_ref().column_with_name(name) {
-            Some((index, field)) => convert_column(field, batch.column(index), wanted).map(with_one_zero_and_nan),
-            None => Ok(new_null_array(wanted.data_type(), batch.num_rows())),
+    /// Takes the batch whose keys [`Self::write`] gives.
+    pub fn load(&mut self, batch: &RecordBatch) -> io::Result<()> {
+        let encode = |(SortColumn { name, options }, wanted): &(SortColumn, FieldRef)| {
+            let column = match batch.schema_ref().column_with_name(name) {
+                Some((index, field)) => convert_column(field, batch.column(index), wanted)
+                    .map_err(|error| cannot_write(error, "give the key one type in all inputs"))?,
+                None => new_null_array(wanted.data_type(), batch.num_rows()),
+            };
+            if let Some(integers) = as_integers(&column) {
+                return Ok(Encoded::Integers(integers, *options));
+            }
+            let converter = RowConverter::new(vec![SortField::new_with_options(wanted.data_type().clone(), *options)]);
+            let rows = converter.and_then(|converter| converter.convert_columns(&[with_one_zero_and_nan(column)]));
+            rows.map(Encoded::Others).map_err(from_arrow)
         };
-        let columns = self.names.iter().zip(&self.types).map(column).collect::<Result<Vec<_>, _>>();
-        let columns = columns.map_err(|error| cannot_write(error, "give the key one type in all inputs"))?;
-        self.keys.clear();
-        self.converter.append(&mut self.keys, &columns).map_err(from_arrow)
+        self.encoded = self.columns.iter().map(encode).collect::<io::Result<_>>()?;
+        Ok(())
     }
 
     #[inline]
-    pub fn key(&self, row: usize) -> &[u8] {
-        if self.names.is_empty() { &[] } else { self.keys.row(row).data() }
+    pub fn write(&self, row: usize, key: &mut Vec<u8>) {
+        for column in &self.encoded {
+            match column {
+                Encoded::Integers(all, options) if all.is_null(row) => {
+                    key.push(if options.nulls_first { 0 } else { u8::MAX })
+                }
+                Encoded::Integers(all, options) if options.descending => write_integer(key, !all.value(row)),
+                Encoded::Integers(all, _) => write_integer(key, all.value(row)),
+                Encoded::Others(rows) => key.extend_from_slice(rows.row(row).data()),
+            }
+        }
     }
+
+    pub fn key(&self, row: usize) -> Vec<u8> {
+        let mut key = Vec::new();
+        self.write(row, &mut key);
+        key
+    }
+}
+
+fn as_integers(column: &ArrayRef) -> Option<Int64Array> {
+    let kind = column.data_type();
+    let data = Some(column.to_data()).filter(|_| kind.is_signed_integer() || kind.is_temporal())?;
+    let values = match kind.primitive_width()? {
+        1 => data.buffer::<i8>(0).iter().map(|&number| i64::from(number)).collect(),
+        2 => data.buffer::<i16>(0).iter().map(|&number| i64::from(number)).collect(),
+        4 => data.buffer::<i32>(0).iter().map(|&number| i64::from(number)).collect(),
+        _ => ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len()),
+    };
+    Some(Int64Array::new(values.slice(0, data.len()), data.nulls().cloned()))
+}
+
+/// The first byte has the sign and the count of those that follow.
+#[inline]
+fn write_integer(key: &mut Vec<u8>, number: i64) {
+    let left_out = if number < 0 { !number } else { number }.leading_zeros() / 8;
+    let length = 8 - left_out as u8;
+    let mut stored = [if number < 0 { 0x7F - length } else { 0x80 + length }; 9];
+    stored[1..].copy_from_slice(&(number as u64).unbounded_shl(8 * left_out).to_be_bytes());
+    key.extend_from_slice(&stored);
+    key.truncate(key.len() - left_out as usize);
 }
 
 fn with_one_zero_and_nan(column: ArrayRef) -> ArrayRef {

@@ -116,7 +116,10 @@ impl<S: Source> BatchSource for RecordsAsTable<S> {
                 let line = if record.value == EMPTY_VALUE { &[] } else { record.value };
                 let pushed = match self.is_json {
                     true => builder.push_object(line, &|_| self.ignores_others),
-                    false => builder.push_fields(key.zip(Some(record.key)).into_iter().chain(value.zip(Some(line)))),
+                    false => {
+                        let fields = [(key, record.key), (value, line)].into_iter();
+                        builder.push_fields(fields.filter_map(|(place, text)| Some((place?, Some(text)))))
+                    }
                 };
                 pushed.map_err(|misfit| {
                     let message = format!("cannot read the line {}: {misfit}; check input.schema", excerpt(line));

@@ -49,6 +49,11 @@ pub fn parser_for(field: &Field) -> Option<Parser> {
             each(move |text| in_unit(timestamp(text, is_local)?, unit))
         }
         DataType::Time32(unit) => each(move |text| Some(in_unit(time_of_day(text)?, unit)? as i32)),
+        // The JSON of these is a number.
+        DataType::Time64(TimeUnit::Nanosecond) => each(|text| {
+            let counted = integer(text).filter(|count| (0..DAY * BILLION).contains(count));
+            counted.or_else(|| in_unit(time_of_day(text)?, TimeUnit::Nanosecond))
+        }),
         DataType::Time64(unit) => each(move |text| in_unit(time_of_day(text)?, unit)),
         DataType::Duration(unit) => each(move |text| integer(text).or_else(|| in_unit(duration(text)?, unit))),
         DataType::FixedSizeBinary(length) => {
@@ -206,7 +211,8 @@ fn timestamp(text: &[u8], is_local: bool) -> Option<Time> {
     let as_written = || parse::<DateTime>(text.strip_suffix(b"Z").unwrap_or(text));
     let time = match parse::<Timestamp>(text).map(|time| Offset::UTC.to_datetime(time)) {
         Some(in_utc) => Some(in_utc).filter(|_| !is_local || as_written() == Some(in_utc))?,
-        None => as_written()?,
+        // A zone in brackets would be passed over.
+        None => as_written().filter(|_| !text.ends_with(b"]"))?,
     };
     let seconds = time.with().subsec_nanosecond(0).build().ok()?.duration_since(EPOCH).as_secs();
     Some((seconds, time.subsec_nanosecond().into()))

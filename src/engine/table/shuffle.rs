@@ -16,7 +16,7 @@ use super::{
     from_arrow,
     ipc::cannot_write,
     keys::{KeyColumns, KeyEncoder},
-    rows::RowCodec,
+    rows::{RowDecoder, RowEncoder},
 };
 use crate::engine::{
     Source,
@@ -30,7 +30,7 @@ pub struct RowSpreader<'a> {
     layout: &'a Layout,
     by: KeyEncoder,
     order_by: KeyEncoder,
-    rows: RowCodec,
+    rows: RowEncoder,
     /// `None` for a stage's only input.
     input: Option<u8>,
     /// Rows with no key go to each partition in turn.
@@ -48,26 +48,28 @@ impl<'a> RowSpreader<'a> {
     ) -> io::Result<Self> {
         Ok(Self {
             layout,
-            by: KeyEncoder::new(&keys.by, key_types)?,
-            order_by: KeyEncoder::new(&keys.order_by, &key_types[keys.by.len()..])?,
-            rows: RowCodec::new(schema)?,
+            by: KeyEncoder::new(&keys.by, key_types),
+            order_by: KeyEncoder::new(&keys.order_by, &key_types[keys.by.len()..]),
+            rows: RowEncoder::new(&schema)?,
             input,
             next_partition: map % layout.partitions,
         })
     }
 
     pub fn spread(&mut self, batch: &RecordBatch, collector: &mut Collector) -> io::Result<()> {
-        self.by.encode(batch)?;
-        self.order_by.encode(batch)?;
+        self.by.load(batch)?;
+        self.order_by.load(batch)?;
+        self.rows.load(batch)?;
         let partitions = self.layout.partitions;
         let is_ranged = matches!(self.layout.partitioner, Partitioner::Ranges(_));
         let mut key = Vec::new();
         let mut value = Vec::new();
-        for (index, row) in self.rows.encode(batch)?.iter().enumerate() {
-            let group = self.by.key(index);
+        for row in 0..batch.num_rows() {
             key.clear();
-            key.extend_from_slice(group);
-            key.extend_from_slice(self.order_by.key(index));
+            self.by.write(row, &mut key);
+            let group_length = key.len();
+            self.order_by.write(row, &mut key);
+            let group = &key[..group_length];
             let partition = match group {
                 [] if is_ranged => self.layout.partition(&[], &key),
                 _ if is_ranged => self.layout.partition(&[], group),
@@ -79,8 +81,8 @@ impl<'a> RowSpreader<'a> {
             };
             key.extend(self.input);
             value.clear();
-            write_length(&mut value, group.len());
-            value.extend_from_slice(row.data());
+            write_length(&mut value, group_length);
+            self.rows.write(row, &mut value);
             collector.push_to(partition, &key, &value)?;
         }
         Ok(())
@@ -91,7 +93,7 @@ impl<'a> RowSpreader<'a> {
 pub struct RowGatherer<'a> {
     sorted: Cursor<'a>,
     /// One for each of the stage's inputs.
-    inputs: Vec<RowCodec>,
+    inputs: Vec<RowDecoder>,
     group: Vec<u8>,
     pub groups: u64,
     pub records: u64,
@@ -108,7 +110,7 @@ pub struct Gathered {
 
 impl<'a> RowGatherer<'a> {
     pub fn new(sorted: &'a mut dyn Source, schemas: &[SchemaRef]) -> io::Result<Self> {
-        let inputs = schemas.iter().cloned().map(RowCodec::new).collect::<io::Result<_>>()?;
+        let inputs = schemas.iter().cloned().map(RowDecoder::new).collect::<io::Result<_>>()?;
         Ok(Self { sorted: Cursor::new(sorted), inputs, group: Vec::new(), groups: 0, records: 0 })
     }
 
@@ -138,7 +140,7 @@ impl<'a> RowGatherer<'a> {
         if count == 0 {
             return Ok(None);
         }
-        let batches = self.inputs.iter_mut().map(RowCodec::decode).collect::<io::Result<_>>()?;
+        let batches = self.inputs.iter_mut().map(RowDecoder::decode).collect::<io::Result<_>>()?;
         Ok(Some(Gathered { batches, order, group_starts }))
     }
 }

@@ -11,7 +11,7 @@ use super::{
     keys::{KeyEncoder, SortColumn},
     lines::for_each_line,
     parse::scaled,
-    rows::RowCodec,
+    rows::{RowDecoder, RowEncoder},
     schema_of,
     sizes::slices,
     type_names::{fields_of, name_of},
@@ -31,7 +31,7 @@ const VALUES: [(&str, &str, &str); 27] = [
     ("Double", "-Infinity", r#""-Infinity""#),
     ("Decimal(5, 2)", "-999.9", r#""-999.90""#),
     ("Decimal(38, 0)", r#""99999999999999999999999999999999999999""#, r#""99999999999999999999999999999999999999""#),
-    ("Decimal(50, 45)", "-.5", r#""-0.500000000000000000000000000000000000000000000""#),
+    ("Decimal(50, 45)", r#""-.5""#, r#""-0.500000000000000000000000000000000000000000000""#),
     ("Date", r#""+057983-01-06""#, r#""+057983-01-06""#),
     ("Timestamp", r#""1970-01-01 01:00:00.1234567+02:00""#, r#""1969-12-31T23:00:00.123456Z""#),
     ("Timestamp(ns, Europe/Paris)", r#""2026-01-31""#, r#""2026-01-31T00:00:00Z""#),
@@ -74,6 +74,33 @@ fn lines(batch: &RecordBatch) -> Vec<String> {
     lines
 }
 
+fn encoded(batch: &RecordBatch) -> Vec<Vec<u8>> {
+    let mut encoder = RowEncoder::new(batch.schema_ref()).unwrap();
+    encoder.load(batch).unwrap();
+    let mut rows = vec![Vec::new(); batch.num_rows()];
+    rows.iter_mut().enumerate().for_each(|(index, row)| encoder.write(index, row));
+    rows
+}
+
+#[test]
+fn integers_of_every_length_keep_their_values_in_rows_and_their_order_in_keys() {
+    let powers = (0..63).flat_map(|bits| [(1i64 << bits) - 1, 1 << bits, -(1 << bits), -(1 << bits) - 1]);
+    let numbers = std::collections::BTreeSet::from_iter(powers.chain([i64::MIN, i64::MAX]));
+    let texts = Vec::from_iter(numbers.iter().map(i64::to_string).chain(["null".into()]));
+    let batch = column_of("Int64", &Vec::from_iter(texts.iter().map(String::as_str)));
+    let mut decoder = RowDecoder::new(batch.schema()).unwrap();
+    encoded(&batch).iter().for_each(|row| decoder.push(row));
+    assert_eq!(decoder.decode().unwrap(), batch);
+    for (order, is_rising) in [("a", true), ("a desc nulls first", false)] {
+        let mut keys = KeyEncoder::new(&[SortColumn::parse(order)], batch.schema_ref().fields());
+        keys.load(&batch).unwrap();
+        for row in 1..texts.len() {
+            let [before, key] = [keys.key(row - 1), keys.key(row)];
+            assert!((before < key) == is_rising && !key.starts_with(&before), "{order}: {}", texts[row]);
+        }
+    }
+}
+
 #[test]
 fn every_type_keeps_its_name_and_its_values_as_json_as_rows_and_as_a_stream() {
     for (kind, given, written) in VALUES {
@@ -81,9 +108,11 @@ fn every_type_keeps_its_name_and_its_values_as_json_as_rows_and_as_a_stream() {
         assert_eq!(name_of(batch.schema_ref().field(0)), kind);
         assert_eq!(lines(&batch), [written, "null", written].map(|value| format!(r#"{{"a":{value}}}"#)), "{kind}");
 
-        let mut decoder = RowCodec::new(batch.schema()).unwrap();
-        RowCodec::new(batch.schema()).unwrap().encode(&batch).unwrap().iter().for_each(|row| decoder.push(row.data()));
-        assert_eq!(decoder.decode().unwrap(), batch, "{kind}");
+        let mut decoder = RowDecoder::new(batch.schema()).unwrap();
+        for rows in [batch.clone(), batch.slice(1, 2), batch.slice(0, 0)] {
+            encoded(&rows).iter().for_each(|row| decoder.push(row));
+            assert_eq!(decoder.decode().unwrap(), rows, "{kind}");
+        }
 
         let mut stream = Vec::new();
         ipc::encode(&batch.slice(1, 2), &mut stream).unwrap();
@@ -97,11 +126,11 @@ fn the_bytes_of_rows_are_those_of_encoding_1() {
     let mut digest = xxhash_rust::xxh3::Xxh3Default::new();
     for (kind, given, _) in VALUES {
         let batch = column_of(kind, &[given, "null"]);
-        RowCodec::new(batch.schema()).unwrap().encode(&batch).unwrap().iter().for_each(|row| digest.update(row.data()));
+        encoded(&batch).iter().for_each(|row| digest.update(row));
         let column = SortColumn::parse("a desc");
-        let mut keys = KeyEncoder::new(&[column], batch.schema_ref().fields()).unwrap();
-        keys.encode(&batch).unwrap();
-        (0..2).for_each(|row| digest.update(keys.key(row)));
+        let mut keys = KeyEncoder::new(&[column], batch.schema_ref().fields());
+        keys.load(&batch).unwrap();
+        (0..2).for_each(|row| digest.update(&keys.key(row)));
     }
     assert_eq!((super::rows::ROW_ENCODING, digest.digest()), (1, 0));
 }
@@ -192,9 +221,9 @@ fn bytes_become_text_as_they_are_and_a_conversion_names_the_row_that_fails() {
 fn keys_sort_as_in_duckdb() {
     let keys = |entry: &str, values: &[&str]| {
         let batch = column_of("Double", values);
-        let mut encoder = KeyEncoder::new(&[SortColumn::parse(entry)], batch.schema_ref().fields()).unwrap();
-        encoder.encode(&batch).unwrap();
-        Vec::from_iter((0..values.len()).map(|row| encoder.key(row).to_vec()))
+        let mut encoder = KeyEncoder::new(&[SortColumn::parse(entry)], batch.schema_ref().fields());
+        encoder.load(&batch).unwrap();
+        Vec::from_iter((0..values.len()).map(|row| encoder.key(row)))
     };
     for (entry, values) in [
         ("a", ["-1", "9", "10", "NaN", "null"]),

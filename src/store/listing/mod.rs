@@ -90,10 +90,14 @@ impl Lister<'_> {
         found.files.sort_unstable_by(|a, b| a.location.cmp(&b.location));
         self.inspector.check(components, &found).await?;
         match found.subfolder.as_ref().filter(|_| !self.input.ignores_subfolders) {
-            Some(folder) => Err(Failure::new(
-                Reason::BadInput,
-                format!("the input holds the folder {folder}; set input.recursive or input.ignoreSubfolders"),
-            )),
+            Some(folder) => {
+                let mut message =
+                    format!("the input holds the folder {folder}; set input.recursive or input.ignoreSubfolders");
+                if rules::partition_column(folder.name()).is_some() {
+                    message += ", or for a table input.hivePartitions, which keeps the folder's value as a column";
+                }
+                Err(Failure::new(Reason::BadInput, message))
+            }
             None => Ok(found),
         }
     }

@@ -12,7 +12,8 @@ use super::{
     local_table::{self, LocalTable, TableFiles},
 };
 use crate::{
-    engine::table::BatchSink,
+    engine::table::{BatchSink, extension::Extension},
+    model::InputFormat,
     plan::{Input, Job, Query, Stage},
     worker::{
         attempt::Attempt,
@@ -39,14 +40,23 @@ impl<'a> Queries<'a> {
         if let Some(host) = attempt.retained.hosts.take(&Loaded::by(attempt, ROLE, Default::default())) {
             return Ok(Self::of(attempt, host));
         }
+        let mut queries = Self::launch(attempt, query)?;
+        queries.check_all().map(|()| queries)
+    }
+
+    /// Starts a host with the variables of `query`.
+    pub fn launch(attempt: &'a Attempt, query: &Query) -> io::Result<Self> {
         let (host, packages) = launch(attempt, ROLE, &query.process.env, Some("duckdb"))?;
         ask::<()>(&host, attempt, ROLE, b'L', &json!({"protocol": "Sql", "packages": packages}))?;
-        let mut queries = Self::of(attempt, host);
-        let job = &attempt.context.job;
+        Ok(Self::of(attempt, host))
+    }
+
+    pub fn check_all(&mut self) -> io::Result<()> {
+        let job = &self.attempt.context.job;
         let all = job.plan.stages.iter().flat_map(|stage| {
             stage.inputs.iter().filter_map(|input| of_mapper(job, stage, input)).chain(of_reducer(job, stage))
         });
-        queries.ask::<Value>(json!({"check": Value::from_iter(all)})).map(|_| queries)
+        self.ask::<Value>(json!({"check": Value::from_iter(all)})).map(drop)
     }
 
     fn of(attempt: &'a Attempt, host: Host) -> Self {
@@ -92,6 +102,15 @@ impl<'a> Queries<'a> {
         let mut query = query.ok_or_else(|| io::Error::other("the task has no query"))?;
         for (index, table) in tables.iter().enumerate() {
             query["tables"][index]["columns"] = table.schema.fields().iter().map(|field| &**field.name()).collect();
+            let input = if query["isReducer"] == true { &attempt.stage.inputs[index] } else { attempt.input };
+            let reads_json = input.format == InputFormat::JsonLines && input.files().is_some();
+            let is_as_read = reads_json && !(query["isReducer"] == true && input.map.is_user_code());
+            let untyped = table.schema.fields().iter().filter(|field| {
+                is_as_read
+                    && Extension::of(field) == Some(Extension::Json)
+                    && input.declared.find(field.name()).is_none()
+            });
+            query["tables"][index]["untyped"] = untyped.map(|field| &**field.name()).collect();
             query["tables"][index]["paths"] = table.paths.iter().map(|path| path.to_string_lossy()).collect();
         }
         let rows = TempPath::try_from_path(self.folder.join("rows.parquet"))?;

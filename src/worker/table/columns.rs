@@ -135,9 +135,11 @@ pub fn read(attempt: &Attempt, index: usize) -> io::Result<Selected> {
 }
 
 /// Leaves out the columns that are neither in the key nor among `needed`, which a query may have in any case.
-pub fn narrowed(selected: Selected, needed: Option<&[String]>, keys: &KeyColumns) -> Selected {
+pub fn narrowed(selected: Selected, needed: Option<&[String]>, input: &Input, keys: &KeyColumns) -> Selected {
     let Some(needed) = needed else { return selected };
-    let needed = needed.iter().chain(keys.all().map(|key| &key.name)).map(|name| name.to_lowercase());
+    // Which rows are passed over must not depend on the query.
+    let checked = input.declared.iter().map(|field| field.name()).filter(|_| input.records.skips_bad_rows);
+    let needed = needed.iter().chain(keys.all().map(|key| &key.name)).chain(checked).map(|name| name.to_lowercase());
     let needed = std::collections::HashSet::<String>::from_iter(needed);
     let all = selected.schema.fields();
     let mut kept = Vec::from_iter(all.iter().filter(|field| needed.contains(&field.name().to_lowercase())).cloned());

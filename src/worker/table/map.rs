@@ -100,7 +100,12 @@ fn run_mapper(attempt: &Attempt, sink: &mut dyn BatchSink, output: &mut TaskOutp
         Some(query) => {
             let mut queries = Queries::start(attempt, query)?;
             let needed = queries.columns_needed_by_mapper()?;
-            let selected = columns::narrowed(columns::read(attempt, index)?, needed.as_deref(), &KeyColumns::default());
+            let selected = columns::narrowed(
+                columns::read(attempt, index)?,
+                needed.as_deref(),
+                attempt.input,
+                &KeyColumns::default(),
+            );
             let table = queries.table(0, selected.schema.clone())?;
             let (table, rows) = store_locally(attempt, selected, table)?;
             queries.run_mapper(table, &mut emitted).map(|()| rows)?
@@ -119,7 +124,7 @@ fn selected_for_step(attempt: &Attempt) -> io::Result<Selected> {
     let own = columns::read(attempt, attempt.assignment.input)?;
     let Some(query) = attempt.stage.query_served_by_maps() else { return Ok(own) };
     let needed = Queries::start(attempt, query)?.columns_needed_by_reducer()?;
-    Ok(columns::narrowed(own, needed.as_deref(), &attempt.input.keys))
+    Ok(columns::narrowed(own, needed.as_deref(), attempt.input, &attempt.input.keys))
 }
 
 struct ToShuffle<'a, 'b, 'c> {

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use arrow_array::{RecordBatch, make_array};
+use arrow_array::RecordBatch;
 use arrow_schema::{DataType, FieldRef, SchemaRef};
 use hashbrown::HashMap;
 
@@ -16,16 +16,19 @@ use crate::{
         partition::Layout,
         table::{
             BatchSink,
-            builder::ColumnBuilder,
             extension::Extension,
             from_arrow, refusal,
-            rows::RowCodec,
+            rows::{RowDecoder, RowEncoder},
             type_names::{list_names, name_of},
         },
     },
-    model::{Failure, NULL_PARTITION, PendingFile, Reason},
+    model::{Failure, PendingFile, Reason},
     plan::Output,
-    worker::{attempt::Attempt, folders::Folders, part::TablePart},
+    worker::{
+        attempt::Attempt,
+        folders::{Folders, check_owned_values},
+        part::TablePart,
+    },
 };
 
 /// Rows that are dropped may have any number of values.
@@ -36,8 +39,8 @@ pub struct Partitions<'a> {
     output: &'a Output,
     /// The places of the columns that name folders, and of those that go into files.
     places: [Vec<usize>; 2],
-    values: RowCodec,
-    rows: RowCodec,
+    values: RowEncoder,
+    rows: RowEncoder,
     file_schema: SchemaRef,
     folders: Folders,
     /// The number of the folder for each encoded value of those columns.
@@ -63,8 +66,8 @@ impl<'a> Partitions<'a> {
         Ok(Self {
             attempt,
             output,
-            values: RowCodec::new(project(&in_folders)?)?,
-            rows: RowCodec::new(file_schema.clone())?,
+            values: RowEncoder::new(&*project(&in_folders)?)?,
+            rows: RowEncoder::new(&file_schema)?,
             file_schema,
             places: [in_folders, in_files],
             folders: Folders::default(),
@@ -75,21 +78,27 @@ impl<'a> Partitions<'a> {
 
     pub fn push(&mut self, batch: &RecordBatch) -> io::Result<()> {
         let in_folders = batch.project(&self.places[0]).map_err(from_arrow)?;
-        let values = self.values.encode(&in_folders)?;
-        let rows = self.rows.encode(&batch.project(&self.places[1]).map_err(from_arrow)?)?;
-        for (index, (value, row)) in values.iter().zip(rows).enumerate() {
-            let number = match self.numbers.get(value.data()) {
+        self.values.load(&in_folders)?;
+        self.rows.load(&batch.project(&self.places[1]).map_err(from_arrow)?)?;
+        let mut bytes = Vec::new();
+        for row in 0..batch.num_rows() {
+            bytes.clear();
+            self.values.write(row, &mut bytes);
+            let number = match self.numbers.get(&bytes) {
                 Some(&number) => number,
                 None => {
-                    let number = self.folders.number_of(&folder_of(&in_folders, index)?, self.output)?;
-                    self.numbers.extend((self.numbers.len() < MAX_REMEMBERED).then(|| (value.data().to_vec(), number)));
+                    let number = self.folders.number_of(&folder_of(&in_folders, row)?, self.output)?;
+                    self.numbers.extend((self.numbers.len() < MAX_REMEMBERED).then(|| (bytes.clone(), number)));
                     number
                 }
             };
-            match number {
-                Some(number) => self.by_folder.push_to(0, &number.to_be_bytes(), row.data())?,
-                None => self.folders.dropped += 1,
-            }
+            let Some(number) = number else {
+                self.folders.dropped += 1;
+                continue;
+            };
+            bytes.clear();
+            self.rows.write(row, &mut bytes);
+            self.by_folder.push_to(0, &number.to_be_bytes(), &bytes)?;
         }
         Ok(())
     }
@@ -97,10 +106,10 @@ impl<'a> Partitions<'a> {
     pub fn write(mut self) -> io::Result<Vec<PendingFile>> {
         self.folders.count_dropped(self.attempt, self.output)?;
         let mut sorted = Groups::new(self.by_folder.merge(0)?, &Order::Bytes);
-        let mut rows = RowCodec::new(self.file_schema.clone())?;
+        let mut rows = RowDecoder::new(self.file_schema.clone())?;
         let mut files = Vec::new();
         let mut open: Option<TablePart> = None;
-        let mut close = |open: Option<TablePart>, rows: &mut RowCodec| {
+        let mut close = |open: Option<TablePart>, rows: &mut RowDecoder| {
             let Some(mut part) = open else { return Ok(()) };
             part.push(&rows.decode()?)?;
             part.finish().map(|finished| files.extend(finished))
@@ -134,7 +143,6 @@ fn folder_of(values: &RecordBatch, row: usize) -> io::Result<String> {
     Ok(folder)
 }
 
-/// A value in `output.partitions` that no row could have would leave its rows outside, or its old folder in place.
 fn check_column(field: &FieldRef, output: &Output) -> io::Result<()> {
     let name = field.name();
     let kind = name_of(field);
@@ -144,20 +152,5 @@ fn check_column(field: &FieldRef, output: &Output) -> io::Result<()> {
             "output.partitionBy: the column {name} is {kind}, which cannot name a folder; cast it"
         )));
     }
-    for value in output.settings.owned.get(name).into_iter().flatten().filter(|value| *value != NULL_PARTITION) {
-        let mut builder = ColumnBuilder::new(field.clone());
-        let advice = match builder.push_text(value.as_bytes()) {
-            Ok(()) => {
-                let cells = Cells::new(field, &make_array(builder.finish().map_err(from_arrow)?))?;
-                let spelt = String::from_utf8_lossy(&cells.text(0, &mut Vec::new()).unwrap_or_default()).into_owned();
-                if spelt == *value {
-                    continue;
-                }
-                format!("write it as \"{spelt:.100}\", as its folder has it")
-            }
-            Err(_) => "mend the value".into(),
-        };
-        return Err(refusal(format!("output.partitions has \"{value:.100}\" for {name}, which is {kind}; {advice}")));
-    }
-    Ok(())
+    check_owned_values(field, output)
 }

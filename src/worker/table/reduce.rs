@@ -87,7 +87,7 @@ fn mapped_columns(attempt: &Attempt, needed: Option<&[String]>) -> io::Result<Ve
         let schema = match &known[index] {
             None => Written::Mapped(round, index).columns(attempt)?,
             Some(_) if input.form == Form::Table => {
-                columns::narrowed(columns::read(attempt, index)?, needed, &input.keys).schema
+                columns::narrowed(columns::read(attempt, index)?, needed, input, &input.keys).schema
             }
             Some(of_lines) => of_lines.clone(),
         };

@@ -4,6 +4,7 @@ mod arrow;
 mod bad_rows;
 mod columns;
 mod memory;
+mod misreads;
 mod output;
 mod partitions;
 mod refusals;

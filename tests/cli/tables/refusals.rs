@@ -57,6 +57,7 @@ fn of_outputs() -> Vec<Case> {
         (owning(json!({"partitions": {"b": ["1"]}})), "b is not in partitionBy"),
         (owning(json!({"partitions": {"a": []}})), "give a one or more values"),
         (owning(json!({"partitions": {"a": [""]}})), "none of them empty"),
+        (owning(json!({"partitions": {"a": ["$(day)"]}, "outside": "Drop"})), "$(day) names no parameter"),
         (owning(json!({"mode": "Overwrite"})), "does not go with mode: Overwrite"),
         (json!({"map": shell("cat"), "output": to("Csv")}), "give the columns in output.schema"),
         (json!({"map": shell("cat"), "output": to("Parquet")}), "give the columns in output.schema"),

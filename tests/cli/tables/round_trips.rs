@@ -75,7 +75,7 @@ const EVERY_TYPE_IN_PYARROW: &str = r#"
 const SAME_IN_PYARROW: &str = r#"
     import pyarrow as pa, pyarrow.parquet as pq
 
-    def assert_same(path, wanted, apart_from=()):
+    def assert_same(path, wanted):
         table = pq.read_table(path).sort_by("id")
         if path == "cut":
             table = table.drop_columns("part").add_column(1, "part", table["part"].cast(pa.string()))
@@ -84,7 +84,7 @@ const SAME_IN_PYARROW: &str = r#"
         for name in wanted.column_names:
             got, expected = table[name], wanted[name]
             is_same = repr(got.to_pylist()) == repr(expected.to_pylist()) if name == "double" else got == expected
-            if got.type != expected.type or not (is_same or name in apart_from):
+            if got.type != expected.type or not is_same:
                 differences.append((name, got.type, expected.type, str(got), str(expected)))
         assert not differences, (path, differences)
 "#;
@@ -130,8 +130,7 @@ fn every_type_comes_back_from_csv_and_json_lines_with_the_schema_that_plan_print
     }
     let check = r#"
     assert_same("JsonLines", pq.read_table("in.parquet"))
-    # These two take an empty field as an empty value, and not as null.
-    assert_same("Csv", pq.read_table("in.parquet"), apart_from=["string", "binary"])
+    assert_same("Csv", pq.read_table("in.parquet"))
     "#;
     python(&folder, &format!("{SAME_IN_PYARROW}{check}"));
 }

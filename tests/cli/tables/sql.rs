@@ -178,3 +178,16 @@ fn kmr_brings_duckdb_unless_the_python_has_it() {
     assert_eq!(folder.names("home/.cache/kmr/packages"), [""; 0]);
     on(&provided("pythons")).fails_with(&["the stand-in was imported"]);
 }
+
+#[test]
+fn a_bad_query_in_a_later_stage_is_refused_before_any_task_runs_and_by_plan() {
+    let folder = Folder::new();
+    let mapper = crate::folder::shell("touch \"$ROOT/ran\"; cat");
+    let first = json!({"name": "first", "input": {"paths": ["in"]}, "map": mapper});
+    let map = json!({"sql": "select count(*) from input"});
+    let last = json!({"name": "last", "input": {"stage": "first"}, "map": map, "output": {"path": "out"}});
+    let spec = json!({"stages": [first, last]});
+    job(folder.write("in", "a\n"), spec.clone()).fails_with(&["in the stage last", "partial: true"]);
+    assert!(!folder.path("ran").exists());
+    super::plan(&folder, spec).fails_with(&["in the stage last", "partial: true"]);
+}

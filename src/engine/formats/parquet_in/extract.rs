@@ -22,7 +22,7 @@ use super::{
     batches::{fetch, groups_of},
     errors::guarded,
     footer::Footer,
-    headers::page_headers,
+    headers::{PageHeader, page_headers},
     selection::Selection,
 };
 use crate::engine::{
@@ -32,6 +32,7 @@ use crate::engine::{
 };
 
 const MAGIC: &[u8] = b"PAR1";
+const WIDE_VALUE: u64 = 1 << 10;
 
 /// Returns how many rows it copied, or `None` if they must be decoded to be the table's. `options` names the columns.
 pub fn extract<'a>(
@@ -52,9 +53,12 @@ pub fn extract<'a>(
         return Ok(None);
     }
     fetch(file, chunks(), copy)?;
-    // The reader that decodes names a damaged page better.
-    if !chunks().try_fold(true, |are_intact, chunk| io::Result::Ok(are_intact && is_intact(copy, chunk)?))? {
-        return Ok(None);
+    for chunk in chunks() {
+        // The reader that decodes names a damaged page better, and measures each row.
+        let Ok(headers) = page_headers(copy, chunk) else { return Ok(None) };
+        if headers.iter().any(|page| may_have_wide_values(page, options)) || !is_intact(copy, headers) {
+            return Ok(None);
+        }
     }
     let metadata = guarded(|| footer_of(footer.metadata.file_metadata(), &groups, &selection.leaves))?;
     copy.write_all_at(MAGIC, 0)?;
@@ -81,24 +85,28 @@ fn is_usual(chunk: &ColumnChunkMetaData) -> bool {
     matches!(chunk.compression(), UNCOMPRESSED | SNAPPY | GZIP(_) | ZSTD(_)) && !is_read_as_text
 }
 
+/// DuckDB holds a whole row group's worth of what it writes, so it needs wide values in smaller ones.
+fn may_have_wide_values(page: &PageHeader, options: Options) -> bool {
+    page.size > options.max_record_size as u64 || page.size > WIDE_VALUE * (page.values + page.entries).max(1)
+}
+
 /// DuckDB does not look at checksums.
-fn is_intact(copy: &fs::File, chunk: &ColumnChunkMetaData) -> io::Result<bool> {
-    let Ok(headers) = page_headers(copy, chunk) else { return Ok(false) };
+fn is_intact(copy: &fs::File, headers: Vec<PageHeader>) -> bool {
     let mut buffer = Vec::new();
     for (checksum, stored) in headers.into_iter().filter_map(|header| Some((header.checksum?, header.stored))) {
         let mut digest = crc_fast::Digest::new(crc_fast::CrcAlgorithm::Crc32IsoHdlc);
         for start in stored.clone().step_by(1 << 20) {
             buffer.resize((stored.end - start).min(1 << 20) as usize, 0);
             if copy.read_exact_at(&mut buffer, start).is_err() {
-                return Ok(false);
+                return false;
             }
             digest.update(&buffer);
         }
         if digest.finalize() as u32 != checksum {
-            return Ok(false);
+            return false;
         }
     }
-    Ok(true)
+    true
 }
 
 fn footer_of(file: &FileMetaData, groups: &[&RowGroupMetaData], leaves: &[usize]) -> Result<ParquetMetaData> {

@@ -15,6 +15,7 @@ const UNCOMPRESSED_SIZE: i64 = 2;
 const COMPRESSED_SIZE: i64 = 3;
 const CHECKSUM: i64 = 4;
 const DATA_PAGE: i64 = 5;
+const DICTIONARY_PAGE: i64 = 7;
 const DATA_PAGE_V2: i64 = 8;
 const VALUE_COUNT: i64 = 1;
 
@@ -24,6 +25,8 @@ pub struct PageHeader {
     pub size: u64,
     /// 0 for a dictionary.
     pub values: u64,
+    /// 0 unless it is a dictionary.
+    pub entries: u64,
     /// Where the page is after its header, and the CRC-32 of that.
     pub stored: Range<u64>,
     pub checksum: Option<u32>,
@@ -45,6 +48,10 @@ pub fn page_headers(copy: &fs::File, chunk: &ColumnChunkMetaData) -> io::Result<
             CHECKSUM => thrift.integer().map(|checksum| header.checksum = Some(checksum as u32)),
             DATA_PAGE | DATA_PAGE_V2 => thrift.members(&mut |thrift, member| match member.id {
                 VALUE_COUNT => read_count(thrift).map(|count| header.values = count),
+                _ => thrift.skip(member),
+            }),
+            DICTIONARY_PAGE => thrift.members(&mut |thrift, member| match member.id {
+                VALUE_COUNT => read_count(thrift).map(|count| header.entries = count),
                 _ => thrift.skip(member),
             }),
             _ => thrift.skip(member),
