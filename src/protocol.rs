@@ -52,7 +52,7 @@ pub enum Request {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
-    Run(Assignment),
+    Run(Box<Assignment>),
     MapOutputs {
         outputs: Vec<MapOutput>,
         /// The `from` of the next request.

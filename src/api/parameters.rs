@@ -92,10 +92,6 @@ impl<'a> Filler<'a> {
         match place {
             Place::Glob | Place::Path => self.fill_path(text, place),
             Place::Text => placeholders::replace(text, |placeholder| self.value_of(placeholder)),
-            Place::Partition => placeholders::replace(text, |placeholder| {
-                let unknown = || format!("{} names no parameter of the job; add it to parameters", placeholder.text);
-                self.value_of(placeholder)?.ok_or_else(unknown).map(Some)
-            }),
             Place::Query => placeholders::replace(text, |placeholder| {
                 let value = self.value_of(placeholder)?;
                 self.query_values.extend(value.map(|value| (placeholder.text.to_owned(), value)));

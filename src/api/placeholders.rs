@@ -22,8 +22,6 @@ pub enum Place {
     /// A variable's value in a pod template, where Kubernetes has a `$(NAME)` of its own.
     PodVariable,
     Text,
-    /// A value in `output.partitions`, where a name that stayed as text would match no row.
-    Partition,
     /// Nothing is filled in here. In a command, `$(...)` means something to a shell.
     Elsewhere,
     /// An inline file, which may be in any language.
@@ -37,8 +35,7 @@ impl Place {
         match name {
             "paths" => Self::Glob,
             "path" | "url" => Self::Path,
-            "env" | "properties" | "dependsOn" | "parameters" => Self::Text,
-            "partitions" => Self::Partition,
+            "env" | "properties" | "dependsOn" | "parameters" | "partitions" => Self::Text,
             "content" => Self::Content,
             "sql" => Self::Query,
             _ => Self::Elsewhere,

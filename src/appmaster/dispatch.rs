@@ -170,7 +170,7 @@ impl<'a> Dispatcher<'a> {
                 self.scheduler.abort(failure, self.now());
                 Reply::Exit
             },
-            Reply::Run,
+            |assignment| Reply::Run(assignment.into()),
         ))
     }
 

@@ -48,7 +48,6 @@ pub struct Column {
     pub name: String,
     /// Such as String, Boolean, Int64, Double, Decimal(12, 2), Date, Timestamp, Json, List<String> or Struct<id: Int64>.
     #[serde(rename = "type")]
-    #[schemars(length(max = 65_536))]
     pub kind: String,
     /// For plain Decimal, how many of its 18 digits follow the point.
     #[schemars(range(min = 0, max = 18))]

@@ -1,6 +1,6 @@
 //! What a stage reads, and how that becomes records and splits.
 
-use arrow_schema::Fields;
+use arrow_schema::{Field, Fields};
 
 use super::{Step, invalid, step::Steps, table};
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
         formats::{csv::Dialect, json_lines::Layout},
         input::{InputKey, InputRules},
         lines::LineRules,
-        table::{keys::KeyColumns, type_names::fields_of},
+        table::{extension::Extension, keys::KeyColumns, type_names::fields_of},
         typed::Form,
     },
     model::{Failure, InputFormat, StageName},
@@ -85,6 +85,12 @@ pub struct PrintedLines {
 }
 
 impl Input {
+    /// Whether a column is a field of its files' JSON that `input.schema` gives no type.
+    pub fn leaves_untyped(&self, column: &Field) -> bool {
+        let is_json = self.format == InputFormat::JsonLines && Extension::of(column) == Some(Extension::Json);
+        is_json && self.files().is_some() && self.declared.find(column.name()).is_none()
+    }
+
     pub fn files(&self) -> Option<&FileSet> {
         match &self.source {
             Source::Files(files) => Some(files),

@@ -15,7 +15,7 @@ use crate::{
         typed::Form,
     },
     model::{Failure, InputFormat, Reason, TaskKind},
-    plan::{Input, SplitRule, Stage},
+    plan::{Input, Query, SplitRule, Stage},
     store::{Location, Store},
     worker::{
         content,
@@ -128,6 +128,10 @@ fn needs_cuts(input: &Input, file: &InputFile, total: u64, size: u64) -> bool {
 pub(super) fn split_size(stage: &Stage, input: &Input, total: u64) -> u64 {
     match input.split_rule {
         SplitRule::Size(Some(size)) => size,
+        // Such a query tends to read a few columns, and each further map repeats its groups in the shuffle.
+        _ if input.format == InputFormat::Parquet && input.map.query().is_some_and(Query::is_partial) => {
+            total.div_ceil(8).clamp(least_split_size(stage, input), 512 << 20)
+        }
         _ => splits::default_split_size(total, least_split_size(stage, input)),
     }
 }

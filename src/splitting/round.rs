@@ -17,7 +17,7 @@ const INPUT_PER_REDUCER: u64 = 256 << 20;
 /// A guess at how much larger a table's rows are in a shuffle.
 const PARQUET_GROWTH: u64 = 4;
 /// A guess at how much less a mapper's partial aggregates are than its input.
-const PARTIAL_SHRINKAGE: u64 = 4;
+const PARTIAL_SHRINKAGE: u64 = 8;
 const MAX_DEFAULT_REDUCERS: u64 = 10_000;
 
 /// For round 0 of a stage that repeats, `results` has only the last round's result.

@@ -104,7 +104,7 @@ pub async fn serve(context: Arc<WorkerContext>, worker: WorkerId, memory: u64, d
             reply = context.master.call(Request::Next { worker, finished: finished.take() }) => reply,
         };
         let assignment = match reply {
-            Reply::Run(assignment) => assignment,
+            Reply::Run(assignment) => *assignment,
             Reply::Exit => return,
             _ => continue,
         };

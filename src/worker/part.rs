@@ -211,7 +211,11 @@ impl BatchSink for TablePart<'_> {
     fn push(&mut self, batch: &RecordBatch) -> io::Result<()> {
         match self {
             Self::Parquet(part) => part.push(batch),
-            Self::Csv(part) => part.files.output.csv.write(batch, |line| part.push([line])),
+            Self::Csv(part) => {
+                let inputs = &part.files.attempt.stage.inputs;
+                let is_untyped = |field: &_| inputs.iter().any(|input| input.leaves_untyped(field));
+                part.files.output.csv.write(batch, is_untyped, |line| part.push([line]))
+            }
             Self::Json(part) => {
                 for_each_line(batch, part.files.attempt.reading().json_rules(), |line| part.push([line]))
             }

@@ -48,7 +48,10 @@ fn a_job_without_stages_is_one_stage_with_no_name_and_keeps_its_checks_to_itself
     assert_refused(with(plain.clone(), json!({"input": {"stage": "a"}})), "reads the stage a, but has no stages");
     assert_refused(with(plain.clone(), json!({"input": {"format": "Csv"}})), "spec.input.paths is required");
     assert_refused(with(plain.clone(), json!({"output": null})), "spec.output is required");
-    assert_refused(with(plain, json!({"reduce": {"builtin": "sum", "command": ["cat"]}})), "reduce: set exactly one of");
+    assert_refused(
+        with(plain, json!({"reduce": {"builtin": "sum", "command": ["cat"]}})),
+        "reduce: set exactly one of",
+    );
 }
 
 #[test]

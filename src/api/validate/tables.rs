@@ -99,6 +99,10 @@ fn check_output(output: &OutputSpec) -> Check {
             output.partition_by.contains(column),
             format!("output.partitions: {column:.100} is not in partitionBy"),
         )?;
+        // Taken as text, it would match no row.
+        if let Some(value) = values.iter().find(|value| value.contains("$(")) {
+            return Err(format!("output.partitions: {value:.100} names no parameter of the job; add it to parameters"));
+        }
         require(
             !values.is_empty() && values.iter().all(|value| !value.is_empty()),
             format!(

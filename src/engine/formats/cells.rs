@@ -27,8 +27,9 @@ enum Values {
 }
 
 impl Cells {
-    pub fn new(field: &Field, column: &ArrayRef) -> io::Result<Self> {
-        let values = match column.as_string_opt::<i32>().filter(|_| Extension::of(field).is_none()) {
+    /// Without `keeps_json`, a string in a column of `Json` loses its quotes.
+    pub fn new(field: &Field, column: &ArrayRef, keeps_json: bool) -> io::Result<Self> {
+        let values = match column.as_string_opt::<i32>().filter(|_| keeps_json || Extension::of(field).is_none()) {
             Some(text) => Values::Text(text.clone()),
             None => Values::Json(ValueJson::new(field, column, JsonRules::EXACT)?),
         };
@@ -59,6 +60,6 @@ pub fn respelt(field: &FieldRef, text: &[u8]) -> Option<Vec<u8>> {
     }
     let mut builder = ColumnBuilder::new(field.clone());
     builder.push_text(text).ok()?;
-    let cells = Cells::new(field, &make_array(builder.finish().ok()?)).ok()?;
+    let cells = Cells::new(field, &make_array(builder.finish().ok()?), false).ok()?;
     Some(cells.text(0, &mut Vec::new()).unwrap_or_default().into_owned())
 }

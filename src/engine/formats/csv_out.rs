@@ -3,7 +3,7 @@
 use std::io;
 
 use arrow_array::RecordBatch;
-use arrow_schema::Schema;
+use arrow_schema::{Field, Schema};
 
 use super::cells::Cells;
 use crate::engine::input::BYTE_ORDER_MARK;
@@ -28,10 +28,17 @@ impl CsvStyle {
         self.has_header.then_some(line)
     }
 
-    /// Gives each row as a line.
-    pub fn write(&self, batch: &RecordBatch, mut take: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+    /// Gives each row as a line. `is_untyped` picks the columns that are `Json` only for want of a type.
+    pub fn write(
+        &self,
+        batch: &RecordBatch,
+        is_untyped: impl Fn(&Field) -> bool,
+        mut take: impl FnMut(&[u8]) -> io::Result<()>,
+    ) -> io::Result<()> {
         let columns = batch.schema_ref().fields().iter().zip(batch.columns());
-        let columns = columns.map(|(field, column)| Cells::new(field, column)).collect::<io::Result<Vec<_>>>()?;
+        let columns = columns
+            .map(|(field, column)| Cells::new(field, column, !is_untyped(field)))
+            .collect::<io::Result<Vec<_>>>()?;
         let mut line = Vec::new();
         let mut room = Vec::new();
         for row in 0..batch.num_rows() {

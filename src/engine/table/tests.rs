@@ -94,9 +94,9 @@ fn integers_of_every_length_keep_their_values_in_rows_and_their_order_in_keys() 
     for (order, is_rising) in [("a", true), ("a desc nulls first", false)] {
         let mut keys = KeyEncoder::new(&[SortColumn::parse(order)], batch.schema_ref().fields());
         keys.load(&batch).unwrap();
-        for row in 1..texts.len() {
+        for (row, text) in texts.iter().enumerate().skip(1) {
             let [before, key] = [keys.key(row - 1), keys.key(row)];
-            assert!((before < key) == is_rising && !key.starts_with(&before), "{order}: {}", texts[row]);
+            assert!((before < key) == is_rising && !key.starts_with(&before), "{order}: {text}");
         }
     }
 }

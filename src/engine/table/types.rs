@@ -26,12 +26,8 @@ pub fn map_of(key: Field, value: Field) -> DataType {
 }
 
 pub fn decimal(digits: i32, scale: i32) -> Option<DataType> {
-    match digits {
-        _ if !(0..=digits).contains(&scale) => None,
-        1..=MAX_DIGITS_IN_128_BITS => Some(DataType::Decimal128(digits as u8, scale as i8)),
-        1..=MAX_DIGITS => Some(DataType::Decimal256(digits as u8, scale as i8)),
-        _ => None,
-    }
+    let of_width = if digits <= MAX_DIGITS_IN_128_BITS { DataType::Decimal128 } else { DataType::Decimal256 };
+    ((1..=MAX_DIGITS).contains(&digits) && (0..=digits).contains(&scale)).then(|| of_width(digits as u8, scale as i8))
 }
 
 /// The fields directly inside a type. Those of a map are its key and its value.

@@ -12,8 +12,7 @@ use super::{
     local_table::{self, LocalTable, TableFiles},
 };
 use crate::{
-    engine::table::{BatchSink, extension::Extension},
-    model::InputFormat,
+    engine::table::BatchSink,
     plan::{Input, Job, Query, Stage},
     worker::{
         attempt::Attempt,
@@ -103,13 +102,8 @@ impl<'a> Queries<'a> {
         for (index, table) in tables.iter().enumerate() {
             query["tables"][index]["columns"] = table.schema.fields().iter().map(|field| &**field.name()).collect();
             let input = if query["isReducer"] == true { &attempt.stage.inputs[index] } else { attempt.input };
-            let reads_json = input.format == InputFormat::JsonLines && input.files().is_some();
-            let is_as_read = reads_json && !(query["isReducer"] == true && input.map.is_user_code());
-            let untyped = table.schema.fields().iter().filter(|field| {
-                is_as_read
-                    && Extension::of(field) == Some(Extension::Json)
-                    && input.declared.find(field.name()).is_none()
-            });
+            let is_as_read = query["isReducer"] == false || !input.map.is_user_code();
+            let untyped = table.schema.fields().iter().filter(|field| is_as_read && input.leaves_untyped(field));
             query["tables"][index]["untyped"] = untyped.map(|field| &**field.name()).collect();
             query["tables"][index]["paths"] = table.paths.iter().map(|path| path.to_string_lossy()).collect();
         }

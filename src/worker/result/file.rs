@@ -127,7 +127,7 @@ fn write_table<'a>(
     let style = CsvStyle { delimiter: b',', has_header: true, escapes_formulas: false };
     let mut write_line = |line: &[u8]| file.write_all(line).and_then(|()| file.write_all(b"\n"));
     write_line(&style.header(&schema).unwrap_or_default())?;
-    for_each_batch(&mut |batch| style.write(batch, &mut write_line))
+    for_each_batch(&mut |batch| style.write(batch, |_| false, &mut write_line))
 }
 
 #[cfg(test)]

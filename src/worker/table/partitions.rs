@@ -135,7 +135,7 @@ impl<'a> Partitions<'a> {
 fn folder_of(values: &RecordBatch, row: usize) -> io::Result<String> {
     let mut folder = String::new();
     for (field, column) in values.schema_ref().fields().iter().zip(values.columns()) {
-        let text = Cells::new(field, column)?.text(row, &mut Vec::new()).unwrap_or_default().into_owned();
+        let text = Cells::new(field, column, false)?.text(row, &mut Vec::new()).unwrap_or_default().into_owned();
         hive::push_folder(&mut folder, field.name(), &text).map_err(|why| {
             Failure::new(Reason::BadOutput, format!("cannot write the row of {}: {why}", excerpt(&text)))
         })?;

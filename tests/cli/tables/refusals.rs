@@ -39,6 +39,7 @@ fn of_shuffles() -> Vec<Case> {
         (json!({"shuffle": {"by": ["a", "a"]}}), "shuffle.by names a column twice"),
         (json!({"shuffle": {"orderBy": ["a", "a desc"]}}), "shuffle.orderBy names a column twice"),
         (json!({"input": null, "inputs": uneven, "shuffle": by(json!({}))}), "must name as many columns"),
+        (json!({"map": shell("cat"), "reduce": {"tasks": 2}}), "reduce: set exactly one of"),
         (json!({"map": shell("cat"), "shuffle": by(json!({}))}), "give them in shuffle.schema"),
         (json!({"input": to("JsonLines"), "shuffle": by(json!({}))}), "JSON has no types"),
     ]
