@@ -489,7 +489,6 @@ spec:
                           type: integer
                         type:
                           description: 'Such as String, Boolean, Int64, Double, Decimal(12, 2), Date, Timestamp, Json, List<String> or Struct<id: Int64>.'
-                          maxLength: 65536
                           type: string
                       required:
                       - name
@@ -818,7 +817,6 @@ spec:
                             type: integer
                           type:
                             description: 'Such as String, Boolean, Int64, Double, Decimal(12, 2), Date, Timestamp, Json, List<String> or Struct<id: Int64>.'
-                            maxLength: 65536
                             type: string
                         required:
                         - name
@@ -1182,7 +1180,6 @@ spec:
                           type: integer
                         type:
                           description: 'Such as String, Boolean, Int64, Double, Decimal(12, 2), Date, Timestamp, Json, List<String> or Struct<id: Int64>.'
-                          maxLength: 65536
                           type: string
                       required:
                       - name
@@ -1497,7 +1494,6 @@ spec:
                           type: integer
                         type:
                           description: 'Such as String, Boolean, Int64, Double, Decimal(12, 2), Date, Timestamp, Json, List<String> or Struct<id: Int64>.'
-                          maxLength: 65536
                           type: string
                       required:
                       - name
@@ -1756,7 +1752,6 @@ spec:
                                 minimum: 0.0
                                 type: integer
                               type:
-                                maxLength: 65536
                                 type: string
                             required:
                             - name
@@ -1978,7 +1973,6 @@ spec:
                                   minimum: 0.0
                                   type: integer
                                 type:
-                                  maxLength: 65536
                                   type: string
                               required:
                               - name
@@ -2237,7 +2231,6 @@ spec:
                                 minimum: 0.0
                                 type: integer
                               type:
-                                maxLength: 65536
                                 type: string
                             required:
                             - name
@@ -2457,7 +2450,6 @@ spec:
                                 minimum: 0.0
                                 type: integer
                               type:
-                                maxLength: 65536
                                 type: string
                             required:
                             - name

@@ -531,7 +531,6 @@ spec:
                           type: integer
                         type:
                           description: 'Such as String, Boolean, Int64, Double, Decimal(12, 2), Date, Timestamp, Json, List<String> or Struct<id: Int64>.'
-                          maxLength: 65536
                           type: string
                       required:
                       - name
@@ -860,7 +859,6 @@ spec:
                             type: integer
                           type:
                             description: 'Such as String, Boolean, Int64, Double, Decimal(12, 2), Date, Timestamp, Json, List<String> or Struct<id: Int64>.'
-                            maxLength: 65536
                             type: string
                         required:
                         - name
@@ -1224,7 +1222,6 @@ spec:
                           type: integer
                         type:
                           description: 'Such as String, Boolean, Int64, Double, Decimal(12, 2), Date, Timestamp, Json, List<String> or Struct<id: Int64>.'
-                          maxLength: 65536
                           type: string
                       required:
                       - name
@@ -1539,7 +1536,6 @@ spec:
                           type: integer
                         type:
                           description: 'Such as String, Boolean, Int64, Double, Decimal(12, 2), Date, Timestamp, Json, List<String> or Struct<id: Int64>.'
-                          maxLength: 65536
                           type: string
                       required:
                       - name
@@ -1798,7 +1794,6 @@ spec:
                                 minimum: 0.0
                                 type: integer
                               type:
-                                maxLength: 65536
                                 type: string
                             required:
                             - name
@@ -2020,7 +2015,6 @@ spec:
                                   minimum: 0.0
                                   type: integer
                                 type:
-                                  maxLength: 65536
                                   type: string
                               required:
                               - name
@@ -2279,7 +2273,6 @@ spec:
                                 minimum: 0.0
                                 type: integer
                               type:
-                                maxLength: 65536
                                 type: string
                             required:
                             - name
@@ -2499,7 +2492,6 @@ spec:
                                 minimum: 0.0
                                 type: integer
                               type:
-                                maxLength: 65536
                                 type: string
                             required:
                             - name
@@ -3410,7 +3402,6 @@ spec:
                                   nullable: true
                                   type: integer
                                 type:
-                                  maxLength: 65536
                                   type: string
                               required:
                               - name
@@ -3681,7 +3672,6 @@ spec:
                                     nullable: true
                                     type: integer
                                   type:
-                                    maxLength: 65536
                                     type: string
                                 required:
                                 - name
@@ -3989,7 +3979,6 @@ spec:
                                   nullable: true
                                   type: integer
                                 type:
-                                  maxLength: 65536
                                   type: string
                               required:
                               - name
@@ -4260,7 +4249,6 @@ spec:
                                   nullable: true
                                   type: integer
                                 type:
-                                  maxLength: 65536
                                   type: string
                               required:
                               - name
@@ -4512,7 +4500,6 @@ spec:
                                         minimum: 0.0
                                         type: integer
                                       type:
-                                        maxLength: 65536
                                         type: string
                                     required:
                                     - name
@@ -4733,7 +4720,6 @@ spec:
                                           minimum: 0.0
                                           type: integer
                                         type:
-                                          maxLength: 65536
                                           type: string
                                       required:
                                       - name
@@ -4989,7 +4975,6 @@ spec:
                                         minimum: 0.0
                                         type: integer
                                       type:
-                                        maxLength: 65536
                                         type: string
                                     required:
                                     - name
@@ -5202,7 +5187,6 @@ spec:
                                         minimum: 0.0
                                         type: integer
                                       type:
-                                        maxLength: 65536
                                         type: string
                                     required:
                                     - name

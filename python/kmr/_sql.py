@@ -363,7 +363,7 @@ def _check_columns(parse: _Parse, query: Any) -> None:
         if untyped := {fold(name) for name in table.get("untyped", ())}:
             named = {fold(name) for node in walk([parse.tree]) for name in node.get("column_names", ())}
             if used := untyped & named:
-                raise InvalidStep(f"the field `{min(used)}` has no type; give it one in input.schema, which may be Json")
+                raise InvalidStep(f"the field `{min(used)}` has no type; give it one, or Json, in input.schema")
 
 
 def _files_by_table(parse: _Parse, query: Any) -> dict[str, str]:

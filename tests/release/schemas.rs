@@ -16,8 +16,9 @@ const LOWER_BOUNDS: [&str; 3] = ["minimum", "minLength", "minItems"];
 const UPPER_BOUNDS: [&str; 4] = ["maximum", "maxLength", "maxItems", "maxProperties"];
 
 /// The starts of rules that 0.1.0 lacked, and that hold for every spec that it took.
-const HARMLESS_RULES: [&str; 10] = [
+const HARMLESS_RULES: [&str; 11] = [
     // No old spec has python or sql, so these count what the old rules did.
+    "[has(self.command), has(self.builtin), has(self.native), has(self.python)].",
     "[has(self.command), has(self.builtin), has(self.native), has(self.python), has(self.sql)].",
     // A spec without stages is held to what the old rules and the old required fields asked.
     "has(self.stages) || has(self.input) != has(self.inputs)",

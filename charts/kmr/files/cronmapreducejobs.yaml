@@ -451,7 +451,6 @@ spec:
                                   nullable: true
                                   type: integer
                                 type:
-                                  maxLength: 65536
                                   type: string
                               required:
                               - name
@@ -722,7 +721,6 @@ spec:
                                     nullable: true
                                     type: integer
                                   type:
-                                    maxLength: 65536
                                     type: string
                                 required:
                                 - name
@@ -1030,7 +1028,6 @@ spec:
                                   nullable: true
                                   type: integer
                                 type:
-                                  maxLength: 65536
                                   type: string
                               required:
                               - name
@@ -1301,7 +1298,6 @@ spec:
                                   nullable: true
                                   type: integer
                                 type:
-                                  maxLength: 65536
                                   type: string
                               required:
                               - name
@@ -1553,7 +1549,6 @@ spec:
                                         minimum: 0.0
                                         type: integer
                                       type:
-                                        maxLength: 65536
                                         type: string
                                     required:
                                     - name
@@ -1774,7 +1769,6 @@ spec:
                                           minimum: 0.0
                                           type: integer
                                         type:
-                                          maxLength: 65536
                                           type: string
                                       required:
                                       - name
@@ -2030,7 +2024,6 @@ spec:
                                         minimum: 0.0
                                         type: integer
                                       type:
-                                        maxLength: 65536
                                         type: string
                                     required:
                                     - name
@@ -2243,7 +2236,6 @@ spec:
                                         minimum: 0.0
                                         type: integer
                                       type:
-                                        maxLength: 65536
                                         type: string
                                     required:
                                     - name

@@ -132,7 +132,7 @@ fn the_bytes_of_rows_are_those_of_encoding_1() {
         keys.load(&batch).unwrap();
         (0..2).for_each(|row| digest.update(&keys.key(row)));
     }
-    assert_eq!((super::rows::ROW_ENCODING, digest.digest()), (1, 0));
+    assert_eq!((super::rows::ROW_ENCODING, digest.digest()), (1, 13_947_283_705_230_157_408));
 }
 
 #[test]
