@@ -55,10 +55,12 @@ impl Command {
             };
             command.variables.insert(text(&variable["name"]).into(), value);
         }
+        // A volume's folder may itself be below another volume's path, such as `/tmp`.
+        let given = command.words.clone();
         for mount in items(&container["volumeMounts"]) {
             let path = text(&mount["mountPath"]);
             let volume = items(&pod["spec"]["volumes"]).find(|volume| volume["name"] == mount["name"])?;
-            for word in command.words.iter_mut().filter(|word| word.starts_with(path)) {
+            for (word, _) in command.words.iter_mut().zip(&given).filter(|(_, given)| given.starts_with(path)) {
                 *word = word.replacen(path, folder_for(volume, pod, resources, disk)?.to_str()?, 1);
             }
         }
