@@ -24,6 +24,7 @@ const BATCH: Millis = 10;
 fn new_scheduler(epoch: u64) -> Scheduler {
     let tasks = TaskPolicy {
         runs_user_code: true,
+        slots: 1,
         parallelism: 1000,
         max_attempts: 4,
         max_failed_percent: 0,
@@ -81,7 +82,7 @@ fn run() -> Vec<String> {
                 continue;
             }
             running.inspect(|&(attempt, _)| scheduler.finish(worker, attempt, Ok(output(attempt)), now));
-            match scheduler.next(worker, now) {
+            match scheduler.next(worker, 0, now) {
                 Next::Run(id) => calls.push(Reverse((now + 1000, worker, Some((id, now + random.u64(5000..10_000)))))),
                 Next::Wait => calls.push(Reverse((now + BATCH, worker, None))),
                 Next::Exit => {}

@@ -30,9 +30,10 @@ pub const LONG_POLL: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Request {
-    /// Reports how the last attempt ended, and asks for another.
+    /// Reports how the last attempt in one of a worker's slots ended, and asks for another.
     Next {
         worker: WorkerId,
+        slot: u32,
         finished: Option<Box<Finished>>,
     },
     Heartbeat {
@@ -134,6 +135,8 @@ pub struct Assignment {
     pub report_offsets: bool,
     /// The number that programs see. It is the task's index, except that under `reuse` a map's comes from its split.
     pub number: u64,
+    /// How many attempts share the worker's memory.
+    pub sharers: u64,
     pub work: Work,
 }
 
@@ -167,6 +170,7 @@ impl Assignment {
             to_merge: Vec::new(),
             report_offsets: false,
             number: attempt.task.index.into(),
+            sharers: 1,
             work: Work::Run,
         }
     }

@@ -47,9 +47,12 @@ pub fn cores(bench: &Bench) {
     let words = data::words(bench);
     let jobs =
         [("sort", data::gigabyte(bench), sort_spec()), ("words", words, words_spec()), ("awk", words, awk_spec())];
-    for (name, input, spec) in jobs {
-        let [one, two, two_workers] = medians(["one core", "two cores", "two workers"], 3, || {
-            [("0", 1), ("0,1", 1), ("0,1", 2)].map(|(cores, workers)| {
+    for (name, input, mut spec) in jobs {
+        let [one, two, two_workers] = medians(["one core", "two cores", "two workers"], 5, || {
+            [("0", 1, 1), ("0,1", 1, 2), ("0,1", 2, 1)].map(|(cores, workers, cores_each)| {
+                for step in ["map", "reduce"] {
+                    spec[step]["resources"] = json!({"limits": {"cpu": cores_each.to_string(), "memory": "1Gi"}});
+                }
                 bench.run_with(&format!("taskset -c {cores} $KMR"), workers, input, spec.clone()).seconds
             })
         });

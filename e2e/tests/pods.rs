@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Job, SMALL, Test, merged, resources, setting, text, wait_for};
+use crate::harness::{Fault, Job, SMALL, Test, merged, resources, setting, text, wait_for, wait_until};
 
 fn template(spec: Value) -> Value {
     json!({"map": {"podTemplate": {"spec": spec}}})
@@ -136,4 +136,18 @@ fn a_worker_of_another_version_is_named() {
     let stamp = json!({"name": "KMR_STARTED_BY", "value": "AppMaster 0.0.1"});
     let job = test.submit_small("job", template(json!({"containers": [{"name": "worker", "env": [stamp]}]})));
     job.fails("VersionMismatch", "its AppMaster is kmr 0.0.1");
+}
+
+#[test]
+fn a_pod_with_two_cores_runs_two_built_in_tasks_at_once() {
+    let test = Test::start();
+    test.bucket.put("in/tail.txt", "four\n");
+    let reads = test.proxy.inject(Fault::Hold, |request| request.method == "GET" && request.path.ends_with(".txt"));
+    let map = json!({"parallelism": 1, "resources": {"limits": {"cpu": "2", "memory": "1Gi"}}});
+    let job = test.submit_small("job", json!({"input": {"maxFilesPerSplit": 1}, "map": map}));
+    wait_until("two maps to read", || reads.holding() == 2);
+    reads.lift();
+    job.succeeds();
+    assert_eq!(job.pods("map").len(), 1);
+    assert_eq!(test.bucket.output_text("out"), format!("{SMALL}four\n"));
 }

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Amount, Size};
 
+const MIN_SLOT_MEMORY: u64 = 512 << 20;
+const MAX_SLOTS: u64 = 16;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Resources {
     /// What the pod is guaranteed, as for any container.
@@ -34,6 +37,12 @@ impl Resources {
     pub fn memory(&self) -> u64 {
         let stated = self.limits.get("memory").or_else(|| self.requests.get("memory"));
         stated.map_or(1 << 30, |amount| amount.value() as u64)
+    }
+
+    /// How many attempts that run no code of the user's a worker runs at once: one for each whole core.
+    pub fn slots(&self) -> u32 {
+        let cores = self.limits.get("cpu").or_else(|| self.requests.get("cpu")).map_or(0.0, Amount::value);
+        (cores as u64).min(self.memory() / MIN_SLOT_MEMORY).clamp(1, MAX_SLOTS) as u32
     }
 
     /// These resources with [`Self::memory`] raised to `bytes`, and the request in proportion.
@@ -82,5 +91,12 @@ mod tests {
     fn covering_takes_the_larger_of_each_amount() {
         let both = Resources::of("500m", "1Gi", "1Gi").covering(&Resources::of("2", "512Mi", "2Gi"));
         assert_eq!(both, Resources::of("2", "1Gi", "2Gi"));
+    }
+
+    #[test]
+    fn a_worker_has_a_slot_for_each_whole_core_that_its_memory_allows() {
+        let slots = |(cpu, memory)| Resources::of(cpu, memory, memory).slots();
+        let asked = [("250m", "4Gi"), ("2000m", "1Gi"), ("2.9", "8Gi"), ("8", "1.9Gi"), ("4", "256Mi"), ("64", "1Ti")];
+        assert_eq!(asked.map(slots), [1, 2, 2, 3, 1, 16]);
     }
 }

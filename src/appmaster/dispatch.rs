@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     model::{AttemptEnd, AttemptId, Change, Failure, GroupId, Loss, Millis, RoundPlan, TaskId, WorkerId, now},
-    protocol::{Finished, LONG_POLL, Reply, Request, Work},
+    protocol::{Assignment, Finished, LONG_POLL, Reply, Request, Work},
     scheduler::{Action, JobState, Next, PlanRequest, Scheduler, Ticket},
     splitting,
     store::journal::Result,
@@ -40,7 +40,7 @@ struct Parked {
 
 #[derive(Clone, Copy)]
 enum Question {
-    Next(WorkerId),
+    Next { worker: WorkerId, slot: u32 },
     MapOutputs { reducer: TaskId, from: usize },
 }
 
@@ -179,17 +179,17 @@ impl<'a> Dispatcher<'a> {
                 let has_turn = *self.installers.entry(packages).or_insert(attempt) == attempt;
                 return drop(reply.send(if has_turn { Reply::Install } else { Reply::Continue }));
             }
-            Request::Next { worker, finished } => {
+            Request::Next { worker, slot, finished } => {
                 if let Some(Finished { attempt, mut result, intake }) = finished.map(|finished| *finished) {
                     if let Some(reuser) = &mut self.reuser
-                        && self.scheduler.attempt_of(worker) == Some(attempt)
+                        && self.scheduler.running_attempt(worker, attempt).is_some()
                     {
                         reuser.attempt_ended(attempt, &mut result);
                     }
                     self.scheduler.note_intake(worker, attempt, intake);
                     self.scheduler.finish(worker, attempt, result, now);
                 }
-                Question::Next(worker)
+                Question::Next { worker, slot }
             }
             Request::MapOutputs { reducer, from } => Question::MapOutputs { reducer: reducer.task, from },
         };
@@ -199,7 +199,7 @@ impl<'a> Dispatcher<'a> {
     fn answer_parked(&mut self) {
         for parked in std::mem::take(&mut self.parked).into_iter().filter(|parked| !parked.reply.is_closed()) {
             let answer = match parked.question {
-                Question::Next(worker) => self.next(worker),
+                Question::Next { worker, slot } => self.next(worker, slot),
                 Question::MapOutputs { reducer, from } => self.map_outputs(reducer, from),
             };
             match answer {
@@ -209,22 +209,23 @@ impl<'a> Dispatcher<'a> {
         }
     }
 
-    fn next(&mut self, worker: WorkerId) -> Option<Reply> {
+    fn next(&mut self, worker: WorkerId, slot: u32) -> Option<Reply> {
         if self.images().is_some_and(|images| images.awaited_from(worker).is_some()) {
             return None;
         }
-        let attempt = match self.scheduler.next(worker, self.now()) {
+        let attempt = match self.scheduler.next(worker, slot, self.now()) {
             Next::Run(attempt) => attempt,
             Next::Wait => return None,
             Next::Exit => return Some(Reply::Exit),
         };
         let work = self.reuser.as_ref().map_or(Work::Run, |reuser| reuser.work_for(&self.scheduler, attempt.task));
+        let sharers = self.scheduler.running_attempt(worker, attempt)?.sharers as u64;
         Some(self.plan.assignment(&self.scheduler, attempt, work).map_or_else(
             |failure| {
                 self.scheduler.abort(failure, self.now());
                 Reply::Exit
             },
-            |assignment| Reply::Run(assignment.into()),
+            |assignment| Reply::Run(Assignment { sharers, ..assignment }.into()),
         ))
     }
 
@@ -244,7 +245,10 @@ impl<'a> Dispatcher<'a> {
         let staging = || self.master.staging.clone();
         match action {
             Action::Journal(change) => {
-                log(&change);
+                // The failure that ends the job is reported as the job's.
+                if !matches!(self.scheduler.verdict(), Some(Err(_))) {
+                    log(&change);
+                }
                 match (&mut self.reuser, &change) {
                     (Some(reuser), Change::Voided(voided)) => reuser.void(voided),
                     (Some(reuser), Change::Planned(_)) => reuser.forget_old_rounds(&self.scheduler),

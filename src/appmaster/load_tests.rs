@@ -30,7 +30,7 @@ async fn work(worker: WorkerId, client: reqwest::Client, url: String, all_are_bu
     let mut finished = None;
     let mut attempts = 0;
     loop {
-        let attempt = match call(Request::Next { worker, finished: finished.take() }).await {
+        let attempt = match call(Request::Next { worker, slot: 0, finished: finished.take() }).await {
             Reply::Run(assignment) => assignment.attempt,
             Reply::Exit => return attempts,
             _ => continue,

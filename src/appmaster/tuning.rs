@@ -73,6 +73,11 @@ impl Tuning {
         let spec = &self.stages[stage_index];
         let of_tasks = |task: &TaskSpec, kind, role| TaskPolicy {
             parallelism: task.parallelism.unwrap_or(16) as usize,
+            // A step of the user's may want all the cores and memory that its pod has.
+            slots: match stage.runs_user_code(kind) || !spec.pod_reuse() {
+                true => 1,
+                false => self.pods[role as usize][stage_index].resources.slots() as usize,
+            },
             // Whoever tries a sample is waiting to see its first failure.
             max_attempts: if extent.sample.is_some() { 1 } else { task.max_attempts() },
             max_failed_percent: task.max_failed_percent.unwrap_or(0) as usize,

@@ -77,10 +77,12 @@ async fn launch(context: WorkerContext, mut orders: mpsc::UnboundedReceiver<Orde
                 let (dismiss, dismissed) = oneshot::channel::<()>();
                 dismissals.insert(launch.worker, dismiss);
                 let dismissed = async { drop(dismissed.await) };
+                let resources = &launch.settings.resources;
                 workers.spawn(worker::serve(
                     context.clone(),
                     launch.worker,
-                    launch.settings.resources.memory(),
+                    resources.memory(),
+                    resources.slots(),
                     dismissed,
                 ));
             }

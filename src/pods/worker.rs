@@ -76,8 +76,9 @@ impl WorkerTemplate {
         let id = worker.to_string();
         let master = self.master.to_string();
         let memory = settings.resources.memory().to_string();
-        let command =
-            vec![&binary, "worker", "--id", &id, "--master", &master, "--memory", &memory, "--scratch", SCRATCH];
+        let slots = settings.resources.slots().to_string();
+        let mut command = vec![&binary, "worker", "--id", &id, "--master", &master, "--scratch", SCRATCH];
+        command.extend(["--memory", &memory, "--slots", &slots]);
         let scratch = settings.scratch_size.map(|size| Amount(size.to_string()));
         let mut resources = settings.resources.clone();
         if let Some(size) = &scratch {

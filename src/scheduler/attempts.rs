@@ -21,6 +21,10 @@ const WORKER_SILENCE: Millis = 30_000;
 #[derive(Debug)]
 pub struct Attempt {
     pub id: AttemptId,
+    /// Which of its worker's slots it runs in.
+    pub slot: u32,
+    /// How many attempts may share the worker with it, itself included.
+    pub sharers: usize,
     pub speculative: bool,
     pub started: Millis,
     pub heartbeat: Heartbeat,
@@ -36,35 +40,61 @@ pub enum Next {
 }
 
 impl Scheduler {
-    /// Answers a worker that has nothing to do. If an earlier answer was lost, it gets the same one.
-    pub fn next(&mut self, id: WorkerId, now: Millis) -> Next {
+    /// Answers a worker's slot that has nothing to do. If an earlier answer was lost, it gets the same one.
+    pub fn next(&mut self, id: WorkerId, slot: u32, now: Millis) -> Next {
         let Some(worker) = self.workers.get_mut(&id) else { return Next::Exit };
         worker.heard_at = now;
         if !worker.is_ready() {
-            worker.become_idle(now);
+            worker.state = WorkerState::Ready;
+            worker.idle_since = now;
         }
-        match worker.attempt().map(|attempt| attempt.id) {
-            Some(attempt) if self.group_of(attempt.task).is_some_and(|it| self.readiness(it) != Readiness::Blocked) => {
+        if let Some(attempt) = worker.attempts.iter().find(|attempt| attempt.slot == slot).map(|attempt| attempt.id) {
+            if self.group_of(attempt.task).is_some_and(|group| self.readiness(group) != Readiness::Blocked) {
                 return Next::Run(attempt);
             }
-            Some(_) => self.end_attempt(id, Err(Failure::new(Reason::Superseded, "what it reads was lost")), now),
-            None => {}
+            self.finish(id, attempt, Err(Failure::new(Reason::Superseded, "what it reads was lost")), now);
         }
         self.failed_starts = 0;
-        if self.state != JobState::Running || self.is_retired(id) {
-            self.remove_worker(id, Failure::new(Reason::Superseded, "its worker was retired"), now);
-            return Next::Exit;
+        if self.state == JobState::Running && !self.is_retired(id) {
+            return self.begin_attempt(id, slot, now).map_or(Next::Wait, Next::Run);
         }
-        self.begin_attempt(id, now).map_or(Next::Wait, Next::Run)
+        if self.workers.get(&id).is_some_and(|worker| !worker.is_idle()) {
+            return Next::Wait;
+        }
+        self.remove_worker(id, Failure::new(Reason::Superseded, "its worker was retired"), now);
+        Next::Exit
+    }
+
+    /// How many of the group's attempts one worker may run at once.
+    pub(super) fn slots_for(&self, group: &Group) -> usize {
+        if group.needs_whole_workers { 1 } else { self.task_policy(group).slots }
+    }
+
+    /// `None` unless the worker is running that attempt.
+    pub fn running_attempt(&self, worker: WorkerId, id: AttemptId) -> Option<&Attempt> {
+        self.workers.get(&worker)?.attempts.iter().find(|attempt| attempt.id == id)
+    }
+
+    fn has_room_for_a_worker(&self, group: &Group) -> bool {
+        let policy = self.task_policy(group);
+        let serving = || self.workers.values().filter(|worker| worker.group() == Some(group.plan.id)).count();
+        group.plan.shared_workers.is_some()
+            || group.running < policy.parallelism
+            || policy.slots > 1 && serving() < policy.parallelism
     }
 
     /// The index of the group that a worker should serve next. Early reducers come last, since they only wait.
     fn group_for(&self, worker: WorkerId) -> Option<usize> {
-        let pool = self.workers.get(&worker)?.pool;
-        let has_work = |group: &Group| {
-            let has_room = group.plan.shared_workers.is_some() || group.running < self.task_policy(group).parallelism;
-            group.can_start_one() && has_room && self.pool_of(group) == pool
+        let worker = self.workers.get(&worker)?;
+        let has_room = |group: &Group| match worker.attempts.first() {
+            Some(first) => {
+                worker.group() == Some(group.plan.id)
+                    && first.sharers == self.slots_for(group)
+                    && worker.attempts.len() < first.sharers
+            }
+            None => self.has_room_for_a_worker(group),
         };
+        let has_work = |group: &Group| group.can_start_one() && self.pool_of(group) == worker.pool && has_room(group);
         let candidates = self.groups.iter().enumerate().filter(|(_, group)| has_work(group));
         let candidates = candidates.map(|(group_index, group)| (group_index, group, self.readiness(group)));
         // Of the groups that are ready, the one with the fewest attempts comes first, so that stages run side by side.
@@ -74,8 +104,9 @@ impl Scheduler {
         best.map(|(group_index, ..)| group_index)
     }
 
-    fn begin_attempt(&mut self, worker: WorkerId, now: Millis) -> Option<AttemptId> {
+    fn begin_attempt(&mut self, worker: WorkerId, slot: u32, now: Millis) -> Option<AttemptId> {
         let group_index = self.group_for(worker)?;
+        let sharers = self.slots_for(&self.groups[group_index]);
         let worker = self.workers.get_mut(&worker)?;
         let group = &mut self.groups[group_index];
         let stage = &mut self.stages[group.plan.stage];
@@ -93,8 +124,9 @@ impl Scheduler {
         task.running += 1;
         stage.unused_attempt_number = stage.unused_attempt_number.max(id.number + 1);
         let heartbeat = Heartbeat::default();
-        let attempt = Attempt { id, speculative, started: now, heartbeat, active_at: now, advanced_at: now };
-        worker.state = WorkerState::Busy(attempt.into());
+        let attempt =
+            Attempt { id, slot, sharers, speculative, started: now, heartbeat, active_at: now, advanced_at: now };
+        worker.attempts.push(attempt);
         worker.used = true;
         Some(id)
     }
@@ -103,9 +135,7 @@ impl Scheduler {
     pub fn heartbeat(&mut self, id: WorkerId, from: AttemptId, heartbeat: Heartbeat, now: Millis) -> bool {
         let Some(worker) = self.workers.get_mut(&id) else { return false };
         worker.heard_at = now;
-        if let WorkerState::Busy(attempt) = &mut worker.state
-            && attempt.id == from
-        {
+        if let Some(attempt) = worker.attempt_mut(from) {
             if heartbeat.activity != attempt.heartbeat.activity {
                 attempt.active_at = now;
             }
@@ -119,23 +149,15 @@ impl Scheduler {
 
     /// For an attempt that is about to end, and may have sent no heartbeat.
     pub fn note_intake(&mut self, worker: WorkerId, id: AttemptId, intake: Intake) {
-        if let Some(WorkerState::Busy(attempt)) = self.workers.get_mut(&worker).map(|worker| &mut worker.state)
-            && attempt.id == id
-        {
+        if let Some(attempt) = self.workers.get_mut(&worker).and_then(|worker| worker.attempt_mut(id)) {
             attempt.heartbeat.intake = intake;
         }
     }
 
-    /// A report about any attempt but the worker's current one is late or repeated, and changes nothing.
-    pub fn finish(&mut self, worker: WorkerId, id: AttemptId, result: Result<TaskOutput, Failure>, now: Millis) {
-        if self.workers.get(&worker).and_then(|worker| worker.attempt()).is_some_and(|attempt| attempt.id == id) {
-            self.end_attempt(worker, result, now);
-        }
-    }
-
-    pub(super) fn end_attempt(&mut self, id: WorkerId, mut result: Result<TaskOutput, Failure>, now: Millis) {
+    /// A report about an attempt that the worker is not running is late or repeated, and changes nothing.
+    pub fn finish(&mut self, id: WorkerId, attempt: AttemptId, mut result: Result<TaskOutput, Failure>, now: Millis) {
         let Some(worker) = self.workers.get_mut(&id) else { return };
-        let Some(attempt) = worker.take_attempt(now) else { return };
+        let Some(attempt) = worker.take_attempt(attempt, now) else { return };
         let node = worker.node.clone();
         let memory = worker.pool.memory;
         let task_id = attempt.id.task;
@@ -155,6 +177,12 @@ impl Scheduler {
             Ok(output) => AttemptEnd::Succeeded(output),
             Err(failure) if damaged.is_some() || is_blameless(failure.reason) => {
                 AttemptEnd::Killed(describe(failure, &attempt))
+            }
+            // It had only a share of the worker's memory and disk, so the failure may not be the task's.
+            Err(failure) if attempt.sharers > 1 => {
+                group.needs_whole_workers = true;
+                let failure = reworded(&failure, "it failed in a worker that it shared, and runs again alone");
+                AttemptEnd::Killed(describe(Failure { reason: Reason::Superseded, ..failure }, &attempt))
             }
             Err(failure) => AttemptEnd::Failed(describe(failure, &attempt)),
         };
@@ -322,11 +350,12 @@ impl Scheduler {
         }
     }
 
-    /// Removes workers whose task another attempt has finished.
+    /// Removes workers whose tasks other attempts have all finished.
     pub(super) fn stop_beaten_attempts(&mut self, now: Millis) {
         let is_beaten =
             |attempt: &Attempt| self.task(attempt.id.task).is_some_and(|it| it.state == TaskState::Finished);
-        let beaten = self.workers.iter().filter(|(_, worker)| worker.attempt().is_some_and(is_beaten));
+        let beaten =
+            self.workers.iter().filter(|(_, worker)| !worker.is_idle() && worker.attempts.iter().all(is_beaten));
         for id in Vec::from_iter(beaten.map(|(&id, _)| id)) {
             self.remove_worker(id, superseded(), now);
         }
@@ -340,7 +369,8 @@ impl Scheduler {
                 return Some((id, Failure::new(Reason::Disrupted, "its worker stopped answering")));
             }
             // Only a worker that still answers can show that the program, and not its node, has stopped.
-            let idle_for = worker.heard_at.saturating_sub(worker.attempt()?.active_at);
+            let active_at = worker.attempts.iter().map(|attempt| attempt.active_at).min()?;
+            let idle_for = worker.heard_at.saturating_sub(active_at);
             let limit = self.policy.task_timeout.filter(|&limit| idle_for > limit)?;
             let advice = "print reporter:status: lines to stderr, or raise taskTimeout";
             let message = format!("it read, wrote and reported nothing for {}s; {advice}", limit / 1000);
@@ -352,7 +382,7 @@ impl Scheduler {
     }
 
     pub(super) fn attempts_in(&self, group: &Group) -> impl Iterator<Item = &Attempt> {
-        let attempts = self.workers.values().filter_map(|worker| worker.attempt()).take_while(|_| group.running > 0);
+        let attempts = self.workers.values().flat_map(|worker| &worker.attempts).take_while(|_| group.running > 0);
         attempts.filter(|attempt| attempt.id.task.group() == group.plan.id)
     }
 }

@@ -1,7 +1,7 @@
 //! Workers, and what their pods' troubles mean.
 
 use super::{Action, Scheduler, attempts::Attempt, scaling::Pool, suggests_lack_of_memory};
-use crate::model::{Failure, Millis, Reason, Role, WorkerId};
+use crate::model::{AttemptId, Failure, GroupId, Millis, Reason, Role, WorkerId};
 
 const MAX_FAILED_STARTS: u32 = 10;
 /// How long a pod that avoids some nodes waits for another.
@@ -25,13 +25,14 @@ pub enum PodState {
 pub enum WorkerState {
     /// It has not asked for work yet.
     Starting(PodState),
-    Idle,
-    Busy(Box<Attempt>),
+    Ready,
 }
 
 #[derive(Debug)]
 pub struct Worker {
     pub state: WorkerState,
+    /// At most one for each of its slots, and all from one group.
+    pub attempts: Vec<Attempt>,
     pub pool: Pool,
     /// What it was launched for. It may serve other groups of its pool too.
     pub role: Role,
@@ -45,22 +46,23 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn attempt(&self) -> Option<&Attempt> {
-        if let WorkerState::Busy(attempt) = &self.state { Some(attempt) } else { None }
+    /// The group whose attempts it runs, unless it is idle.
+    pub fn group(&self) -> Option<GroupId> {
+        self.attempts.first().map(|attempt| attempt.id.task.group())
     }
 
-    pub fn take_attempt(&mut self, now: Millis) -> Option<Attempt> {
-        self.attempt()?;
-        self.idle_since = now;
-        match std::mem::replace(&mut self.state, WorkerState::Idle) {
-            WorkerState::Busy(attempt) => Some(*attempt),
-            _ => None,
-        }
+    pub fn is_idle(&self) -> bool {
+        self.attempts.is_empty()
     }
 
-    pub fn become_idle(&mut self, now: Millis) {
-        self.state = WorkerState::Idle;
+    pub fn attempt_mut(&mut self, id: AttemptId) -> Option<&mut Attempt> {
+        self.attempts.iter_mut().find(|attempt| attempt.id == id)
+    }
+
+    pub fn take_attempt(&mut self, id: AttemptId, now: Millis) -> Option<Attempt> {
+        let index = self.attempts.iter().position(|attempt| attempt.id == id)?;
         self.idle_since = now;
+        Some(self.attempts.remove(index))
     }
 
     pub fn is_ready(&self) -> bool {
@@ -106,7 +108,9 @@ impl Scheduler {
     }
 
     pub(super) fn remove_worker(&mut self, id: WorkerId, why: Failure, now: Millis) {
-        self.end_attempt(id, Err(why), now);
+        while let Some(attempt) = self.workers.get(&id).and_then(|worker| worker.attempts.first()) {
+            self.finish(id, attempt.id, Err(why.clone()), now);
+        }
         if self.workers.remove(&id).is_some() {
             self.actions.push_back(Action::Remove(id));
         }
@@ -125,10 +129,18 @@ impl Scheduler {
         self.workers_launched += 1;
         let avoid = if self.launches_anywhere > 0 { Vec::new() } else { self.nodes.avoided() };
         self.launches_anywhere = self.launches_anywhere.saturating_sub(1);
-        let state = WorkerState::Starting(PodState::Alive);
-        let avoids = avoid.clone();
-        self.workers
-            .insert(id, Worker { state, pool, role, node: None, heard_at: now, idle_since: now, used: false, avoids });
+        let worker = Worker {
+            state: WorkerState::Starting(PodState::Alive),
+            attempts: Vec::new(),
+            pool,
+            role,
+            node: None,
+            heard_at: now,
+            idle_since: now,
+            used: false,
+            avoids: avoid.clone(),
+        };
+        self.workers.insert(id, worker);
         self.actions.push_back(Action::Launch { worker: id, stage, memory: pool.memory, avoid });
     }
 
@@ -141,7 +153,7 @@ impl Scheduler {
     }
 
     pub(super) fn dismiss_retired_workers(&mut self, now: Millis) {
-        let retired = self.workers.iter().filter(|&(&id, worker)| worker.attempt().is_none() && self.is_retired(id));
+        let retired = self.workers.iter().filter(|&(&id, worker)| worker.is_idle() && self.is_retired(id));
         self.dismiss(retired.map(|(&id, _)| id).collect(), "its worker was retired", now);
     }
 

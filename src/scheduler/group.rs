@@ -80,6 +80,8 @@ pub struct Group {
     pub is_deleted: bool,
     /// Whether the store is being asked which of its objects are missing. Its readers would only fail meanwhile.
     pub is_being_verified: bool,
+    /// Whether an attempt has failed beside others in one worker, so that each now gets a worker to itself.
+    pub needs_whole_workers: bool,
 }
 
 #[derive(Debug, Default)]
@@ -124,6 +126,7 @@ impl Group {
             ready_at: None,
             is_deleted: false,
             is_being_verified: false,
+            needs_whole_workers: false,
         }
     }
 

@@ -178,7 +178,7 @@ impl Scheduler {
     }
 
     fn stop_attempts_in(&mut self, groups: BTreeSet<GroupId>, why: &str, now: Millis) {
-        let busy = self.workers.iter().filter_map(|(&id, worker)| Some((id, worker.attempt()?.id.task.group())));
+        let busy = self.workers.iter().filter_map(|(&id, worker)| Some((id, worker.group()?)));
         let workers: Vec<_> = busy.filter(|(_, group)| groups.contains(group)).map(|(id, _)| id).collect();
         self.dismiss(workers, why, now);
     }

@@ -36,7 +36,10 @@ pub enum Pooling {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct TaskPolicy {
+    /// The most workers for one group.
     pub parallelism: usize,
+    /// How many attempts one worker may run at once.
+    pub slots: usize,
     pub max_attempts: u32,
     pub max_failed_percent: usize,
     /// Without code of the user's, a hang or a lack of memory is kmr's own failure.

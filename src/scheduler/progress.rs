@@ -91,13 +91,11 @@ impl Scheduler {
     }
 
     pub fn running(&self) -> Vec<RunningAttempt> {
-        let running = self.workers.iter().filter_map(|(name, worker)| {
-            let Attempt { id, speculative, started, ref heartbeat, .. } = *worker.attempt()?;
-            let node = worker.node.clone();
-            Some(RunningAttempt {
+        let running = self.workers.iter().flat_map(|(name, worker)| {
+            worker.attempts.iter().map(|&Attempt { id, speculative, started, ref heartbeat, .. }| RunningAttempt {
                 id,
                 worker: name.to_string(),
-                node,
+                node: worker.node.clone(),
                 speculative,
                 started,
                 progress: heartbeat.progress,

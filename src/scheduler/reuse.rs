@@ -1,7 +1,7 @@
 //! Under `reuse`, a group's tasks wait until the driver has said which of them an earlier run has done.
 
 use super::{Action, Readiness, Scheduler, group::Group};
-use crate::model::{AttemptEnd, AttemptId, AttemptRecord, Change, GroupId, Millis, TaskId, TaskOutput, WorkerId};
+use crate::model::{AttemptEnd, AttemptId, AttemptRecord, Change, GroupId, Millis, TaskId, TaskOutput};
 
 /// The journal is given no more reused tasks of a group than this at once, which bounds their memory.
 const MAX_UNJOURNALED: usize = 2000;
@@ -95,10 +95,6 @@ impl Scheduler {
     /// When the group's tasks last had all that they read, or 0 if they do not now.
     pub fn ready_since(&self, group: GroupId) -> Millis {
         self.group(group).and_then(|group| group.ready_at).unwrap_or(0)
-    }
-
-    pub fn attempt_of(&self, worker: WorkerId) -> Option<AttemptId> {
-        Some(self.workers.get(&worker)?.attempt()?.id)
     }
 
     /// Whether all of a group's tasks are finished.

@@ -68,15 +68,14 @@ impl Scheduler {
         let mut demands = BTreeMap::new();
         for group in self.groups.iter().filter(|group| !group.is_done()) {
             let pool = self.pool_of(group);
+            let workers_for = |attempts: usize| attempts.div_ceil(self.slots_for(group));
             let wanted = match group.plan.shared_workers {
                 _ if group.gate == Gate::Surveying { will_run: false } => 1,
-                Some(workers) => workers.min(group.len() - group.finished),
-                None => (group.backlog() + group.running).min(self.task_policy(group).parallelism),
+                Some(workers) => workers.min(workers_for(group.len() - group.finished)),
+                None => workers_for(group.backlog() + group.running).min(self.task_policy(group).parallelism),
             };
             // After an edit or a rise in memory, attempts go on in their old pods.
-            let is_elsewhere = |worker: &&Worker| {
-                worker.pool != pool && worker.attempt().is_some_and(|it| it.id.task.group() == group.plan.id)
-            };
+            let is_elsewhere = |worker: &&Worker| worker.pool != pool && worker.group() == Some(group.plan.id);
             let elsewhere = if group.running > 0 { self.workers.values().filter(is_elsewhere).count() } else { 0 };
             let wanted = wanted.saturating_sub(elsewhere);
             let demand: &mut Demand = demands.entry(pool).or_default();
@@ -110,7 +109,7 @@ impl Scheduler {
 
     /// Whether the worker runs a reducer that cannot finish before some other task does.
     fn only_waits(&self, worker: &Worker) -> bool {
-        let group = worker.attempt().and_then(|attempt| self.group(attempt.id.task.group()));
+        let group = worker.group().and_then(|id| self.group(id));
         group.is_some_and(|group| group.plan.fetches.is_some() && group.ready_at.is_none())
     }
 
@@ -154,7 +153,7 @@ impl Scheduler {
         if surplus == 0 {
             return;
         }
-        let mut spare: Vec<_> = self.workers_in(pool).rev().filter(|(_, worker)| worker.attempt().is_none()).collect();
+        let mut spare: Vec<_> = self.workers_in(pool).rev().filter(|(_, worker)| worker.is_idle()).collect();
         spare.sort_by_key(|(_, worker)| (worker.is_ready(), !worker.lacks_room()));
         let lingers = |worker: &Worker| is_for_later && !worker.lacks_room() && now - worker.idle_since < LINGERING;
         let unwanted = spare.iter().take(surplus).filter(|(_, worker)| !lingers(worker)).map(|(id, _)| *id).collect();

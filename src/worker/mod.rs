@@ -1,4 +1,4 @@
-//! Runs attempts, one after another, for as long as the AppMaster has any.
+//! Runs attempts, one after another in each slot, for as long as the AppMaster has any.
 
 mod archive;
 mod arrow_program;
@@ -50,7 +50,7 @@ mod whole_files;
 
 use std::{path::PathBuf, pin::pin, sync::Arc, time::Duration};
 
-use futures::FutureExt;
+use futures::{FutureExt, future::join_all};
 use live::{Echo, Live};
 use retained::Retained;
 use tokio::time::{Instant, sleep, timeout};
@@ -125,18 +125,35 @@ impl WorkerContext {
 }
 
 /// Works until the AppMaster has no more to do, or `dismissed` completes.
-pub async fn serve(context: Arc<WorkerContext>, worker: WorkerId, memory: u64, dismissed: impl Future<Output = ()>) {
+pub async fn serve(
+    context: Arc<WorkerContext>,
+    worker: WorkerId,
+    memory: u64,
+    slots: u32,
+    dismissed: impl Future<Output = ()>,
+) {
     limits::raise_open_files();
     limits::fit_allocator(memory);
     buffers::keep_up_to((memory / 16).min(MAX_IDLE_BUFFERS) as usize);
+    let dismissed = dismissed.shared();
+    let retained = Retained { files: context.files.clone(), ..Retained::default() };
+    join_all((0..slots).map(|slot| serve_slot(&context, (worker, slot), memory, &retained, dismissed.clone()))).await;
+}
+
+async fn serve_slot(
+    context: &Arc<WorkerContext>,
+    (worker, slot): (WorkerId, u32),
+    memory: u64,
+    retained: &Retained,
+    dismissed: impl Future<Output = ()>,
+) {
     let mut dismissed = pin!(dismissed);
     let mut finished = None;
-    let retained = Retained { files: context.files.clone(), ..Retained::default() };
     loop {
         let reply = tokio::select! {
             biased;
             () = &mut dismissed => return,
-            reply = context.master.call(Request::Next { worker, finished: finished.take() }) => reply,
+            reply = context.master.call(Request::Next { worker, slot, finished: finished.take() }) => reply,
         };
         let assignment = match reply {
             Reply::Run(assignment) => *assignment,
@@ -153,8 +170,8 @@ pub async fn serve(context: Arc<WorkerContext>, worker: WorkerId, memory: u64, d
         let result = tokio::select! {
             biased;
             result = &mut work => Some(result),
-            () = keep_in_touch(&context, worker, attempt, &live) => None,
-            () = keep_watch(&context, attempt, &live), if context.in_pod => None,
+            () = keep_in_touch(context, worker, attempt, &live) => None,
+            () = keep_watch(context, attempt, &live), if context.in_pod => None,
             () = &mut dismissed => None,
         };
         if result.is_none() {
@@ -165,7 +182,7 @@ pub async fn serve(context: Arc<WorkerContext>, worker: WorkerId, memory: u64, d
         if !matches!(result, Some(Ok(_))) {
             retained.hosts.drop_all();
         }
-        save_log(&context, attempt, &live).await;
+        save_log(context, attempt, &live).await;
         let Some(result) = result else { return };
         let result = result.map(|output| TaskOutput { peak_memory: live.note_memory(None), ..output });
         let result = result.map_err(|failure| live.explain(failure));
@@ -221,7 +238,8 @@ async fn run(
         let context = context.clone();
         move || {
             limits::release_freed_memory();
-            let attempt = attempt::Attempt::prepare(&context, assignment, memory, live, &retained)?;
+            let share = memory / assignment.sharers;
+            let attempt = attempt::Attempt::prepare(&context, assignment, share, live, &retained)?;
             let output = match id.task.kind {
                 _ if let Work::Survey = attempt.assignment.work => return survey::run(&attempt),
                 _ if let Work::Copy(kept) = &attempt.assignment.work => output_file::copy_kept(&attempt, kept)?,

@@ -43,6 +43,9 @@ pub struct Args {
     /// What the container got, in bytes. A LimitRange may make it less.
     #[arg(long, env = "KMR_MEMORY_LIMIT")]
     memory_limit: u64,
+    /// How many attempts it may be given at once.
+    #[arg(long)]
+    slots: u32,
     #[arg(long)]
     scratch: std::path::PathBuf,
     #[arg(long, env = TOKEN_VARIABLE, hide_env_values = true)]
@@ -70,7 +73,7 @@ pub async fn run(args: Args, network: Box<dyn Network>, termination: impl Future
     let job = Arc::new(Job::of(&job)?);
     let master = Arc::new(Remote { network, address: args.master, token: args.token, lost: OnceLock::new() });
     let context = WorkerContext::new(staging, job, master.clone(), args.scratch, true);
-    super::serve(Arc::new(context), args.id, args.memory.min(args.memory_limit), terminated).await;
+    super::serve(Arc::new(context), args.id, args.memory.min(args.memory_limit), args.slots, terminated).await;
     match master.lost.get() {
         Some(why) => Err(anyhow!("cannot reach the AppMaster; check for a NetworkPolicy: {why}")),
         None => Ok(was_terminated),

@@ -62,3 +62,21 @@ fn a_replayed_reducer_gets_only_its_own_range_and_no_keys_give_empty_parts() {
     folder.job(job("cat >/dev/null", json!({"output": {"path": "none"}}))).succeeds();
     assert_eq!(Vec::from_iter(folder.parts("none").into_values()), [b""; 5]);
 }
+
+#[test]
+fn workers_with_several_slots_give_the_same_parts_and_the_same_error() {
+    let outcomes = ["1", "3"].map(|cores| {
+        let folder = Folder::new();
+        let resources = json!({"requests": {"cpu": cores, "memory": "2Gi"}});
+        let step = |builtin| json!({"builtin": builtin, "resources": resources, "maxAttempts": 1});
+        let mut fields = json!({"map": step("identity"), "reduce": step("identity")});
+        fields["reduce"]["tasks"] = json!(5);
+        folder.write("in", numbers(0..20_000)).job(job("", fields)).succeeds();
+        assert_eq!(Vec::from_iter(folder.output().lines()), sorted(&numbers(0..20_000)));
+        let fields = json!({"map": step("identity"), "reduce": step("sum"), "output": {"path": "sums"}});
+        let said = folder.job(job("", fields)).fails_with(&["not a 64-bit integer"]);
+        (folder.parts("out"), said.contains("r-000000-e0-1"))
+    });
+    assert_eq!(outcomes[0].0, outcomes[1].0);
+    assert_eq!(outcomes.map(|(_, has_run_again_alone)| has_run_again_alone), [false, true]);
+}

@@ -56,7 +56,7 @@ fn a_pod_that_is_kept_for_later_goes_when_it_is_in_the_way_or_has_waited_long() 
         } else {
             job.assign(Role::Reduce);
             job.wait(20);
-            assert_eq!(job.scheduler.next(kept, job.now), Next::Wait);
+            assert_eq!(job.scheduler.next(kept, 0, job.now), Next::Wait);
             job.wait(10);
         }
         assert_eq!(job.pods(Role::Map), []);

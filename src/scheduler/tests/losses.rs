@@ -130,9 +130,9 @@ fn no_reader_starts_while_the_store_is_asked_what_else_is_missing() {
     let (worker, reducer) = job.assign(Role::Reduce);
     let report = Failure { damaged_source: Some(job.records()[0].id.into()), ..corrupt() };
     job.scheduler.finish(worker, reducer, Err(report), 0);
-    assert_eq!(job.scheduler.next(worker, 0), Next::Wait);
+    assert_eq!(job.scheduler.next(worker, 0, 0), Next::Wait);
     job.settle();
-    assert!(matches!(job.scheduler.next(worker, 0), Next::Run(_)));
+    assert!(matches!(job.scheduler.next(worker, 0, 0), Next::Run(_)));
 }
 
 #[test]

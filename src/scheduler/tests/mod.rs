@@ -3,6 +3,7 @@
 mod graphs;
 mod losses;
 mod one_stage;
+mod slots;
 
 use super::*;
 use crate::model::*;
@@ -12,6 +13,7 @@ const GI: u64 = 1 << 30;
 fn policy(stages: usize) -> Policy {
     let tasks = TaskPolicy {
         parallelism: 2,
+        slots: 1,
         max_attempts: 4,
         max_failed_percent: 0,
         runs_user_code: true,
@@ -168,7 +170,7 @@ impl Job {
     /// Gives work to the first worker of the role that has none.
     fn assign(&mut self, role: Role) -> (WorkerId, AttemptId) {
         let worker = *self.pods(role).iter().find(|id| !self.running.contains_key(id)).expect("a free worker");
-        let Next::Run(attempt) = self.scheduler.next(worker, self.now) else { panic!("{worker} got no work") };
+        let Next::Run(attempt) = self.scheduler.next(worker, 0, self.now) else { panic!("{worker} got no work") };
         self.running.insert(worker, attempt);
         (worker, attempt)
     }
@@ -230,7 +232,7 @@ impl Job {
     /// Ends one attempt as a worker would. `digest` is given the attempt and what it read. Returns it if it succeeded.
     fn step(&mut self, digest: &mut impl FnMut(AttemptId, &[AttemptId]) -> String) -> Option<AttemptId> {
         for worker in Vec::from_iter(self.pods.keys().copied()) {
-            let Next::Run(attempt) = self.scheduler.next(worker, self.now) else { continue };
+            let Next::Run(attempt) = self.scheduler.next(worker, 0, self.now) else { continue };
             self.running.insert(worker, attempt);
             let Some(sources) = self.sources(attempt.task) else { continue };
             let result = match sources.iter().find(|source| !self.objects.contains_key(source)) {

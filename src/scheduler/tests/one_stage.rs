@@ -26,7 +26,7 @@ fn progress_is_weighted_as_in_hadoop_and_reducers_start_late() {
 fn a_lost_answer_is_repeated_and_a_repeated_report_counts_once() {
     let mut job = Job::start(2, 1, |_| ());
     let given = job.assign(Role::Map);
-    assert_eq!(job.scheduler.next(given.0, 0), Next::Run(given.1));
+    assert_eq!(job.scheduler.next(given.0, 0, 0), Next::Run(given.1));
     job.end(given, Ok(()));
     job.end(given, Err(Reason::ProgramFailed));
     assert_eq!(job.records().len(), 1);
@@ -279,7 +279,7 @@ fn a_shared_worker_runs_reduces_only_after_the_maps() {
     let mut job = Job::start(2, 2, |policy| policy.stages[0].pooling = Pooling::Shared(2));
     let map = job.assign(Role::Uber);
     job.run_one(Role::Uber, Ok(()));
-    assert_eq!(job.scheduler.next(job.pods(Role::Uber)[1], 0), Next::Wait);
+    assert_eq!(job.scheduler.next(job.pods(Role::Uber)[1], 0, 0), Next::Wait);
     job.end(map, Ok(()));
     assert_eq!(job.assign(Role::Uber).1.task.kind, TaskKind::Reduce);
 }
