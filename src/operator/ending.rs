@@ -23,6 +23,9 @@ pub enum Ending {
 /// `ended_pod` is an AppMaster's pod that is known to have ended.
 pub async fn wind_up(staging: &Staging, why: &Why, writer: String, ended_pod: Option<&str>) -> Result<Ending> {
     let gone = || Failure::new(Reason::Internal, format!("{} was deleted; rerun the job", staging.job()));
+    if *why == Why::Confirm && commit::has_succeeded(staging).await? {
+        return Ok(Ending::Ended(Ok(())));
+    }
     if !staging.store.exists(&staging.job()).await? {
         return Ok(Ending::Ended(Err(gone())));
     }

@@ -1,6 +1,6 @@
 //! Removes what a run no longer needs. All of it may be repeated.
 
-use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Depth, Location, Result, UploadRef, claim, documents::decode, staging::Staging, upload::UploadRecord};
 
@@ -13,6 +13,18 @@ const MAX_UPLOAD_ID: usize = 1024;
 
 /// Removes pending uploads, shuffle data and staged files. Only for a run whose history is written.
 pub async fn sweep(staging: &Staging, outputs: &[Location]) -> Result<()> {
+    let [shuffle, files, pending] = ["shuffle", "files", "pending"].map(|name| staging.folder.join(name));
+    let store = &staging.store;
+    let uploads = async {
+        sweep_uploads(staging, outputs).await?;
+        // Other runs may start to upload once the claims are withdrawn, so that comes second.
+        futures::try_join!(store.delete_folder(&pending), claim::withdraw(staging, outputs))
+    };
+    futures::try_join!(uploads, store.delete_folder(&shuffle), store.delete_folder(&files))?;
+    store.delete_old_versions(&staging.folder).await
+}
+
+async fn sweep_uploads(staging: &Staging, outputs: &[Location]) -> Result<()> {
     let uploads = staging.folder.join("uploads");
     let mut pages = staging.store.pages(&uploads, Depth::Deep);
     while let Some(page) = pages.try_next().await? {
@@ -21,9 +33,7 @@ pub async fn sweep(staging: &Staging, outputs: &[Location]) -> Result<()> {
             staging.store.delete(batch).await?;
         }
     }
-    let folders = ["shuffle", "files", "pending"].map(|name| staging.folder.join(name));
-    try_join_all(folders.iter().map(|folder| staging.store.delete_folder(folder))).await?;
-    futures::try_join!(claim::withdraw(staging, outputs), staging.store.delete_old_versions(&staging.folder)).map(drop)
+    Ok(())
 }
 
 /// A request to begin an upload whose reply was lost leaves an id that nobody knows, so the store is asked too.
@@ -38,7 +48,8 @@ async fn abort_uploads(staging: &Staging, outputs: &[Location], records: &[Locat
         let listed = store.pending_uploads(&record.target).await?;
         let plausible = |ids: Vec<String>| ids.into_iter().filter(|id| id.len() <= MAX_UPLOAD_ID);
         let listed = listed.map(|ids| Vec::from_iter(plausible(ids).take(MAX_UPLOADS_TO_ONE_KEY)));
-        Result::Ok(Some((record, listed)))
+        let may_be_pending = listed.as_ref().is_none_or(|ids| !ids.is_empty());
+        Result::Ok(may_be_pending.then_some((record, listed)))
     });
     let found: Vec<_> = lookups.buffer_unordered(CONCURRENT_REQUESTS).try_collect().await?;
     // Asked after listing: if nobody has claimed the output even now, none of those uploads is a later run's.

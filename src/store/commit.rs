@@ -4,7 +4,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use tokio::time::{Instant, sleep};
 
 pub use super::commit_plan::{CommitManifest, CommitPlan, OutputCommit, OutputManifest, any_expired, prepare};
@@ -52,36 +52,43 @@ pub async fn conclude_or_abort(journal: &mut Journal, failure: Failure, ended_pl
 
 /// How a commit ended, if it has.
 pub async fn marked_outcome(staging: &Staging) -> super::Result<Option<Outcome>> {
-    if staging.store.exists(&staging.folder.join(COMMIT_SUCCESS)).await? {
-        return Ok(Some(Ok(())));
-    }
-    Ok(staging.store.get_json(&staging.folder.join(COMMIT_FAIL)).await?.map(Err))
+    let [success, failure] = [COMMIT_SUCCESS, COMMIT_FAIL].map(|marker| staging.folder.join(marker));
+    let (has_succeeded, failure) = futures::join!(staging.store.exists(&success), staging.store.get_json(&failure));
+    Ok(if has_succeeded? { Some(Ok(())) } else { failure?.map(Err) })
+}
+
+/// Whether the run has committed and has its history, so that nothing is left to conclude.
+pub async fn has_succeeded(staging: &Staging) -> super::Result<bool> {
+    Ok(staging.store.exists(&staging.folder.join(COMMIT_SUCCESS)).await?
+        && staging.store.exists(&staging.history()).await?)
 }
 
 async fn commit(journal: &mut Journal, plan: &CommitPlan, ended_place: Option<&str>) -> Result<Outcome> {
     let staging = journal.staging.clone();
-    if let Some(outcome) = marked_outcome(&staging).await? {
-        return Ok(outcome);
-    }
-    if !journal.wrote_last() {
-        journal.take_over(Vec::new()).await?;
-    }
-    if others_may_hold_a_lease(journal, ended_place).await? {
-        tracing::info!("waiting for an earlier committer's lease to run out");
-        sleep(2 * LEASE).await;
+    // Nobody can have begun a commit before the entry that decides it.
+    if !journal.has_just_decided() {
+        if let Some(outcome) = marked_outcome(&staging).await? {
+            return Ok(outcome);
+        }
+        if !journal.wrote_last() {
+            journal.take_over(Vec::new()).await?;
+        }
+        if others_may_hold_a_lease(journal, ended_place).await? {
+            tracing::info!("waiting for an earlier committer's lease to run out");
+            sleep(2 * LEASE).await;
+        }
     }
     let mut rounds = 1..MAX_ROUNDS;
     let mut first_refusal = None;
     loop {
+        let (outcome, has_claims) = futures::join!(marked_outcome(&staging), has_latest_claims(&staging, plan));
         // Once an outcome is marked, the output may already belong to another run.
-        if let Some(outcome) = marked_outcome(&staging).await? {
+        if let Some(outcome) = outcome? {
             return Ok(outcome);
         }
         // After a purge, a late request may have brought job.json back, and then the journal proves nothing.
-        for output in &plan.outputs {
-            if !claim::is_latest(&staging, &output.location).await? {
-                return marked_outcome(&staging).await?.ok_or(JournalError::Gone);
-            }
+        if !has_claims? {
+            return marked_outcome(&staging).await?.ok_or(JournalError::Gone);
         }
         match publish(journal, plan).await {
             Ok(()) => return Ok(Ok(())),
@@ -99,6 +106,11 @@ async fn commit(journal: &mut Journal, plan: &CommitPlan, ended_place: Option<&s
             Err(error) => return Err(error),
         }
     }
+}
+
+async fn has_latest_claims(staging: &Staging, plan: &CommitPlan) -> super::Result<bool> {
+    let claims = Vec::from_iter(plan.outputs.iter().map(|output| claim::is_latest(staging, &output.location)));
+    Ok(try_join_all(claims).await?.into_iter().all(|is_latest| is_latest))
 }
 
 /// An output may have keys of its own, which can be rotated while those of staging still work.

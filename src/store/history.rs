@@ -57,10 +57,12 @@ struct AppMaster {
 /// Does nothing if the history is there already.
 pub async fn write(journal: &Journal, outcome: &Outcome) -> Result<()> {
     let staging = &journal.staging;
-    if staging.store.exists(&staging.history()).await? {
+    let at = staging.history();
+    let (is_written, job) = futures::join!(staging.store.exists(&at), staging.find_job());
+    if is_written? {
         return Ok(());
     }
-    let job = staging.find_job().await?.ok_or(JournalError::Gone)?;
+    let job = job?.ok_or(JournalError::Gone)?;
     let mut failure = outcome.clone().err().filter(|failure| failure.reason != Reason::AlreadyDone);
     failure.iter_mut().filter(|_| job.is_sealed()).for_each(|failure| Action::LeaveOut.on_failure(failure));
     let mut history = History {
@@ -81,7 +83,7 @@ pub async fn write(journal: &Journal, outcome: &Outcome) -> Result<()> {
         room: if staging.store.is_shared() { MAX_SHARED_ATTEMPTS } else { MAX_ATTEMPTS },
     };
     history.fill(journal).await?;
-    Ok(staging.store.put(&staging.history(), encode(&history)).await?)
+    Ok(staging.store.put(&at, encode(&history)).await?)
 }
 
 impl History {

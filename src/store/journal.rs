@@ -145,6 +145,11 @@ impl Journal {
         self.appended_at.is_some()
     }
 
+    /// Whether the last entry that this writer knows of is its own, and holds the decision.
+    pub fn has_just_decided(&self) -> bool {
+        self.wrote_last() && self.decided_in == Some(self.next - 1)
+    }
+
     pub fn decided_in(&self) -> Option<u64> {
         self.decided_in
     }

@@ -95,14 +95,18 @@ impl Committing {
 /// Checked once the output is claimed, before any worker starts. It reads one page of names, however many there are.
 pub async fn check_writable(store: &Store, output: &Location, mode: OutputMode) -> Result<(), Failure> {
     // The keys may reach only `out/*`, and in a bucket an empty object `out` just marks the folder.
-    let object = if output.key().is_empty() { None } else { if_allowed(store.head(output).await)? };
-    if object.is_some_and(|object| object.size > 0 || output.bucket().is_none()) {
+    let as_object = async { if output.key().is_empty() { Ok(None) } else { if_allowed(store.head(output).await) } };
+    let as_folder = async {
+        match mode {
+            OutputMode::ErrorIfExists => check_absent(store, output).await,
+            _ => Ok(store.first_page(output).await.map(drop)?),
+        }
+    };
+    let (object, folder_check) = futures::join!(as_object, as_folder);
+    if object?.is_some_and(|object| object.size > 0 || output.bucket().is_none()) {
         return Err(Failure::new(Reason::OutputExists, format!("the output {output} is a file; name a folder")));
     }
-    match mode {
-        OutputMode::ErrorIfExists => check_absent(store, output).await,
-        _ => Ok(store.first_page(output).await.map(drop)?),
-    }
+    folder_check
 }
 
 /// How deep it looks for files that no job wrote.

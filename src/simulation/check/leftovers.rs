@@ -14,7 +14,8 @@ use crate::simulation::{
 };
 
 /// The folders of a run that a sweep empties.
-const WORKING_DATA: [&str; 3] = ["shuffle/", "uploads/", "files/"];
+pub const WORKING_DATA: [&str; 3] = ["shuffle", UPLOADS, "files"];
+const UPLOADS: &str = "uploads";
 
 impl State {
     /// With every process awake, and no request on its way.
@@ -22,12 +23,13 @@ impl State {
         let objects = self.bucket.objects.iter().filter(|(at, stored)| {
             staged(at).is_some_and(|(run, path)| {
                 let is_deleted = self.resources.get(JOBS, self.scenario.job_of(run).name).is_err();
-                let is_due = is_deleted || WORKING_DATA.iter().any(|folder| path.starts_with(folder));
-                is_due && !self.came_after_the_sweep(run, &stored.origin)
+                let folder = path.split('/').next().filter(|folder| WORKING_DATA.contains(folder));
+                let is_due = is_deleted || folder.is_some();
+                is_due && !self.came_after_the_sweep(run, folder.unwrap_or(UPLOADS), &stored.origin)
             })
         });
         let uploads = self.bucket.uploads.values().filter(|upload| {
-            !self.came_after_the_sweep(run_of_owner(&upload.owner), &upload.origin)
+            !self.came_after_the_sweep(run_of_owner(&upload.owner), UPLOADS, &upload.origin)
                 && !self.began_without_a_record(upload)
                 && !self.was_recorded_after_the_sweep(upload)
                 && !self.may_be_a_rivals(upload)
@@ -62,14 +64,14 @@ impl State {
     /// No sweep can find what a frozen process or a held-up request writes after it. All else must be found.
     ///
     /// A sweep by a process that was frozen does not count, since it may be cut short with no other to follow.
-    fn came_after_the_sweep(&self, run: &str, origin: &Origin) -> bool {
-        let last_sweep = self.sweeps(run).iter().rfind(|sweep| !sweep.is_delayed);
+    fn came_after_the_sweep(&self, run: &str, folder: &str, origin: &Origin) -> bool {
+        let last_sweep = self.sweeps(run, folder).iter().rfind(|sweep| !sweep.is_delayed);
         origin.is_delayed && last_sweep.is_none_or(|sweep| sweep.number < origin.number)
     }
 
     /// A sweep finds an upload by its record, and deletes that. A worker writes a new one before it sends a part.
     fn began_without_a_record(&self, upload: &PendingUpload) -> bool {
-        let first_sweep = self.sweeps(run_of_owner(&upload.owner)).first();
+        let first_sweep = self.sweeps(run_of_owner(&upload.owner), UPLOADS).first();
         upload.origin.is_delayed
             && upload.parts.is_empty()
             && first_sweep.is_some_and(|it| it.number < upload.origin.number)
@@ -80,13 +82,13 @@ impl State {
         let id = upload.origin.number.to_string();
         self.bucket.objects.iter().any(|(at, stored)| {
             staged(at).is_some_and(|(run, path)| {
-                path.starts_with("uploads/") && self.came_after_the_sweep(run, &stored.origin)
+                path.starts_with("uploads/") && self.came_after_the_sweep(run, UPLOADS, &stored.origin)
             }) && serde_json::from_slice::<Value>(&stored.bytes).is_ok_and(|record| record["id"] == id)
         })
     }
 
-    fn sweeps(&self, run: &str) -> &[Origin] {
-        self.findings.runs.get(run).map_or(&[], |run| &run.sweeps)
+    fn sweeps(&self, run: &str, folder: &str) -> &[Origin] {
+        self.findings.runs.get(run).and_then(|run| run.sweeps.get(folder)).map_or(&[], Vec::as_slice)
     }
 
     /// An upload whose id was lost on its way is empty. A sweep leaves it alone if another job may have begun it.

@@ -118,8 +118,8 @@ pub struct Run {
     decision: Option<Decision>,
     /// The outputs in which it has written a `_SUCCESS`.
     marked: BTreeSet<&'static str>,
-    /// The request with which each of its sweeps began.
-    sweeps: Vec<Origin>,
+    /// For each folder of working data, the requests with which its sweeps listed that.
+    sweeps: BTreeMap<String, Vec<Origin>>,
     /// The workers that a frozen AppMaster has created since the operator last looked for the run's pods.
     late_pods: BTreeSet<String>,
 }
@@ -194,8 +194,8 @@ impl Findings {
     }
 
     pub fn note_listing(&mut self, folder: &Location, origin: &Origin) {
-        if let Some((run, "uploads")) = staged(folder) {
-            self.run(run).sweeps.push(origin.clone());
+        if let Some((run, name)) = staged(folder).filter(|(_, name)| leftovers::WORKING_DATA.contains(name)) {
+            self.run(run).sweeps.entry(name.into()).or_default().push(origin.clone());
         }
     }
 }
