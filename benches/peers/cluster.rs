@@ -135,8 +135,8 @@ pub fn formula(bench: &Bench) {
     const MAPS: u64 = 4;
     const MERGES: u64 = 2;
     const REDUCERS: u64 = 2;
-    /// What a pod of 2Gi moves with one request.
-    const PIECE: u64 = 62 << 20;
+    /// The most that a pod of 2Gi moves with one request.
+    const PIECE: u64 = 82 << 20;
     let input = data::gigabyte(bench);
     shell(bench, &format!("for copy in $(seq {MAPS}); do mc cp -q {input} test/bench/copies/$copy; done"));
     let step = json!({"builtin": "identity", "parallelism": 1, "resources": {"limits": {"memory": "2Gi"}}});
@@ -146,8 +146,10 @@ pub fn formula(bench: &Bench) {
     let success: Value = serde_json::from_str(&bench.shell("cat out/_SUCCESS; rm -r out")).unwrap();
     shell(bench, "mc rm -r --force test/bench/copies/");
     let pieces = |objects: u64| objects * (MAPS * SPLIT / objects).div_ceil(PIECE);
-    let gets = 2 * pieces(MAPS) + pieces(MERGES * REDUCERS);
-    let puts = pieces(MAPS) + pieces(MERGES) + pieces(REDUCERS) + 2 * (MAPS + MERGES + REDUCERS);
+    // Input is read, and any object is written, in about sixteen pieces or more.
+    let streamed = |objects: u64| pieces(objects).max(17 * objects);
+    let gets = streamed(MAPS) + pieces(MAPS) + pieces(MERGES * REDUCERS);
+    let puts = streamed(MAPS) + streamed(MERGES) + streamed(REDUCERS) + 2 * (MAPS + MERGES + REDUCERS);
     println!("the formula gives {gets} GETs and {puts} PUTs, and the job counted {}", success["counters"]["Store"]);
 }
 

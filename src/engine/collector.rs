@@ -20,6 +20,9 @@ use super::{
 };
 use crate::model::Slice;
 
+/// Twice as many spills as this still merge in one quick pass.
+const MAX_HALVED_SPILLS: u64 = 8;
+
 struct Spill {
     path: SharedPath,
     segments: Segments,
@@ -39,6 +42,13 @@ impl<'a> Collector<'a> {
         let sorter =
             Sorter { layout, workspace, filling, spilling: None, spills: Vec::new(), spilled_records: 0, weight: 0 };
         Self { encoding: Encoding::default(), repeats: Repeats::new(for_repeats), sorter }
+    }
+
+    /// How much of `memory` helps with records of this size. If they must spill anyway, half of it is as quick.
+    pub fn useful_memory(memory: usize, size: u64) -> usize {
+        let half = memory / 2;
+        let spills_a_few_times = (half as u64..=MAX_HALVED_SPILLS * half as u64).contains(&size);
+        if spills_a_few_times { half } else { memory }
     }
 
     pub fn spilled_records(&self) -> u64 {

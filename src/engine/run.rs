@@ -340,7 +340,7 @@ impl<R: Read> RunReader<R> {
             at = self.read_block().map_err(|error| self.origin.explain(error))?;
         }
         self.record = read_record(&self.block, at);
-        // The blocks of a merge are too many for the nearest cache, and its next match waits for the record that follows.
+        // The blocks of a merge are too many for the nearest cache, and its next match waits for the next record.
         prefetch(&self.block, self.record.end);
         prefetch(&self.block, self.record.end + 64);
         Ok(true)

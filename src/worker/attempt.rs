@@ -29,6 +29,8 @@ const FIXED_MEMORY: u64 = 36 << 20;
 /// The parts of one more upload, in a stage that writes a result or a kept copy beside its output.
 const SECOND_UPLOAD_MEMORY: u64 = 20 << 20;
 const MIN_BUFFERS: u64 = 8 << 20;
+/// Of the buffers up to this size, an eighth is for what is on its way to or from the store. Of the rest, a quarter is.
+const AMPLE_BUFFERS: u64 = 1 << 30;
 /// A sort buffer addresses its records with 32 bits.
 const MAX_BUFFERS: u64 = 4 << 30;
 
@@ -45,7 +47,7 @@ pub struct Attempt<'a> {
     pub layout: Layout,
     pub live: Arc<Live>,
     pub workspace: Workspace,
-    /// All that the worker has.
+    /// All that the worker has, or this attempt's share of that.
     pub memory: u64,
     /// What is left for the user's step.
     pub memory_for_step: u64,
@@ -95,9 +97,9 @@ impl<'a> Attempt<'a> {
         let buffers = allowed.saturating_sub(fixed).clamp(MIN_BUFFERS, MAX_BUFFERS);
         let folder =
             tempfile::Builder::new().prefix(&format!("{}.", assignment.attempt)).tempdir_in(&context.scratch)?;
+        let for_transfers = buffers / 8 + buffers.saturating_sub(AMPLE_BUFFERS) / 8;
         let workspace = Workspace {
-            // An eighth is for the chunks that are on their way.
-            memory: (buffers - buffers / 8) as usize,
+            memory: (buffers - for_transfers) as usize,
             scratch: folder.path().to_owned(),
             activity: live.activity.clone(),
             spare: retained.sort_buffer.clone(),
@@ -107,7 +109,7 @@ impl<'a> Attempt<'a> {
         let reads_while_writing = assignment.reduces == 0;
         let transfers = match context.job.plan.extent.sample {
             Some(_) => TransferSizes::SMALLEST,
-            None => TransferSizes::within(buffers / 8, 1 + further_uploads + u64::from(reads_while_writing)),
+            None => TransferSizes::within(for_transfers, 1 + further_uploads + u64::from(reads_while_writing)),
         };
         let partitions = if assignment.slicing.is_some() { 1 } else { assignment.reduces };
         let mut attempt = Self {

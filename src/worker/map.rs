@@ -6,7 +6,7 @@ use super::{
     attempt::Attempt,
     output::Lines,
     result::{Pieces, ResultRecords, TypedRecords},
-    shuffle,
+    shuffle::{self, StagedWriter},
     split::SplitReader,
     step::{self, Position},
     table, whole_files,
@@ -54,7 +54,13 @@ pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
         map_into(attempt, &mut lines, &mut output)?;
         return lines.finish(&mut output).map(|()| output);
     }
-    let memory = attempt.workspace.memory;
+    let mut writer = shuffle::writer(attempt);
+    let mut memory = attempt.workspace.memory;
+    let writes_what_it_reads = matches!(attempt.input.map, Step::Identity(_)) && attempt.stage.combine.is_none();
+    if writes_what_it_reads {
+        writer.sink().prepare_for(attempt.expected_size());
+        memory = Collector::useful_memory(memory, attempt.expected_size());
+    }
     let combiner_memory = if attempt.stage.combine.is_some() { memory / 2 } else { 0 };
     let mut collector = Collector::new(&attempt.layout, attempt.workspace.with_memory(memory - combiner_memory));
     match &attempt.stage.combine {
@@ -63,12 +69,16 @@ pub fn run(attempt: &Attempt) -> io::Result<TaskOutput> {
         None => map_into(attempt, &mut collector, &mut output).map(drop)?,
     }
 
-    publish(attempt, &mut collector, &mut output).map(|()| output)
+    publish(attempt, &mut collector, writer, &mut output).map(|()| output)
 }
 
 /// Writes the collected records as the attempt's shuffle object.
-pub fn publish(attempt: &Attempt, collector: &mut Collector, output: &mut TaskOutput) -> io::Result<()> {
-    let mut writer = shuffle::writer(attempt);
+pub fn publish(
+    attempt: &Attempt,
+    collector: &mut Collector,
+    mut writer: StagedWriter,
+    output: &mut TaskOutput,
+) -> io::Result<()> {
     writer.sink().prepare_for(collector.least_size());
     let slices = match attempt.assignment.slicing {
         Some(slicing) => collector.finish_in_slices(slicing.of_map, attempt.stage.combine.is_some(), &mut writer)?,

@@ -250,9 +250,10 @@ impl<'a> ObjectWriter<'a> {
         }
     }
 
-    /// Makes the three requests that begin an upload while the caller sorts, if `size` bytes are going to need one.
+    /// Makes the three requests that begin an upload while the caller works, if `size` bytes are going to need one.
     pub fn prepare_for(&mut self, size: u64) {
-        if size > 2 * self.part_size() && self.target.bucket().is_some() && self.draft.is_none() {
+        let needs_upload = size > 2 * self.part_size() && self.target.bucket().is_some() && self.draft.is_none();
+        if needs_upload && self.beginning.is_none() {
             let staging = self.staging.clone();
             let attempt = self.attempt;
             let target = self.target.clone();

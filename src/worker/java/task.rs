@@ -20,6 +20,7 @@ use crate::{
         host::{FrameReader, FrameWriter},
         map,
         reduce::{Metered, fetch_sorted},
+        shuffle,
     },
 };
 
@@ -41,7 +42,9 @@ pub fn map(attempt: &Attempt, step: &HadoopTask) -> io::Result<TaskOutput> {
     if has_split {
         run(attempt, step, collector.as_mut().map_or(Shuffle::None, Shuffle::Collecting))?;
     }
-    collector.iter_mut().try_for_each(|collector| map::publish(attempt, collector, &mut output))?;
+    collector
+        .iter_mut()
+        .try_for_each(|collector| map::publish(attempt, collector, shuffle::writer(attempt), &mut output))?;
     Ok(output)
 }
 
