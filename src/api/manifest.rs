@@ -46,6 +46,12 @@ pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, String> {
 
 /// A valid spec, with its parameters filled in.
 pub fn parse_spec(written: &Value) -> Result<JobSpec, Failure> {
+    let spec = parse_without_validating(written)?;
+    super::validate(&spec).map(|()| spec)
+}
+
+/// For a spec that is compiled next, which validates it.
+pub fn parse_without_validating(written: &Value) -> Result<JobSpec, Failure> {
     let runs_java = !written["jar"].is_null() || !written["hadoopJob"].is_null();
     if !runs_java && written["stages"].as_array().is_none_or(Vec::is_empty) {
         check_required_fields(written).map_err(invalid)?;
@@ -57,7 +63,6 @@ pub fn parse_spec(written: &Value) -> Result<JobSpec, Failure> {
         super::cron::refuse_placeholders(&spec).map_err(invalid)?;
         spec = spec.fill()?;
     }
-    super::validate(&spec)?;
     Ok(spec)
 }
 

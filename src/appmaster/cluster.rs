@@ -160,6 +160,7 @@ async fn serve(
     let (live, limits) =
         tokio::join!(bounded(jobs.get(&job.identity.name)), Limits::of(client, &template.run.namespace));
     let parent = spec.jar.is_some().then(|| Parent::of(&template.run, spec.clone()));
+    let generation = live.as_ref().ok().and_then(|live| live.metadata.generation);
     let edited = live.ok().and_then(|live| live_tuning(&live, &job, &limits));
     let tuning = edited.map_or_else(|| Tuning::in_cluster(spec, &limits), Ok)?;
     let (master, Links { inbox, orders, progress }) = AppMaster::new(staging.clone(), job.clone(), tuning);
@@ -176,7 +177,7 @@ async fn serve(
         None => Arc::new(inbox.clone()),
     };
     listen(address, http::router(answering, &args.token))?;
-    system::spawn(follow_edits(jobs, job.clone(), limits, inbox.clone()));
+    system::spawn(follow_edits(jobs, job.clone(), generation, limits, inbox.clone()));
     system::spawn(show_running(staging.clone(), inbox.clone()));
     let launching = system::spawn(Launcher::new(pods.clone(), template, inbox).run(orders));
     let reporting = system::spawn(report(pods, args.pod.clone(), progress));
@@ -237,10 +238,16 @@ fn live_tuning(live: &DynamicObject, job: &Job, limits: &Limits) -> Option<Tunin
     Tuning::in_cluster(spec, limits).ok()
 }
 
-async fn follow_edits(jobs: Api<DynamicObject>, job: Arc<Job>, limits: Limits, inbox: Inbox) {
+/// `generation` is that of the spec which the AppMaster has already.
+async fn follow_edits(
+    jobs: Api<DynamicObject>,
+    job: Arc<Job>,
+    mut generation: Option<i64>,
+    limits: Limits,
+    inbox: Inbox,
+) {
     let config = watcher::Config::default().fields(&format!("metadata.name={}", job.identity.name));
     let mut edits = pin!(watcher(jobs, config).default_backoff().applied_objects());
-    let mut generation = None;
     while let Some(edit) = edits.next().await {
         match edit {
             Ok(live) if std::mem::replace(&mut generation, live.metadata.generation) != generation => {

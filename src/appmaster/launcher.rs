@@ -21,7 +21,7 @@ use super::{Inbox, Message, Order};
 use crate::{
     api::names::{APP_MASTER_ROLE, ROLE_LABEL, RUN_LABEL},
     model::WorkerId,
-    pods::{self, DefaultDisk, Launch, WorkerTemplate},
+    pods::{self, DefaultDisk, Launch, PodSummary, WorkerTemplate},
     scheduler::PodState,
 };
 
@@ -79,7 +79,8 @@ impl Launcher {
     /// Ends once the AppMaster has, and its last orders are carried out.
     pub async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Order>) {
         let selector = format!("{RUN_LABEL}={},{ROLE_LABEL}!={APP_MASTER_ROLE}", self.template.run.id);
-        let events = watcher(self.api.clone(), watcher::Config::default().labels(&selector).page_size(100));
+        let summaries = Api::namespaced(self.api.clone().into_client(), &self.template.run.namespace);
+        let events = watcher(summaries, watcher::Config::default().labels(&selector).page_size(100));
         let mut events = pin!(events.default_backoff());
         loop {
             self.start_calls();
@@ -166,17 +167,23 @@ impl Launcher {
         }
     }
 
-    async fn observe(&mut self, event: watcher::Event<Pod>) {
+    async fn observe(&mut self, event: watcher::Event<PodSummary>) {
         match event {
             watcher::Event::Init => {
                 self.present.clear();
                 self.unlisted = self.wanted.iter().filter(|(_, created)| **created).map(|(id, _)| *id).collect();
             }
-            watcher::Event::InitApply(pod) | watcher::Event::Apply(pod) => self.see(&pod, pods::state(&pod)).await,
-            watcher::Event::Delete(pod) => match pods::state(&pod) {
-                ended @ PodState::Ended(_) => self.see(&pod, ended).await,
-                _ => self.see(&pod, pods::deleted()).await,
-            },
+            watcher::Event::InitApply(pod) | watcher::Event::Apply(pod) => {
+                let pod = Pod::from(pod);
+                self.see(&pod, pods::state(&pod)).await
+            }
+            watcher::Event::Delete(pod) => {
+                let pod = Pod::from(pod);
+                match pods::state(&pod) {
+                    ended @ PodState::Ended(_) => self.see(&pod, ended).await,
+                    _ => self.see(&pod, pods::deleted()).await,
+                }
+            }
             watcher::Event::InitDone => {
                 for worker in std::mem::take(&mut self.unlisted) {
                     if !self.present.contains(&worker) {

@@ -5,6 +5,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{bail, ensure};
+use futures::TryStreamExt;
 use kube::{
     Api, ResourceExt,
     api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams},
@@ -21,7 +22,7 @@ use crate::{
     api::{KeptStatus, MapReduceJob, cron::CronMapReduceJob, names::CLEAR_CACHE_ANNOTATION, status_of},
     local,
     model::{Millis, random_hex},
-    pods::bounded,
+    pods::{bounded, pages},
     store::Store,
 };
 
@@ -147,15 +148,12 @@ async fn users(cluster: &Cluster) -> anyhow::Result<Vec<User>> {
         [(ApiResource::erase::<MapReduceJob>(&()), true), (ApiResource::erase::<CronMapReduceJob>(&()), false)]
     {
         let api = Api::<DynamicObject>::namespaced_with(cluster.client.clone(), &cluster.namespace, &resource);
-        let mut listing = Some(ListParams::default().limit(PAGE));
-        while let Some(asked) = listing {
-            let page = bounded(api.list(&asked)).await.map_err(explain)?;
-            users.extend(page.items.iter().filter(|it| it.metadata.deletion_timestamp.is_none()).filter_map(|it| {
+        let mut pages = pages(&api, ListParams::default().limit(PAGE));
+        while let Some(page) = pages.try_next().await.map_err(explain)? {
+            users.extend(page.iter().filter(|it| it.metadata.deletion_timestamp.is_none()).filter_map(|it| {
                 let is_running = is_job && !status_of(it).phase().is_final();
                 Some(User { api: api.clone(), name: it.name_any(), kept: kept_by(it)?, is_running })
             }));
-            listing =
-                page.metadata.continue_.filter(|token| !token.is_empty()).map(|token| asked.continue_token(&token));
         }
     }
     Ok(users)

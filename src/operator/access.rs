@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 
 use super::{Operator, observe::Observed};
@@ -54,10 +54,9 @@ impl Operator {
 
     async fn store_in_secret(&self, seen: &Observed, name: &str) -> Result<Store, Failure> {
         let unusable = |problem: String| Failure::new(Reason::SecretMissing, format!("the Secret {name} {problem}"));
-        let secrets = Api::<Secret>::namespaced(self.client.clone(), &seen.namespace);
-        let secret = match bounded(secrets.get_opt(name)).await? {
+        let secret = match self.secret(seen, name).await? {
             // The job may have been moved to a new Secret, and the old one deleted.
-            None if seen.spec.secret_name() != name => bounded(secrets.get_opt(seen.spec.secret_name())).await?,
+            None if seen.spec.secret_name() != name => self.secret(seen, seen.spec.secret_name()).await?,
             found => found,
         };
         let advice = "create it with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL or AWS_REGION";

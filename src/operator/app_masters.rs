@@ -3,26 +3,30 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::Pod;
-use kube::{
-    ResourceExt,
-    api::{ListParams, PartialObjectMeta},
-    runtime::watcher::Event,
-};
+use kube::{ResourceExt, api::ListParams, runtime::watcher::Event};
 
-use super::{Operator, lock, observe::Observed, roster::Key};
+use super::{
+    Operator, lock,
+    observe::{AppMasterPod, Observed},
+    roster::Key,
+};
 use crate::{
     api::{
         MAX_CHILDREN,
-        names::{KILLED_CHILD_ANNOTATION, RUN_LABEL},
+        names::{JOB_LABEL, KILLED_CHILD_ANNOTATION, REPORT_ANNOTATION, RUN_LABEL},
     },
-    pods,
+    pods::{self, PodSummary},
 };
+
+/// A pod with a longer report is read when it is needed.
+const MAX_WATCHED_REPORT: usize = 4 << 10;
 
 /// By the run and the name of the pod.
 type Pods = BTreeMap<(String, String), WatchedPod>;
 
 struct WatchedPod {
-    version: Option<String>,
+    /// `None` if it would take much memory.
+    facts: Option<AppMasterPod>,
     /// The jobs that its driver has killed.
     killed: Vec<Key>,
 }
@@ -31,25 +35,48 @@ struct WatchedPod {
 #[derive(Default)]
 pub struct AppMasterPods(BTreeMap<String, Pods>);
 
-pub fn killed_children(pod: &PartialObjectMeta<Pod>) -> impl Iterator<Item = &String> {
+fn killed_children(pod: &Pod) -> impl Iterator<Item = &String> {
     let requests = pod.annotations().iter().filter(|(name, _)| name.starts_with(KILLED_CHILD_ANNOTATION));
     requests.map(|(_, job)| job).take(MAX_CHILDREN as usize)
 }
 
+impl WatchedPod {
+    fn of(pod: &Pod) -> Self {
+        let is_small = pod.annotations().get(REPORT_ANNOTATION).is_none_or(|text| text.len() <= MAX_WATCHED_REPORT);
+        Self { facts: is_small.then(|| AppMasterPod::of(pod)), killed: killed_children(pod).map(Key::of).collect() }
+    }
+
+    /// Most changes to a pod, such as getting an address, mean nothing to its job.
+    fn says_the_same_as(&self, other: &Self) -> bool {
+        let gist = |pod: &Self| pod.facts.clone().map(|facts| AppMasterPod { version: None, ..facts });
+        self.facts.is_some() && gist(self) == gist(other) && self.killed == other.killed
+    }
+}
+
 impl AppMasterPods {
-    pub fn note(&mut self, namespace: &str, event: &Event<PartialObjectMeta<Pod>>) {
+    /// Returns the names of the jobs for which the event is news.
+    pub fn note(&mut self, namespace: &str, event: Event<PodSummary>) -> Vec<String> {
         let pods = self.0.entry(namespace.to_owned()).or_default();
-        let entry =
-            |pod: &PartialObjectMeta<Pod>| (pod.labels().get(RUN_LABEL).cloned().unwrap_or_default(), pod.name_any());
-        match event {
-            Event::Init => pods.clear(),
-            Event::Apply(pod) | Event::InitApply(pod) if pod.metadata.deletion_timestamp.is_none() => {
-                let killed = killed_children(pod).map(Key::of).collect();
-                pods.insert(entry(pod), WatchedPod { version: pod.resource_version(), killed });
+        let (pod, is_gone) = match event {
+            Event::Apply(pod) | Event::InitApply(pod) => (Pod::from(pod), false),
+            Event::Delete(pod) => (Pod::from(pod), true),
+            Event::Init => {
+                pods.clear();
+                return Vec::new();
             }
-            Event::Apply(pod) | Event::InitApply(pod) | Event::Delete(pod) => _ = pods.remove(&entry(pod)),
-            Event::InitDone => {}
+            Event::InitDone => return Vec::new(),
+        };
+        let key = (pod.labels().get(RUN_LABEL).cloned().unwrap_or_default(), pod.name_any());
+        let before = pods.remove(&key);
+        if !is_gone && pod.metadata.deletion_timestamp.is_none() {
+            let now = pods.entry(key).or_insert(WatchedPod::of(&pod));
+            if before.is_some_and(|before| before.says_the_same_as(now)) {
+                return Vec::new();
+            }
         }
+        // The pod that finishes a deleted job's commit has no owner.
+        let own = pod.owner_references().iter().map(|owner| &owner.name).chain(pod.labels().get(JOB_LABEL));
+        own.chain(killed_children(&pod)).cloned().collect()
     }
 
     /// Those whose runs start with `prefix`, each with its run.
@@ -58,8 +85,8 @@ impl AppMasterPods {
         from.map(|((run, _), pod)| (run, &pod.killed)).take_while(move |(run, _)| run.starts_with(prefix))
     }
 
-    pub fn version_of(&self, seen: &Observed, pod: &str) -> Option<String> {
-        self.0.get(&seen.namespace)?.get(&(seen.status.run.clone()?, pod.to_owned()))?.version.clone()
+    pub fn find(&self, seen: &Observed, pod: &str) -> Option<AppMasterPod> {
+        self.0.get(&seen.namespace)?.get(&(seen.status.run.clone()?, pod.to_owned()))?.facts.clone()
     }
 
     /// Whether the driver in this run has killed the job.

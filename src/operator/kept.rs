@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::TryStreamExt;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{
@@ -22,7 +23,7 @@ use crate::{
     api::{self, KeptStatus, cron::CronMapReduceJob},
     model::{Failure, Reason},
     plan::Plan,
-    pods::{bounded, versions_of_references},
+    pods::{bounded, pages, versions_of_references},
     store::{
         Store,
         kept::{Kept, Scope, StagedReuse},
@@ -158,13 +159,6 @@ async fn has_other_schedule(client: &Client, kept: &KeptStatus, namespace: &str,
             && metadata.deletion_timestamp.is_none()
             && metadata.uid.as_deref() != Some(uid)
     };
-    let mut listing = ListParams::default().limit(PAGE);
-    loop {
-        let page = bounded(schedules.list(&listing)).await?;
-        listing.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        let is_used = page.items.iter().any(uses_it);
-        if is_used || listing.continue_token.is_none() {
-            return Ok(is_used);
-        }
-    }
+    let pages = pages(&schedules, ListParams::default().limit(PAGE));
+    Ok(pages.try_any(|page| std::future::ready(page.iter().any(uses_it))).await?)
 }

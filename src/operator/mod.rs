@@ -7,6 +7,7 @@ pub mod cron;
 pub mod decide;
 pub mod ending;
 mod events;
+mod job_calls;
 mod kept;
 mod keys;
 mod lease;
@@ -16,6 +17,7 @@ mod recent;
 mod reconcile;
 mod recount;
 mod roster;
+mod secrets;
 mod server;
 mod shares;
 mod shipped;
@@ -38,7 +40,7 @@ use std::{
 };
 
 use anyhow::{Context as _, ensure};
-use futures::FutureExt;
+use futures::{FutureExt, TryFutureExt};
 use kube::{Client, Config, runtime::events::Recorder};
 use lease::Candidate;
 use metrics::Metrics;
@@ -115,8 +117,9 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Turns a panic into its message, so that it costs one resource and can show in that resource's status.
-async fn without_panic<T>(work: impl Future<Output = T>) -> Result<T, String> {
-    AssertUnwindSafe(work).catch_unwind().await.map_err(|panic| {
+fn without_panic<T>(work: impl Future<Output = T>) -> impl Future<Output = Result<T, String>> {
+    // These futures are large, and each caller would otherwise hold and copy them again.
+    AssertUnwindSafe(Box::pin(work)).catch_unwind().map_err(|panic| {
         let said = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         format!("the operator panicked ({}); this is a bug in kmr, so please report it", said.unwrap_or("no message"))
     })

@@ -8,12 +8,19 @@ use kube::{Api, ResourceExt, api::DynamicObject};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Operator, kept::ROUTINE, lock, roster::Dependencies};
+use super::{
+    Operator,
+    kept::ROUTINE,
+    lock,
+    recent::{Known, Version},
+    roster::Dependencies,
+    secrets::RecentSecrets,
+};
 use crate::{
-    api::{JobSpec, JobStatus, Phase, Wait, manifest::parse_spec, names, result_hash},
+    api::{JobSpec, JobStatus, Phase, Wait, manifest::parse_without_validating, names, result_hash},
     model::{Failure, Reason},
     plan::{self, Plan},
-    pods::{self, bounded},
+    pods::{self, PodSummary, bounded},
     scheduler::{PodState, Progress},
     store::Location,
     system,
@@ -53,15 +60,30 @@ pub struct Observed {
     pub dependencies: Dependencies,
     /// Whether a driver's pod submitted the job, and has stopped since.
     pub has_lost_its_driver: bool,
+    pub secrets: RecentSecrets,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct AppMasterPod {
-    pub version: Option<String>,
+    pub version: Option<Version>,
     pub created: Timestamp,
     pub state: PodState,
     pub has_terminated: bool,
     pub report: Option<Progress>,
+}
+
+impl AppMasterPod {
+    pub fn of(pod: &Pod) -> Self {
+        Self {
+            version: Version::of(&pod.metadata),
+            created: pod.creation_timestamp().map_or_else(system::now, |time| time.0),
+            state: pods::state(pod),
+            has_terminated: pods::has_terminated(pod),
+            report: (pod.annotations().get(names::REPORT_ANNOTATION))
+                .filter(|text| text.len() <= MAX_REPORT)
+                .and_then(|text| serde_json::from_str(text).ok()),
+        }
+    }
 }
 
 /// Parses the fields of a spec that can be parsed. One bad value must not undo the others, such as `suspend`, the
@@ -104,7 +126,7 @@ fn with_parameters_filled(spec: JobSpec) -> JobSpec {
 impl Observed {
     pub fn of(job: &DynamicObject, now: Timestamp) -> serde_json::Result<Self> {
         let mut seen = Self::unchecked(job, now)?;
-        seen.plan = parse_spec(&job.data["spec"]).and_then(|spec| seen.compile(&spec));
+        seen.plan = parse_without_validating(&job.data["spec"]).and_then(|spec| seen.compile(&spec));
         Ok(seen)
     }
 
@@ -122,8 +144,9 @@ impl Observed {
     fn with_same_plan(self, job: &DynamicObject, now: Timestamp) -> Option<Self> {
         let had_begun = self.has_begun();
         let seen = Self::with_spec(job, now, self.spec, self.hash).ok()?;
-        (seen.generation == self.generation && seen.has_begun() == had_begun)
-            .then_some(Self { plan: self.plan, ..seen })
+        // A spec that passes the checks for a new run also passes those for one that has begun.
+        let has_same_checks = seen.has_begun() == had_begun || seen.has_begun() && self.plan.is_ok();
+        (seen.generation == self.generation && has_same_checks).then_some(Self { plan: self.plan, ..seen })
     }
 
     fn unchecked(job: &DynamicObject, now: Timestamp) -> serde_json::Result<Self> {
@@ -155,6 +178,7 @@ impl Observed {
             pod: None,
             dependencies: Dependencies::Met,
             has_lost_its_driver: false,
+            secrets: RecentSecrets::default(),
         })
     }
 
@@ -250,18 +274,14 @@ impl Operator {
         self.shares.of(&namespace).compute(read).await.map_err(kube::Error::SerdeError)
     }
 
-    /// Takes from `earlier` the plan and the pod, unless they have changed.
-    pub(super) async fn observe(
-        &self,
-        job: Arc<DynamicObject>,
-        mut earlier: Option<Observed>,
-    ) -> kube::Result<Observed> {
+    /// Reads only what `known` lacks.
+    pub(super) async fn observe(&self, job: Arc<DynamicObject>, known: Known) -> kube::Result<Observed> {
         let driver_run = job.labels().get(names::DRIVER_LABEL).cloned();
-        let earlier_pod = earlier.as_mut().and_then(|earlier| earlier.pod.take());
-        let mut seen = match earlier.and_then(|earlier| earlier.with_same_plan(&job, system::now())) {
+        let mut seen = match known.seen.and_then(|earlier| earlier.with_same_plan(&job, system::now())) {
             Some(seen) => seen,
             None => self.check(job).await?,
         };
+        seen.secrets = known.secrets;
         // The operator may not delete jobs in a namespace that is not enabled.
         seen.spec.ttl_seconds_after_finished.take_if(|_| !self.is_enabled(&seen.namespace));
         // A job that waits for its input has seen its dependencies succeed, and they may have expired since.
@@ -278,25 +298,17 @@ impl Operator {
         }
         let has_pods = seen.status.cleaned_up != Some(true) && self.is_enabled(&seen.namespace);
         let Some(app_master) = seen.status.app_master.as_ref().filter(|_| has_pods) else { return Ok(seen) };
-        let watched = lock(&self.app_master_pods).version_of(&seen, &app_master.pod);
-        if let Some(pod) = earlier_pod.filter(|pod| watched.is_some() && pod.version == watched) {
+        let watched = lock(&self.app_master_pods).find(&seen, &app_master.pod);
+        if let Some(pod) = known.pod.or_newer(&app_master.pod, watched) {
             return Ok(Observed { pod: Some(pod), ..seen });
         }
-        let pod = match bounded(self.pods(&seen).get_opt(&app_master.pod)).await {
+        let pods = Api::<PodSummary>::namespaced(self.client.clone(), &seen.namespace);
+        let pod = match bounded(pods.get_opt(&app_master.pod)).await {
             // A namespace that is being deleted loses its Roles before its jobs.
             Err(error) if seen.deleted_at.is_some() && pods::has_code(&error, 403) => None,
             pod => pod?,
         };
-        seen.pod = pod.map(|pod| AppMasterPod {
-            version: pod.resource_version(),
-            created: pod.creation_timestamp().map_or(seen.now, |time| time.0),
-            state: pods::state(&pod),
-            has_terminated: pods::has_terminated(&pod),
-            report: (pod.annotations().get(names::REPORT_ANNOTATION))
-                .filter(|text| text.len() <= MAX_REPORT)
-                .and_then(|text| serde_json::from_str(text).ok()),
-        });
-        Ok(seen)
+        Ok(Observed { pod: pod.map(|pod| AppMasterPod::of(&pod.into())), ..seen })
     }
 
     pub(super) fn pods(&self, seen: &Observed) -> Api<Pod> {

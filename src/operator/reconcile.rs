@@ -4,13 +4,19 @@ use std::{sync::Arc, time::Duration};
 
 use kube::{
     Api, ResourceExt,
-    api::{DynamicObject, Patch, PatchParams, PostParams},
+    api::{DynamicObject, Patch, PatchParams},
     runtime::events::EventType,
 };
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::{Operator, decide, lock, observe::Observed, recent::Recent, status, without_panic};
+use super::{
+    Operator, decide, lock,
+    observe::Observed,
+    recent::{self, Known, Recent, Version},
+    shares::SMALL_RESOURCE,
+    status, without_panic,
+};
 use crate::{
     api::{self, JobStatus, Phase, names},
     model::Reason,
@@ -79,12 +85,10 @@ impl Operator {
         recent: Option<Box<Recent>>,
     ) -> kube::Result<Next> {
         let jobs = &api::jobs(self.client.clone(), namespace);
-        let recent = recent.filter(|recent| !recent.has_expired());
-        let read_at = recent.as_ref().map_or_else(Instant::now, |recent| recent.read_at);
-        let watched = lock(&self.roster).get(namespace, name).map(|job| job.version.clone());
-        let is_current = recent.as_ref().is_some_and(|recent| recent.has_version(watched.as_deref()));
-        let (job, earlier) = recent.map(|recent| (recent.job, recent.seen)).unzip();
-        let found = match job.filter(|_| is_current) {
+        let watched = lock(&self.roster).get(namespace, name).and_then(|job| Version::parse(&job.version));
+        let (job, known, read_at) =
+            recent.map_or_else(|| (None, Known::default(), Instant::now()), |recent| recent.unpack(watched));
+        let found = match job {
             Some(job) => Some((job, None)),
             None => self.fetch(jobs, namespace, name).await?,
         };
@@ -92,7 +96,7 @@ impl Operator {
             return Ok(Next::default());
         };
         let job = Arc::new(job);
-        let seen = self.observe(job.clone(), earlier).await?;
+        let seen = self.observe(job.clone(), known).await?;
         let mut job = Arc::unwrap_or_clone(job);
         let has_late_pods = self.remove_late_pods(&seen).await;
         let outcome = self.take(decide::next_step(&seen), &seen).await;
@@ -105,20 +109,22 @@ impl Operator {
             return Ok(Next::default());
         }
         let status = status::stamped(outcome.status, &seen);
-        let has_changed = api::to_json(&status) != api::to_json(&seen.status);
-        if has_changed {
-            job.data["status"] = api::to_json(&status);
-            job = bounded(jobs.replace_status(name, &PostParams::default(), &job)).await?;
+        let changed = (status != seen.status).then(|| api::to_json(&status)).filter(|new| *new != job.data["status"]);
+        let has_changed = changed.is_some();
+        let mut is_small = room.is_none();
+        if let Some(changed) = changed {
+            job.data["status"] = changed;
+            let (written, size) = self.write_status(jobs, &job).await?;
+            job = written;
+            is_small = size <= SMALL_RESOURCE;
             let namespace = Some(seen.namespace.as_str()).filter(|namespace| self.is_enabled(namespace));
             self.metrics.count_change(namespace, &seen.status, &status, seen.now);
             self.announce_change(&job, &seen, &status, outcome.warning).await;
         }
-        let is_worth_keeping = room.is_none() && (has_changed || seen.pod.is_some());
-        let place = self.shares.of(namespace).place_for_a_recent_job().filter(|_| is_worth_keeping);
-        Ok(Next {
-            pause: outcome.again_in.into_iter().chain(has_late_pods.then_some(LONG_PAUSE)).min(),
-            recent: place.map(|_place| Recent { job, seen, read_at, _place }.into()),
-        })
+        let pause = outcome.again_in.into_iter().chain(has_late_pods.then_some(LONG_PAUSE)).min();
+        let is_busy = has_changed || seen.pod.is_some() || pause.is_some_and(|pause| pause < recent::MAX_AGE);
+        let place = self.shares.of(namespace).place_for_a_recent_job().filter(|_| is_busy && is_small);
+        Ok(Next { pause, recent: place.map(|_place| Recent { job, seen, read_at, _place }.into()) })
     }
 
     async fn announce_change(&self, job: &DynamicObject, seen: &Observed, status: &JobStatus, warning: Option<String>) {

@@ -7,17 +7,10 @@ use std::{
     sync::{Arc, Mutex, Weak},
 };
 
-use kube::{
-    Api,
-    api::{DynamicObject, GetParams},
-};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
-use super::{Operator, lock, roster::Key};
-use crate::{
-    pods::{bounded, has_code},
-    system::spawn_blocking,
-};
+use super::{lock, roster::Key};
+use crate::system::spawn_blocking;
 
 /// How many jobs with the same Secret are reconciled at once. A store that hangs holds up only those.
 const PER_SECRET: usize = 8;
@@ -26,7 +19,7 @@ const PER_NAMESPACE: usize = 32;
 const ELSEWHERE: usize = 2;
 /// A parsed resource can take many times the size of its text. So a namespace's resources over `SMALL_RESOURCE` share
 /// `LARGE_RESOURCES` bytes.
-const SMALL_RESOURCE: usize = 32 << 10;
+pub const SMALL_RESOURCE: usize = 32 << 10;
 const LARGE_RESOURCES: usize = 3 << 20;
 /// How many of a namespace's small jobs may stay in memory between two reconciles.
 const RECENT_JOBS: usize = 32;
@@ -72,6 +65,14 @@ impl Share {
         (of_secret, self.reconciles.acquire().await)
     }
 
+    /// A resource whose text has this size may be parsed while the result is held. A small one needs no room.
+    pub async fn room_for(&self, size: usize) -> Option<SemaphorePermit<'_>> {
+        match size {
+            ..=SMALL_RESOURCE => None,
+            size => self.bytes.acquire_many(size.min(LARGE_RESOURCES) as u32).await.ok(),
+        }
+    }
+
     pub fn place_for_a_recent_job(&self) -> Option<OwnedSemaphorePermit> {
         self.recent_jobs.clone().try_acquire_owned().ok()
     }
@@ -96,27 +97,6 @@ impl Share {
             // The process is ending.
             Err(Err(_)) => std::future::pending().await,
         }
-    }
-}
-
-impl Operator {
-    /// The job, and the room that it takes in its namespace's share.
-    pub(super) async fn fetch(
-        &self,
-        jobs: &Api<DynamicObject>,
-        namespace: &str,
-        name: &str,
-    ) -> kube::Result<Option<(DynamicObject, Option<SemaphorePermit<'_>>)>> {
-        let request = kube::core::Request::new(jobs.resource_url()).get(name, &GetParams::default());
-        let text = match bounded(self.client.request_text(request.map_err(kube::Error::BuildRequest)?)).await {
-            Err(error) if has_code(&error, 404) => return Ok(None),
-            text => text?,
-        };
-        let room = match text.len() {
-            ..=SMALL_RESOURCE => None,
-            size => self.shares.of(namespace).bytes.acquire_many(size.min(LARGE_RESOURCES) as u32).await.ok(),
-        };
-        Ok(Some((serde_json::from_str(&text).map_err(kube::Error::SerdeError)?, room)))
     }
 }
 

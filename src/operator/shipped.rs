@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, sync::LazyLock};
 
+use futures::TryStreamExt;
 use kube::{
     Api,
     api::{ApiResource, DynamicObject, ListParams},
@@ -12,7 +13,7 @@ use super::{Operator, steps::Result, summary::PAGE};
 use crate::{
     api::{MapReduceJob, cron::CronMapReduceJob},
     plan::Plan,
-    pods::bounded,
+    pods::pages,
     store::{
         Location,
         sealed::shipped::{self, ShippedFile},
@@ -39,7 +40,7 @@ impl Operator {
         Ok(())
     }
 
-    /// Those of `files` whose digests are anywhere in the spec of a job or a schedule, in any namespace that is watched.
+    /// Those of `files` whose digests are anywhere in the spec of a job or a schedule, in any watched namespace.
     async fn named_by_any_resource(&self, folder: &Location, files: &BTreeSet<Location>) -> Result<BTreeSet<Location>> {
         static DIGEST: LazyLock<Regex> = LazyLock::new(|| Regex::new("[0-9a-fA-F]{64}").expect("the pattern is valid"));
         let mut named = BTreeSet::new();
@@ -49,19 +50,13 @@ impl Operator {
                     Some(namespace) => Api::<DynamicObject>::namespaced_with(self.client.clone(), namespace, &resource),
                     None => Api::all_with(self.client.clone(), &resource),
                 };
-                let mut listing = Some(ListParams::default().limit(PAGE));
-                while let Some(asked) = listing {
-                    let page = bounded(api.list(&asked)).await?;
-                    for spec in page.items.iter().map(|object| object.data["spec"].to_string()) {
+                let mut pages = pages(&api, ListParams::default().limit(PAGE));
+                while let Some(page) = pages.try_next().await? {
+                    for spec in page.iter().map(|object| object.data["spec"].to_string()) {
                         let shipped =
                             DIGEST.find_iter(&spec).filter_map(|it| ShippedFile::named(&folder.join(it.as_str())));
                         named.extend(shipped.map(|file| file.location).filter(|file| files.contains(file)));
                     }
-                    listing = page
-                        .metadata
-                        .continue_
-                        .filter(|token| !token.is_empty())
-                        .map(|token| asked.continue_token(&token));
                 }
             }
         }

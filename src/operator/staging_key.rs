@@ -16,7 +16,7 @@ use crate::{
 impl Operator {
     /// A missing key is no error here, since ending a run and cleaning up do without it.
     pub(super) async fn staging_key(&self, seen: &Observed) -> kube::Result<StagingKey> {
-        match bounded(self.secrets(seen).get_opt(KEY_SECRET)).await {
+        match self.secret(seen, KEY_SECRET).await {
             // A namespace that is being deleted loses the Role that reads its Secrets.
             Err(error) if pods::has_code(&error, 403) => {
                 Ok(StagingKey::Missing(format!("the operator may not get the Secret {KEY_SECRET}; restore its Role")))
@@ -28,7 +28,7 @@ impl Operator {
     /// The run's staging with the key in its own Secret, if it has one. The namespace's key may have been replaced.
     pub(super) async fn staging_of_started_run(&self, seen: &Observed) -> Result<Staging, Failure> {
         let staging = self.staging(seen).await?;
-        let secret = match bounded(self.secrets(seen).get_opt(&self.run(seen).prefix())).await {
+        let secret = match self.secret(seen, &self.run(seen).prefix()).await {
             Err(error) if pods::has_code(&error, 403) => None,
             found => found?,
         };

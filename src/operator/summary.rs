@@ -4,9 +4,12 @@ use jiff::Timestamp;
 use kube::{Api, Client, Resource, ResourceExt, api::ObjectMeta};
 use serde::{Deserialize, Deserializer};
 
-use crate::api::{
-    MapReduceJob, Parameters, Phase, Reference, cron::CronMapReduceJob, fill_texts, names::SCHEDULED_TIME_ANNOTATION,
-    placeholders::Place,
+use crate::{
+    api::{
+        MapReduceJob, Parameters, Phase, Reference, cron::CronMapReduceJob, fill_texts,
+        names::SCHEDULED_TIME_ANNOTATION, placeholders::Place,
+    },
+    pods::brief_metadata,
 };
 
 /// Lists are read in small pages, since one resource can take 1.5Mi and a whole page is in memory at once.
@@ -16,6 +19,7 @@ pub const PAGE: u32 = 25;
 #[derive(Clone, Debug, Deserialize, Resource)]
 #[resource(inherit = "MapReduceJob")]
 pub struct JobSummary {
+    #[serde(deserialize_with = "brief_metadata")]
     pub metadata: ObjectMeta,
     #[serde(default)]
     pub spec: SpecSummary,
@@ -102,6 +106,6 @@ pub struct CronSummary {
 }
 
 fn identity_only<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
-    let ObjectMeta { name, namespace, uid, resource_version, .. } = ObjectMeta::deserialize(deserializer)?;
+    let ObjectMeta { name, namespace, uid, resource_version, .. } = brief_metadata(deserializer)?;
     Ok(ObjectMeta { name, namespace, uid, resource_version, ..ObjectMeta::default() })
 }

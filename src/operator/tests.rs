@@ -229,12 +229,12 @@ fn a_pod_is_late_only_if_its_run_has_been_cleaned_up() {
         serde_json::from_value(json!({"metadata": metadata})).unwrap()
     };
     let mut pods = super::app_masters::AppMasterPods::default();
-    ["u-1", "u-2", "u-10", "v-1"].into_iter().for_each(|run| pods.note("n", &Event::Apply(pod(run))));
+    ["u-1", "u-2", "u-10", "v-1"].into_iter().for_each(|run| drop(pods.note("n", Event::Apply(pod(run)))));
     assert!(pods.of_ended_runs(&running(json!({}))).is_empty());
     let done = running(json!({})).then(|seen| JobStatus { cleaned_up: Some(true), ..status::ended(seen, Ok(())) });
     assert_eq!(Vec::from_iter(pods.of_ended_runs(&done)), ["u-1"]);
     let rerun = done.then(status::begun);
     assert_eq!(Vec::from_iter(pods.of_ended_runs(&rerun)), ["u-1"]);
-    pods.note("n", &Event::Delete(pod("u-1")));
+    pods.note("n", Event::Delete(pod("u-1")));
     assert!(pods.of_ended_runs(&rerun).is_empty());
 }

@@ -2,11 +2,9 @@
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use futures::{StreamExt, TryStreamExt, future::join_all};
-use k8s_openapi::api::core::v1::Pod;
+use futures::{StreamExt, future::join_all};
 use kube::{
-    Api, ResourceExt,
-    api::PartialObjectMeta,
+    Api,
     runtime::{WatchStreamExt, watcher},
 };
 use tokio::time::timeout;
@@ -54,17 +52,15 @@ impl Operator {
 
     async fn follow_app_masters(&self, namespace: &str) {
         let config = watcher::Config::default().labels(&format!("{}={}", names::ROLE_LABEL, names::APP_MASTER_ROLE));
-        let pods = Api::<PartialObjectMeta<Pod>>::namespaced(self.client.clone(), namespace);
-        let events = watcher(pods, config.page_size(PAGE)).default_backoff();
-        let mut pods = pin!(events.inspect_ok(|it| lock(&self.app_master_pods).note(namespace, it)).touched_objects());
-        while let Some(pod) = pods.next().await {
-            let Ok(pod) = pod.inspect_err(|error| tracing::warn!(namespace, %error, "cannot watch pods")) else {
+        let pods = Api::namespaced(self.client.clone(), namespace);
+        let mut events = pin!(watcher(pods, config.page_size(PAGE)).default_backoff());
+        while let Some(event) = events.next().await {
+            let Ok(event) = event.inspect_err(|error| tracing::warn!(namespace, %error, "cannot watch pods")) else {
                 continue;
             };
-            // The pod that finishes a deleted job's commit has no owner.
-            let own = pod.owner_references().iter().map(|owner| &owner.name).chain(pod.labels().get(names::JOB_LABEL));
-            for name in own.chain(super::app_masters::killed_children(&pod)) {
-                lock(&self.roster).get(namespace, name).inspect(|job| job.wake.notify_one());
+            let concerned = lock(&self.app_master_pods).note(namespace, event);
+            for name in concerned {
+                lock(&self.roster).get(namespace, &name).inspect(|job| job.wake.notify_one());
             }
         }
     }

@@ -13,7 +13,7 @@ use crate::{
 
 /// Makes every check that needs no request to a store. Whatever starts a run calls this first.
 ///
-/// The operator calls it for every reconcile, so its cost must stay in proportion to the size of the spec.
+/// The operator calls it for many reconciles, so its cost must stay in proportion to the size of the spec.
 pub fn compile(spec: &JobSpec) -> Result<Plan, Failure> {
     let plan = compile_begun(spec)?;
     spec.check_new_run()?;

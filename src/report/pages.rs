@@ -2,11 +2,12 @@
 
 use std::fmt::Debug;
 
+use futures::TryStreamExt;
 use kube::{Api, api::ListParams};
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 
-use crate::pods::bounded;
+use crate::pods::pages;
 
 /// Each object may take over a megabyte.
 const PAGE: usize = 25;
@@ -14,22 +15,23 @@ const PAGE: usize = 25;
 static PAGES_IN_MEMORY: Semaphore = Semaphore::const_new(2);
 
 /// Looks at about `most` objects, whether or not it keeps them. After an error, `kept` holds the pages before it.
-pub async fn list_by_pages<K: Clone + DeserializeOwned + Debug, T>(
+pub async fn list_by_pages<K: Clone + DeserializeOwned + Debug + Send + Sync, T>(
     api: &Api<K>,
     listing: ListParams,
     kept: &mut Vec<T>,
     most: usize,
     keep: impl Fn(&K) -> Option<T>,
 ) -> kube::Result<()> {
-    let mut listing = listing.limit(PAGE as u32);
-    for _ in 0..most.div_ceil(PAGE) {
+    let mut pages = pages(api, listing.limit(PAGE as u32));
+    let mut listed = 0;
+    loop {
         let _room = PAGES_IN_MEMORY.acquire().await;
-        let page = bounded(api.list(&listing)).await?;
-        kept.extend(page.iter().filter_map(&keep));
-        listing.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if listing.continue_token.is_none() {
-            break;
+        let Some(page) = pages.try_next().await? else { return Ok(()) };
+        if listed >= most {
+            tracing::warn!("only the first {most} are listed; delete those that are no longer needed");
+            return Ok(());
         }
+        listed += page.len().max(PAGE);
+        kept.extend(page.iter().filter_map(&keep));
     }
-    Ok(())
 }

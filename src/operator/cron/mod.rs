@@ -10,7 +10,7 @@ pub mod template;
 use std::{sync::Arc, time::Duration};
 
 use decide::{Child, Situation};
-use futures::{StreamExt, future::join_all};
+use futures::{StreamExt, TryStreamExt, future::join_all};
 use jiff::Timestamp;
 use k8s_openapi::{NamespaceResourceScope, apimachinery::pkg::apis::meta::v1::Time};
 use kube::{
@@ -36,7 +36,7 @@ use crate::{
     },
     model::{Failure, Reason},
     plan,
-    pods::{bounded, has_code, unless_it_exists},
+    pods::{bounded, has_code, pages, unless_it_exists},
 };
 
 /// A schedule with this many jobs makes no more.
@@ -230,19 +230,16 @@ async fn advance(
 async fn children_of(cron: &DynamicObject, client: &Client) -> kube::Result<(Vec<Child>, bool)> {
     let jobs = JobSummary::api(client, cron.metadata.namespace.as_deref());
     let label = format!("{CRON_LABEL}={}", shortened(&cron.name_any(), 63));
-    let mut listing = ListParams::default().labels(&label).limit(PAGE);
+    let mut pages = pages(&jobs, ListParams::default().labels(&label).limit(PAGE));
     let is_ours =
         |job: &&JobSummary| job.owner_references().iter().any(|owner| Some(&owner.uid) == cron.metadata.uid.as_ref());
     let mut children = Vec::new();
     let mut listed = 0;
-    while listed < MAX_JOBS {
-        let page = bounded(jobs.list(&listing)).await?;
-        listed += page.items.len();
+    while listed < MAX_JOBS
+        && let Some(page) = pages.try_next().await?
+    {
+        listed += page.len();
         children.extend(page.iter().filter(is_ours).filter_map(child));
-        listing.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if listing.continue_token.is_none() {
-            break;
-        }
     }
     Ok((children, listed >= MAX_JOBS))
 }

@@ -10,7 +10,7 @@ use super::{CronSpec, CronStatus, Schedule, template};
 use crate::{
     api::{KeptStatus, names},
     model::{Failure, Reason},
-    operator::{Operator, kept, lock, observe::Observed, reconcile::set_finalizer, status, steps},
+    operator::{Operator, kept, lock, observe::Observed, recent::Known, reconcile::set_finalizer, status, steps},
 };
 
 /// All namespaces share the reconciles of schedules, so a store that hangs may hold one only this long.
@@ -24,7 +24,7 @@ async fn next_job(operator: &Operator, cron: &DynamicObject) -> Result<Observed,
     let mut job = template::job(cron, &schedule, Timestamp::now()).map_err(invalid)?;
     job["metadata"]["namespace"] = cron.namespace().into();
     let job = DynamicObject::deserialize(job).map_err(kube::Error::SerdeError)?;
-    let seen = operator.observe(Arc::new(job), None).await?;
+    let seen = operator.observe(Arc::new(job), Known::default()).await?;
     seen.plan.clone().map(|_| Observed { status: status::begun(&seen), ..seen })
 }
 
