@@ -92,3 +92,15 @@ fn an_exception_in_a_sample_names_the_line_in_the_file() {
     let mut run = folder.job(json!({"files": [{"url": "job.py"}], "map": {"python": "job.py:f"}}));
     run.args(["--sample", "9"]).fails_with(&["on line 9 of", "eight"]);
 }
+
+#[test]
+fn a_sample_warns_of_a_task_that_only_a_later_output_lacks() {
+    let folder = Folder::new();
+    let failing = json!({"command": ["sh", "-c", "exit 1"], "maxFailedPercent": 100});
+    let stages = json!([
+        {"name": "a", "input": {"paths": ["in"]}, "output": {"path": "first"}},
+        {"name": "b", "input": {"paths": ["in"]}, "map": failing, "output": {"path": "second"}},
+    ]);
+    let said = folder.write("in", "line\n").stages(stages).args(["--sample", "1"]).succeeds();
+    assert!(said.contains("warning: b.m-000000 failed and was skipped"), "{said}");
+}
