@@ -150,12 +150,14 @@ impl State {
 
     /// Adds an event to the history: its time, its description, and all the bytes that it carried.
     pub fn note(&mut self, what: fmt::Arguments, content: &[u8]) {
-        let line = format!("{:>9.3} {what}", self.began.elapsed().as_secs_f64());
+        let time = self.began.elapsed();
+        let line = what.to_string();
+        self.digest.update(&time.as_nanos().to_le_bytes());
         self.digest.update(line.as_bytes());
         self.digest.update(content);
         if self.prints_trace {
             let text = str::from_utf8(content).unwrap_or("(not text)");
-            println!("{line} {:.2000}", text.replace('\n', " | "));
+            println!("{:>9.3} {line} {:.2000}", time.as_secs_f64(), text.replace('\n', " | "));
         }
     }
 

@@ -45,7 +45,7 @@ pub fn spawn<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) 
 pub fn spawn_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
     #[cfg(test)]
     if let Some(process) = simulated::Process::current() {
-        return process.spawn(turns::on_a_thread(process.clone(), work));
+        return process.spawn(turns::in_turns(process.clone(), work));
     }
     tokio::task::spawn_blocking(work)
 }

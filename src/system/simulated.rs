@@ -77,14 +77,13 @@ impl Process {
     }
 
     pub(super) fn run_here<T>(self: &Arc<Self>, work: impl FnOnce() -> T) -> T {
-        struct Leave;
+        struct Leave(Option<Arc<Process>>);
         impl Drop for Leave {
             fn drop(&mut self) {
-                CURRENT.set(None);
+                CURRENT.set(self.0.take());
             }
         }
-        CURRENT.set(Some(self.clone()));
-        let _leave = Leave;
+        let _leave = Leave(CURRENT.replace(Some(self.clone())));
         work()
     }
 
@@ -178,12 +177,12 @@ impl Process {
     }
 }
 
-/// The messages of all panics on the threads of one simulation, whether or not anything caught them.
+/// The messages of all panics in one simulation, whether or not anything caught them.
 #[derive(Clone, Default)]
 pub struct Panics(Arc<Mutex<Vec<String>>>);
 
 impl Panics {
-    /// Records those of this thread from now on, and those of the threads that its processes start.
+    /// Records those of this thread from now on.
     pub fn record(&self) {
         static HOOK: Once = Once::new();
         HOOK.call_once(|| {
@@ -198,7 +197,7 @@ impl Panics {
         PANICS.set(Some(self.clone()));
     }
 
-    pub(super) fn of_this_thread() -> Option<Self> {
+    fn of_this_thread() -> Option<Self> {
         PANICS.try_with(|panics| panics.borrow().clone()).ok().flatten()
     }
 

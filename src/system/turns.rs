@@ -1,86 +1,94 @@
-//! Threads that take turns with a paused runtime, so that blocking code runs in virtual time and in a seeded order.
+//! Runs blocking code in virtual time and in a seeded order, on a stack of its own in place of a thread.
 //!
-//! Such a thread runs only while the runtime polls its future, and that poll waits until the thread blocks or ends.
+//! Such code runs only while the runtime polls its future, and that poll returns when the code blocks or ends.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     future::poll_fn,
-    panic::resume_unwind,
     pin::pin,
-    sync::{
-        Arc,
-        mpsc::{Receiver, Sender, channel},
-    },
+    ptr::NonNull,
+    sync::Arc,
     task::{Context, Poll, Waker},
-    thread,
 };
 
-use tokio::runtime::Handle;
+use corosensei::{Coroutine, CoroutineResult, Yielder, stack::DefaultStack};
 
-use super::simulated::{Panics, Process};
+use super::simulated::Process;
+
+/// As much as a real thread has.
+const STACK: usize = 2 << 20;
 
 thread_local! {
-    static TURNS: RefCell<Option<ThreadSide>> = const { RefCell::new(None) };
+    /// Set while blocking code runs.
+    static TURN: Cell<Option<Turn>> = const { Cell::new(None) };
+    static SPARE_STACKS: RefCell<Vec<DefaultStack>> = const { RefCell::new(Vec::new()) };
 }
 
-struct ThreadSide {
+struct Turn {
     /// Asks for the next turn.
     waker: Waker,
-    next_turn: Receiver<Waker>,
-    end_turn: Sender<()>,
+    yielder: NonNull<Yielder<Waker, ()>>,
 }
 
-struct RuntimeSide<T> {
-    give_turn: Option<Sender<Waker>>,
-    thread: Option<thread::JoinHandle<Option<T>>>,
+struct Blocking<T: 'static> {
+    process: Arc<Process>,
+    /// It is taken only to be dropped.
+    coroutine: Option<Coroutine<Waker, (), T>>,
 }
 
-impl<T> Drop for RuntimeSide<T> {
-    /// The thread of a killed process unwinds, and nothing else may run meanwhile.
-    fn drop(&mut self) {
-        self.give_turn = None;
-        drop(self.thread.take().map(thread::JoinHandle::join));
+// SAFETY: a simulation's runtime has one thread, so its tasks never move to another.
+unsafe impl<T> Send for Blocking<T> {}
+
+impl<T> Blocking<T> {
+    fn take_turn(&mut self, context: &Context) -> Poll<T> {
+        match self.coroutine.as_mut().expect("it has not been dropped").resume(context.waker().clone()) {
+            CoroutineResult::Yield(()) => Poll::Pending,
+            CoroutineResult::Return(outcome) => Poll::Ready(outcome),
+        }
     }
 }
 
-pub async fn on_a_thread<T: Send + 'static>(process: Arc<Process>, work: impl FnOnce() -> T + Send + 'static) -> T {
-    let (give_turn, next_turn) = channel();
-    let (end_turn, turn_ended) = channel();
-    let runtime = Handle::current();
-    let panics = Panics::of_this_thread();
-    let seed = fastrand::u64(..);
-    let thread = thread::spawn(move || {
-        let waker = next_turn.recv().ok()?;
-        TURNS.set(Some(ThreadSide { waker, next_turn, end_turn }));
-        panics.inspect(Panics::record);
-        fastrand::seed(seed);
-        let _runtime = runtime.enter();
-        Some(process.run_here(work))
+impl<T> Drop for Blocking<T> {
+    /// The code of a killed process unwinds. Unlike a panic, that does not reach the hook that fails the seed.
+    fn drop(&mut self) {
+        let Some(mut coroutine) = self.coroutine.take() else { return };
+        self.process.run_here(|| coroutine.force_unwind());
+        SPARE_STACKS.with_borrow_mut(|stacks| stacks.push(coroutine.into_stack()));
+    }
+}
+
+pub fn in_turns<T: 'static>(
+    process: Arc<Process>,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> impl Future<Output = T> + Send {
+    let new_stack = || DefaultStack::new(STACK).expect("there is memory for a stack");
+    let stack = SPARE_STACKS.with_borrow_mut(Vec::pop).unwrap_or_else(new_stack);
+    let coroutine = Coroutine::with_stack(stack, |yielder, waker| {
+        TURN.set(Some(Turn { waker, yielder: yielder.into() }));
+        work()
     });
-    let mut side = RuntimeSide { give_turn: Some(give_turn), thread: Some(thread) };
+    let mut blocking = Blocking { process, coroutine: Some(coroutine) };
     poll_fn(move |context| {
-        side.give_turn.iter().for_each(|turn| drop(turn.send(context.waker().clone())));
-        // The channel closes when the thread ends.
-        if turn_ended.recv().is_ok() {
-            return Poll::Pending;
+        struct EndOfTurn;
+        impl Drop for EndOfTurn {
+            fn drop(&mut self) {
+                TURN.set(None);
+            }
         }
-        let ending = side.thread.take().expect("a future is not polled after its end").join();
-        Poll::Ready(ending.unwrap_or_else(|panic| resume_unwind(panic)).expect("the thread had a turn"))
+        let _end = EndOfTurn;
+        blocking.take_turn(context)
     })
-    .await
 }
 
 pub fn block_on<T>(work: impl Future<Output = T>) -> T {
     let mut work = pin!(work);
-    TURNS.with_borrow_mut(|side| {
-        let side = side.as_mut().expect("only a thread of spawn_blocking may block");
-        loop {
-            if let Poll::Ready(outcome) = work.as_mut().poll(&mut Context::from_waker(&side.waker)) {
-                return outcome;
-            }
-            _ = side.end_turn.send(());
-            // Unlike a panic, this does not reach the hook that fails the seed.
-            side.waker = side.next_turn.recv().unwrap_or_else(|_| resume_unwind(Box::new("the process was killed")));
+    let mut turn = TURN.take().expect("only the work of spawn_blocking may block");
+    loop {
+        if let Poll::Ready(outcome) = work.as_mut().poll(&mut Context::from_waker(&turn.waker)) {
+            TURN.set(Some(turn));
+            return outcome;
         }
-    })
+        // SAFETY: `TURN` is set only while its coroutine runs, so this is that coroutine, which outlives the call.
+        turn.waker = unsafe { turn.yielder.as_ref() }.suspend(());
+    }
 }

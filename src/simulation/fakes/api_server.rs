@@ -11,7 +11,7 @@ use kube::Client;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::resources::{Answer, LEASES, NAMESPACE, PODS, Refusal, SECRETS, name_of};
+use super::resources::{Answer, LEASES, NAMESPACE, PODS, Refusal, SECRETS, name_of, text_of};
 use crate::{
     simulation::{
         bugs::Bug,
@@ -73,7 +73,7 @@ async fn take_effect(world: World, process: Arc<Process>, call: Call, body: Byte
         // The client stamps an Event with the machine's own clock, which must stay out of the digest.
         state.note(format_args!("{caller}: Event {} {}", object["reason"], object["note"]), &[]);
         state.findings.has_warned_of_leftovers |= object["reason"] == "LeftBehind";
-        return (201, object.to_string());
+        return (201, text_of(&object));
     }
     if call.kind == PODS && call.method == Method::POST && process.has_been_frozen() {
         state.findings.note_late_pod(&object);
@@ -89,8 +89,10 @@ async fn take_effect(world: World, process: Arc<Process>, call: Call, body: Byte
         state.findings.note_selector(selector);
     }
     let (code, reply) = match call.answer(&mut state, object) {
-        Ok(object) if call.name.is_some() => (200, call.show(&object)),
-        Ok(list) => (200, list.to_string()),
+        Ok(object) if call.name.is_some() && call.wants_only_metadata => {
+            (200, format!(r#"{{"metadata":{}}}"#, text_of(&object["metadata"])))
+        }
+        Ok(object) => (200, state.resources.text_of(&call.kind, &object)),
         Err(refusal) => (refusal.code, status_of(refusal).to_string()),
     };
     if call.kind == LEASES && call.method != Method::GET && code == 200 {
@@ -154,13 +156,6 @@ impl Call {
         terms("labelSelector").all(|term| holds(term, |label| &object["metadata"]["labels"][label]))
             && terms("fieldSelector").all(|term| holds(term, field))
     }
-
-    fn show(&self, object: &Value) -> String {
-        match self.wants_only_metadata {
-            true => format!(r#"{{"metadata":{}}}"#, object["metadata"]),
-            false => object.to_string(),
-        }
-    }
 }
 
 /// A term is `key`, `key=value` or `key!=value`.
@@ -195,7 +190,7 @@ async fn next_event(world: &World, call: &Call, since: u64) -> Option<(String, O
             let mut state = world.state();
             let changes = &state.resources.of(&call.kind).changes;
             let later = &changes[changes.partition_point(|change| change.version <= since)..];
-            later.iter().find(|change| call.selects(&change.object)).cloned()
+            later.iter().find(|change| call.selects(&change.outline)).cloned()
         };
         match next {
             Some(change) => break change,
@@ -211,7 +206,7 @@ async fn next_event(world: &World, call: &Call, since: u64) -> Option<(String, O
             Some((json!({"type": "ERROR", "object": status_of(expired)}).to_string(), None))
         }
         _ => {
-            let line = format!(r#"{{"type":"{}","object":{}}}"#, change.verb, call.show(&change.object));
+            let line = format!(r#"{{"type":"{}","object":{}}}"#, change.verb, change.text);
             Some((line, Some(change.version)))
         }
     }

@@ -117,7 +117,8 @@ pub async fn run_pods(world: World, disk: Arc<Path>) {
         seen += news.len();
         for change in news.into_iter().filter(|change| change.verb == "ADDED") {
             let address = Ipv4Addr::from_bits(Ipv4Addr::LOCALHOST.to_bits() + change.version as u32).into();
-            tokio::task::spawn_local(Pod { world: world.clone(), created: change.object, address }.run(disk.clone()));
+            let Ok(pod) = world.state().resources.get(PODS, name_of(&change.outline)) else { continue };
+            tokio::task::spawn_local(Pod::new(world.clone(), &pod, address).run(disk.clone()));
         }
         changed.notified().await;
     }
@@ -125,19 +126,31 @@ pub async fn run_pods(world: World, disk: Arc<Path>) {
 
 struct Pod {
     world: World,
-    created: Arc<Value>,
+    name: String,
+    uid: Value,
+    grace: Duration,
+    /// Only the fields of its container that name that and its image.
+    container: Value,
     address: IpAddr,
 }
 
 impl Pod {
-    fn name(&self) -> &str {
-        name_of(&self.created)
+    fn new(world: World, pod: &Value, address: IpAddr) -> Self {
+        let fields = ["name", "image", "imagePullPolicy"].map(|key| (key, pod["spec"]["containers"][0][key].clone()));
+        Self {
+            world,
+            name: name_of(pod).into(),
+            uid: pod["metadata"]["uid"].clone(),
+            grace: Duration::from_secs(pod["spec"]["terminationGracePeriodSeconds"].as_u64().unwrap_or(30)),
+            container: Value::from_iter(fields),
+            address,
+        }
     }
 
     /// `None` once the object is gone, even if another has its name.
     fn current(&self) -> Option<Arc<Value>> {
-        let found = self.world.state().resources.get(PODS, self.name()).ok();
-        found.filter(|pod| pod["metadata"]["uid"] == self.created["metadata"]["uid"])
+        let found = self.world.state().resources.get(PODS, &self.name).ok();
+        found.filter(|pod| pod["metadata"]["uid"] == self.uid)
     }
 
     fn is_deleted(&self) -> bool {
@@ -146,37 +159,35 @@ impl Pod {
 
     fn patch(&self, is_status: bool, patch: &Value) {
         if self.current().is_some() {
-            drop(self.world.state().patch(PODS, self.name(), is_status, patch));
+            drop(self.world.state().patch(PODS, &self.name, is_status, patch));
         }
     }
 
     fn remove(&self) {
         if self.current().is_some() {
-            self.world.state().remove(PODS, self.name());
+            self.world.state().remove(PODS, &self.name);
         }
     }
 
     async fn run(self, disk: Arc<Path>) {
-        let command = loop {
+        let (command, run) = loop {
             sleep(up_to_millis(2000)).await;
-            if self.is_deleted() {
-                return;
-            }
-            if let Some(command) = Command::of_pod(&self.created, self.address, &self.world.state().resources, &disk) {
-                break command;
+            let Some(pod) = self.current().filter(|pod| !is_being_deleted(pod)) else { return };
+            if let Some(command) = Command::of_pod(&pod, self.address, &self.world.state().resources, &disk) {
+                let run = pod["metadata"]["labels"][RUN_LABEL].as_str().expect("every pod belongs to a run");
+                break (command, run.to_owned());
             }
         };
         let node = fastrand::u8(..NODES);
         self.patch(false, &json!({"spec": {"nodeName": format!("node-{node}")}}));
-        let image = self.world.state().pull(self.container(), node);
-        let run = self.created["metadata"]["labels"][RUN_LABEL].as_str().expect("every pod belongs to a run").into();
+        let image = self.world.state().pull(&self.container, node);
         // Only a run with `reuse` looks at this, and every report costs the simulation time.
         let reports_start = self.world.state().scenario.reuse.is_some() && command.words[0] != "appmaster";
-        let (container, exit) = start(&self.world, self.name(), node, command, Setting { run, image });
+        let (container, exit) = start(&self.world, &self.name, node, command, Setting { run, image });
         let running = async {
             if reports_start {
                 sleep(up_to_millis(1000)).await;
-                let id = self.world.state().image_id(self.container(), image);
+                let id = self.world.state().image_id(&self.container, image);
                 self.report("Running", &id, &json!({"running": {}}));
             }
             self.stop_once_deleted(&container).await;
@@ -207,11 +218,11 @@ impl Pod {
             state
                 .bucket
                 .objects
-                .retain(|at, object| object.origin.writer != self.name() || !at.key().contains("/shuffle/"));
+                .retain(|at, object| object.origin.writer != self.name || !at.key().contains("/shuffle/"));
         }
         let is_this_one = |known: &Container| Arc::ptr_eq(&known.process, &container.process);
-        state.containers.get(self.name()).is_some_and(is_this_one)
-            && state.containers.remove(self.name()).is_some_and(|known| known.is_lost)
+        state.containers.get(&self.name).is_some_and(is_this_one)
+            && state.containers.remove(&self.name).is_some_and(|known| known.is_lost)
     }
 
     /// Returns when the process is due to be killed.
@@ -220,7 +231,6 @@ impl Pod {
         while !self.is_deleted() {
             changed.notified().await;
         }
-        let grace = Duration::from_secs(self.created["spec"]["terminationGracePeriodSeconds"].as_u64().unwrap_or(30));
         // A frozen process is on a node that is out of reach. Its pod may be removed by force while it lives on.
         if fastrand::bool() && timeout(up_to_millis(30_000), container.process.thawed()).await.is_err() {
             self.world.state().reached.insert("a process that outlives its pod");
@@ -229,15 +239,11 @@ impl Pod {
         container.process.thawed().await;
         sleep(up_to_millis(1000)).await;
         container.terminate.notify_waiters();
-        sleep(grace).await;
-    }
-
-    fn container(&self) -> &Value {
-        &self.created["spec"]["containers"][0]
+        sleep(self.grace).await;
     }
 
     fn report(&self, phase: &str, image_id: &str, state: &Value) {
-        let container = self.container();
+        let container = &self.container;
         let status = json!({
             "name": container["name"], "image": container["image"], "imageID": image_id, "ready": false,
             "restartCount": 0, "state": state,

@@ -24,17 +24,20 @@ pub struct Resources {
 
 #[derive(Default)]
 pub struct Collection {
-    pub objects: BTreeMap<String, Arc<Value>>,
-    pub changes: Vec<Change>,
+    /// Each with the change that left it as it is.
+    objects: BTreeMap<String, (Arc<Value>, Arc<Change>)>,
+    pub changes: Vec<Arc<Change>>,
     pub changed: Arc<Notify>,
 }
 
-#[derive(Clone)]
 pub struct Change {
     pub version: u64,
     /// `ADDED`, `MODIFIED` or `DELETED`.
     pub verb: &'static str,
-    pub object: Arc<Value>,
+    /// Only the object's name and labels, which selectors look at. Keeping each whole object would be slow.
+    pub outline: Value,
+    /// The whole object, as JSON.
+    pub text: String,
 }
 
 #[derive(Debug)]
@@ -52,28 +55,51 @@ impl Resources {
     }
 
     pub fn all(&self, kind: &str) -> impl Iterator<Item = &Arc<Value>> {
-        self.kinds.get(kind).into_iter().flat_map(|collection| collection.objects.values())
+        self.kinds.get(kind).into_iter().flat_map(|collection| collection.objects.values()).map(|(object, _)| object)
+    }
+
+    fn find(&self, kind: &str, name: &str) -> Option<&(Arc<Value>, Arc<Change>)> {
+        self.kinds.get(kind)?.objects.get(name)
     }
 
     pub fn get(&self, kind: &str, name: &str) -> Answer {
-        let found = self.kinds.get(kind).and_then(|collection| collection.objects.get(name)).cloned();
+        let found = self.find(kind, name).map(|(object, _)| object.clone());
         found.ok_or_else(|| Refusal { code: 404, reason: "NotFound", message: format!("{kind} {name:?} not found") })
+    }
+
+    /// The object as JSON. That of a stored one is at hand.
+    pub fn text_of(&self, kind: &str, object: &Arc<Value>) -> String {
+        let stored = object["metadata"]["name"].as_str().and_then(|name| self.find(kind, name));
+        let stored = stored.filter(|(stored, _)| Arc::ptr_eq(stored, object));
+        stored.map_or_else(|| text_of(object), |(_, change)| change.text.clone())
+    }
+
+    /// Takes an object out to change it, which saves a copy. It must be recorded again.
+    fn take(&mut self, kind: &str, object: Arc<Value>) -> Value {
+        self.of(kind).objects.remove(name_of(&object));
+        Arc::unwrap_or_clone(object)
     }
 
     fn record(&mut self, kind: &str, verb: &'static str, mut object: Value) -> Arc<Value> {
         self.version += 1;
         let version = self.version;
         object["metadata"]["resourceVersion"] = version.to_string().into();
+        let outline = json!({"metadata": {"name": name_of(&object), "labels": object["metadata"]["labels"]}});
+        let change = Arc::new(Change { version, verb, outline, text: text_of(&object) });
         let object = Arc::new(object);
         let collection = self.of(kind);
-        match verb {
-            "DELETED" => collection.objects.remove(name_of(&object)),
-            _ => collection.objects.insert(name_of(&object).into(), object.clone()),
-        };
-        collection.changes.push(Change { version, verb, object: object.clone() });
+        if verb != "DELETED" {
+            collection.objects.insert(name_of(&object).into(), (object.clone(), change.clone()));
+        }
+        collection.changes.push(change);
         collection.changed.notify_waiters();
         object
     }
+}
+
+/// It is several times as fast as `to_string`.
+pub fn text_of(value: &Value) -> String {
+    serde_json::to_string(value).expect("a value is JSON")
 }
 
 pub fn name_of(object: &Value) -> &str {
@@ -107,6 +133,14 @@ fn merge(target: &mut Value, patch: &Value) {
             Value::Null => drop(target.as_object_mut().and_then(|fields| fields.remove(key))),
             _ => merge(&mut target[key], value),
         }
+    }
+}
+
+/// Whether merging `patch` would change `target`.
+fn changes(target: &Value, patch: &Value) -> bool {
+    match patch {
+        Value::Object(fields) if target.is_object() => fields.iter().any(|(key, value)| changes(&target[key], value)),
+        _ => target != patch,
     }
 }
 
@@ -161,38 +195,44 @@ impl State {
         Ok(created)
     }
 
-    pub fn replace(&mut self, kind: &str, name: &str, is_status: bool, object: Value) -> Answer {
-        self.update(kind, name, is_status, |_| object)
+    /// A write to the status subresource changes only status, and no other write changes status.
+    pub fn replace(&mut self, kind: &str, name: &str, is_status: bool, mut object: Value) -> Answer {
+        let old = self.resources.get(kind, name)?;
+        check_preconditions(&old, &object["metadata"])?;
+        let part = if is_status { "status" } else { "spec" };
+        if old[part] == object[part] {
+            return Ok(old);
+        }
+        self.update(kind, old, !is_status, |old| old[part] = object[part].take())
     }
 
     pub fn patch(&mut self, kind: &str, name: &str, is_status: bool, patch: &Value) -> Answer {
-        self.update(kind, name, is_status, |old| {
-            let mut patched = old.clone();
-            merge(&mut patched, patch);
-            patched
-        })
-    }
-
-    /// A write to the status subresource changes only status, and no other write changes status.
-    fn update(&mut self, kind: &str, name: &str, is_status: bool, change: impl FnOnce(&Value) -> Value) -> Answer {
         let old = self.resources.get(kind, name)?;
-        let mut wanted = change(&old);
-        check_preconditions(&old, &wanted["metadata"])?;
-        let mut new = if is_status { Value::clone(&old) } else { wanted.take() };
-        let status = if is_status { wanted["status"].take() } else { old["status"].clone() };
-        if !status.is_null() {
-            new["status"] = status;
-        }
-        if new["spec"] != old["spec"] {
-            new["metadata"]["generation"] = (old["metadata"]["generation"].as_u64().unwrap_or(0) + 1).into();
-        }
-        if new == *old || self.has_bug(Bug::FinalizerStays) && has_finalizers(&old) && !has_finalizers(&new) {
+        check_preconditions(&old, &patch["metadata"])?;
+        let parts = if is_status { &["status"][..] } else { &["metadata", "spec"] };
+        let parts =
+            Vec::from_iter(parts.iter().filter(|part| patch.get(part).is_some_and(|it| changes(&old[part], it))));
+        let removes_finalizers = patch["metadata"]["finalizers"] == json!([]);
+        if parts.is_empty() || self.has_bug(Bug::FinalizerStays) && removes_finalizers {
             return Ok(old);
         }
-        let new = self.resources.record(kind, "MODIFIED", new);
-        if kind == JOBS {
-            self.check_status(&old["status"], &new["status"]);
+        let changes_spec = parts.contains(&&"spec");
+        self.update(kind, old, changes_spec, |old| parts.iter().for_each(|part| merge(&mut old[part], &patch[part])))
+    }
+
+    fn update(&mut self, kind: &str, old: Arc<Value>, changes_spec: bool, change: impl FnOnce(&mut Value)) -> Answer {
+        let old_status = (kind == JOBS).then(|| {
+            let status = &old["status"];
+            json!({"run": status["run"], "completionTime": status["completionTime"]})
+        });
+        let mut new = self.resources.take(kind, old);
+        change(&mut new);
+        if changes_spec {
+            new["metadata"]["generation"] = (new["metadata"]["generation"].as_u64().unwrap_or(0) + 1).into();
         }
+        let new = self.resources.record(kind, "MODIFIED", new);
+        let name = name_of(&new);
+        old_status.inspect(|old_status| self.check_status(old_status, &new["status"]));
         if kind != PODS && is_being_deleted(&new) && !has_finalizers(&new) {
             self.remove(kind, name);
         }
@@ -207,7 +247,7 @@ impl State {
         if !is_running && !has_finalizers(&old) {
             self.remove(kind, name);
         } else if !is_being_deleted(&old) {
-            let mut marked = Value::clone(&old);
+            let mut marked = self.resources.take(kind, old);
             marked["metadata"]["deletionTimestamp"] = self.timestamp();
             return Ok(self.resources.record(kind, "MODIFIED", marked));
         }
@@ -217,7 +257,8 @@ impl State {
     pub fn remove(&mut self, kind: &str, name: &str) {
         if let Ok(object) = self.resources.get(kind, name) {
             self.note(format_args!("{kind}/{name} is gone"), &[]);
-            self.resources.record(kind, "DELETED", Value::clone(&object));
+            let object = self.resources.take(kind, object);
+            self.resources.record(kind, "DELETED", object);
             if kind == JOBS {
                 self.collect_garbage();
             }
