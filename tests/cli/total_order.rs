@@ -74,8 +74,9 @@ fn workers_with_several_slots_give_the_same_parts_and_the_same_error() {
         folder.write("in", numbers(0..20_000)).job(job("", fields)).succeeds();
         assert_eq!(Vec::from_iter(folder.output().lines()), sorted(&numbers(0..20_000)));
         let fields = json!({"map": step("identity"), "reduce": step("sum"), "output": {"path": "sums"}});
-        let said = folder.job(job("", fields)).fails_with(&["not a 64-bit integer"]);
-        (folder.parts("out"), said.contains("r-000000-e0-1"))
+        let said = folder.job(job("", fields)).args(["--html", "page.html"]).fails_with(&[]);
+        assert_eq!(said.matches("not a 64-bit integer").count(), 1, "{said}");
+        (folder.parts("out"), folder.read("page.html").contains("runs again alone"))
     });
     assert_eq!(outcomes[0].0, outcomes[1].0);
     assert_eq!(outcomes.map(|(_, has_run_again_alone)| has_run_again_alone), [false, true]);
