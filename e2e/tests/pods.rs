@@ -149,5 +149,5 @@ fn a_pod_with_two_cores_runs_two_built_in_tasks_at_once() {
     reads.lift();
     job.succeeds();
     assert_eq!(job.pods("map").len(), 1);
-    assert_eq!(test.bucket.output_text("out"), format!("{SMALL}four\n"));
+    assert_eq!(test.bucket.output_text("job"), format!("{SMALL}four\n"));
 }
