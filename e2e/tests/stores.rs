@@ -135,12 +135,7 @@ fn seaweedfs_works() {
     weed.envs([("AWS_ACCESS_KEY_ID", "tester"), ("AWS_SECRET_ACCESS_KEY", "tester-key")]);
     let _server = serve(&mut weed, folder.path(), &format!("{host}:{port}"));
     let alias = format!("http://tester:tester-key@{host}:{port}");
-    let works = |arguments: &[&str]| mc().env("MC_HOST_weed", &alias).args(arguments).try_run().is_ok();
-    wait_until("a bucket", || works(&["mb", "-p", "weed/bucket"]));
-    // It takes requests before it has a volume to write to.
-    let first = folder.path().join("first");
-    fs::write(&first, "first").unwrap();
-    wait_until("a volume", || works(&["cp", first.to_str().unwrap(), "weed/bucket/first"]));
+    wait_until("a bucket", || mc().env("MC_HOST_weed", &alias).args(["mb", "-p", "weed/bucket"]).try_run().is_ok());
     exercise(&test, "s3://bucket", s3_keys(format!("http://{host}:{port}")));
 }
 

@@ -14,7 +14,6 @@ use std::{pin::pin, sync::Arc, time::Duration};
 
 use anyhow::Context;
 pub use execution::execute;
-use futures::future::OptionFuture;
 use root::LocalRoot;
 use run_lock::RunLock;
 use scratch::Scratch;
@@ -211,10 +210,10 @@ async fn admit(
     purpose: Purpose,
     variables: &Variables,
 ) -> Result<StagedJob, Failure> {
-    let probing = OptionFuture::from(staging.folder.bucket().map(|_| probe::race(staging)));
-    let (probed, digest) = tokio::join!(probing, stage(staging, submission));
-    probed.transpose()?;
-    let staged = staging.load_job(&digest?).await?;
+    if staging.folder.bucket().is_some() {
+        probe::race(staging).await?;
+    }
+    let staged = staging.load_job(&stage(staging, submission).await?).await?;
     while let Some(claim) = claim::acquire(staging, &staged.identity, &staged.outputs).await? {
         if let Some(dead) = RunLock::of_dead_run(&claim.staging) {
             dead.end(&Staging { store: staging.store.clone(), folder: claim.staging }).await?;
