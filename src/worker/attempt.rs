@@ -29,7 +29,7 @@ const FIXED_MEMORY: u64 = 36 << 20;
 /// The parts of one more upload, in a stage that writes a result or a kept copy beside its output.
 const SECOND_UPLOAD_MEMORY: u64 = 20 << 20;
 const MIN_BUFFERS: u64 = 8 << 20;
-/// Of the buffers up to this size, an eighth is for what is on its way to or from the store. Of the rest, a quarter is.
+/// Of the buffers up to this size, an eighth is for transfers to and from the store. Of the rest, a quarter is.
 const AMPLE_BUFFERS: u64 = 1 << 30;
 /// A sort buffer addresses its records with 32 bits.
 const MAX_BUFFERS: u64 = 4 << 30;

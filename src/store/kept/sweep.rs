@@ -12,6 +12,7 @@ use crate::{
 
 /// A job can write to its scope, so this bounds what the operator holds.
 const MAX_OBJECTS: usize = 1_000_000;
+const CLEARING_TRIES: usize = 3;
 
 /// What is left after a sweep.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -34,8 +35,9 @@ impl Kept {
     pub async fn sweep(&self) -> Result<Usage> {
         let objects = self.scope.objects();
         let folders = self.store.list(&objects).await?.folders;
-        let live = self.live_runs().await?;
+        // Read before the horizon, or what expired between the two would be neither deleted nor due for a later sweep.
         let now = now();
+        let live = self.live_runs().await?;
         let take_in = |needs: &mut Needs, at, document: Option<Document>| {
             let Some(document) = document.filter(|document| document.expires > live.horizon) else {
                 return needs.spent.push(at);
@@ -83,7 +85,14 @@ impl Kept {
 
     /// Forgets all tasks, and deletes their objects. A run that is going on keeps its own, and makes the others again.
     pub async fn clear(&self) -> Result<Usage> {
-        self.store.delete_folder(&self.folder().join("index")).await?;
-        self.sweep().await
+        let mut further_tries = 1..CLEARING_TRIES;
+        loop {
+            self.store.delete_folder(&self.folder().join("index")).await?;
+            let usage = self.sweep().await?;
+            // A document that landed late has made the sweep spare its objects.
+            if usage.next_expiry.is_none() || further_tries.next().is_none() {
+                return Ok(usage);
+            }
+        }
     }
 }

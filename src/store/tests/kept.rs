@@ -188,3 +188,36 @@ async fn a_run_of_which_only_the_job_is_left_holds_nothing_back() {
     memory.contents().objects.remove(&run.journal_entry(0));
     assert!(!kept.is_in_use().await.unwrap());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_task_that_expires_during_a_sweep_is_deleted_or_due_for_another() {
+    let memory = Memory::default();
+    let expires = now() + 200;
+    // The wall clock passes the expiry while the sweep looks for live runs.
+    let slow = memory.behind(move |_, at, _| {
+        while at.name() == "runs" && now() <= expires {
+            std::thread::yield_now();
+        }
+        None
+    });
+    let (run, kept) = run_in_scope(store_on(&memory), "a").await;
+    let object = keep(&run, 1, expires).await;
+    end(&run).await;
+    let usage = Kept::without_key(store_on(&slow), kept.folder().clone()).sweep().await.unwrap();
+    assert!(usage.next_expiry == Some(expires) || !run.store.exists(&object).await.unwrap());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_document_that_lands_while_its_scope_is_cleared_keeps_nothing_there() {
+    let memory = Memory::default();
+    let (run, kept) = run_in_scope(store_on(&memory), "a").await;
+    let (entry, object) = task(&run, 1);
+    run.store.put(&object, "data".into()).await.unwrap();
+    end(&run).await;
+    let late = async {
+        tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+        kept.add(vec![entry]).await
+    };
+    futures::try_join!(kept.clear(), late).unwrap();
+    assert_eq!(names_below(&memory, &kept.folder().to_string()), Vec::<String>::new());
+}
